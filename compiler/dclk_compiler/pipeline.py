@@ -1,0 +1,173 @@
+"""The compiler from end to end: source text in, circuits out."""
+
+import numbers
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from dclk_compiler import limits
+from dclk_compiler.isolation import SddWorker
+from dclk_compiler.report import Report
+from dclk_compiler.resolve import HEADER_LIMITS, Statements, resolve
+from dclk_compiler.scope import Scope
+from dclk_compiler.shapes import build_shape, constant_value
+from dclk_grammar import source
+from dclk_grammar.diagnostics import Mistake
+from dclk_grammar.parser import headers
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import PathLike, reporting
+from dclk_runtime.ids import index_ids
+from dclk_runtime.shapes import Shape
+from dclk_runtime.strings import Strings
+
+_SPLIT_IT = (
+    "put the parts that `and` joins on lines of their own; large groups work as whole "
+    "statements: `Together(g)`, `In(g, ...)` and `span(m) g` for a small m"
+)
+
+
+def compile(
+    text: str,
+    n_clusters: int | None = None,
+    n_points: int | None = None,
+    ids: Iterable[object] | None = None,
+) -> Circuits:
+    """Compile `.dclk` source.
+
+    >>> compile("clusters 3\\nTogether(0, 1)\\nApart(1, 2) weight 2")
+    <Circuits: 2 statements in 2 shapes, 3 clusters>
+
+    `n_clusters` and `n_points` supply or override the `clusters` and `points` lines. `ids` names
+    the rows, for source that points at them by id. Raises `DclkError` with every error found.
+    """
+    if not isinstance(text, str):
+        raise DclkError(
+            f"compile takes source text, not {type(text).__name__}; for a path, use compile_file"
+        )
+    return compile_source(text, "<text>", n_clusters, n_points, ids)
+
+
+def compile_file(
+    path: PathLike,
+    n_clusters: int | None = None,
+    n_points: int | None = None,
+    ids: Iterable[object] | None = None,
+) -> Circuits:
+    """`compile` for the contents of a file in UTF-8 or UTF-16."""
+    return compile_source(read_source(path), str(path), n_clusters, n_points, ids)
+
+
+def read_source(path: PathLike) -> str:
+    with reporting("read", path), Path(path).open("rb") as file:
+        data = file.read(limits.MAX_FILE_BYTES + 1)
+    _require_file_size(len(data), str(path))
+    if b'{"__metadata__":' in data[:32]:
+        raise DclkError(f"{path} is already compiled, not `.dclk` source")
+    return source.decode(data)
+
+
+def compile_source(
+    text: str,
+    file: str,
+    n_clusters: int | None,
+    n_points: int | None,
+    ids: Iterable[object] | None,
+    *,
+    exact_points: bool = False,
+) -> Circuits:
+    """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it."""
+    _require_file_size(len(text), file)
+    k, n = checked_count(n_clusters, "clusters"), checked_count(n_points, "points")
+    row_of = None if ids is None else index_ids(ids)
+    if row_of is not None:
+        if n not in (None, len(row_of)):
+            raise DclkError(f"there are {n:,} points but {counted(len(row_of), 'id')}")
+        exact_points, n = exact_points or n is None, len(row_of)
+
+    text = source.normalise(text)
+    declared = headers(text)
+    valid = {word: value for word, value in declared.items() if 1 <= value <= HEADER_LIMITS[word]}
+    k, n = k or valid.get("clusters"), n or valid.get("points")
+    report = Report(text, file)
+    statements = resolve(text, Scope(k, n, row_of), report, exact_points)
+    if k is None and "clusters" not in declared:
+        advice = "add a line such as `clusters 10`, or give --clusters or n_clusters="
+        report.error(Mistake((0, 0), "the number of clusters is not given", advice))
+    shapes = _build_shapes(statements, k, report) if k and not report.stopped_early else ()
+    report.deliver()
+    assert k is not None
+    return Circuits(
+        n_clusters=k,
+        n_points=n,
+        ids=None if row_of is None else Strings.pack(list(row_of)),
+        shapes=shapes,
+        rows=np.array(statements.rows, np.int32),
+        shape_of=np.array(statements.shape_of, np.int32),
+        weights=np.array(statements.weights, np.float64),
+        confidences=np.array(statements.confidences, np.float64),
+        lines=np.array(statements.lines, np.int32),
+        names=Strings.pack(statements.names),
+        texts=Strings.pack(statements.texts),
+    )
+
+
+def checked_count(value: object, word: str) -> int | None:
+    """A caller's number of clusters or points."""
+    if value is None:
+        return None
+    most = HEADER_LIMITS[word]
+    if (
+        isinstance(value, numbers.Integral)
+        and not isinstance(value, bool)
+        and 1 <= int(value) <= most
+    ):
+        return int(value)
+    raise DclkError(
+        f"the number of {word} must be a whole number from 1 to {most:,}, not {value!r}"
+    )
+
+
+def _require_file_size(size: int, file: str) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise DclkError(
+            f"{file} is larger than the limit of {limits.MAX_FILE_BYTES // 2**20} MiB"
+            "\nhelp: `dclk.from_pairs` takes any number of pairs as arrays"
+        )
+
+
+def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape, ...]:
+    """Reports each shape that is too large once, and each statement that is a constant."""
+    shapes: dict[int, Shape] = {}
+    refused = steps = 0
+    with SddWorker() as worker:
+        for formula, number in statements.shapes.items():
+            try:
+                shapes[number] = shape = build_shape(formula, k, worker)
+                steps += shape.cost if shape.order else 0
+                if steps > limits.MAX_FILE_STEPS:
+                    refused = limits.MAX_REFUSED_SHAPES
+                    raise limits.TooLarge(
+                        f"with it, the file's circuits pass {limits.MAX_FILE_STEPS:,} steps"
+                    )
+            except limits.TooLarge as error:
+                at = statements.extents[statements.shape_of.index(number)]
+                report.error(Mistake(at, f"this statement is too large: {error}", _SPLIT_IT))
+                refused += 1
+                if refused >= limits.MAX_REFUSED_SHAPES:
+                    report.stopped_early = number + 1 < len(statements.shapes)
+                    break
+
+    constants = {number: constant_value(shape) for number, shape in shapes.items()}
+    with_k = f"with {counted(k, 'cluster')}"
+    for number, at in zip(statements.shape_of, statements.extents, strict=True):
+        if (value := constants.get(number)) is None:
+            continue
+        if value:
+            advice = "it adds nothing to the loss; check its points, or remove it"
+            report.warn(Mistake(at, f"this statement always holds {with_k}", advice))
+        else:
+            advice = "check its points and the number of clusters, or remove it"
+            report.error(Mistake(at, f"this statement can never hold {with_k}", advice))
+    return tuple(shapes.values())

@@ -1,0 +1,54 @@
+"""Collects one run's errors and warnings, and hands them to the caller."""
+
+import warnings
+from dataclasses import dataclass, field
+
+from dclk_compiler import limits
+from dclk_grammar.diagnostics import Diagnostic, Mistake, Severity, locate
+from dclk_runtime.errors import DclkError, DclkWarning, counted
+
+
+@dataclass
+class Report:
+    text: str
+    file: str
+    errors: list[Mistake] = field(default_factory=list)
+    warnings: list[Mistake] = field(default_factory=list)
+    unlisted_warnings: int = 0
+    stopped_early: bool = False
+
+    def error(self, mistake: Mistake) -> None:
+        if len(self.errors) < limits.MAX_ERRORS:
+            # Without its traceback, which would keep the item's sets alive.
+            self.errors.append(Mistake(mistake.at, mistake.message, mistake.help))
+        else:
+            self.stopped_early = True
+
+    def warn(self, mistake: Mistake) -> None:
+        if len(self.warnings) < limits.MAX_WARNINGS:
+            self.warnings.append(mistake)
+        else:
+            self.unlisted_warnings += 1
+
+    def deliver(self) -> None:
+        """Raise if there are errors; otherwise give the warnings, if any, as one warning."""
+        found = self._located(self.errors, "error") + self._located(self.warnings, "warning")
+        found.sort(key=lambda diagnostic: (diagnostic.line, diagnostic.column))
+        blocks = list(map(str, found))
+        if self.unlisted_warnings:
+            blocks.append(f"{self.file}: and {counted(self.unlisted_warnings, 'more warning')}")
+        if self.stopped_early:
+            blocks.append(f"{self.file}: stopped after {counted(len(self.errors), 'error')}")
+        elif len(self.errors) > 1:
+            blocks.append(f"{self.file}: {len(self.errors)} errors")
+        if self.errors:
+            raise DclkError("\n\n".join(blocks), found)
+        if found:
+            warnings.warn("\n\n".join(blocks), SourceWarning, stacklevel=4)
+
+    def _located(self, mistakes: list[Mistake], severity: Severity) -> list[Diagnostic]:
+        return [locate(mistake, severity, self.text, self.file) for mistake in mistakes]
+
+
+class SourceWarning(DclkWarning):
+    """A warning whose text already says in which file and on which line."""

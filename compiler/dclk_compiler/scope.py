@@ -1,0 +1,207 @@
+"""What names, ids and sets stand for: the rows behind each term of the source."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dclk_compiler import limits
+from dclk_grammar import syntax
+from dclk_grammar.diagnostics import Mistake, closest, quoted
+from dclk_runtime.circuits import MAX_ROWS
+from dclk_runtime.errors import counted
+
+Arguments = Mapping[str, int]  # a def's parameters, with the rows that they stand for
+
+_OTHER_WORDS = {
+    **dict.fromkeys(("ml", "mustlink", "must_link", "same"), "Together"),
+    **dict.fromkeys(("cl", "cannotlink", "cannot_link", "different", "alldifferent"), "Apart"),
+}
+
+
+class AlreadyReported(Exception):
+    """The item fails only because of a mistake that already has its message."""
+
+
+class FileTooLarge(Mistake):
+    """Nothing after this is worth reading."""
+
+
+@dataclass
+class Scope:
+    """The definitions so far, and what is known about the data."""
+
+    n_clusters: int | None
+    n_points: int | None
+    ids: Mapping[str, int] | None
+    groups: dict[str, Sequence[int]] = field(default_factory=dict)
+    defs: dict[str, syntax.Definition] = field(default_factory=dict)
+    broken: set[str] = field(default_factory=set)
+    asked_for_ids: bool = False
+    size: int = 0
+
+    def spend(self, amount: int, at: syntax.Extent) -> None:
+        self.size += amount
+        if self.size > limits.MAX_FILE_SIZE:
+            raise FileTooLarge(
+                at,
+                f"with its sets and defs expanded, the file passes the limit of "
+                f"{limits.MAX_FILE_SIZE:,} points, atoms and connectives here",
+                "split the file, or give large sets to fewer statements",
+            )
+
+    def require_new(self, name: syntax.Name) -> None:
+        if name.value in self.groups or name.value in self.defs:
+            kind = "group" if name.value in self.groups else "def"
+            raise Mistake(
+                name.at,
+                f"{quoted(name.value)} is already defined, as a {kind}",
+                "groups and defs share one namespace; choose another name",
+            )
+
+    def definition(self, name: syntax.Name) -> syntax.Definition:
+        if name.value in self.groups:
+            message = f"{quoted(name.value)} is a group, not a def"
+            raise Mistake(name.at, message, f"to keep it in one cluster: `Together({name.value})`")
+        if name.value not in self.defs:
+            raise self._unknown(name, "def", ["Together", "Apart", "Triplet", "In", *self.defs])
+        return self.defs[name.value]
+
+    def is_point(self, term: syntax.Term, arguments: Arguments) -> bool:
+        if isinstance(term, syntax.Name):
+            if term.value not in arguments:
+                self._group(term, arguments)
+            return term.value in arguments
+        return isinstance(term, syntax.Integer | syntax.Id)
+
+    def rows(self, term: syntax.Term, arguments: Arguments) -> Sequence[int]:
+        """The rows of a point or a set, each once, in the order written."""
+        rows: Sequence[int]
+        match term:
+            case syntax.Integer():
+                rows = (self._row(term),)
+            case syntax.Id():
+                rows = (self._identified(term),)
+            case syntax.Name(name):
+                rows = (arguments[name],) if name in arguments else self._group(term, arguments)
+            case syntax.All():
+                if self.n_points is None:
+                    message = "`all` needs the number of points"
+                    raise Mistake(term.at, message, "add `points N`, or give --points or n_points=")
+                rows = range(self.n_points)
+            case syntax.Range():
+                _require_rising(term)
+                rows = range(self._row(term.low), self._row(term.high) + 1)
+            case syntax.Braces(members):
+                _require_members(term)
+                rows = self.union((self.rows(member, arguments) for member in members), term.at)
+        require_set_size(len(rows), term.at)
+        self.spend(len(rows), term.at)
+        return rows
+
+    def union(self, parts: Iterable[Sequence[int]], at: syntax.Extent) -> Sequence[int]:
+        rows: dict[int, None] = {}
+        for part in parts:
+            rows.update(dict.fromkeys(part))
+            require_set_size(len(rows), at)
+        return array("i", rows)
+
+    def clusters(self, term: syntax.Term) -> Sequence[int]:
+        """The cluster numbers of `In`'s second argument."""
+        match term:
+            case syntax.Integer():
+                return (self._cluster(term),)
+            case syntax.Range(low, high):
+                _require_rising(term)
+                clusters = range(self._cluster(low), self._cluster(high) + 1)
+                require_set_size(len(clusters), term.at)
+                self.spend(len(clusters), term.at)
+                return clusters
+            case syntax.Braces(members):
+                _require_members(term)
+                return self.union(map(self.clusters, members), term.at)
+        raise Mistake(
+            term.at,
+            "expected a cluster number here",
+            "names and ids stand for points; write `In(7, 3)` or `In(7, {0, 3})`",
+        )
+
+    def _group(self, name: syntax.Name, arguments: Arguments) -> Sequence[int]:
+        if name.value in self.defs:
+            message = f"{quoted(name.value)} is a def, not a point or a group"
+            raise Mistake(name.at, message, "a def is a formula: call it with its points")
+        if name.value not in self.groups:
+            raise self._unknown(name, "group", [*arguments, "all", *self.groups])
+        return self.groups[name.value]
+
+    def _unknown(self, name: syntax.Name, kind: str, known: list[str]) -> Exception:
+        if name.value in self.broken:
+            return AlreadyReported()
+        guess = closest(name.value, known)
+        if kind == "def":
+            guess = guess or _OTHER_WORDS.get(name.value.lower())
+        advice = f"did you mean `{guess}`?" if guess else f"a {kind} is defined before its use"
+        if kind == "group" and self.ids is not None and name.value in self.ids:
+            advice = f'an id goes in double quotes: "{name.value}"'
+        return Mistake(name.at, f"unknown name {quoted(name.value)}", advice)
+
+    def _row(self, point: syntax.Integer) -> int:
+        if 0 <= point.value < (self.n_points or MAX_ROWS):
+            return point.value
+        reason, advice = "rows count from 0", ""
+        if point.value > 0:
+            reason = f"rows stop at {MAX_ROWS - 1}"
+            if self.n_points is not None:
+                reason = f"the data has {self.n_points} row{'s' * (self.n_points != 1)}"
+            advice = f"rows count from 0 to {(self.n_points or MAX_ROWS) - 1}"
+        if point.value == self.n_points:
+            advice = "rows count from 0; if this file counts from 1, subtract 1 from each point"
+        elif self.ids is not None and str(point.value) in self.ids:
+            advice = f'an unquoted number is a row; for the id, write "{point.value}"'
+        raise Mistake(point.at, f"point {point.value} is out of range: {reason}", advice)
+
+    def _identified(self, point: syntax.Id) -> int:
+        if self.ids is None:
+            if self.asked_for_ids:
+                raise AlreadyReported
+            self.asked_for_ids = True
+            raise Mistake(
+                point.at,
+                "this is an id, but no ids were given",
+                "give them with --ids, --id-column or ids=; a row number takes no quotes",
+            )
+        if point.value not in self.ids:
+            guess = closest(point.value, self.ids)
+            advice = f"did you mean {quoted(guess)}?" if guess else ""
+            raise Mistake(point.at, f"unknown id {quoted(point.value)}", advice)
+        return self.ids[point.value]
+
+    def _cluster(self, cluster: syntax.Integer) -> int:
+        k = self.n_clusters
+        if 0 <= cluster.value < (k or MAX_ROWS):
+            return cluster.value
+        reason = f": there {'is' if k == 1 else 'are'} {counted(k, 'cluster')}" if k else ""
+        raise Mistake(
+            cluster.at,
+            f"cluster {cluster.value} is out of range{reason}",
+            "clusters count from 0" + (f" to {k - 1}" if k else ""),
+        )
+
+
+def require_set_size(size: int, at: syntax.Extent) -> None:
+    if size > limits.MAX_SET_POINTS:
+        raise Mistake(
+            at,
+            f"this holds {size:,} points or more; the limit is {limits.MAX_SET_POINTS:,}",
+            "split it over several statements",
+        )
+
+
+def _require_rising(term: syntax.Range) -> None:
+    low, high = term.low.value, term.high.value
+    if low > high:
+        raise Mistake(term.at, f"the range {low}..{high} is reversed", f"write `{high}..{low}`")
+
+
+def _require_members(term: syntax.Braces) -> None:
+    if not term.members:
+        raise Mistake(term.at, "this set is empty", "a set holds at least one member")

@@ -1,0 +1,102 @@
+"""The process in which PySDD runs.
+
+The C library overflows an ordinary stack, calls `exit` when an allocation fails, and cannot be
+interrupted. Here none of that reaches the user's interpreter. Requests and replies are pickled
+over the two pipes that `isolation.py` opened.
+"""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from dclk_compiler import limits
+from dclk_compiler.tensorize import Code, tensorize
+from dclk_runtime.formula import Formula
+
+# An apply recurses once for each variable, with large frames. Only the pages touched are paid for.
+_STACK_BYTES = (2**31 - 2**20, 2**28 - 2**20, 2**26)
+
+
+class Request(NamedTuple):
+    formula: Formula
+    k: int
+    seconds: float
+    export: bool
+
+
+class Compiled(NamedTuple):
+    code: Code
+    order: str
+    sdd_size: int
+
+
+class Exported(NamedTuple):
+    """An SDD in the SDD library's own text formats, and as a Graphviz graph."""
+
+    sdd: str
+    vtree: str
+    dot: str
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # the library prints its complaints to standard output
+    _limit_resources()
+    for size in _STACK_BYTES:
+        with contextlib.suppress(ValueError, RuntimeError):  # more than this system grants
+            threading.stack_size(size)
+            threading.Thread(target=_answer_all, args=(replies,)).start()
+            return
+
+
+def _limit_resources() -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    memory = limits.MAX_SDD_BYTES + _STACK_BYTES[0]
+    for limit, value in ((resource.RLIMIT_AS, memory), (resource.RLIMIT_CORE, 0)):
+        with contextlib.suppress(ValueError, OSError):  # already lower, or not supported
+            resource.setrlimit(limit, (value, value))
+
+
+def _answer_all(replies: BinaryIO) -> None:
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            request = pickle.load(sys.stdin.buffer)
+            # A watchdog in C: it fires during an apply, and also if the parent has died.
+            faulthandler.dump_traceback_later(request.seconds, exit=True)
+            reply: Compiled | Exported | Exception
+            try:
+                reply = _answer(request)
+            except limits.TooLarge as error:
+                reply = error
+            except MemoryError:
+                reply = limits.TooLarge("building its SDD ran out of memory")
+            except Exception:
+                reply = RuntimeError(f"the SDD worker failed:\n{traceback.format_exc()}")
+            faulthandler.cancel_dump_traceback_later()
+            pickle.dump(reply, replies)
+            replies.flush()
+
+
+def _answer(request: Request) -> Compiled | Exported:
+    from dclk_compiler.sdd import as_diagram, smallest_sdd  # the parent never loads PySDD
+
+    build = smallest_sdd(request.formula, request.k)
+    if not request.export:
+        return Compiled(tensorize(as_diagram(build), request.k), build.name, build.root.size())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "export")
+        texts = []
+        for save in (build.root.save, build.manager.vtree().save, build.root.save_as_dot):
+            save(bytes(path))
+            texts.append(path.read_text())
+    return Exported(*texts)

@@ -1,0 +1,54 @@
+"""Say in logic what you know about a clustering, and train on it as an exact loss.
+
+>>> import dclk, torch
+>>> circuits = dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=2)
+>>> dclk.ExpertLoss(circuits)(torch.full((3, 2), 0.5))
+tensor(1.3863)
+
+Each name is imported on first use: compiling needs no torch, and training needs no compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Autoencoder": "dclk.training.autoencoder",
+    "Batch": "dclk_runtime.batches",
+    "Circuits": "dclk_runtime.circuits",
+    "DclkError": "dclk_runtime.errors",
+    "DclkWarning": "dclk_runtime.errors",
+    "ExpertLoss": "dclk_runtime.loss",
+    "IDECLK": "dclk.training.idec",
+    "Statement": "dclk_runtime.circuits",
+    "compile": "dclk_compiler.pipeline",
+    "compile_file": "dclk_compiler.pipeline",
+    "from_pairs": "dclk_compiler.pairs",
+    "load": "dclk_runtime.storage",
+}
+
+if TYPE_CHECKING:
+    from dclk.training.autoencoder import Autoencoder as Autoencoder
+    from dclk.training.idec import IDECLK as IDECLK
+    from dclk_compiler.pairs import from_pairs as from_pairs
+    from dclk_compiler.pipeline import compile as compile
+    from dclk_compiler.pipeline import compile_file as compile_file
+    from dclk_runtime.batches import Batch as Batch
+    from dclk_runtime.circuits import Circuits as Circuits
+    from dclk_runtime.circuits import Statement as Statement
+    from dclk_runtime.errors import DclkError as DclkError
+    from dclk_runtime.errors import DclkWarning as DclkWarning
+    from dclk_runtime.loss import ExpertLoss as ExpertLoss
+    from dclk_runtime.storage import load as load
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dclk' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

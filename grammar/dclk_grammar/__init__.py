@@ -1,0 +1,1 @@
+"""The `.dclk` syntax: source text in, syntax trees and located diagnostics out."""

@@ -1,0 +1,164 @@
+"""Cuts source text into items and parses each, carrying on after a mistake."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, Token, UnexpectedToken
+from lark.lark import PostLex
+
+from dclk_grammar import syntax
+from dclk_grammar.builder import Builder, extent
+from dclk_grammar.diagnostics import Mistake
+from dclk_grammar.explain import explain, unclosed
+
+MAX_BRACKET_DEPTH = 100
+MAX_ITEM_TOKENS = 4_100_000  # room for the largest set that the compiler takes, written out
+
+_OPENERS = {"_LPAR", "LBRACE"}
+_CLOSERS = {"RPAR", "RBRACE"}
+_CONTINUES = {"NOT", "_AND", "_OR", "_IMPLIES", "_IFF", "_COLON", "_EQUALS"}
+_STARTS_AN_ITEM = {
+    *("CLUSTERS", "POINTS", "_GROUP", "_DEF", "NAME", "NOT"),
+    *("TOGETHER", "APART", "TRIPLET", "IN", "SPAN", "SIZE"),
+}
+_HEADER_LINE = re.compile(r"^[^\w#\n]*+(?:clusters|points)\b.*", re.IGNORECASE | re.MULTILINE)
+
+
+class _KeepUnusedTerminals(PostLex):
+    always_accept = ("NEWLINE", "RESERVED", "STRAY")
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
+@cache
+def _lark() -> Lark:
+    # The basic lexer, because the contextual one would let keywords pass as names.
+    return Lark(
+        files(__package__).joinpath("dclk.lark").read_text("utf-8"),
+        start="item",
+        parser="lalr",
+        lexer="basic",
+        postlex=_KeepUnusedTerminals(),
+        transformer=Builder(),
+    )
+
+
+def parse(text: str) -> Iterator[syntax.Item | Mistake]:
+    """The items of normalised text in order, with one `Mistake` for each that is malformed.
+
+    It is a stream, so a large file's trees are never in memory together.
+    """
+    item = _Item()
+    previous = None
+    for token in _lark().lex(text):
+        if token.type == "NEWLINE":
+            if item.can_end():
+                yield from item.finish()
+                item = _Item()
+        elif not item.feed(token, opens_line=previous == "NEWLINE"):
+            yield from item.finish()
+            item = _Item()
+            item.feed(token, opens_line=True)
+        previous = token.type
+    yield from item.finish()
+
+
+def headers(text: str) -> dict[str, int]:
+    """The first `clusters` and `points` values, found without parsing the other lines."""
+    values: dict[str, int] = {}
+    for _, line in zip(range(100), _HEADER_LINE.finditer(text), strict=False):
+        for item in parse(line.group()):
+            if isinstance(item, syntax.Header):
+                values.setdefault(item.word, item.value.value)
+    return values
+
+
+class _Item:
+    """One item while its tokens arrive. After a mistake it only looks for its own end."""
+
+    def __init__(self) -> None:
+        self.tokens: list[Token] = []
+        self.open: list[Token] = []
+        self.last_type = ""
+        self.mistake: Mistake | None = None
+        self.parser: Any = None
+
+    def can_end(self) -> bool:
+        return bool(self.last_type) and not self.open and self.last_type not in _CONTINUES
+
+    def feed(self, token: Token, opens_line: bool) -> bool:
+        """Take the token, or return False where it is better read as the next item's first."""
+        if self.parser is None:
+            self.parser = _lark().parse_interactive("")
+        elif opens_line and self._restarts_at(token):
+            return False
+        if self.mistake is None:
+            try:
+                self._parse(token)
+            except Mistake as mistake:
+                self.mistake = mistake
+        self.last_type = token.type
+        if token.type in _OPENERS:
+            self.open.append(token)
+        elif token.type in _CLOSERS and self.open:
+            self.open.pop()
+        return True
+
+    def finish(self) -> Iterator[syntax.Item | Mistake]:
+        if self.parser is None:
+            return
+        if self.mistake is None:
+            try:
+                yield self._result()
+                return
+            except Mistake as mistake:
+                self.mistake = mistake
+        yield self.mistake
+        if len(self.tokens) > 1 and self.tokens[0].type in ("_GROUP", "_DEF"):
+            yield syntax.BrokenDefinition(str(self.tokens[1]))
+
+    def _restarts_at(self, token: Token) -> bool:
+        """A line that is not indented and cannot continue this item starts the next one.
+
+        Without this, one missing bracket would swallow the rest of the file.
+        """
+        indent = self.tokens[0].column if self.tokens else 1
+        if token.type not in _STARTS_AN_ITEM or (token.column or 1) > (indent or 1):
+            return False
+        return self.mistake is not None or token.type not in self.parser.choices()
+
+    def _parse(self, token: Token) -> None:
+        if len(self.open) >= MAX_BRACKET_DEPTH and token.type in _OPENERS:
+            message = f"brackets are nested more than {MAX_BRACKET_DEPTH} deep"
+            raise Mistake(extent(token), message, "`a and b and c` needs no brackets")
+        if len(self.tokens) >= MAX_ITEM_TOKENS:
+            message = f"this statement is longer than the limit of {MAX_ITEM_TOKENS:,} tokens"
+            raise Mistake(extent(self.tokens[0]), message, "split it, or use ranges")
+        try:
+            self.parser.feed_token(token)
+        except UnexpectedToken:
+            raise explain(self.tokens, token, self.parser.accepts()) from None
+        self.tokens.append(token)
+
+    def _result(self) -> syntax.Item:
+        if self.open:
+            raise unclosed(self.open[-1])
+        try:
+            result = self.parser.feed_eof(self.tokens[-1])
+        except UnexpectedToken:
+            raise explain(self.tokens, None, self.parser.accepts()) from None
+        if not isinstance(result, tuple):
+            item: syntax.Item = result
+            return item
+        start, stop = extent(self.tokens[0])
+        pieces = [str(self.tokens[0])]
+        for token in self.tokens[1:]:
+            pieces.append(token if token.start_pos == stop else " " + token)
+            stop = token.end_pos or 0
+        name, formula, modifiers = result
+        line = self.tokens[0].line or 0
+        return syntax.Statement(name, formula, modifiers, line, "".join(pieces), (start, stop))

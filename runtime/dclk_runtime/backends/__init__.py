@@ -1,0 +1,1 @@
+"""The kernels that score a batch. `job.py` says what each back end must provide."""

@@ -1,0 +1,83 @@
+"""Which back end a tensor runs on."""
+
+import os
+import warnings
+from functools import cache
+from importlib import import_module
+from typing import cast
+
+import numpy as np
+import torch
+
+from dclk_runtime.backends.job import Backend, Job
+from dclk_runtime.batches import Batch, Library
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError, DclkWarning
+from dclk_runtime.formula import Together
+from dclk_runtime.layout import ZERO
+from dclk_runtime.shapes import Program, Shape
+from dclk_runtime.strings import Strings
+
+NAMES = ("numba", "triton", "torch")
+_FUSED = {"cpu": "numba", "cuda": "triton"}
+
+
+def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
+    """`wanted` if it can run on the device; for "auto", the fastest that passes a check."""
+    if wanted == "auto":
+        return _checked(device, dtype)
+    interpreted = wanted == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if wanted not in ("torch", _FUSED.get(device.type)) and not interpreted:
+        place = "the CPU" if wanted == "numba" else "CUDA"
+        raise DclkError(
+            f'the {wanted} back end runs on {place}, but the input is on {device}; use backend="auto"'
+        )
+    return wanted
+
+
+@cache
+def load(name: str) -> Backend:
+    try:
+        return cast(Backend, import_module(f"dclk_runtime.backends.{name}_backend"))
+    except ImportError as error:
+        raise DclkError(f"the {name} back end cannot be loaded: {error}") from error
+
+
+@cache
+def _checked(device: torch.device, dtype: torch.dtype) -> str:
+    name = _FUSED.get(device.type, "torch")
+    if name != "torch":
+        try:
+            for got, expected in zip(
+                _probe(name, device, dtype), _probe("torch", device, dtype), strict=True
+            ):
+                if not torch.allclose(got, expected, rtol=1e-6, atol=1e-6):
+                    raise ArithmeticError("its result differs from the torch back end's")
+        except Exception as error:  # a compiler or a driver can fail in any way
+            message = f"the {name} back end failed its check on {device}, so the slower torch"
+            warnings.warn(f"{message} back end is used: {error}", DclkWarning, stacklevel=4)
+            return "torch"
+    return name
+
+
+def _probe(name: str, device: torch.device, dtype: torch.dtype) -> list[torch.Tensor]:
+    """Losses and gradient for a few must-links at k = 2, one of which underflows."""
+    count = 70  # more than one block on every back end
+    dot_product = Program(2, np.array([[2, 4, ZERO], [3, 5, 6]], np.int32), root=7)
+    circuits = Circuits(
+        n_clusters=2,
+        n_points=None,
+        ids=None,
+        shapes=(Shape(Together((0, 1)), 2, dot_product),),
+        rows=np.arange(2 * count, dtype=np.int32) % 5,
+        shape_of=np.zeros(count, np.int32),
+        weights=np.linspace(1, 2, count),
+        confidences=np.where(np.arange(count) % 3, 1, 0.8),
+        lines=np.zeros(count, np.int32),
+        names=Strings.blank(count),
+        texts=Strings.blank(count),
+    )
+    x = torch.tensor([[[0, 1], [2, 0.5], [900, 0], [0, 901], [-1, 0]]], dtype=dtype, device=device)
+    job = Job(x, True, torch.finfo(dtype), Batch(Library(circuits), np.arange(count)), "used")
+    losses, summed = load(name).score(job, True, None)
+    return [losses, load(name).spread(job, summed, losses.new_ones(1))]

@@ -1,0 +1,68 @@
+"""Scores the closed form `SubsetSum`. It is dense tensor work, so every back end shares it."""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from dclk_runtime.backends.job import Job
+from dclk_runtime.backends.tensor_math import CHUNK_ELEMENTS, log_probabilities, settle
+from dclk_runtime.batches import to_device
+from dclk_runtime.shapes import SubsetSum
+
+
+def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
+    """Fill in the closed forms' losses, and add their gradient to `summed`."""
+    batch, device = job.batch, job.x.device
+    logs = log_probabilities(job)
+    padded = torch.nn.functional.pad(logs, (0, 1), value=-math.inf)  # short terms point here
+    for number, run_first, run_count in batch.closed_runs.tolist():
+        shape = batch.library.circuits.shapes[number]
+        clusters, coefficients = batch.library.derived(
+            (number, device), partial(_tables, shape.form, device)
+        )
+        # Cut by statements, and where one statement is too much, by its points as well.
+        points = max(1, CHUNK_ELEMENTS // (len(logs) * max(clusters.numel(), logs.shape[-1])))
+        chunk = max(1, points // shape.n_slots)
+        for first in range(run_first, run_first + run_count, chunk):
+            count = min(chunk, run_first + run_count - first)
+            tables = batch.slot_table(device, first, count, shape.n_slots).split(points, dim=1)
+            log_scores, shares = _terms(padded, tables, clusters, coefficients)
+            pull = settle(job, first, log_scores, losses, scales)
+            if summed is None:
+                continue
+            for table in tables:
+                rows = padded[:, table]  # (heads, statements, points, k + 1)
+                parts = rows[..., clusters].softmax(-2) * shares[:, :, None, None]
+                given = torch.zeros_like(rows).index_add_(-1, clusters.flatten(), parts.flatten(-2))
+                part = (rows.exp() - given)[..., :-1] * pull[..., None, None]
+                summed.index_add_(1, table.flatten(), part.flatten(1, 2))
+
+
+def _terms(
+    padded: Tensor, tables: tuple[Tensor, ...], clusters: Tensor, coefficients: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The log scores, (heads, statements), and each term's signed share of its score.
+
+    A product's log may be -1e7, where float64 resolves only 1e-9, and terms cancel. So the
+    whole numbers in it are summed apart, which is exact, and what remains stays small.
+    """
+    whole = rest = padded.new_zeros(())
+    for table in tables:
+        members = padded[:, table][..., clusters]  # (heads, statements, points, width, terms)
+        rounded = members.amax(-2).round()
+        whole = whole + rounded.sum(-2)
+        rest = rest + (members - rounded.unsqueeze(-2)).exp().sum(-2).log().sum(-2)
+    base = whole.amax(-1, keepdim=True)
+    relative = (whole - base) + rest
+    top = relative.amax(-1, keepdim=True)
+    terms = coefficients * (relative - top).exp()
+    total = terms.sum(-1, keepdim=True)
+    return (base + top + total.log())[..., 0], terms / total
+
+
+def _tables(form: SubsetSum, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Clusters as (width, terms): reductions over a short last axis are slow."""
+    clusters = to_device(form.clusters, device).long().T.contiguous()
+    return clusters, to_device(form.coefficients, device)

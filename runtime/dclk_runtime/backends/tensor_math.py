@@ -1,0 +1,64 @@
+"""The steps before and after a circuit, as tensor operations in log space."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, Job
+from dclk_runtime.batches import working_dtype
+
+CHUNK_ELEMENTS = 2**21  # the size that temporary tensors are kept to
+
+
+def log_zero(dtype: torch.dtype) -> float:
+    return LOG_ZERO if dtype == torch.float64 else -1e38
+
+
+def gathered(job: Job) -> Tensor:
+    """The points' rows, (heads, points, k), in the working dtype."""
+    device = job.x.device
+    return job.x[:, job.batch.on(device, job.rows)].to(working_dtype(device))
+
+
+def log_probabilities(job: Job) -> Tensor:
+    """The points' normalised rows, (heads, points, k). A bad row raises, or off the CPU is NaN."""
+    x = gathered(job)
+    top = x.amax(-1, keepdim=True)
+    if job.logits:
+        valid = top.isfinite()
+        shifted = (x - top).clamp(min=LOG_FLOOR if x.dtype == torch.float64 else -1e30)
+        logs = torch.where(x.isneginf(), math.log(job.limits.tiny), shifted.log_softmax(-1))
+    else:
+        valid = top.isfinite() & (top > 0) & (x.amin(-1, keepdim=True) >= 0)
+        logs = x.clamp(min=job.limits.tiny).log()
+    if x.is_cpu and not valid.all():
+        raise job.bad_row(*(~valid[..., 0]).nonzero()[0].tolist())
+    return torch.where(valid, logs.log_softmax(-1), math.nan)
+
+
+def settle(
+    job: Job, first: int, log_scores: Tensor, losses: Tensor, scales: Tensor | None
+) -> Tensor:
+    """Write the losses of the statements from `first` on, given (heads, statements) log scores.
+
+    Returns minus the derivative of each scaled loss by its log score.
+    """
+    span = slice(first, first + log_scores.shape[1])
+    places, weights, confidences = (
+        job.batch.on(log_scores.device, name)[span] for name in ("places", "weights", "confidences")
+    )
+    # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
+    believed = log_scores + (2 * confidences - 1).log()
+    total = torch.logaddexp(believed, (1 - confidences).log())
+    losses[:, places] = weights * (0 - total).clamp(min=0)
+    pull = weights * (believed - total).exp()
+    return pull if scales is None else pull * scales[:, places]
+
+
+def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
+    values = summed * scales.to(summed.dtype)[:, None, None]
+    if not job.logits:
+        values /= gathered(job).clamp(min=job.limits.tiny)
+    values = values.clamp(-job.limits.max, job.limits.max).to(job.x.dtype)
+    return torch.zeros_like(job.x).index_copy_(1, job.batch.on(job.x.device, job.rows), values)

@@ -1,0 +1,169 @@
+"""Compiled constraints: a few shapes, and for each statement a shape and the rows that fill it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.formula import render
+from dclk_runtime.ids import index_ids
+from dclk_runtime.shapes import Shape
+from dclk_runtime.strings import Strings
+from dclk_runtime.truth import holds
+
+MAX_CLUSTERS = 10_000
+MAX_ROWS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One statement, for reports. `line` is 0 where it did not come from a file."""
+
+    text: str
+    name: str
+    line: int
+    points: tuple[int, ...]
+    weight: float
+    confidence: float
+    shape: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuits:
+    """Statements compiled for `n_clusters` clusters, in source order.
+
+    >>> import dclk
+    >>> circuits = dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=3)
+    >>> circuits.satisfied([2, 2, 2]).tolist()
+    [True, False]
+    """
+
+    n_clusters: int
+    n_points: int | None
+    ids: Strings | None
+    shapes: tuple[Shape, ...]
+    rows: NDArray[np.int32]  # every statement's points in slot order, end to end
+    # One entry for each statement:
+    shape_of: NDArray[np.int32]
+    weights: NDArray[np.float64]
+    confidences: NDArray[np.float64]
+    lines: NDArray[np.int32]
+    names: Strings
+    texts: Strings
+
+    def __len__(self) -> int:
+        return len(self.shape_of)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Circuits: {counted(len(self), 'statement')} in "
+            f"{counted(len(self.shapes), 'shape')}, {counted(self.n_clusters, 'cluster')}>"
+        )
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        """Statement i's points are `rows[offsets[i]:offsets[i + 1]]`."""
+        widths = np.array([shape.n_slots for shape in self.shapes], np.int64)
+        return np.concatenate([[0], np.cumsum(widths[self.shape_of])])
+
+    @cached_property
+    def min_rows(self) -> int:
+        """The fewest rows that hold every point named."""
+        return int(self.rows.max(initial=-1)) + 1
+
+    def statement(self, index: int) -> Statement:
+        if not -len(self) <= index < len(self):
+            raise DclkError(f"there is no statement {index} among {len(self):,}; they count from 0")
+        index %= len(self)
+        points = tuple(self.rows[self.offsets[index] : self.offsets[index + 1]].tolist())
+        shape = int(self.shape_of[index])
+        return Statement(
+            self.texts[index] or render(self.shapes[shape].formula, lambda s: str(points[s])),
+            self.names[index],
+            int(self.lines[index]),
+            points,
+            float(self.weights[index]),
+            float(self.confidences[index]),
+            shape,
+        )
+
+    def tables(self) -> Iterator[tuple[Shape, NDArray[np.int64], NDArray[np.int32]]]:
+        """Each shape with its statements' numbers, and their rows as (statements, slots)."""
+        order = np.argsort(self.shape_of, kind="stable")
+        bounds = np.searchsorted(self.shape_of[order], np.arange(len(self.shapes) + 1))
+        for shape, start, stop in zip(self.shapes, bounds, bounds[1:], strict=False):
+            statements = order[start:stop]
+            rows = self.rows[self.offsets[statements, None] + np.arange(shape.n_slots)]
+            yield shape, statements, rows
+
+    def satisfied(self, labels: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each statement holds when row i is in cluster `labels[i]`."""
+        checked = self._checked_labels(labels)
+        result = np.empty(len(self), np.bool_)
+        for shape, statements, rows in self.tables():
+            result[statements] = holds(shape.formula, checked[rows])
+        return result
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.dclkc` file. A write that fails leaves an earlier file as it was."""
+        from dclk_runtime.storage import save  # which imports this module
+
+        save(self, path)
+
+    def check_rows(self, n_rows: int, what: str) -> None:
+        """Raise unless `what`, which has `n_rows` rows, fits these statements."""
+        has = f"{what} has {counted(n_rows, 'row')}"
+        if self.n_points is not None and n_rows != self.n_points:
+            raise DclkError(f"{has}, but the constraints declare {counted(self.n_points, 'point')}")
+        if n_rows < self.min_rows:
+            message = (
+                f"{has}, but the constraints need {self.min_rows:,}: "
+                f"{self._where(int(self.rows.argmax()))} uses row {self.min_rows - 1}"
+            )
+            if n_rows == self.min_rows - 1:
+                message += "\nhelp: rows count from 0; if these count from 1, subtract 1 from each"
+            raise DclkError(message)
+
+    def match_ids(self, ids: Iterable[object]) -> Self:
+        """These statements for data whose rows carry `ids`, in any order."""
+        if self.ids is None:
+            raise DclkError("these circuits were compiled without ids, so there are none to match")
+        row_of = index_ids(ids)
+        rows = np.array([row_of.get(name, -1) for name in self.ids], np.int32)[self.rows]
+        if rows.min(initial=0) < 0:
+            position = int(rows.argmin())
+            name = self.ids[int(self.rows[position])]
+            raise DclkError(f"the data has no id {name!r}, which {self._where(position)} uses")
+        self.check_rows(len(row_of), "the data")
+        return replace(self, rows=rows, ids=Strings.pack(list(row_of)))
+
+    def _where(self, position: int) -> str:
+        """Names the statement that owns `rows[position]`."""
+        index = int(np.searchsorted(self.offsets, position, side="right")) - 1
+        found = self.statement(index)
+        place = f"line {found.line}" if found.line else f"statement {index}"
+        return f"{place}, `{found.text[:80]}`,"
+
+    def _checked_labels(self, labels: Any) -> NDArray[np.int64]:
+        array = np.asarray(labels.detach().cpu() if hasattr(labels, "detach") else labels)
+        if array.ndim != 1 or array.dtype.kind not in "biuf":
+            raise DclkError(
+                "labels must hold one cluster number for each row, "
+                f"but they have shape {array.shape} and type {array.dtype}"
+            )
+        self.check_rows(len(array), "labels")
+        used = array[self.rows]
+        bad = ~((used >= 0) & (used < self.n_clusters) & (used == np.floor(used)))
+        if bad.any():
+            row = self.rows[bad.argmax()]
+            raise DclkError(
+                f"row {row} has the label {array[row]}, "
+                f"but clusters are numbered 0 to {self.n_clusters - 1}"
+            )
+        with np.errstate(invalid="ignore"):  # rows that no statement uses may hold NaN
+            return array.astype(np.int64)

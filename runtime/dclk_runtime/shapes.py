@@ -1,0 +1,54 @@
+"""A shape, and the two arithmetic forms in which the runtime can score one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk_runtime.formula import Formula
+from dclk_runtime.layout import FIRST_INPUT
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A circuit as straight-line code. Every step appends `v[a] * v[b] + v[c]` to the values v.
+
+    v opens with 0 and 1, then the normalised rows of the first `n_slots` slots, k values each.
+    Nothing is subtracted or divided, so every value is accurate relative to its own size.
+    """
+
+    n_slots: int
+    code: NDArray[np.int32]  # (steps, 3): a, b, c
+    root: int  # the value that is the score
+
+    def first_result(self, k: int) -> int:
+        return FIRST_INPUT + self.n_slots * k
+
+    def n_values(self, k: int) -> int:
+        return self.first_result(k) + len(self.code)
+
+
+@dataclass(frozen=True, eq=False)
+class SubsetSum:
+    """The closed form `sum_t coefficients[t] * prod_i (slot i's mass on clusters[t])`."""
+
+    clusters: NDArray[np.int32]  # (terms, width), short rows padded with k
+    coefficients: NDArray[np.float64]  # (terms,)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What the statements that are equal up to their points have in common."""
+
+    formula: Formula
+    n_slots: int
+    form: Program | SubsetSum
+    order: str = ""  # the SDD's variable order; empty where there is no SDD
+    sdd_size: int = 0  # in elements
+
+    @property
+    def cost(self) -> int:
+        """Arithmetic steps in one statement's forward pass."""
+        if isinstance(self.form, Program):
+            return len(self.form.code)
+        return self.n_slots * self.form.clusters.size

@@ -1,0 +1,27 @@
+import importlib.util
+import os
+
+import pytest
+import torch
+
+# Without a GPU the Triton kernels run in Triton's interpreter. It is chosen on import.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+HAS_TRITON = importlib.util.find_spec("triton") is not None
+
+
+@pytest.fixture(params=["numba", "torch", "triton"])
+def backend(request):
+    if request.param == "triton" and not HAS_TRITON:
+        pytest.skip("Triton is built for Linux only")
+    return request.param
+
+
+@pytest.fixture
+def device(backend):
+    return "cuda" if backend == "triton" and torch.cuda.is_available() else "cpu"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--refresh-golden", action="store_true", help="rewrite tests/golden")
