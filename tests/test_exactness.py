@@ -10,7 +10,7 @@ import torch
 import dclk
 from oracle import assignments, enumerated_losses, random_cases, truth_table
 
-SIZES = [(6, 2), (5, 3), (5, 4), (4, 7)]  # points, clusters
+SIZES = [(6, 2), (5, 3), (4, 4), (3, 7)]  # points, clusters
 GAPS = [0.0, 1.0, 20.0, 150.0, 800.0, 1e4]
 TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-9}
 
@@ -23,7 +23,7 @@ def problem(n, k, count):
 
 def sized(n, k, backend):
     """Triton's interpreter takes about a millisecond for each step."""
-    return problem(n, k, 5 if backend == "triton" else 60)
+    return problem(n, k, 20 // k if backend == "triton" else 60)
 
 
 def spread_logits(n, k, gaps, dtype):

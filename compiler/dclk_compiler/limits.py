@@ -12,7 +12,7 @@ MAX_FILE_SIZE = 30_000_000  # points, atoms and connectives in the whole file, a
 
 MAX_VARIABLES = 30_000  # points x (k - 1) in one SDD
 MAX_GATES = 2_000_000  # in one shape's propositional formula
-MAX_SDD_ELEMENTS = 4_000_000  # made on the way to one SDD, in one variable order
+MAX_SDD_ELEMENTS = 2_000_000  # made on the way to one SDD, in one variable order
 MAX_SDD_SECONDS = 60.0
 MAX_SDD_BYTES = 4 * 2**30
 MAX_FILE_STEPS = 20_000_000  # in all shapes' circuits together

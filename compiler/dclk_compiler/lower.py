@@ -34,7 +34,7 @@ class Propositional(NamedTuple):
 
 
 def variable(slot: int, cluster: int, k: int) -> int:
-    """The number of B_(slot, cluster). SDD variables count from 1, and the last cluster has none."""
+    """The number of B_(slot, cluster). Variables count from 1, and the last cluster has none."""
     return slot * (k - 1) + cluster + 1
 
 

@@ -16,6 +16,7 @@ from dclk_grammar import source
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import headers
 from dclk_runtime.circuits import Circuits
+from dclk_runtime.container import has_signature
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, reporting
 from dclk_runtime.ids import index_ids
@@ -63,7 +64,7 @@ def read_source(path: PathLike) -> str:
     with reporting("read", path), Path(path).open("rb") as file:
         data = file.read(limits.MAX_FILE_BYTES + 1)
     _require_file_size(len(data), str(path))
-    if b'{"__metadata__":' in data[:32]:
+    if has_signature(data):
         raise DclkError(f"{path} is already compiled, not `.dclk` source")
     return source.decode(data)
 

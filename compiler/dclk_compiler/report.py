@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dclk_compiler import limits
 from dclk_grammar.diagnostics import Diagnostic, Mistake, Severity, locate
-from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.errors import DclkError, SourceWarning, counted
 
 
 @dataclass
@@ -48,7 +48,3 @@ class Report:
 
     def _located(self, mistakes: list[Mistake], severity: Severity) -> list[Diagnostic]:
         return [locate(mistake, severity, self.text, self.file) for mistake in mistakes]
-
-
-class SourceWarning(DclkWarning):
-    """A warning whose text already says in which file and on which line."""

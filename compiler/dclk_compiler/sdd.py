@@ -51,7 +51,7 @@ class Build:
 
 
 def smallest_sdd(formula: Formula, k: int) -> Build:
-    """Race the candidate orders by work done, so that a bad one costs little and no clock counts."""
+    """Race the candidate orders by work done: a bad one costs little, and no clock counts."""
     gates = lower(formula, k)
     running = [Build(gates, name, order) for name, order in candidate_orders(formula, k).items()]
     finished: list[Build] = []

@@ -48,7 +48,7 @@ def tensorize(diagram: Diagram, k: int) -> Code:
     n_slots = len(diagram.order) // (k - 1)
     level_of = {}
     levels: list[list[int]] = [[] for _ in range(n_slots)]  # of each slot's variables
-    started = []  # at each level, a bit for each slot with a variable at or above it
+    started: list[int] = []  # at each level, a bit for each slot with a variable at or above it
     for level, variable in enumerate(diagram.order):
         slot = (variable - 1) // (k - 1)
         level_of[variable] = level
@@ -95,7 +95,7 @@ class _Emitter:
         return FIRST_INPUT + slot * self.k + cluster
 
     def tail(self, slot: int, cluster: int) -> int:
-        """T_(slot, cluster). A sum, not 1 minus the rest, which cancels when one entry dominates."""
+        """T_(slot, cluster). A sum, since 1 minus the rest cancels when one entry dominates."""
         tails = self.tails[slot]
         while len(tails) < self.k - cluster:
             tails.append(self.step(self.entry(slot, self.k - 1 - len(tails)), ONE, tails[-1]))

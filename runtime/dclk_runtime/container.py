@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,16 +31,27 @@ def write(path: PathLike, kind: str, version: int, header: Header, tensors: Tens
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
+def has_signature(opening: bytes) -> bool:
+    """Whether these first bytes are those of a container."""
+    return f'"{_KEY}":'.encode() in opening[8:64] and b"\0" in opening[:8]
+
+
+def is_container(path: PathLike) -> bool:
+    with reporting("read", path):
+        if stat.S_ISFIFO(Path(path).stat().st_mode):
+            return False  # looking would use up the pipe's first bytes
+        with Path(path).open("rb") as file:
+            return has_signature(file.read(64))
+
+
 @contextmanager
 def read(path: PathLike, kind: str, version: int) -> Iterator[tuple[Header, Tensors]]:
     """Open a file of this kind, of `version` or older.
 
     If the caller's block finds the contents malformed, that is reported as damage too.
     """
-    with reporting("read", path), Path(path).open("rb") as file:
-        opening = file.read(256)
-    if f'"{_KEY}":'.encode() not in opening:
-        hint = ", or it is truncated" if len(opening) < 32 else ""
+    if not is_container(path):
+        hint = ", or it is truncated or damaged"
         if Path(path).suffix == ".dclk":
             hint = "\nhelp: this looks like source; use `dclkc compile` or `dclk.compile_file`"
         raise DclkError(f"{path} is not a dclk {kind} file{hint}")

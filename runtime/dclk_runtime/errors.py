@@ -1,4 +1,4 @@
-"""The one exception and the one warning that dclk raises for what a user gave."""
+"""The exception and the warnings that dclk raises for what a user gave."""
 
 from collections.abc import Iterable
 
@@ -16,6 +16,10 @@ class DclkError(ValueError):
 
 class DclkWarning(UserWarning):
     """Something that works, but is probably not what the user meant."""
+
+
+class SourceWarning(DclkWarning):
+    """A warning whose text already says in which file and on which line."""
 
 
 def counted(number: int, noun: str) -> str:

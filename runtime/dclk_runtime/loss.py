@@ -1,7 +1,7 @@
 """The expert loss as a torch module."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from dclk_runtime.errors import DclkError, counted
 
 REDUCTIONS = ("sum", "mean", "none")
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_apply: Callable[..., Tensor] = Loss.apply
 
 
 class ExpertLoss(torch.nn.Module):
@@ -74,8 +75,7 @@ class ExpertLoss(torch.nn.Module):
             return nothing
         backend = choice.load(self.backend_for(x))
         gradient = x.requires_grad and torch.is_grad_enabled()
-        loss: Tensor = Loss.apply(x, S is None, batch, rows, backend, self.reduction, gradient)
-        return loss
+        return _apply(x, S is None, batch, rows, backend, self.reduction, gradient)
 
     def backend_for(self, S: Tensor) -> str:
         """What a call with `S` runs on: "numba", "triton" or "torch"."""

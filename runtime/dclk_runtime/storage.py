@@ -82,7 +82,7 @@ def _joined(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
 
 
 def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
-    unread = {
+    unread: dict[str, NDArray[Any]] = {
         "code": _vector(tensors, "code", np.int32),
         "clusters": _vector(tensors, "clusters", np.int32),
         "coefficients": _vector(tensors, "coefficients", np.float64),

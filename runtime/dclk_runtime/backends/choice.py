@@ -30,7 +30,7 @@ def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
     if wanted not in ("torch", _FUSED.get(device.type)) and not interpreted:
         place = "the CPU" if wanted == "numba" else "CUDA"
         raise DclkError(
-            f'the {wanted} back end runs on {place}, but the input is on {device}; use backend="auto"'
+            f'the {wanted} back end runs on {place}, and the input is on {device}: use "auto"'
         )
     return wanted
 

@@ -62,16 +62,9 @@ def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tens
 
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
     out = torch.zeros_like(job.x)
-    kernels.spread(
-        *(job.x.numpy(), getattr(job.batch, job.rows), job.logits),
-        *(
-            job.limits.tiny,
-            job.limits.max,
-            summed.numpy(),
-            scales.contiguous().numpy(),
-            out.numpy(),
-        ),
-    )
+    x, rows, limits = job.x.numpy(), getattr(job.batch, job.rows), job.limits
+    arrays = summed.numpy(), scales.contiguous().numpy(), out.numpy()
+    kernels.spread(x, rows, job.logits, limits.tiny, limits.max, *arrays)
     return out
 
 

@@ -45,10 +45,10 @@ def normalise(x: Floats, rows: Ints, logits: bool, tiny: float, out: Floats) -> 
             row = rows[point]
             top, low, nan = -math.inf, math.inf, False
             for j in range(k):
-                value = np.float64(x[head, row, j])
+                value: float = np.float64(x[head, row, j])
                 top, low, nan = max(top, value), min(low, value), nan | (value != value)
             if nan or math.isinf(top) or (not logits and (low < 0 or top == 0)):
-                return head * points + point
+                return int(head * points + point)
             total = 0.0
             if logits:
                 for j in range(k):

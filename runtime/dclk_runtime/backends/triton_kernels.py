@@ -9,8 +9,6 @@ itself, so it needs no barrier. That holds while LANES equals the number of thre
 Loops are `while`, since Triton's interpreter cannot run `for` over a bound known only at run time.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -29,13 +27,13 @@ TINY, LARGEST, LOG_FLOOR, LOG_ZERO = map(tl.constexpr, range(4))
 
 @triton.jit(do_not_specialize=["n_rows", "n_points", "total"])
 def normalise(
-    x: Any,
-    rows: Any,
-    constants: Any,
-    logs: Any,
-    n_rows: Any,
-    n_points: Any,
-    total: Any,
+    x: tl.tensor,
+    rows: tl.tensor,
+    constants: tl.tensor,
+    logs: tl.tensor,
+    n_rows: tl.tensor,
+    n_points: tl.tensor,
+    total: tl.tensor,
     K: tl.constexpr,
     LOGITS: tl.constexpr,
     ROWS: tl.constexpr,
@@ -74,25 +72,25 @@ def normalise(
 
 @triton.jit(do_not_specialize=["n_blocks", "n_tasks", "n_points", "n_statements", "most_values"])
 def run_blocks(
-    logs: Any,
-    code: Any,
-    programs: Any,
-    blocks: Any,
-    slots: Any,
-    starts: Any,
-    places: Any,
-    weights: Any,
-    confidences: Any,
-    scales: Any,
-    constants: Any,
-    scratch: Any,
-    losses: Any,
-    summed: Any,
-    n_blocks: Any,
-    n_tasks: Any,
-    n_points: Any,
-    n_statements: Any,
-    most_values: Any,
+    logs: tl.tensor,
+    code: tl.tensor,
+    programs: tl.tensor,
+    blocks: tl.tensor,
+    slots: tl.tensor,
+    starts: tl.tensor,
+    places: tl.tensor,
+    weights: tl.tensor,
+    confidences: tl.tensor,
+    scales: tl.tensor,
+    constants: tl.tensor,
+    scratch: tl.tensor,
+    losses: tl.tensor,
+    summed: tl.tensor,
+    n_blocks: tl.tensor,
+    n_tasks: tl.tensor,
+    n_points: tl.tensor,
+    n_statements: tl.tensor,
+    most_values: tl.tensor,
     K: tl.constexpr,
     GRADIENT: tl.constexpr,
     SCALED: tl.constexpr,
@@ -178,15 +176,15 @@ def run_blocks(
 
 @triton.jit(do_not_specialize=["n_rows", "n_points", "total"])
 def spread(
-    x: Any,
-    rows: Any,
-    constants: Any,
-    summed: Any,
-    scales: Any,
-    out: Any,
-    n_rows: Any,
-    n_points: Any,
-    total: Any,
+    x: tl.tensor,
+    rows: tl.tensor,
+    constants: tl.tensor,
+    summed: tl.tensor,
+    scales: tl.tensor,
+    out: tl.tensor,
+    n_rows: tl.tensor,
+    n_points: tl.tensor,
+    total: tl.tensor,
     K: tl.constexpr,
     LOGITS: tl.constexpr,
     SIZE: tl.constexpr,
@@ -206,12 +204,12 @@ def spread(
 
 
 @triton.jit
-def _operands(steps: Any, step: Any, LANES: tl.constexpr) -> Any:
+def _operands(steps: tl.tensor, step: tl.tensor, LANES: tl.constexpr) -> tl.tuple:
     at = steps + step * 3
     a, b, c = tl.load(at).to(tl.int64), tl.load(at + 1).to(tl.int64), tl.load(at + 2).to(tl.int64)
     return a * LANES, b * LANES, c * LANES
 
 
 @triton.jit
-def _log_add(first: Any, second: Any) -> Any:
+def _log_add(first: tl.tensor, second: tl.tensor) -> tl.tensor:
     return tl.maximum(first, second) + tl.log(1 + tl.exp(-tl.abs(first - second)))

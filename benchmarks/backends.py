@@ -1,0 +1,99 @@
+"""Checks every back end against float64 torch on the CPU, then times it, on the device at hand.
+
+Without a GPU, the Triton kernels are checked in Triton's interpreter and not timed.
+The exit status is 1 if a check fails.
+"""
+
+import argparse
+import importlib.util
+import os
+import sys
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import dclk
+from benchmarks import common
+from dclk.cli.output import table
+
+TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-9}
+GAPS = (1.0, 30.0, 5e3)  # each multiplies the logits of one head
+
+
+def _of_logits(expert: dclk.ExpertLoss, logits: Tensor) -> Tensor:
+    loss: Tensor = expert(logits=logits)
+    return loss
+
+
+def check(backend: str, device: torch.device, k: int, count: int) -> list[tuple[str, ...]]:
+    """Few rows and many statements, so that threads contend for the same gradient entries."""
+    rows: list[tuple[str, ...]] = []
+    logits = (
+        common.random_logits(count // 2, k, torch.device("cpu")) * torch.tensor(GAPS)[:, None, None]
+    )
+    for name in common.WORKLOADS:
+        circuits = common.workload(name, count, count // 2, k)
+        reference = partial(_of_logits, dclk.ExpertLoss(circuits, "none", "torch"))
+        losses, gradient = common.with_gradient(reference, logits.double())()
+        for dtype, tolerance in TOLERANCES.items():
+            if dtype == torch.float64 and device.type == "mps":
+                continue
+            x = logits.to(device, dtype)
+            got = dclk.ExpertLoss(circuits, "none", backend)(logits=x).cpu()
+            summed = partial(_of_logits, dclk.ExpertLoss(circuits, "sum", backend))
+            loss_error = ((got - losses).abs() / losses.clamp(min=1)).max()
+            gradient_error = (common.with_gradient(summed, x)()[1].cpu() - gradient).abs().max()
+            verdict = "ok" if loss_error <= tolerance and gradient_error <= tolerance else "FAILED"
+            errors = f"{loss_error:.1e}", f"{gradient_error:.1e}"
+            rows.append((backend, device.type, name, str(dtype)[6:], *errors, verdict))
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--points", type=int, default=60_000, help="rows of S")
+    parser.add_argument("--clusters", type=int, default=10)
+    parser.add_argument("--sizes", type=int, nargs="+", default=common.SIZES)
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each back end in a cell")
+    options = parser.parse_args()
+    cpu = torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    timed = [("numba", cpu), ("torch", cpu)]
+    interpreted = []
+    if accelerator is not None:
+        timed.append(("torch", accelerator))
+    if importlib.util.find_spec("triton") is None:
+        print("Triton is not installed, so its back end is left out.")
+    elif accelerator is not None and accelerator.type == "cuda":
+        timed.append(("triton", accelerator))
+    else:
+        print("There is no CUDA device: Triton is checked in its interpreter, and not timed.")
+        os.environ["TRITON_INTERPRET"] = "1"
+        interpreted.append(("triton", cpu))
+
+    checks = [row for pair in timed for row in check(*pair, options.clusters, 2_000)]
+    checks += [row for pair in interpreted for row in check(*pair, options.clusters, 40)]
+    header = ("back end", "device", "workload", "dtype", "loss error", "gradient error", "")
+    print(table(header, checks), flush=True)
+
+    rows = []
+    for name in common.WORKLOADS:
+        for count in options.sizes:
+            circuits = common.workload(name, count, options.points, options.clusters)
+            steps = {
+                f"{backend} {device.type} ms": common.with_gradient(
+                    partial(_of_logits, dclk.ExpertLoss(circuits, "sum", backend)),
+                    common.random_logits(options.points, options.clusters, device),
+                )
+                for backend, device in timed
+            }
+            seconds = common.median_seconds(steps, options.seconds)
+            rows.append((name, count, *(f"{1e3 * value:.3f}" for value in seconds.values())))
+    print("", *dict.fromkeys(common.hardware(device) for _, device in timed), sep="\n")
+    print(table(("workload", "statements", *steps), rows))
+    sys.exit(any(row[-1] != "ok" for row in checks))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""`dclkc compile`."""
+
+import argparse
+from pathlib import Path
+
+import dclk
+from dclk.cli.output import AddParser, check_outputs
+
+_SHAPES_SHOWN = 12
+
+
+def register(add_parser: AddParser) -> None:
+    summary = "turn a .dclk file into circuits"
+    parser = add_parser("compile", help=summary, description=summary)
+    parser.add_argument("source", type=Path, metavar="RULES.dclk")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: RULES.dclkc")
+    parser.add_argument("--clusters", type=int, metavar="K", help="overrides the `clusters` line")
+    parser.add_argument("--points", type=int, metavar="N", help="overrides the `points` line")
+    parser.add_argument(
+        "--ids", type=Path, metavar="FILE", help="the rows' ids, one on each line, in row order"
+    )
+    parser.add_argument(
+        "--id-column", metavar="NAME", help="read --ids as a CSV table, and take this column"
+    )
+    parser.set_defaults(run=run, parser=parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from dclk.cli.summary import headline, shape_table
+    from dclk.data.ids import read_ids
+
+    if options.id_column and not options.ids:
+        options.parser.error("--id-column names a column of the file that --ids gives")
+    source: Path = options.source
+    stem = source.stem if source.suffix.lower() == ".dclk" else source.name
+    output = options.output or source.parent / f"{stem}.dclkc"
+    if options.output:
+        check_outputs([output], [source, options.ids])
+    ids = read_ids(options.ids, options.id_column) if options.ids else None
+    circuits = dclk.compile_file(source, options.clusters, options.points, ids)
+    circuits.save(output)
+    print(f"{output}: {headline(circuits)}")
+    if len(circuits):
+        print(shape_table(circuits, _SHAPES_SHOWN))

@@ -1,0 +1,58 @@
+"""`dclkc demo`: the whole path, on the digits that ship with scikit-learn."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import dclk
+from dclk.cli.output import AddParser, table
+from dclk_runtime.files import reporting, write_atomically
+
+
+def register(add_parser: AddParser) -> None:
+    summary = "cluster scikit-learn's digits with and without constraints of every kind"
+    parser = add_parser("demo", help=summary, description=summary)
+    parser.add_argument("--seed", type=int, metavar="N", default=0, help="default: 0")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the files there")
+    parser.set_defaults(run=run, parser=parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    if not 0 <= options.seed < 2**32:
+        options.parser.error("--seed must be from 0 to 4294967295")
+    import numpy as np
+    from sklearn.datasets import load_digits
+    from sklearn.metrics import normalized_mutual_info_score
+
+    from dclk.cli.summary import headline, shape_table
+    from dclk.metrics import accuracy
+    from dclk.simulate import showcase
+
+    X, digits = load_digits(return_X_y=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        with reporting("write to", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            np.save(folder / "digits.npy", X)
+        source = showcase(digits, np.random.default_rng(options.seed))
+        write_atomically(folder / "digits.dclk", source.encode())
+        dclk.compile_file(folder / "digits.dclk").save(folder / "digits.dclkc")
+        circuits = dclk.load(folder / "digits.dclkc")
+    print("Constraints simulated from the digits' labels:", headline(circuits))
+    print(shape_table(circuits), end="\n\n", flush=True)
+
+    print("Clustering without them, then with them, from one autoencoder.", file=sys.stderr)
+    free = dclk.IDECLK(circuits.n_clusters, random_state=options.seed).fit(X)
+    guided = dclk.IDECLK(autoencoder=free.autoencoder_, random_state=options.seed)
+    guided.fit(X, constraints=circuits)
+    rows = [
+        (
+            name,
+            f"{accuracy(digits, model.labels_):.1%}",
+            f"{normalized_mutual_info_score(digits, model.labels_):.3f}",
+            int((~circuits.satisfied(model.labels_)).sum()),
+        )
+        for name, model in (("without constraints", free), ("with constraints", guided))
+    ]
+    print(table(("IDEC-LK", "ACC", "NMI", "violated"), rows))

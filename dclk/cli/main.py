@@ -1,0 +1,53 @@
+"""Parses the command line, and turns every outcome into a message and an exit status."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import dclk
+from dclk.cli import compiling, demo, fitting, inspecting
+from dclk_runtime.errors import DclkError, SourceWarning
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="dclkc", description="Compile logical constraints, and cluster data under them."
+    )
+    parser.add_argument("--version", action="version", version=f"dclkc {dclk.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (compiling, inspecting, fitting, demo):
+        module.register(commands.add_parser)
+    options = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", dclk.DclkWarning)
+            warnings.showwarning = _show_warning
+            options.run(options)
+        sys.stdout.flush()
+    except DclkError as error:
+        print(error if error.diagnostics else f"dclkc: error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("dclkc: error: there is not enough memory for this input", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\ndclkc: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as in `dclkc inspect rules.dclkc | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def run() -> None:
+    """The installed command."""
+    if hasattr(sys.stdout, "reconfigure"):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main())
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    located = issubclass(category, SourceWarning)
+    print(message if located else f"dclkc: warning: {message}", file=sys.stderr)

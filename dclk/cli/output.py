@@ -1,0 +1,39 @@
+"""What the subcommands share: checking where results go, and laying them out."""
+
+import argparse
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from dclk_runtime.errors import DclkError
+
+AddParser = Callable[..., argparse.ArgumentParser]
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse before the work, not after it, and never write over an input."""
+    taken = {os.path.realpath(path): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        target = Path(os.path.realpath(path))
+        if role := taken.get(str(target)):
+            raise DclkError(f"cannot write {path}: it is also {role}; choose another name")
+        taken[str(target)] = "another output"
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+            raise DclkError(f"cannot write {path}: it is a folder")
+        if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
+            continue  # a pipe or a device
+        if not os.path.isdir(target.parent):  # noqa: PTH112
+            raise DclkError(f"cannot write {path}: the folder {path.parent} does not exist")
+        if not os.access(target.parent, os.W_OK):
+            raise DclkError(f"cannot write {path}: the folder {path.parent} is read-only")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Aligned columns. Whole numbers stand to the right, with separators."""
+    cells = [list(header), *([f"{c:,}" if isinstance(c, int) else str(c) for c in r] for r in rows)]
+    lines = [""] * len(cells)
+    for number, column in enumerate(zip(*cells, strict=True)):
+        width = max(map(len, column))
+        align = str.rjust if any(isinstance(row[number], int) for row in rows) else str.ljust
+        lines = [f"{line}  {align(cell, width)}" for line, cell in zip(lines, column, strict=True)]
+    return "\n".join(line[2:].rstrip() for line in lines)

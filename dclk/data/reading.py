@@ -1,0 +1,107 @@
+"""Reads a data file, recognising its format by its first bytes."""
+
+import gzip
+import io
+import math
+import struct
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.data.tables import read_table
+from dclk_runtime.errors import DclkError
+from dclk_runtime.files import PathLike, reporting
+
+MAX_UNZIPPED_BYTES = 2**32
+
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    X: NDArray[Any]  # (n, features)
+    ids: list[str] | None = None
+
+
+def read_data(
+    path: PathLike,
+    id_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    array: str | None = None,
+) -> Data:
+    """`.npy`, `.npz`, idx or CSV, plain or gzipped. Images are flattened to one row each."""
+    with reporting("read", path):
+        content = Path(path).read_bytes()
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            content = _unzipped(content, path)
+        zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+        if array and not zipped:
+            raise DclkError(f"--array picks from an .npz file, and {path} is not one")
+        if zipped:
+            values = _from_npz(content, path, array)
+        elif content.startswith(b"\x93NUMPY"):
+            values = np.load(io.BytesIO(content), allow_pickle=False)
+        elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
+            values = _from_idx(content, path)
+        else:
+            return Data(*read_table(content, path).numbers(id_column, ignore_columns))
+    except DclkError:
+        raise
+    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, struct.error) as error:
+        if "allow_pickle" in str(error):
+            raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
+        raise DclkError(f"{path} is truncated or damaged: {error}") from None
+    if id_column or ignore_columns:
+        raise DclkError(
+            f"{path} has no named columns; --id-column and --ignore-columns are for CSV"
+        )
+    if values.dtype.kind not in "biuf" or values.ndim == 0 or values.size == 0:
+        raise DclkError(
+            f"{path} must hold numbers, one row for each point, "
+            f"but its array has shape {values.shape} and type {values.dtype}"
+        )
+    return Data(values.reshape(len(values), -1).astype(values.dtype.newbyteorder("="), copy=False))
+
+
+def _unzipped(content: bytes, path: PathLike) -> bytes:
+    unzipped = io.BytesIO()
+    with gzip.open(io.BytesIO(content)) as file:
+        while chunk := file.read(2**24):
+            if unzipped.write(chunk) and unzipped.tell() > MAX_UNZIPPED_BYTES:
+                raise DclkError(f"{path} unzips to more than {MAX_UNZIPPED_BYTES // 2**30} GiB")
+    return unzipped.getvalue()
+
+
+def _from_npz(content: bytes, path: PathLike, name: str | None) -> NDArray[Any]:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        names = archive.files
+        if not names or not all(member.endswith(".npy") for member in archive.zip.namelist()):
+            raise DclkError(f"{path} is a zip file but not an .npz; save a spreadsheet as CSV")
+        if {"format", "shape", "data"} <= set(names):
+            raise DclkError(f"{path} holds a sparse matrix, and the data must be dense")
+        chosen = name or (names[0] if len(names) == 1 else "X")
+        if chosen not in names:
+            raise DclkError(
+                f"{path} has no array named {chosen}; pick one of {', '.join(names)} with --array"
+            )
+        values: NDArray[Any] = archive[chosen]
+    return values
+
+
+def _from_idx(content: bytes, path: PathLike) -> NDArray[Any]:
+    dtype, n_dims = np.dtype(_IDX_TYPES[content[2]]), content[3]
+    shape = struct.unpack_from(f">{n_dims}I", content, 4)
+    start = 4 + 4 * n_dims
+    if (size := start + math.prod(shape) * dtype.itemsize) != len(content):
+        raise DclkError(
+            f"{path} is truncated or damaged: an idx file of shape {shape} has {size:,} bytes, "
+            f"and this one has {len(content):,}"
+        )
+    return np.frombuffer(content, dtype, offset=start).reshape(shape)

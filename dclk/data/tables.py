@@ -1,0 +1,176 @@
+"""Reads delimited text. Constraints point at row numbers, so no row is dropped in silence."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk_grammar.diagnostics import closest
+from dclk_grammar.source import decode
+from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.files import PathLike
+
+_DELIMITERS = "\t;,| "  # on a tie the earlier wins: a comma beside a semicolon is a decimal mark
+_SAMPLE_LINES = 50
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: PathLike
+    records: list[list[str]]  # the header too, if there is one
+    lines: list[int]
+    decimal_comma: bool
+
+    def column(self, name: str) -> int:
+        header = [cell.strip() for cell in self.records[0]]
+        if header.count(name) == 1:
+            return header.index(name)
+        if name in header:
+            raise DclkError(f"{self.path} has {header.count(name)} columns named {name!r}")
+        guess = closest(name, header)
+        advice = f"did you mean {guess!r}?" if guess else f"it starts with {header[:8]}"
+        raise DclkError(f"{self.path} has no column {name!r}; {advice}")
+
+    def ids(self, name: str) -> list[str]:
+        column = self.column(name)
+        ids = [record[column].strip() for record in self.records[1:]]
+        if "" in ids:
+            raise DclkError(f"{self.path}:{self.lines[ids.index('') + 1]}: this row has no id")
+        return ids
+
+    def numbers(
+        self, id_column: str | None, ignore: Sequence[str]
+    ) -> tuple[NDArray[np.float64], list[str] | None]:
+        """The matrix of the other columns, and the ids. Each of `ignore` may be a list, `a,b`."""
+        first = [cell.strip() for cell in self.records[0]]
+        names = [
+            n.strip() for item in ignore for n in ([item] if item in first else item.split(","))
+        ]
+        skipped = {self.column(name) for name in names + ([id_column] if id_column else [])}
+        start = 1 if skipped or self._has_header() else 0
+        if start == len(self.records):
+            raise DclkError(f"{self.path} has a header but no rows")
+        if start and not first[0] and len(first) > 1 and 0 not in skipped:
+            message = f"{self.path}: the first column has no name, so it is skipped as an index"
+            warnings.warn(message, DclkWarning, stacklevel=2)
+            skipped.add(0)
+        if not (kept := [column for column in range(len(first)) if column not in skipped]):
+            raise DclkError(f"{self.path} has no column left to cluster on")
+        titles = [repr(name) if start else str(column + 1) for column, name in enumerate(first)]
+        X = np.stack([self._numeric(column, titles[column], start) for column in kept], axis=1)
+        for column, values in zip(kept, X.T, strict=True):
+            if len(values) > 10 and values[0] in (0, 1) and (np.diff(values) == 1).all():
+                warnings.warn(
+                    f"{self.path}: column {titles[column]} counts the rows, and is clustered on; "
+                    "leave it out with --id-column or --ignore-columns",
+                    DclkWarning,
+                    stacklevel=2,
+                )
+        return X, self.ids(id_column) if id_column else None
+
+    def _has_header(self) -> bool:
+        first = [cell.strip() for cell in self.records[0]]
+        if len(first) > 1 and first == list(map(str, range(len(first)))):
+            message = f"{self.path}: the first line counts the columns, so it is read as a header"
+            warnings.warn(message, DclkWarning, stacklevel=3)
+            return True
+        is_text = [bool(cell) and self._number(cell) is None for cell in first]
+        if not any(is_text):
+            return not first[0] and first[1:] == list(map(str, range(len(first) - 1)))
+        # Text above numbers is a title. Text above text is a text column, reported as one.
+        below = self.records[min(1, len(self.records) - 1)]
+        pairs = zip(is_text, below, strict=True)
+        titled = [self._number(cell) is not None for text, cell in pairs if text]
+        missing = any(cell.lower() in ("na", "n/a", "null", "none", "?", "-") for cell in first)
+        return all(is_text) or (any(titled) and not missing)
+
+    def _numeric(self, column: int, title: str, start: int) -> NDArray[np.float64]:
+        values = np.array([self._number(r[column]) for r in self.records[start:]], np.float64)
+        if not (finite := np.isfinite(values)).all():
+            row = start + int(finite.argmin())
+            cell = self.records[row][column].strip()
+            found = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
+            advice = "" if start else "add a header, and "
+            raise DclkError(
+                f"{self.path}:{self.lines[row]}: column {title} {found}"
+                f"\nhelp: mend the cell, or {advice}leave the column out with --ignore-columns "
+                "or --id-column"
+            )
+        return values
+
+    def _number(self, cell: str) -> float | None:
+        if self.decimal_comma:
+            if "." in cell:
+                return None  # beside decimal commas, a point may separate thousands
+            cell = cell.replace(",", ".")
+        try:
+            return None if "_" in cell else float(cell.replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            return None
+
+
+def read_table(content: bytes, path: PathLike) -> Table:
+    text = decode(content)
+    if "\0" in text:
+        raise DclkError(f"{path} is not .npy, .npz, idx or CSV")
+    lines = io.StringIO(text.rstrip("\x1a"), newline="").readlines()
+    delimiter = max(_DELIMITERS, key=lambda mark: _evenness(lines, mark))
+    if delimiter == " ":
+        lines = [line.strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        numbered = [(reader.line_num, record) for record in reader]
+    except csv.Error as error:
+        raise DclkError(f"{path}:{reader.line_num}: {error}; is a quote left open?") from None
+
+    filled = [(line, record) for line, record in numbered if "".join(record).strip()]
+    if not filled:
+        raise DclkError(f"{path} is empty")
+    width = Counter(len(record) for _, record in filled).most_common(1)[0][0]
+    for line, record in filled:
+        if len(record) != width:
+            raise DclkError(
+                f"{path}:{line}: this line has {counted(len(record), 'cell')}; most have {width}"
+                "\nhelp: a table holds one header line and its rows; remove titles and notes"
+            )
+    inside = range(filled[0][0], filled[-1][0])
+    if blank := [line for line, cells in numbered if line in inside and not "".join(cells).strip()]:
+        warnings.warn(
+            f"{path}:{blank[0]}: skipped {counted(len(blank), 'blank line')}, which row numbers "
+            "do not count",
+            DclkWarning,
+            stacklevel=2,
+        )
+    records = [record for _, record in filled]
+    return Table(
+        path, records, [line for line, _ in filled], _has_decimal_comma(records, delimiter)
+    )
+
+
+def _evenness(lines: list[str], delimiter: str) -> int:
+    """How many of the first lines this delimiter cuts into one number of cells, above 1."""
+    sample = [line.strip(" \r\n") for line in lines[:_SAMPLE_LINES]]
+    try:
+        widths = Counter(map(len, csv.reader(sample, delimiter=delimiter, skipinitialspace=True)))
+    except csv.Error:
+        return 0
+    even = max((count for width, count in widths.items() if width > 1), default=0)
+    return even if 2 * even > sum(map(bool, sample)) else 0
+
+
+def _has_decimal_comma(records: list[list[str]], delimiter: str) -> bool:
+    """Whether a number has a comma that cannot be separating thousands, as in 0,871 or 1,5."""
+    return delimiter != "," and any(
+        _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
+        for record in records
+        for cell in record
+        if "," in cell
+    )

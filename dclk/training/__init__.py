@@ -1,0 +1,1 @@
+"""Estimators that cluster under constraints, and the parts that they share."""

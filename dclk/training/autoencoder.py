@@ -1,0 +1,87 @@
+"""The autoencoder that IDEC starts from, and its file."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from dclk.training.scaling import Scaling
+from dclk_runtime import container
+from dclk_runtime.files import PathLike
+
+KIND = "autoencoder"
+VERSION = 1
+
+_ENCODE_ROWS = 2048
+
+
+class Autoencoder(nn.Module):
+    """Mirrored ReLU layers with a linear code and output, and the scaling of their input.
+
+    Get one from a fitted `IDECLK`'s `autoencoder_`, or from `Autoencoder.load`.
+    """
+
+    def __init__(self, scaling: Scaling, dims: Sequence[int]) -> None:
+        """`dims` lists the hidden layers and then the code. The weights are left unset."""
+        super().__init__()
+        self.scaling = scaling
+        self.dims = tuple(map(int, dims))
+        widths = (scaling.width, *self.dims)
+        self.encoder, self.decoder = _stack(widths), _stack(widths[::-1])
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scaling.factors)
+
+    def initialise(self, generator: torch.Generator) -> None:
+        """torch's usual distribution, drawn without touching its global generator."""
+        self.to_empty(device="cpu")
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                bound = 1 / math.sqrt(layer.in_features)
+                for parameter in layer.parameters():
+                    nn.init.uniform_(parameter, -bound, bound, generator=generator)
+
+    def level(self, depth: int) -> tuple[nn.Module, nn.Module]:
+        """The encoder's layer at this depth, and the decoder's layer that undoes it."""
+        return self.encoder[depth], self.decoder[-1 - depth]
+
+    def forward(self, scaled: Tensor) -> Tensor:
+        rebuilt: Tensor = self.decoder(self.encoder(scaled))
+        return rebuilt
+
+    @torch.no_grad()
+    def encode(self, scaled: Tensor) -> Tensor:
+        """The codes of any number of scaled rows, without gradients."""
+        return torch.cat([self.encoder(rows) for rows in scaled.split(_ENCODE_ROWS)])
+
+    def save(self, path: PathLike) -> None:
+        tensors = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        tensors |= {"offsets": self.scaling.offsets, "factors": self.scaling.factors}
+        container.write(path, KIND, VERSION, {"dims": self.dims}, tensors)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        with container.read(path, KIND, VERSION) as (header, tensors):
+            state = {name: torch.tensor(value).float() for name, value in tensors.items()}
+            del state["offsets"], state["factors"]
+            scaling = Scaling(tensors["offsets"], tensors["factors"])
+            if scaling.factors.ndim != 1 or scaling.offsets.shape != scaling.factors.shape:
+                raise ValueError("its scaling is not valid")
+            try:
+                autoencoder = cls(scaling, header["dims"])
+                autoencoder.load_state_dict(state, assign=True)
+            except RuntimeError as error:
+                raise ValueError("its weights do not fit its layer sizes") from error
+        return autoencoder
+
+
+def _stack(widths: Sequence[int]) -> nn.Sequential:
+    """One block for each layer. The last has no ReLU."""
+    blocks = [nn.Sequential(nn.Linear(a, b, device="meta")) for a, b in pairwise(widths)]
+    for block in blocks[:-1]:
+        block.append(nn.ReLU())
+    return nn.Sequential(*blocks)

@@ -1,0 +1,120 @@
+"""Algorithm 1 of Nghiem, Vrain and Dao: IDEC and the expert loss, back-propagated separately."""
+
+import time
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dclk.training.autoencoder import Autoencoder
+from dclk.training.run import Run, adam, descend, epoch_mean, require_finite
+from dclk_runtime.loss import ExpertLoss
+
+_STAGE = "IDEC training"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    max_epochs: int
+    tol: float
+    batch_size: int
+    statement_batch_size: int
+    learning_rate: float
+    clustering_weight: float
+    expert_weight: float
+
+
+def student_logits(codes: Tensor, centres: Tensor) -> Tensor:
+    """(n, k). Their softmax is the soft assignment of Eq. 10."""
+    distances = torch.cdist(codes, centres, compute_mode="donot_use_mm_for_euclid_dist")
+    return -distances.square().log1p()
+
+
+class Training:
+    def __init__(
+        self,
+        autoencoder: Autoencoder,
+        centres: Tensor,
+        data: Tensor,
+        expert: ExpertLoss | None,
+        schedule: Schedule,
+        run: Run,
+    ) -> None:
+        self.autoencoder, self.data, self.expert = autoencoder, data, expert
+        self.schedule, self.run = schedule, run
+        self.centres = nn.Parameter(centres)
+        self.optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
+        self.expert_seconds = 0.0
+
+    def train(self) -> list[dict[str, float]]:
+        """Stops after `max_epochs`, or when under `tol` of the labels change in an epoch."""
+        history = []
+        assignments = self._assignments()
+        bar = self.run.epochs(self.schedule.max_epochs, "clustering")
+        for _ in bar:
+            labels = assignments.argmax(1)
+            record = {}
+            if self.expert is not None:
+                record["expert"] = self._expert_pass(self.expert)
+                assignments = self._assignments()
+            record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
+            assignments = self._assignments()
+            record["changed"] = float((assignments.argmax(1) != labels).float().mean())
+            if self.expert is not None:
+                held = self.expert.circuits.satisfied(assignments.argmax(1).cpu().numpy())
+                record["violated"] = int((~held).sum())
+            history.append(record)
+            bar.set_postfix(record, refresh=False)
+            if record["changed"] < self.schedule.tol:
+                break
+        bar.close()
+        return history
+
+    def _expert_pass(self, expert: ExpertLoss) -> float:
+        losses = []
+        started = self._clock()
+        batches = expert.batches(self.schedule.statement_batch_size, True, self.run.generator)
+        for batch in batches:
+            self.expert_seconds += self._clock() - started
+            codes = self.autoencoder.encoder(self.data[batch.points.to(self.data.device)])
+            logits = student_logits(codes, self.centres)
+            require_finite(logits, _STAGE)
+            # The gradient is taken in two legs, so that the expert loss's own time is known.
+            started = self._clock()
+            loss = expert(logits=logits, batch=batch)
+            (gradient,) = torch.autograd.grad(loss, logits)
+            self.expert_seconds += self._clock() - started
+            descend(self.optimizer, self.schedule.expert_weight * (logits * gradient).sum())
+            losses.append(loss.detach())
+            started = self._clock()
+        return epoch_mean(losses, _STAGE)
+
+    def _data_pass(self, target: Tensor) -> tuple[float, float]:
+        reconstructions, divergences = [], []
+        for rows in self.run.batches(len(self.data), self.schedule.batch_size):
+            clean = self.data[rows]
+            codes = self.autoencoder.encoder(clean)
+            logs = student_logits(codes, self.centres).log_softmax(1)
+            reconstruction = nn.functional.mse_loss(self.autoencoder.decoder(codes), clean)
+            divergence = nn.functional.kl_div(logs, target[rows], reduction="batchmean")
+            descend(self.optimizer, reconstruction + self.schedule.clustering_weight * divergence)
+            reconstructions.append(reconstruction.detach())
+            divergences.append(divergence.detach())
+        return epoch_mean(reconstructions, _STAGE), epoch_mean(divergences, _STAGE)
+
+    @torch.no_grad()
+    def _assignments(self) -> Tensor:
+        assignments = student_logits(self.autoencoder.encode(self.data), self.centres).softmax(1)
+        require_finite(assignments, _STAGE)
+        return assignments
+
+    def _clock(self) -> float:
+        if self.data.is_cuda:
+            torch.cuda.synchronize(self.data.device)
+        return time.perf_counter()
+
+
+def _target(assignments: Tensor) -> Tensor:
+    """P of Eq. 12: S sharpened, with large clusters held back."""
+    sharpened = assignments.square() / assignments.sum(0)
+    return sharpened / sharpened.sum(1, keepdim=True)

@@ -1,0 +1,78 @@
+"""Trains an autoencoder to undo masking noise, optionally one layer at a time first."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dclk.training.autoencoder import Autoencoder
+from dclk.training.run import Run, adam, descend, epoch_mean
+
+_SGD_EPOCHS_PER_DROP = 100
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    epochs: int
+    layerwise_epochs: int
+    noise: float
+    optimizer: str
+    learning_rate: float
+    batch_size: int
+
+
+def pretrain(autoencoder: Autoencoder, data: Tensor, plan: Pretraining, run: Run) -> None:
+    """`data` is scaled, and on the same device as `autoencoder`."""
+    noise = torch.Generator(run.device).manual_seed(run.generator.initial_seed() + 1)
+    if plan.layerwise_epochs:
+        inputs = data
+        for depth in range(len(autoencoder.dims)):
+            encode, decode = autoencoder.level(depth)
+            title = f"pretraining layer {depth + 1}"
+            _denoise(
+                nn.Sequential(encode, decode),
+                inputs,
+                plan.layerwise_epochs,
+                title,
+                plan,
+                run,
+                noise,
+            )
+            with torch.no_grad():
+                inputs = encode(inputs)
+    _denoise(autoencoder, data, plan.epochs, "pretraining", plan, run, noise)
+
+
+def _denoise(
+    network: nn.Module,
+    data: Tensor,
+    epochs: int,
+    title: str,
+    plan: Pretraining,
+    run: Run,
+    noise: torch.Generator,
+) -> None:
+    steps_per_epoch = math.ceil(len(data) / plan.batch_size)
+    optimizer: torch.optim.Optimizer
+    if plan.optimizer == "sgd":
+        optimizer = torch.optim.SGD(network.parameters(), plan.learning_rate, momentum=0.9)
+    else:
+        optimizer = adam(network.parameters(), plan.learning_rate)
+    total = epochs * steps_per_epoch
+    bar = run.epochs(epochs, title)
+    for epoch in bar:
+        losses = []
+        for step, rows in enumerate(
+            run.batches(len(data), plan.batch_size), epoch * steps_per_epoch
+        ):
+            if plan.optimizer == "sgd":
+                factor = 0.1 ** (epoch // _SGD_EPOCHS_PER_DROP)
+            else:
+                factor = min(1, (step + 1) / (0.02 * total), (total - step) / (0.2 * total))
+            optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
+            clean = data[rows]
+            kept = torch.rand(clean.shape, generator=noise, device=clean.device) >= plan.noise
+            rebuilt = network(clean * kept / (1 - plan.noise))
+            losses.append(descend(optimizer, nn.functional.mse_loss(rebuilt, clean)))
+        bar.set_postfix(loss=epoch_mean(losses, title), refresh=False)

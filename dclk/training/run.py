@@ -1,0 +1,78 @@
+"""What every training loop needs: randomness, a device, progress bars and a guarded step."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from dclk_runtime.errors import DclkError
+
+
+class Run:
+    """One call of `fit`. It draws on its own generators, never on torch's global one."""
+
+    def __init__(self, random_state: Any, device: str | torch.device, verbose: bool | None) -> None:
+        try:
+            self._seeds = check_random_state(random_state)
+        except ValueError as error:
+            raise DclkError(f"random_state: {error}") from None
+        self.device = find_device(device)
+        self.verbose = verbose
+        self.generator = torch.Generator()
+
+    def reseed(self) -> int:
+        """Start a stage on the next seed, so that it does not depend on the stages before it."""
+        seed = int(self._seeds.randint(2**31 - 1))
+        self.generator.manual_seed(seed)
+        return seed
+
+    def epochs(self, count: int, title: str) -> "tqdm[int]":
+        """`range(count)` with a bar. With `verbose=None` it shows only where someone can see it."""
+        disable = None if self.verbose is None else not self.verbose
+        return tqdm(range(count), title, unit="epoch", disable=disable, mininterval=0.5)
+
+    def batches(self, n_rows: int, batch_size: int) -> Sequence[Tensor]:
+        """The rows in random order, in batches of nearly equal size."""
+        order = torch.randperm(n_rows, generator=self.generator).to(self.device)
+        return order.tensor_split(math.ceil(n_rows / batch_size))
+
+
+def find_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise DclkError(f"the device {device!r} cannot be used: {reason}") from None
+
+
+def adam(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.Optimizer:
+    listed = list(parameters)
+    return torch.optim.Adam(listed, learning_rate, fused=listed[0].device.type in ("cpu", "cuda"))
+
+
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
+    """One step. The loss stays a tensor, so that a GPU is not made to wait."""
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    return loss.detach()
+
+
+def epoch_mean(losses: Sequence[Tensor], stage: str) -> float:
+    mean = torch.stack(list(losses)).mean()
+    require_finite(mean, stage)
+    return float(mean)
+
+
+def require_finite(values: Tensor, stage: str) -> None:
+    if not values.isfinite().all():
+        raise DclkError(
+            f"{stage} diverged: its values are no longer finite"
+            '\nhelp: lower the learning rate, or let scale="auto" scale the data'
+        )

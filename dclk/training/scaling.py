@@ -1,0 +1,55 @@
+"""Brings a table's columns to the scale that the networks are tuned for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dclk_runtime.errors import DclkError
+
+_CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """`(x - offsets) * factors`, without the columns whose factor is 0."""
+
+    offsets: NDArray[np.float64]
+    factors: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, X: NDArray[Any], scale: str | float) -> Self:
+        """A number multiplies every value. "auto" makes the result independent of units.
+
+        It divides each column by its range, since dividing by the deviation would blow up
+        rarely used pixels and words. A column whose least value is 0 keeps that origin, so that
+        masking noise means "absent"; others are centred. Constant columns are dropped, and the
+        mean square of what remains is made 1.
+        """
+        width = X.shape[1]
+        if not isinstance(scale, str):
+            return cls(np.zeros(width), np.full(width, float(scale)))
+        low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+        if not (varies := high > low).any():
+            raise DclkError(f"all {len(X)} rows (n_samples={len(X)}) are equal: nothing to cluster")
+        offsets = np.where(low == 0, 0.0, X.mean(axis=0, dtype=np.float64))
+        factors = np.divide(1, high - low, out=np.zeros(width), where=varies)
+        by_range = cls(offsets, factors).apply(X).numpy()
+        mean_square = np.einsum("ij,ij->", by_range, by_range, dtype=np.float64) / by_range.size
+        return cls(offsets, factors / np.sqrt(mean_square))
+
+    @property
+    def width(self) -> int:
+        return int(np.count_nonzero(self.factors))
+
+    def apply(self, X: NDArray[Any]) -> torch.Tensor:
+        """(n, width) float32. The offsets are taken off in float64, a chunk at a time."""
+        kept = np.flatnonzero(self.factors)
+        offsets, factors = self.offsets[kept], self.factors[kept]
+        scaled = np.empty((len(X), len(kept)), np.float32)
+        for start in range(0, len(X), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            scaled[rows] = (X[rows, kept] - offsets) * factors
+        return torch.from_numpy(scaled)

@@ -1,0 +1,178 @@
+"""`dclkc`, as a person runs it."""
+
+import csv
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+
+import dclk
+from dclk.cli.main import main
+from dclk.metrics import accuracy
+
+X, CLASSES = make_blobs(60, 3, centers=3, random_state=1)
+QUICK = "--hidden-dims 32 --pretrain-epochs 30 --max-epochs 5"
+
+
+@pytest.fixture
+def dclkc(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("rules.dclk").write_text(
+        "clusters 3\nApart(0, 1)\nApart(2, 3)\nodd: Triplet(4, 5, 6) weight 2\n"
+    )
+    np.save("data.npy", X)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_compile_and_inspect(dclkc):
+    status, output, errors = dclkc("compile rules.dclk --clusters 10")
+    assert (status, errors) == (0, "")
+    assert output.startswith("rules.dclkc: 3 statements in 2 shapes, 10 clusters\n")
+    assert re.search(r"2 +2 +34 +34 +SDD, cluster by cluster +Apart\(a, b\)", output)
+    assert dclkc("inspect rules.dclkc") == (0, output, "")
+
+    status, output, _ = dclkc(
+        "inspect rules.dclkc --line 4 --sdd a.sdd --vtree a.vtree --dot a.dot"
+    )
+    assert status == 0
+    assert re.search(r"name +odd\n.*rows +a=4, b=6, c=5\n", output, re.DOTALL)
+    assert "\nsdd " in Path("a.sdd").read_text()
+    assert "\nvtree 53" in Path("a.vtree").read_text()
+    assert "digraph" in Path("a.dot").read_text()
+
+
+def test_a_failed_compile_leaves_the_earlier_output(dclkc):
+    dclkc("compile rules.dclk -o out.dclkc")
+    earlier = Path("out.dclkc").read_bytes()
+    Path("rules.dclk").write_text("clusters 3\nApart(0, 1) -> Apart(1, 2)\nTogther(1, 2)")
+    status, output, errors = dclkc("compile rules.dclk -o out.dclkc")
+    assert (status, output) == (1, "")
+    assert re.findall(r"^rules.dclk:(\d+:\d+): error", errors, re.MULTILINE) == ["2:13", "3:1"]
+    assert Path("out.dclkc").read_bytes() == earlier
+
+
+def test_a_warning_goes_to_standard_error(dclkc):
+    status, _, errors = dclkc("compile rules.dclk --clusters 2 --points 7")
+    assert (status, errors) == (0, "")
+    Path("rules.dclk").write_text("Together(1, 1)")
+    status, _, errors = dclkc("compile rules.dclk --clusters 2")
+    assert status == 0
+    assert errors.startswith("rules.dclk:1:1: warning: this statement always holds")
+
+
+def test_fit_from_source_and_from_circuits(dclkc):
+    status, output, _ = dclkc(f"fit data.npy rules.dclk -o a.csv --save-autoencoder ae {QUICK}")
+    assert status == 0
+    header, *body = rows("a.csv")
+    assert header == ["row", "cluster", "probability"]
+    assert [int(row[0]) for row in body] == list(range(60))
+    assert all(1 / 3 <= float(row[2]) <= 1 for row in body)
+    labels = [int(row[1]) for row in body]
+    assert accuracy(CLASSES, labels) > 0.9
+    violated = (~dclk.compile_file("rules.dclk").satisfied(labels)).sum()
+    assert f"violated: {violated} of 3 statements" in output
+
+    dclkc("compile rules.dclk")
+    assert (
+        dclkc("fit data.npy rules.dclkc -o b.csv --method idec --autoencoder ae --max-epochs 5")[0]
+        == 0
+    )
+    assert rows("b.csv") == rows("a.csv")
+
+
+def test_rows_are_matched_by_id(dclkc):
+    ids = [f"{row:03}" for row in range(60)]
+    lines = [f"{name},{x},{y},{z},text" for name, (x, y, z) in zip(ids, X, strict=True)]
+    Path("table.csv").write_text("\n".join(["id,x,y,z,note", *lines]))
+    Path("ids.txt").write_text("\n".join(reversed(ids)))
+    Path("rules.dclk").write_text(
+        "".join(f'In("{ids[np.argmax(c == CLASSES)]}", {c})\n' for c in range(3))
+    )
+    assert dclkc("compile rules.dclk --clusters 3 --ids table.csv --id-column id")[0] == 0
+    assert list(dclk.load("rules.dclkc").ids) == ids
+    assert dclkc("compile rules.dclk --clusters 3 --ids ids.txt")[0] == 0
+    assert (
+        dclkc(f"fit table.csv rules.dclkc -o a.csv --id-column id --ignore-columns note {QUICK}")[0]
+        == 0
+    )
+    assert [row[:2] for row in rows("a.csv")] == [
+        ["id", "cluster"],
+        *map(list, zip(ids, map(str, CLASSES), strict=True)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("", 2, "COMMAND"),
+        ("compile", 2, "RULES.dclk"),
+        ("compile missing.dclk", 1, "cannot read missing.dclk: No such file"),
+        ("compile rules.dclk -o rules.dclk", 1, "it is also an input"),
+        ("compile rules.dclk -o nowhere/a.dclkc", 1, "the folder nowhere does not exist"),
+        ("compile rules.dclk --clusters 0", 1, "from 1 to 10,000"),
+        ("compile rules.dclk --points 6", 1, "rules.dclk:4:20: error: point 6 is out of range"),
+        ("inspect rules.dclk", 1, "looks like source"),
+        ("inspect rules.dclkc --statement 3", 1, "no statement 3 among 3"),
+        ("inspect rules.dclkc --line 1", 1, "starts on line 1"),
+        ("inspect rules.dclkc --dot a.dot", 2, "say which statement"),
+        ("fit data.npy -o a.csv", 2, "--clusters"),
+        ("fit data.npy --clusters 3 -o data.npy", 1, "it is also an input"),
+        ("fit data.npy --clusters 3 -o .", 1, "it is a folder"),
+        ("fit data.npy --clusters 61 -o a.csv", 1, "60 rows, too few for 61"),
+        ("fit data.npy --clusters 3 --seed -1 -o a.csv", 1, "Seed must be between"),
+        ("fit data.npy rules.dclkc --clusters 4 -o a.csv", 1, "compiled for 3"),
+        ("fit data.npy declared.dclk -o a.csv", 1, "declares 70 points, but the data has 60"),
+        ("fit data.npy rules.dclk --autoencoder rules.dclkc -o a.csv", 1, "a dclk circuit file"),
+    ],
+)
+def test_mistakes(dclkc, line, status, words):
+    if "rules.dclkc" in line:
+        dclkc("compile rules.dclk")
+    Path("declared.dclk").write_text("clusters 3\npoints 70")
+    found, _, errors = dclkc(line)
+    assert found == status
+    assert words in errors
+    assert not Path("a.csv").exists()
+
+
+def test_the_installed_command_runs_the_demo(tmp_path):
+    command = [Path(sys.executable).with_name("dclkc"), "demo", "--keep", tmp_path]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    free, guided = (
+        [float(figure) for figure in figures]
+        for figures in re.findall(r"constraints +([\d.]+)% +([\d.]+) +(\d+)", output)
+    )
+    assert guided[0] > free[0]
+    assert guided[1] > free[1]
+    assert guided[2] < free[2] / 3
+    source = (tmp_path / "digits.dclk").read_text()
+    for word in [
+        "Together",
+        "Apart",
+        "Triplet",
+        "In(",
+        "implies",
+        "span",
+        "group",
+        "def",
+        "weight",
+        "confidence",
+    ]:
+        assert word in source

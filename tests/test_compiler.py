@@ -1,0 +1,183 @@
+"""Shapes, variable orders, and the tensorizer against the SDD that it came from."""
+
+import random
+from functools import reduce
+from operator import and_, or_
+
+import numpy as np
+import pytest
+import torch
+from pysdd.sdd import SddManager, Vtree
+
+import dclk
+from dclk_compiler.shapes import export_sdd
+from helpers import loss_and_gradient, normal, refusal
+from oracle import random_cases
+
+SIX_POINTS = (
+    "Together(0, 1) and Together(2, 3) and Apart(0, 4) implies Together(4, 5) and Apart(2, 4)"
+)
+
+
+def read_back(shape, k, folder):
+    exported = export_sdd(shape, k)
+    (folder / "s.sdd").write_text(exported.sdd)
+    (folder / "s.vtree").write_text(exported.vtree)
+    manager = SddManager.from_vtree(Vtree.from_file(bytes(folder / "s.vtree")))
+    return manager, manager.read_sdd_file(bytes(folder / "s.sdd"))
+
+
+def weighted_model_count(manager, root, probs):
+    """PySDD's own count, with the weights of the paper's Eq. 5."""
+    k = probs.shape[1]
+    counter = root.wmc(log_mode=False)
+    for variable in range(1, manager.var_count() + 1):
+        slot, j = divmod(variable - 1, k - 1)
+        weight = float(probs[slot, j] / (1 - probs[slot, :j].sum()))
+        counter.set_literal_weight(variable, weight)
+        counter.set_literal_weight(-variable, 1 - weight)
+    return counter.propagate()
+
+
+@pytest.mark.parametrize(("n", "k"), [(6, 2), (5, 3), (4, 6)])
+def test_scores_equal_pysdds_weighted_model_count(n, k, tmp_path):
+    lines = [case.text for case in random_cases(random.Random(k), n, k, 15)]
+    circuits = dclk.compile("\n".join([*lines, SIX_POINTS, "span(1..1) {0..5} or In(6, 1)"]), k)
+    S = normal(7, k).softmax(1)
+    scores = (-dclk.ExpertLoss(circuits, "none")(S)).exp()
+    for number, score in enumerate(scores):
+        statement = circuits.statement(number)
+        manager, root = read_back(circuits.shapes[statement.shape], k, tmp_path)
+        count = weighted_model_count(manager, root, S[list(statement.points)])
+        assert float(score) == pytest.approx(count, rel=1e-10), statement.text
+
+
+def test_the_sdds_are_those_of_theorem_1(tmp_path):
+    """SDDs are canonical, so equal formulas are one node."""
+    k = 5
+    for shape, negated in zip(
+        dclk.from_pairs([(0, 1)], [(0, 1)], k).shapes, (False, True), strict=True
+    ):
+        manager, root = read_back(shape, k, tmp_path)
+
+        def beta(i, j, manager=manager):
+            b = [manager.literal(i * (k - 1) + t + 1) for t in range(k - 1)]
+            return reduce(and_, [~earlier for earlier in b[:j]] + b[j : j + 1])
+
+        together = reduce(or_, [beta(0, j) & beta(1, j) for j in range(k)])
+        assert root.id == (~together if negated else together).id
+
+
+def test_a_closed_form_equals_the_count_of_its_sdd(tmp_path):
+    circuits = dclk.compile("span(2) {0..39}\nspan(2) {0..39} and span(2) {0..39}", 5)
+    assert [shape.order for shape in circuits.shapes] == ["", "point by point"]
+    S = (normal(40, 5) + torch.tensor([3, 3, 0, 0, 0])).softmax(1)
+    count = weighted_model_count(*read_back(circuits.shapes[1], 5, tmp_path), S)
+    assert (-dclk.ExpertLoss(circuits, "none")(S)).exp().tolist() == pytest.approx(
+        [count] * 2, rel=1e-10
+    )
+    assert "closed form" in refusal(export_sdd, circuits.shapes[0], 5)
+
+
+def test_statements_share_shapes():
+    text = """
+        Together(5, 9)
+        Apart(1, 2) weight 3
+        name: Together({7, 3}) confidence 0.9
+        Triplet(0, 2, 9)
+        Together(4, 8) implies Together(6, 4)
+    """
+    assert dclk.compile(text, 10).shape_of.tolist() == [0, 1, 0, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "k", "order", "most_elements"),
+    [
+        ("Together(0, 1)", 10, "cluster by cluster", 34),
+        ("Apart(0, 1)", 100, "cluster by cluster", 394),
+        ("Triplet(0, 1, 2)", 10, "cluster by cluster", 102),
+        (SIX_POINTS, 10, "point by linked point", 876),
+        (SIX_POINTS, 50, "cluster by cluster", 5000),
+        ("Together(0, 1) and Apart(2, 3) and Apart(4, 5) implies Apart(6, 7)", 10, "cluster", 484),
+        (" and ".join(f"Apart({i}, {i + 1})" for i in range(60)), 5, "point by point", 3000),
+    ],
+    ids=range(7),
+)
+def test_the_order_suits_the_shape(text, k, order, most_elements):
+    (shape,) = dclk.compile(text, k).shapes
+    assert shape.order.startswith(order)
+    assert 0 < shape.sdd_size <= most_elements
+
+
+def test_a_must_link_becomes_a_dot_product():
+    assert dclk.compile("Together(0, 1)", 37).shapes[0].cost == 37
+
+
+@pytest.mark.parametrize("k", [2, 3, 100, 1000])
+def test_pairs_triplets_and_implications_at_any_k(k):
+    circuits = dclk.compile(f"Together(0, 1)\nApart(0, 1)\nTriplet(0, 1, 2)\n{SIX_POINTS}", k)
+    z = (normal(6, k) + 3 * normal(1, k, seed=1)).requires_grad_()
+    a, b, c, d, e, f = z.softmax(1)
+    ab, cd = a * b, c * d
+    premise = (ab.sum() - ab) * cd.sum() * e  # for each cluster of point 4
+    conclusion = (ab.sum() - ab) * (cd.sum() - cd) * e * f
+    scores = [ab.sum(), 1 - ab.sum(), 1 - (a * c * (1 - b)).sum(), 1 - (premise - conclusion).sum()]
+    expected = -torch.stack(scores).log()
+    for backend in ("numba", "torch"):
+        losses, gradient = loss_and_gradient(
+            dclk.ExpertLoss(circuits, "none", backend), z, logits=True
+        )
+        torch.testing.assert_close(losses, expected.detach(), rtol=0, atol=1e-11)
+        wanted = torch.autograd.grad(expected.sum(), z, retain_graph=True)[0]
+        torch.testing.assert_close(gradient, wanted, rtol=0, atol=1e-11)
+
+
+def test_one_cluster(backend, device):
+    with pytest.warns(dclk.DclkWarning, match="always holds with 1 cluster"):
+        circuits = dclk.compile(f"Together(0, 1)\nTriplet(0, 1, 2)\n{SIX_POINTS}", 1)
+    expert = dclk.ExpertLoss(circuits, "none", backend)
+    losses, gradient = loss_and_gradient(expert, torch.ones(6, 1), device=device)
+    assert losses.tolist() == [0, 0, 0]
+    assert not gradient.any()
+    assert "never hold with 1 cluster" in refusal(dclk.compile, "Apart(0, 1)", 1)
+
+
+class TestFromPairs:
+    def test_equals_source(self):
+        pairs = dclk.from_pairs([(4, 1), (2, 3)], np.array([[0, 4]]), 3, [1, 0.9, 0.8], weight=2)
+        text = "Together(4, 1)\nTogether(2, 3) confidence 0.9\nApart(0, 4) confidence 0.8"
+        S = normal(5, 3).softmax(1)
+        losses = [
+            dclk.ExpertLoss(circuits, "none")(S) for circuits in (pairs, dclk.compile(text, 3))
+        ]
+        assert torch.equal(losses[0], 2 * losses[1])
+        assert pairs.statement(2).text == "Apart(0, 4)"
+
+    @pytest.mark.parametrize("nothing", [None, [], np.zeros((0, 2))])
+    def test_either_kind_may_be_missing(self, nothing):
+        assert dclk.from_pairs(nothing, [(0, 1)], 2).satisfied([0, 1]).tolist() == [True]
+        assert dclk.from_pairs([(0, 1)], nothing, 2).satisfied([0, 1]).tolist() == [False]
+        assert len(dclk.from_pairs(nothing, nothing, 2)) == 0
+
+    def test_a_point_linked_to_itself_keeps_its_place(self):
+        with pytest.warns(dclk.DclkWarning, match=r"must_link\[1\] is \[2, 2\]"):
+            circuits = dclk.from_pairs([(0, 1), (2, 2), (1, 2)], [(0, 2)], 2)
+        assert circuits.satisfied([0, 1, 1]).tolist() == [False, True, True, True]
+
+    @pytest.mark.parametrize(
+        ("arguments", "words"),
+        [
+            ({"must_link": [0, 1]}, "shape (m, 2), not (2,)"),
+            ({"must_link": [(0, 1), (2,)]}, "differ in length"),
+            ({"must_link": [(0, 1), (0, -1)]}, "must_link[1] is [0, -1]"),
+            ({"must_link": [(0, 1.5)]}, "whole numbers"),
+            ({"must_link": [("a", "b")]}, "row numbers"),
+            ({"must_link": [(0, 5)], "n_points": 5}, "from 0 to 4"),
+            ({"cannot_link": [(3, 3)]}, "can never hold"),
+            ({"must_link": [(0, 1)], "confidence": 0.5}, "above 0.5"),
+            ({"must_link": [(0, 1)], "confidence": [1, 1]}, "shape (2,), but there are 1 pair"),
+            ({"must_link": [(0, 1)], "weight": np.nan}, "finite"),
+        ],
+    )
+    def test_refusals(self, arguments, words):
+        assert words in refusal(dclk.from_pairs, n_clusters=2, **arguments)

@@ -1,0 +1,45 @@
+"""The examples, and the `.dclk` and Python snippets of the manual."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import dclk
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+
+
+def test_the_tour_compiles():
+    assert len(dclk.compile_file(ROOT / "examples" / "tour.dclk")) == 12
+
+
+def test_the_training_script_clusters_irises(tmp_path, monkeypatch, capsys):
+    dclk.compile_file(ROOT / "examples" / "iris.dclk").save(tmp_path / "iris.dclkc")
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "iris.dclkc")])
+    runpy.run_path(str(ROOT / "examples" / "own_training_loop.py"))
+    held, total, right = map(int, re.findall(r"\d+", capsys.readouterr().out))
+    assert held == total
+    assert right >= 90
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:dclk|python)")], ids=lambda page: page.name
+)
+def test_the_manuals_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for source in blocks(page, "dclk"):
+        dclk.compile(source).save("rules.dclkc")
+    namespace = {}
+    for code in blocks(page, "python"):
+        exec(code, namespace)
+    assert namespace or len(dclk.load("rules.dclkc"))
