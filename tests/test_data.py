@@ -52,9 +52,10 @@ def file(tmp_path):
         CSV.partition("\n")[2].replace(",", ";").replace(".", ","),
         CSV.replace(",", ", "),
         CSV.replace("a,", '"größe, cm",').encode("cp1252"),
-        CSV.replace("c", "2020"),
+        CSV.replace("\n", ",\n"),
+        "sep=;\n" + CSV.replace(",", ";"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_formats_give_the_same_matrix(content, file):
     np.testing.assert_array_equal(read_data(file(content)).X, VALUES)
@@ -81,6 +82,7 @@ def test_ids_and_ignored_columns(file):
     ("content", "words", "shape"),
     [
         ("0,1,2\n" + CSV.partition("\n")[2], "read as a header", (2, 3)),
+        (CSV.replace("c", "2020"), "read as a header", (2, 3)),
         (",a,b\n0,5,6\n1,7,8\n", "skipped as an index", (2, 2)),
         (CSV.replace("30\n", "30\n\n"), ":3: skipped 1 blank line", (2, 3)),
         ("id,x\n" + "".join(f"{i},5\n" for i in range(20)), "'id' counts the rows", (20, 2)),
@@ -98,6 +100,7 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         ("a,b\n", "a header but no rows"),
         ("a,kind\n1,red\n", ":2: column 'kind' holds 'red'"),
         ("1,red\n2,blue\n", ":1: column 2 holds 'red'"),
+        ("#N/A,2,3\n4,5,6\n", ":1: column 1 holds '#N/A'"),
         ("1,NA\n2,3\n", ":1: column 2 holds 'NA'"),
         ("a,b\n1,2\n3,\n", ":3: column 'b' is empty"),
         ("a,b\n1,nan\n", "not a finite number"),
@@ -112,7 +115,7 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         (written(np.save, np.array(["a"])), "must hold numbers"),
         (written(np.savez, p=VALUES, q=VALUES), "pick one of p, q with --array"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_refusals_name_the_cause(content, words, file):
     assert words in refusal(read_data, file(content))

@@ -58,7 +58,7 @@ def test_unreadable_files(tmp_path):
 
 
 def test_mangled_source_raises_nothing_else():
-    """Run without k, so that only the front end works and thousands of tries fit in seconds."""
+    """Without k only the front end runs, so thousands of tries fit in seconds."""
     rng = random.Random(0)
     lines = (GOLDEN / "mistakes.dclk").read_text().splitlines()[1:]
     pieces = [*'(){},:="\n#.- \0\ud800', "..", "all", "in", "not", "def", "span", "9" * 30, "1e999"]

@@ -58,6 +58,8 @@ class Table:
         start = 1 if skipped or self._has_header() else 0
         if start == len(self.records):
             raise DclkError(f"{self.path} has a header but no rows")
+        unnamed = (column for column, name in enumerate(first) if not name)
+        skipped |= {c for c in unnamed if not any(record[c].strip() for record in self.records)}
         if start and not first[0] and len(first) > 1 and 0 not in skipped:
             message = f"{self.path}: the first column has no name, so it is skipped as an index"
             warnings.warn(message, DclkWarning, stacklevel=2)
@@ -77,20 +79,19 @@ class Table:
         return X, self.ids(id_column) if id_column else None
 
     def _has_header(self) -> bool:
+        """Names alone are a header. Where numbers may be names too, the choice is announced."""
         first = [cell.strip() for cell in self.records[0]]
-        if len(first) > 1 and first == list(map(str, range(len(first)))):
-            message = f"{self.path}: the first line counts the columns, so it is read as a header"
-            warnings.warn(message, DclkWarning, stacklevel=3)
+        named = [cell for cell in first if cell]
+        texts = [column for column, cell in enumerate(first) if cell and self._number(cell) is None]
+        if len(texts) == len(named):
             return True
-        is_text = [bool(cell) and self._number(cell) is None for cell in first]
-        if not any(is_text):
-            return not first[0] and first[1:] == list(map(str, range(len(first) - 1)))
-        # Text above numbers is a title. Text above text is a text column, reported as one.
         below = self.records[min(1, len(self.records) - 1)]
-        pairs = zip(is_text, below, strict=True)
-        titled = [self._number(cell) is not None for text, cell in pairs if text]
-        missing = any(cell.lower() in ("na", "n/a", "null", "none", "?", "-") for cell in first)
-        return all(is_text) or (any(titled) and not missing)
+        titles = sum(self._number(below[column]) is not None for column in texts)
+        counts_columns = len(named) > 1 and named == list(map(str, range(len(named))))
+        if found := counts_columns or 2 * titles > len(named):
+            message = f"{self.path}: the first line is read as a header, though it holds numbers"
+            warnings.warn(message, DclkWarning, stacklevel=3)
+        return found
 
     def _numeric(self, column: int, title: str, start: int) -> NDArray[np.float64]:
         values = np.array([self._number(r[column]) for r in self.records[start:]], np.float64)
@@ -123,6 +124,8 @@ def read_table(content: bytes, path: PathLike) -> Table:
         raise DclkError(f"{path} is not .npy, .npz, idx or CSV")
     lines = io.StringIO(text.rstrip("\x1a"), newline="").readlines()
     delimiter = max(_DELIMITERS, key=lambda mark: _evenness(lines, mark))
+    if lines and (hint := re.fullmatch(r"sep=([^\w\"\r\n])\s*", lines[0])):  # a note for Excel
+        delimiter, lines[0] = hint[1], "\n"
     if delimiter == " ":
         lines = [line.strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

@@ -4,18 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-import torch
-from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import linear_sum_assignment
+from numpy.typing import ArrayLike
 
 from dclk_runtime import container, storage
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
-from dclk_runtime.formula import In, atoms
 from dclk_runtime.ids import index_ids
-from dclk_runtime.loss import ExpertLoss
 
 
 def gather(
@@ -65,20 +60,3 @@ def gather(
         return constraints.match_ids(names)
     constraints.check_rows(n_rows, "the data")
     return constraints
-
-
-def numbering(circuits: Circuits, labels: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each cluster number, which of the clusters in `labels` should bear it.
-
-    Where nothing is known (S uniform), only the statements that name clusters have a gradient.
-    It says which number each point would like, and the clusters are matched to those votes.
-    """
-    k = circuits.n_clusters
-    if not any(isinstance(atom, In) for shape in circuits.shapes for atom in atoms(shape.formula)):
-        return np.arange(k)
-    logits = torch.zeros(len(labels), k, dtype=torch.float64, requires_grad=True)
-    (gradient,) = torch.autograd.grad(ExpertLoss(circuits)(logits=logits), logits)
-    costs = np.zeros((k, k))
-    np.add.at(costs, labels, gradient.numpy())
-    chosen: NDArray[np.int64] = linear_sum_assignment(costs.T)[1]
-    return chosen

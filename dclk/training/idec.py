@@ -12,18 +12,17 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from dclk.training import checks
 from dclk.training.autoencoder import Autoencoder
-from dclk.training.constraints import gather, numbering
+from dclk.training.constraints import gather
 from dclk.training.idec_training import Schedule, Training, student_logits
 from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run
 from dclk.training.scaling import Scaling
+from dclk.training.start import first_centres
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
@@ -49,6 +48,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "clustering_weight": 0.1,
         "expert_weight": 0.01,
         "n_init": 20,
+        "guided_start": False,
     },
 }
 
@@ -63,13 +63,15 @@ _RULES: dict[str, checks.Rule] = {
         lambda given: isinstance(given, Autoencoder | str | os.PathLike | None),
         "a dclk.Autoencoder, its path or None",
     ),
+    "guided_start": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
     "noise": checks.FRACTION,
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "layerwise_epochs": checks.whole(0),
     **dict.fromkeys(
         ("pretrain_epochs", "max_epochs"), checks.either(checks.whole(0), checks.one_of("auto"))
     ),
-    **dict.fromkeys(("code_dim", "batch_size", "statement_batch_size", "n_init"), checks.whole(1)),
+    **dict.fromkeys(("code_dim", "batch_size", "n_init"), checks.whole(1)),
+    "statement_batch_size": checks.either(checks.whole(1), checks.one_of("auto")),
     **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.POSITIVE),
     **dict.fromkeys(("tol", "clustering_weight", "expert_weight"), checks.NOT_NEGATIVE),
 }
@@ -105,11 +107,12 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         max_epochs: int | str = "auto",
         tol: float = 1e-4,
         batch_size: int = 256,
-        statement_batch_size: int = 128,
+        statement_batch_size: int | str = "auto",
         learning_rate: float = 1e-3,
         clustering_weight: float = 0.1,
         expert_weight: float = 1.0,
         n_init: int = 20,
+        guided_start: bool = True,
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -132,6 +135,7 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         self.clustering_weight = clustering_weight
         self.expert_weight = expert_weight
         self.n_init = n_init
+        self.guided_start = guided_start
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -168,10 +172,13 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         with torch.inference_mode(False), torch.enable_grad():
             autoencoder, data = self._pretrained(array, run)
             pretrained = time.perf_counter()
-            centres = self._first_centres(autoencoder.encode(data), k, circuits, run.reseed())
+            codes = autoencoder.encode(data).cpu().numpy()
+            start = first_centres(codes, k, circuits, self.n_init, self.guided_start, run.reseed())
+            centres = data.new_tensor(start)
             expert = ExpertLoss(circuits, "mean") if circuits and self.expert_weight else None
+            schedule = self._schedule(len(data), len(circuits or ()))
             network = copy.deepcopy(autoencoder)
-            training = Training(network, centres, data, expert, self._schedule(len(data)), run)
+            training = Training(network, centres, data, expert, schedule, run)
             self.history_ = training.train()
 
         self.autoencoder_, self.network_ = autoencoder.cpu(), network
@@ -238,18 +245,15 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
             autoencoder.zero_grad()
         return autoencoder, data
 
-    def _first_centres(self, codes: Tensor, k: int, circuits: Circuits | None, seed: int) -> Tensor:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            kmeans = KMeans(k, n_init=self.n_init, random_state=seed).fit(codes.cpu().numpy())
-        order = np.arange(k) if circuits is None else numbering(circuits, kmeans.labels_)
-        return codes.new_tensor(kmeans.cluster_centers_[order])
-
-    def _schedule(self, n_rows: int) -> Schedule:
+    def _schedule(self, n_rows: int, n_statements: int) -> Schedule:
+        statements = self.statement_batch_size
+        if isinstance(statements, str):  # about 32 steps, so that few statements still count
+            statements = min(max(math.ceil(n_statements / 32), 16), 512)
         return Schedule(
             self._epochs(self.max_epochs, n_rows, steps=500, least=15, most=100),
             self.tol,
             self.batch_size,
-            self.statement_batch_size,
+            statements,
             self.learning_rate,
             self.clustering_weight,
             self.expert_weight,

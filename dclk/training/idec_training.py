@@ -3,11 +3,14 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite
+from dclk.training.start import first_centres
 from dclk_runtime.loss import ExpertLoss
 
 _STAGE = "IDEC training"
@@ -59,6 +62,9 @@ class Training:
                 assignments = self._assignments()
             record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
             assignments = self._assignments()
+            if len(assignments.argmax(1).unique()) < len(self.centres):
+                self._revive_a_cluster(assignments.argmax(1).cpu().numpy())
+                assignments = self._assignments()
             record["changed"] = float((assignments.argmax(1) != labels).float().mean())
             if self.expert is not None:
                 held = self.expert.circuits.satisfied(assignments.argmax(1).cpu().numpy())
@@ -101,6 +107,24 @@ class Training:
             reconstructions.append(reconstruction.detach())
             divergences.append(divergence.detach())
         return epoch_mean(reconstructions, _STAGE), epoch_mean(divergences, _STAGE)
+
+    @torch.no_grad()
+    def _revive_a_cluster(self, labels: NDArray[np.int64]) -> None:
+        """Give an empty cluster half of the one that breaks most statements, or of the largest.
+
+        Must-links empty a cluster when they join the two halves of a class, and no gradient
+        reaches its centre afterwards.
+        """
+        k = len(self.centres)
+        sizes, blame = np.bincount(labels, minlength=k), np.zeros(k, np.int64)
+        if self.expert is not None:
+            circuits = self.expert.circuits
+            broken = np.repeat(~circuits.satisfied(labels), np.diff(circuits.offsets))
+            blame = np.bincount(labels[circuits.rows[broken]], minlength=k)
+        donor = int(np.lexsort((sizes, blame, sizes > 1))[-1])
+        codes = self.autoencoder.encode(self.data).cpu().numpy()[labels == donor]
+        halves = first_centres(codes, 2, None, 3, False, self.run.reseed())
+        self.centres[[donor, int(sizes.argmin())]] = self.centres.new_tensor(halves)
 
     @torch.no_grad()
     def _assignments(self) -> Tensor:

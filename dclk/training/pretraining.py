@@ -24,34 +24,19 @@ class Pretraining:
 
 def pretrain(autoencoder: Autoencoder, data: Tensor, plan: Pretraining, run: Run) -> None:
     """`data` is scaled, and on the same device as `autoencoder`."""
-    noise = torch.Generator(run.device).manual_seed(run.generator.initial_seed() + 1)
     if plan.layerwise_epochs:
         inputs = data
         for depth in range(len(autoencoder.dims)):
             encode, decode = autoencoder.level(depth)
             title = f"pretraining layer {depth + 1}"
-            _denoise(
-                nn.Sequential(encode, decode),
-                inputs,
-                plan.layerwise_epochs,
-                title,
-                plan,
-                run,
-                noise,
-            )
+            _denoise(nn.Sequential(encode, decode), inputs, plan.layerwise_epochs, title, plan, run)
             with torch.no_grad():
                 inputs = encode(inputs)
-    _denoise(autoencoder, data, plan.epochs, "pretraining", plan, run, noise)
+    _denoise(autoencoder, data, plan.epochs, "pretraining", plan, run)
 
 
 def _denoise(
-    network: nn.Module,
-    data: Tensor,
-    epochs: int,
-    title: str,
-    plan: Pretraining,
-    run: Run,
-    noise: torch.Generator,
+    network: nn.Module, data: Tensor, epochs: int, title: str, plan: Pretraining, run: Run
 ) -> None:
     steps_per_epoch = math.ceil(len(data) / plan.batch_size)
     optimizer: torch.optim.Optimizer
@@ -72,7 +57,6 @@ def _denoise(
                 factor = min(1, (step + 1) / (0.02 * total), (total - step) / (0.2 * total))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
             clean = data[rows]
-            kept = torch.rand(clean.shape, generator=noise, device=clean.device) >= plan.noise
-            rebuilt = network(clean * kept / (1 - plan.noise))
+            rebuilt = network(run.masked(clean, plan.noise))
             losses.append(descend(optimizer, nn.functional.mse_loss(rebuilt, clean)))
         bar.set_postfix(loss=epoch_mean(losses, title), refresh=False)

@@ -23,12 +23,21 @@ class Run:
         self.device = find_device(device)
         self.verbose = verbose
         self.generator = torch.Generator()
+        self._noise = torch.Generator(self.device)
 
     def reseed(self) -> int:
         """Start a stage on the next seed, so that it does not depend on the stages before it."""
         seed = int(self._seeds.randint(2**31 - 1))
         self.generator.manual_seed(seed)
+        self._noise.manual_seed(seed + 1)
         return seed
+
+    def masked(self, rows: Tensor, share: float) -> Tensor:
+        """The rows with a random share of their entries zeroed, and the rest scaled to make up."""
+        if not share:
+            return rows
+        kept = torch.rand(rows.shape, generator=self._noise, device=rows.device) >= share
+        return rows * kept / (1 - share)
 
     def epochs(self, count: int, title: str) -> "tqdm[int]":
         """`range(count)` with a bar. With `verbose=None` it shows only where someone can see it."""
