@@ -59,11 +59,13 @@ class Loss(torch.autograd.Function):
             scales = upstream.reshape(-1)
             if reduction == "mean":
                 scales = scales / len(batch)
-        return backend.spread(job, summed, scales).view(x.shape).to(x.dtype), *[None] * 6
+        # Autograd itself narrows the result to a half-precision x's dtype.
+        return backend.spread(job, summed, scales).view(x.shape), *[None] * 6
 
 
 def _as_heads(x: Tensor) -> Tensor:
-    return x.detach().to(kernel_dtype(x.dtype)).contiguous().view(-1, *x.shape[-2:])
+    x = x.detach().contiguous().view(-1, *x.shape[-2:])
+    return x.float() if x.element_size() < 4 else x
 
 
 def _score(

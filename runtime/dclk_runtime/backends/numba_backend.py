@@ -39,7 +39,7 @@ def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tens
     losses = np.empty((heads, len(batch)))
     scaling = _NO_SCALES if scales is None else scales.contiguous().numpy()
 
-    def run(blocks: NDArray[np.int64]) -> NDArray[np.float64]:
+    def run(blocks: "NDArray[np.int64]") -> "NDArray[np.float64]":  # quoted: this is a hot path
         summed = np.zeros(probs.shape if gradient else (0, 0, 0))
         if len(blocks):
             kernels.run_blocks(

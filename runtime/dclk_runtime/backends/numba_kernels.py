@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO
-from dclk_runtime.backends.numba_lanes import LANES, step_backward, step_forward
+from dclk_runtime.backends.numba_lanes import LANES, prefetch, step_backward, step_forward
 from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
 
 Floats = NDArray[np.floating[Any]]
@@ -94,7 +94,7 @@ def run_blocks(
     summed: Floats,
 ) -> None:
     """Write `losses` and add to `summed`. An empty `summed` or `scales` stands for none."""
-    heads, _, k = probs.shape
+    heads, n_points, k = probs.shape
     gradient = summed.size > 0
     values = _aligned(most_values)
     slopes = _aligned(most_values if gradient else 0)
@@ -106,6 +106,16 @@ def run_blocks(
             start, n_steps = programs[shape, 0], programs[shape, 1]
             n_slots, root = programs[shape, 2], programs[shape, 3]
             base = FIRST_INPUT + n_slots * k
+
+            # Rows lie anywhere in S, and waiting for them costs more than a small circuit does.
+            # So the next block's are fetched while this one runs.
+            following = starts[min(first + count, len(starts) - 1)]
+            for at in range(following, min(following + LANES * n_slots, len(slots))):
+                offset = (head * n_points + slots[at]) * k
+                for j in (0, k // 2, k - 1):
+                    prefetch(probs, offset + j)
+                    if gradient:
+                        prefetch(summed, offset + j)
 
             for lane in range(LANES):
                 at = starts[first + min(lane, count - 1)]  # idle lanes repeat the last statement
