@@ -19,6 +19,7 @@ from dclk.cli.output import table
 
 TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-9}
 GAPS = (1.0, 30.0, 5e3)  # each multiplies the logits of one head
+OTHERS = "span(2) {0..39}\nIn(0, 1) weight 2\nApart(1, 2, 3) confidence 0.8"
 
 
 def _of_logits(expert: dclk.ExpertLoss, logits: Tensor) -> Tensor:
@@ -28,26 +29,43 @@ def _of_logits(expert: dclk.ExpertLoss, logits: Tensor) -> Tensor:
 
 def check(backend: str, device: torch.device, k: int, count: int) -> list[tuple[str, ...]]:
     """Few rows and many statements, so that threads contend for the same gradient entries."""
+    n_points = max(count // 2, 40)
+    logits = common.random_logits(n_points, k, torch.device("cpu"))
+    inputs = {
+        "logits": logits * torch.tensor(GAPS)[:, None, None],
+        "S": torch.stack([logits, 3 * logits]).exp(),
+    }
+    problems = {name: common.workload(name, count, n_points, k) for name in common.WORKLOADS}
+    problems["others"] = dclk.compile(OTHERS, k)
     rows: list[tuple[str, ...]] = []
-    logits = (
-        common.random_logits(count // 2, k, torch.device("cpu")) * torch.tensor(GAPS)[:, None, None]
-    )
-    for name in common.WORKLOADS:
-        circuits = common.workload(name, count, count // 2, k)
-        reference = partial(_of_logits, dclk.ExpertLoss(circuits, "none", "torch"))
-        losses, gradient = common.with_gradient(reference, logits.double())()
+    for name, circuits in problems.items():
         for dtype, tolerance in TOLERANCES.items():
             if dtype == torch.float64 and device.type == "mps":
                 continue
-            x = logits.to(device, dtype)
-            got = dclk.ExpertLoss(circuits, "none", backend)(logits=x).cpu()
-            summed = partial(_of_logits, dclk.ExpertLoss(circuits, "sum", backend))
-            loss_error = ((got - losses).abs() / losses.clamp(min=1)).max()
-            gradient_error = (common.with_gradient(summed, x)()[1].cpu() - gradient).abs().max()
-            verdict = "ok" if loss_error <= tolerance and gradient_error <= tolerance else "FAILED"
-            errors = f"{loss_error:.1e}", f"{gradient_error:.1e}"
-            rows.append((backend, device.type, name, str(dtype)[6:], *errors, verdict))
+            errors = torch.stack(
+                [
+                    _errors(circuits, backend, word, x.to(device, dtype))
+                    for word, x in inputs.items()
+                ]
+            ).amax(0)
+            verdict = "ok" if (errors <= tolerance).all() else "FAILED"
+            shown = (f"{error:.1e}" for error in errors)
+            rows.append((backend, device.type, name, str(dtype)[6:], *shown, verdict))
     return rows
+
+
+def _errors(circuits: dclk.Circuits, backend: str, word: str, x: Tensor) -> Tensor:
+    """The worst error of a loss, and of the gradient by logits, over both kinds of backward."""
+
+    def run(backend: str, reduction: str, x: Tensor) -> tuple[Tensor, Tensor]:
+        expert = dclk.ExpertLoss(circuits, reduction, backend)
+        loss, gradient = common.with_gradient(lambda x: expert(**{word: x}), x)()
+        return loss.cpu().double(), (gradient * x if word == "S" else gradient).cpu().double()
+
+    losses, wanted = run("torch", "none", x.cpu().double())
+    (got, separate), (_, fused) = run(backend, "none", x), run(backend, "sum", x)
+    gradient_error = torch.stack([separate - wanted, fused - wanted]).abs().max()
+    return torch.stack([((got - losses).abs() / losses.clamp(min=1)).max(), gradient_error])
 
 
 def main() -> None:

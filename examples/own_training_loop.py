@@ -30,7 +30,7 @@ for _ in range(300):
         S = net(X).softmax(1)
         centres = S.T @ X / S.sum(0)[:, None]
         clustering = (S * torch.cdist(X, centres).square()).sum(1).mean()
-        loss = 0.3 * clustering + expert(logits=net(X[batch.points]), batch=batch)
+        loss = clustering + expert(logits=net(X[batch.points]), batch=batch)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

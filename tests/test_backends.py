@@ -82,3 +82,13 @@ def test_triton_compiles_for_hopper(tmp_path):
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == {"normalise", "run_blocks", "spread"}
+
+
+def test_torch_compile_leaves_the_fused_kernel_in_use(expert):
+    def step(logits):
+        return 3 * expert(logits=2 * logits)
+
+    z = normal(2, 2)
+    compiled = loss_and_gradient(torch.compile(step, backend="aot_eager"), z)
+    torch.testing.assert_close(compiled, loss_and_gradient(step, z))
+    assert expert.backend_for(z) == "numba"

@@ -44,7 +44,7 @@ def file(tmp_path):
         CSV,
         CSV.partition("\n")[2],
         CSV.rstrip(),
-        CSV + "\n,,\n",
+        "\n" + CSV + "\n\n",
         gzip.compress(CSV.encode()),
         CSV.partition("\n")[2].encode("utf-8-sig"),
         CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
@@ -74,6 +74,7 @@ def test_ids_and_ignored_columns(file):
     assert (data.X.tolist(), data.ids) == ([[1], [2]], ["007", "8"])
     assert read_ids(path, "name") == ["007", "8"]
     assert "did you mean 'name'" in refusal(read_data, path, "nam")
+    assert read_data(file("x\ttags\n0.5\t3,7\n"), None, ["tags"]).X.tolist() == [[0.5]]
     assert read_ids(file("\ufeffa b\r\n007\r\n\r\n"), None) == ["a b", "007"]
     assert ":2: this line has no id" in refusal(read_ids, file("a\n\nb"), None)
 
@@ -83,6 +84,8 @@ def test_ids_and_ignored_columns(file):
     [
         ("0,1,2\n" + CSV.partition("\n")[2], "read as a header", (2, 3)),
         (CSV.replace("c", "2020"), "read as a header", (2, 3)),
+        ("0\n1.5\n2.5\n", "read as a header", (2, 1)),
+        (",,\n1,2,3\n4,5,6\n,,\n", ":1: skipped 2 blank lines", (2, 3)),
         (",a,b\n0,5,6\n1,7,8\n", "skipped as an index", (2, 2)),
         (CSV.replace("30\n", "30\n\n"), ":3: skipped 1 blank line", (2, 3)),
         ("id,x\n" + "".join(f"{i},5\n" for i in range(20)), "'id' counts the rows", (20, 2)),
@@ -101,6 +104,8 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         ("a,kind\n1,red\n", ":2: column 'kind' holds 'red'"),
         ("1,red\n2,blue\n", ":1: column 2 holds 'red'"),
         ("#N/A,2,3\n4,5,6\n", ":1: column 1 holds '#N/A'"),
+        ("NA,?\n1,2\n", ":1: column 1 holds 'NA'"),
+        (written(np.save, VALUES).replace(b"{", b"z"), "damaged"),
         ("1,NA\n2,3\n", ":1: column 2 holds 'NA'"),
         ("a,b\n1,2\n3,\n", ":3: column 'b' is empty"),
         ("a,b\n1,nan\n", "not a finite number"),
@@ -115,7 +120,7 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         (written(np.save, np.array(["a"])), "must hold numbers"),
         (written(np.savez, p=VALUES, q=VALUES), "pick one of p, q with --array"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_refusals_name_the_cause(content, words, file):
     assert words in refusal(read_data, file(content))

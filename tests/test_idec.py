@@ -14,7 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import dclk
 from dclk.metrics import accuracy
 from dclk.simulate import pair_lines
-from dclk.training.idec_training import student_logits
+from dclk.training.idec_training import Schedule, Training, student_logits
+from dclk.training.run import Run
+from dclk.training.start import first_centres
 from helpers import normal, refusal
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
@@ -127,6 +129,37 @@ def test_both_stop_rules():
     assert settled.history_[-1]["changed"] < settled.tol
 
 
+def test_standing_labels_do_not_stop_a_fit_that_is_still_learning():
+    rows = np.flatnonzero(CLASSES == 0)[:2]
+    model = small(max_epochs=300, learning_rate=3e-3).fit(X, cannot_link=[rows])
+    assert (model.history_[0]["changed"], model.history_[0]["violated"]) == (0, 1)
+    assert model.n_iter_ > 5
+
+
+def test_constraints_choose_among_the_k_means_runs():
+    """Four blobs in a square, where both ways of halving it are local optima."""
+    corners = np.repeat([[0, 0], [0, 1], [1.2, 0], [1.2, 1]], 20, axis=0)
+    codes = (corners + 0.02 * normal(80, 2).numpy()).astype(np.float32)
+    circuits = dclk.from_pairs([(row, row + 40) for row in range(40)], None, 2)
+    for guided, axis in ((False, 0), (True, 1)):
+        first, second = first_centres(codes, 2, circuits, 40, guided, 0)
+        assert np.abs(first - second).argmax() == axis
+
+
+def test_an_empty_cluster_takes_half_of_the_one_with_violations():
+    autoencoder = small().fit(X).autoencoder_
+    data = autoencoder.scaling.apply(X)
+    codes = autoencoder.encode(data)
+    far = torch.full_like(codes[0], 100)
+    centres = torch.stack([codes[CLASSES == 0].mean(0), codes[CLASSES != 0].mean(0), far])
+    pairs = np.column_stack([np.flatnonzero(c == CLASSES) for c in (1, 2)])
+    expert = dclk.ExpertLoss(dclk.from_pairs(None, pairs, 3), "mean")
+    schedule = Schedule(1, 0, 256, 128, 1e-6, 0.1, 1)
+    training = Training(autoencoder, centres, data, expert, schedule, Run(0, "cpu", False))
+    assert training.train()[0]["violated"] == 0
+    assert accuracy(CLASSES, student_logits(codes, training.centres).argmax(1)) == 1
+
+
 @pytest.mark.parametrize("numbers", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
 def test_in_fixes_the_cluster_numbers(numbers):
     text = "\n".join(f"In({np.argmax(c == CLASSES)}, {numbers[c]})" for c in range(2))
@@ -149,6 +182,17 @@ def test_pipeline_pickle_and_no_grad():
         pickle.loads(pickle.dumps(pipeline)).predict(X), pipeline[-1].labels_
     )
     assert accuracy(CLASSES, pipeline[-1].labels_) == 1
+
+
+def test_torchs_global_settings_change_nothing():
+    expected = small().fit(X, must_link=[(0, 1)]).predict_proba(X)
+    with torch.autocast("cpu"):
+        np.testing.assert_array_equal(small().fit(X, must_link=[(0, 1)]).predict_proba(X), expected)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert accuracy(CLASSES, small().fit_predict(X)) == 1
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_progress_bars(capsys):
@@ -186,6 +230,9 @@ WITH_NAN = np.where(np.arange(360).reshape(90, 4) == 22, np.nan, X)
         ({}, X, {"constraints": ("", 3), "must_link": []}, "not both"),
         ({}, X, {"ids": "abc"}, "one id for each row"),
         ({}, X, {"ids": range(5)}, "90 rows but 5 ids"),
+        ({}, X, {"y": [(0, 1)]}, "pairs go by keyword"),
+        ({"scale": 1e39}, X, {}, "too large once it is scaled"),
+        ({"n_clusters": True}, X, {}, "n_clusters must be"),
         ({"noise": 1}, X, {}, "noise must be a number from 0 to below 1, not 1"),
         ({"hidden_dims": 5}, X, {}, "hidden_dims must be"),
         ({"max_epochs": "many"}, X, {}, "max_epochs must be"),

@@ -104,3 +104,9 @@ def test_an_unguarded_script_runs_once(tmp_path):
     (tmp_path / "script.py").write_text(f"import dclk\nprint(len(dclk.compile('{ATOM}', 100)))")
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "1\n", "")
+
+
+def test_many_quick_requests_do_not_exhaust_the_worker():
+    """Each starts a watchdog thread, and several of those can be alive at once."""
+    with SddWorker() as worker:
+        assert {worker.compile(Together((0, 1)), 2).sdd_size for _ in range(2000)} == {2}

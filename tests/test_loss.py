@@ -232,3 +232,24 @@ def test_threads_repeat_exactly_and_agree_with_one_thread():
         assert torch.equal(gradient, runs[0][1])
     assert not torch.equal(runs[0][1], alone[1])  # the sum was split, so it rounded differently
     torch.testing.assert_close(runs[0][1], alone[1], rtol=1e-9, atol=1e-9)
+
+
+def test_a_second_derivative_is_refused_not_left_out(circuits):
+    z = normal(10, 3).requires_grad_()
+    expert = dclk.ExpertLoss(circuits)
+    (gradient,) = torch.autograd.grad(expert(z.softmax(1)), z, create_graph=True)
+    torch.testing.assert_close(gradient, loss_and_gradient(expert, z, logits=True)[1])
+    assert "first derivatives only" in refusal(gradient.square().sum().backward)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "none"])
+def test_a_grad_scaler_sees_its_overflow(reduction):
+    def gradient(weight, factor):
+        expert = dclk.ExpertLoss(dclk.compile(f"In(0, 0) weight {weight}", 2), reduction)
+        z = torch.zeros(1, 2, dtype=torch.float16, requires_grad=True)
+        (factor * expert(logits=z)).sum().backward()
+        return z.grad[0, 1].item()
+
+    assert gradient(30, 1024) == 15 * 1024
+    assert gradient(30, 65536) == math.inf
+    assert gradient(1e6, 1) == 65504

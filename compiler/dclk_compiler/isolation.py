@@ -54,7 +54,9 @@ class SddWorker:
             timed_out = time.monotonic() - started >= limits.MAX_SDD_SECONDS
             self._stop()
             limit = f"{limits.MAX_SDD_SECONDS:g} seconds"
-            cause = f"passes the limit of {limit}" if timed_out else "ran out of memory"
+            cause = (
+                f"passes the limit of {limit}" if timed_out else "ran out of memory or was killed"
+            )
             raise limits.TooLarge(f"building its SDD {cause}") from None
         if isinstance(reply, Exception):
             raise reply

@@ -52,7 +52,9 @@ def serve() -> None:
     for size in _STACK_BYTES:
         with contextlib.suppress(ValueError, RuntimeError):  # more than this system grants
             threading.stack_size(size)
-            threading.Thread(target=_answer_all, args=(replies,)).start()
+            thread = threading.Thread(target=_answer_all, args=(replies,))
+            thread.start()
+            thread.join()
             return
 
 
@@ -68,6 +70,7 @@ def _limit_resources() -> None:
 
 
 def _answer_all(replies: BinaryIO) -> None:
+    threading.stack_size(0)  # or each watchdog's stack would be as large, and pass the memory limit
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             request = pickle.load(sys.stdin.buffer)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,7 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DclkError as error:
         print(error if error.diagnostics else f"dclkc: error: {error}", file=sys.stderr)
         return 1
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        # torch reports a failed allocation as a RuntimeError.
+        if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
+            raise
         print("dclkc: error: there is not enough memory for this input", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

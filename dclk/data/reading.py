@@ -4,8 +4,6 @@ import gzip
 import io
 import math
 import struct
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,13 +49,15 @@ def read_data(
         elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
             values = _from_idx(content, path)
         else:
-            return Data(*read_table(content, path).numbers(id_column, ignore_columns))
-    except DclkError:
+            values = None
+    except (DclkError, MemoryError):
         raise
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, struct.error) as error:
+    except Exception as error:  # NumPy, zipfile and gzip raise a dozen kinds for a damaged file
         if "allow_pickle" in str(error):
             raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
         raise DclkError(f"{path} is truncated or damaged: {error}") from None
+    if values is None:
+        return Data(*read_table(content, path).numbers(id_column, ignore_columns))
     if id_column or ignore_columns:
         raise DclkError(
             f"{path} has no named columns; --id-column and --ignore-columns are for CSV"

@@ -18,6 +18,7 @@ from dclk_runtime.files import PathLike
 
 _DELIMITERS = "\t;,| "  # on a tie the earlier wins: a comma beside a semicolon is a decimal mark
 _SAMPLE_LINES = 50
+_MISSING = ("", "na", "n/a", "#n/a", "null", "none", "?", "-")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 
@@ -27,7 +28,7 @@ class Table:
     path: PathLike
     records: list[list[str]]  # the header too, if there is one
     lines: list[int]
-    decimal_comma: bool
+    delimiter: str
 
     def column(self, name: str) -> int:
         header = [cell.strip() for cell in self.records[0]]
@@ -67,7 +68,8 @@ class Table:
         if not (kept := [column for column in range(len(first)) if column not in skipped]):
             raise DclkError(f"{self.path} has no column left to cluster on")
         titles = [repr(name) if start else str(column + 1) for column, name in enumerate(first)]
-        X = np.stack([self._numeric(column, titles[column], start) for column in kept], axis=1)
+        comma = self._has_decimal_comma(kept)
+        X = np.stack([self._numeric(c, titles[c], start, comma) for c in kept], axis=1)
         for column, values in zip(kept, X.T, strict=True):
             if len(values) > 10 and values[0] in (0, 1) and (np.diff(values) == 1).all():
                 warnings.warn(
@@ -82,19 +84,30 @@ class Table:
         """Names alone are a header. Where numbers may be names too, the choice is announced."""
         first = [cell.strip() for cell in self.records[0]]
         named = [cell for cell in first if cell]
-        texts = [column for column, cell in enumerate(first) if cell and self._number(cell) is None]
+        texts = [column for column, cell in enumerate(first) if _is_name(cell)]
         if len(texts) == len(named):
             return True
         below = self.records[min(1, len(self.records) - 1)]
-        titles = sum(self._number(below[column]) is not None for column in texts)
-        counts_columns = len(named) > 1 and named == list(map(str, range(len(named))))
+        titles = sum(not _is_name(below[column].strip()) for column in texts)
+        # pandas numbers unnamed columns. A lone 0 is such a name if fractions follow it.
+        counts_columns = named == list(map(str, range(len(named))))
+        counts_columns &= len(first) > 1 or "." in below[0]
         if found := counts_columns or 2 * titles > len(named):
             message = f"{self.path}: the first line is read as a header, though it holds numbers"
             warnings.warn(message, DclkWarning, stacklevel=3)
         return found
 
-    def _numeric(self, column: int, title: str, start: int) -> NDArray[np.float64]:
-        values = np.array([self._number(r[column]) for r in self.records[start:]], np.float64)
+    def _has_decimal_comma(self, columns: list[int]) -> bool:
+        """Whether a number has a comma that cannot be separating thousands, as in 0,871 or 1,5."""
+        cells = (record[column] for record in self.records for column in columns)
+        return self.delimiter != "," and any(
+            _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
+            for cell in cells
+            if "," in cell
+        )
+
+    def _numeric(self, column: int, title: str, start: int, comma: bool) -> NDArray[np.float64]:
+        values = np.array([_number(r[column], comma) for r in self.records[start:]], np.float64)
         if not (finite := np.isfinite(values)).all():
             row = start + int(finite.argmin())
             cell = self.records[row][column].strip()
@@ -107,15 +120,20 @@ class Table:
             )
         return values
 
-    def _number(self, cell: str) -> float | None:
-        if self.decimal_comma:
-            if "." in cell:
-                return None  # beside decimal commas, a point may separate thousands
-            cell = cell.replace(",", ".")
-        try:
-            return None if "_" in cell else float(cell.replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            return None
+
+def _number(cell: str, decimal_comma: bool) -> float | None:
+    if decimal_comma:
+        if "." in cell:
+            return None  # beside decimal commas, a point may separate thousands
+        cell = cell.replace(",", ".")
+    try:
+        return None if "_" in cell else float(cell.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+
+
+def _is_name(cell: str) -> bool:
+    return cell.lower() not in _MISSING and _number(cell.replace(",", ""), False) is None
 
 
 def read_table(content: bytes, path: PathLike) -> Table:
@@ -144,18 +162,18 @@ def read_table(content: bytes, path: PathLike) -> Table:
                 f"{path}:{line}: this line has {counted(len(record), 'cell')}; most have {width}"
                 "\nhelp: a table holds one header line and its rows; remove titles and notes"
             )
+    # Empty lines around the table are no rows. Those among its rows, and lines of bare
+    # separators anywhere, may have been meant as rows.
     inside = range(filled[0][0], filled[-1][0])
-    if blank := [line for line, cells in numbered if line in inside and not "".join(cells).strip()]:
+    empty = ((line, cells) for line, cells in numbered if not "".join(cells).strip())
+    if blank := [line for line, cells in empty if line in inside or len(cells) > 1]:
         warnings.warn(
             f"{path}:{blank[0]}: skipped {counted(len(blank), 'blank line')}, which row numbers "
             "do not count",
             DclkWarning,
             stacklevel=2,
         )
-    records = [record for _, record in filled]
-    return Table(
-        path, records, [line for line, _ in filled], _has_decimal_comma(records, delimiter)
-    )
+    return Table(path, [record for _, record in filled], [line for line, _ in filled], delimiter)
 
 
 def _evenness(lines: list[str], delimiter: str) -> int:
@@ -167,13 +185,3 @@ def _evenness(lines: list[str], delimiter: str) -> int:
         return 0
     even = max((count for width, count in widths.items() if width > 1), default=0)
     return even if 2 * even > sum(map(bool, sample)) else 0
-
-
-def _has_decimal_comma(records: list[list[str]], delimiter: str) -> bool:
-    """Whether a number has a comma that cannot be separating thousands, as in 0,871 or 1,5."""
-    return delimiter != "," and any(
-        _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
-        for record in records
-        for cell in record
-        if "," in cell
-    )

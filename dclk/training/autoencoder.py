@@ -56,7 +56,8 @@ class Autoencoder(nn.Module):
     @torch.no_grad()
     def encode(self, scaled: Tensor) -> Tensor:
         """The codes of any number of scaled rows, without gradients."""
-        return torch.cat([self.encoder(rows) for rows in scaled.split(_ENCODE_ROWS)])
+        with torch.autocast(scaled.device.type, enabled=False):
+            return torch.cat([self.encoder(rows) for rows in scaled.split(_ENCODE_ROWS)])
 
     def save(self, path: PathLike) -> None:
         tensors = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
@@ -81,7 +82,8 @@ class Autoencoder(nn.Module):
 
 def _stack(widths: Sequence[int]) -> nn.Sequential:
     """One block for each layer. The last has no ReLU."""
-    blocks = [nn.Sequential(nn.Linear(a, b, device="meta")) for a, b in pairwise(widths)]
+    layers = (nn.Linear(*pair, device="meta", dtype=torch.float32) for pair in pairwise(widths))
+    blocks = [nn.Sequential(layer) for layer in layers]
     for block in blocks[:-1]:
         block.append(nn.ReLU())
     return nn.Sequential(*blocks)

@@ -17,7 +17,7 @@ Rule = tuple[Callable[[Any], bool], str]  # a test, and the words for what passe
 
 def whole(least: int) -> Rule:
     def test(value: Any) -> bool:
-        return isinstance(value, numbers.Integral) and int(value) >= least
+        return isinstance(value, int | np.integer) and value is not True and int(value) >= least
 
     return test, f"a whole number of at least {least}"
 

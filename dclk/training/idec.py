@@ -20,7 +20,7 @@ from dclk.training.autoencoder import Autoencoder
 from dclk.training.constraints import gather
 from dclk.training.idec_training import Schedule, Training, student_logits
 from dclk.training.pretraining import Pretraining, pretrain
-from dclk.training.run import Run
+from dclk.training.run import Run, require_finite
 from dclk.training.scaling import Scaling
 from dclk.training.start import first_centres
 from dclk_runtime.circuits import Circuits
@@ -145,6 +145,8 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         """An estimator with the "paper" or "laptop" settings, and `settings` on top."""
         if name not in PRESETS:
             raise DclkError(f"there is no preset {name!r}; choose from {tuple(PRESETS)}")
+        if unknown := settings.keys() - cls().get_params().keys():
+            raise DclkError(f"{cls.__name__} has no parameter {min(unknown)!r}")
         return cls(**{**PRESETS[name], **settings})
 
     def fit(
@@ -163,17 +165,29 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         checks.check_settings(self, _RULES)
         run = Run(self.random_state, self.device, self.verbose)
         array = checks.check_data(self, X, reset=True)
+        if isinstance(y, list | tuple | np.ndarray) and len(y) != len(array):
+            raise DclkError(
+                f"the data has {counted(len(array), 'row')} but y has {len(y):,}; y is ignored, "
+                "and pairs go by keyword: fit(X, must_link=..., cannot_link=...)"
+            )
         circuits = gather(constraints, must_link, cannot_link, ids, len(array), self.n_clusters)
         k = (self.n_clusters or DEFAULT_CLUSTERS) if circuits is None else circuits.n_clusters
         if len(array) < k:
             raise DclkError(f"the data has {counted(len(array), 'row')}, too few for {k} clusters")
 
         started = time.perf_counter()
-        with torch.inference_mode(False), torch.enable_grad():
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(run.device.type, enabled=False),
+        ):
             autoencoder, data = self._pretrained(array, run)
             pretrained = time.perf_counter()
-            codes = autoencoder.encode(data).cpu().numpy()
-            start = first_centres(codes, k, circuits, self.n_init, self.guided_start, run.reseed())
+            codes = autoencoder.encode(data).cpu()
+            require_finite(codes, "pretraining")
+            start = first_centres(
+                codes.numpy(), k, circuits, self.n_init, self.guided_start, run.reseed()
+            )
             centres = data.new_tensor(start)
             expert = ExpertLoss(circuits, "mean") if circuits and self.expert_weight else None
             schedule = self._schedule(len(data), len(circuits or ()))
@@ -271,5 +285,5 @@ class IDECLK(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[mis
         return self.network_.encode(self.network_.scaling.apply(array))
 
     def _assign(self, codes: Tensor) -> NDArray[np.float64]:
-        centres = torch.tensor(self.cluster_centers_, dtype=torch.float64)
+        centres = torch.from_numpy(self.cluster_centers_.astype(np.float64))
         return student_logits(codes.cpu().double(), centres).softmax(1).numpy()

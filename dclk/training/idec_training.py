@@ -14,6 +14,7 @@ from dclk.training.start import first_centres
 from dclk_runtime.loss import ExpertLoss
 
 _STAGE = "IDEC training"
+_PATIENCE = 5  # epochs
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Training:
                 record["violated"] = int((~held).sum())
             history.append(record)
             bar.set_postfix(record, refresh=False)
-            if record["changed"] < self.schedule.tol:
+            if record["changed"] < self.schedule.tol and not _still_learning(history):
                 break
         bar.close()
         return history
@@ -136,6 +137,19 @@ class Training:
         if self.data.is_cuda:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
+
+
+def _still_learning(history: list[dict[str, float]]) -> bool:
+    """Whether statements are violated and their loss is falling.
+
+    An epoch of a small table is a few steps, so its labels can stand still long before the end.
+    """
+    if not history[-1].get("violated"):
+        return False
+    return (
+        len(history) <= _PATIENCE
+        or history[-1]["expert"] < 0.99 * history[-1 - _PATIENCE]["expert"]
+    )
 
 
 def _target(assignments: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class Run:
 
     def batches(self, n_rows: int, batch_size: int) -> Sequence[Tensor]:
         """The rows in random order, in batches of nearly equal size."""
-        order = torch.randperm(n_rows, generator=self.generator).to(self.device)
+        order = torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
         return order.tensor_split(math.ceil(n_rows / batch_size))
 
 
@@ -54,7 +54,9 @@ def find_device(device: str | torch.device) -> torch.device:
     if device == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.empty(0, device=device).device
+        probe = torch.zeros(1, device=device)
+        probe.item()
+        return probe.device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise DclkError(f"the device {device!r} cannot be used: {reason}") from None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dclk_runtime.errors import DclkError
 
 _CHUNK_ROWS = 4096
+_LARGEST = 1e15  # squared distances must fit in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, X: NDArray[Any], scale: str | float) -> Self:
-        """A number multiplies every value. "auto" makes the result independent of units.
+        """A number multiplies every value. "auto" makes the result independent of units' sizes.
 
         It divides each column by its range, since dividing by the deviation would blow up
         rarely used pixels and words. A column whose least value is 0 keeps that origin, so that
@@ -51,5 +52,12 @@ class Scaling:
         scaled = np.empty((len(X), len(kept)), np.float32)
         for start in range(0, len(X), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
-            scaled[rows] = (X[rows, kept] - offsets) * factors
+            values = (X[rows, kept] - offsets) * factors
+            if not (usable := np.abs(values) < _LARGEST).all():
+                row, column = np.unravel_index(usable.argmin(), usable.shape)
+                raise DclkError(
+                    f"row {start + row}, column {kept[column]} is too large once it is scaled: "
+                    f"{values[row, column]:g}"
+                )
+            scaled[rows] = values
         return torch.from_numpy(scaled)

@@ -51,7 +51,7 @@ def _wishes(circuits: Circuits, n_rows: int) -> NDArray[np.float64] | None:
     """
     if not any(isinstance(atom, In) for shape in circuits.shapes for atom in atoms(shape.formula)):
         return None
-    logits = torch.zeros(n_rows, circuits.n_clusters, dtype=torch.float64, requires_grad=True)
+    logits = torch.from_numpy(np.zeros((n_rows, circuits.n_clusters))).requires_grad_()
     (gradient,) = torch.autograd.grad(ExpertLoss(circuits)(logits=logits), logits)
     return (-gradient).numpy()
 

@@ -1,14 +1,15 @@
 """Joins the kernels to torch's autograd."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from dclk_runtime.backends import subset_sums
+from dclk_runtime.backends import choice, subset_sums
 from dclk_runtime.backends.job import Backend, Job
 from dclk_runtime.batches import Batch
+from dclk_runtime.errors import DclkError
 
 
 def kernel_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -31,11 +32,12 @@ class Loss(torch.autograd.Function):
         logits: bool,
         batch: Batch,
         rows: str,
-        backend: Backend,
+        wanted: str,
         reduction: str,
         gradient: bool,
     ) -> Tensor:
         job = Job(_as_heads(x), logits, torch.finfo(x.dtype), batch, rows)
+        backend = choice.load(choice.choose(wanted, x.device, job.x.dtype))
         losses, summed = _score(backend, job, gradient and reduction != "none", None)
         if gradient:
             ctx.save_for_backward(x, summed)
@@ -46,21 +48,43 @@ class Loss(torch.autograd.Function):
         return (losses.sum(-1) if reduction == "sum" else losses.mean(-1)).to(job.x.dtype)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         x, summed = ctx.saved_tensors
         logits, batch, rows, backend, reduction = ctx.call
         job = Job(_as_heads(x), logits, torch.finfo(x.dtype), batch, rows)
-        upstream = upstream.detach().to(summed.dtype)
+        scales = upstream.detach().to(summed.dtype)
+        gain = None
+        if logits and x.dtype == torch.float16:
+            # A GradScaler's factor goes on after the saturation, for it must see its overflows.
+            gain = scales.abs().amax().clamp(min=1)
+            scales = scales / gain
         if reduction == "none":
-            _, summed = _score(backend, job, True, upstream.reshape(len(job.x), -1))
+            _, summed = _score(backend, job, True, scales.reshape(len(job.x), -1))
             scales = summed.new_ones(len(job.x))
-        else:
-            scales = upstream.reshape(-1)
-            if reduction == "mean":
-                scales = scales / len(batch)
-        # Autograd itself narrows the result to a half-precision x's dtype.
-        return backend.spread(job, summed, scales).view(x.shape), *[None] * 6
+        elif reduction == "mean":
+            scales = scales / len(batch)
+        # Autograd itself narrows this to a half-precision x's dtype.
+        result = backend.spread(job, summed, scales.reshape(-1)).view(x.shape)
+        if gain is not None:
+            result = result * gain
+        if torch.is_grad_enabled():
+            result = _last_derivative(result, x, upstream)
+        return result, *[None] * 6
+
+
+class _LastDerivative(torch.autograd.Function):
+    """With `once_differentiable`, a second derivative would leave this term out in silence."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *_: Tensor) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> None:
+        raise DclkError("the expert loss has first derivatives only")
+
+
+_last_derivative: Callable[..., Tensor] = _LastDerivative.apply
 
 
 def _as_heads(x: Tensor) -> Tensor:

@@ -62,6 +62,12 @@ class ExpertLoss(torch.nn.Module):
         With `batch`, only its statements count, and the rows are those of `batch.points`.
         The result has shape (...), or (..., statements) under `reduction="none"`.
         """
+        if torch.compiler.is_compiling():  # tracing would follow the call into Numba's compiler
+            loss: Tensor = torch.compiler.disable(self._loss)(S, batch, logits)
+            return loss
+        return self._loss(S, batch, logits)
+
+    def _loss(self, S: Tensor | None, batch: Batch | None, logits: Tensor | None) -> Tensor:
         x = self._checked_input(S, logits, batch)
         rows = "used" if batch is None else "compact"
         if batch is None:
@@ -73,12 +79,13 @@ class ExpertLoss(torch.nn.Module):
             if self.reduction == "none":
                 return nothing[..., None].expand(*nothing.shape, len(batch))
             return nothing
-        backend = choice.load(self.backend_for(x))
         gradient = x.requires_grad and torch.is_grad_enabled()
-        return _apply(x, S is None, batch, rows, backend, self.reduction, gradient)
+        return _apply(x, S is None, batch, rows, self.backend, self.reduction, gradient)
 
     def backend_for(self, S: Tensor) -> str:
         """What a call with `S` runs on: "numba", "triton" or "torch"."""
+        if not isinstance(S, Tensor):
+            raise DclkError(f"S must be a torch tensor, not {type(S).__name__}")
         return choice.choose(self.backend, S.device, kernel_dtype(S.dtype))
 
     def batches(
@@ -90,6 +97,8 @@ class ExpertLoss(torch.nn.Module):
         """
         if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
             raise DclkError(f"batch_size must be a whole number above 0, not {batch_size!r}")
+        if not isinstance(generator, torch.Generator | None):
+            raise DclkError(f"generator must be a torch.Generator, not {generator!r}")
         count = len(self.circuits)
         order = np.arange(count)
         if shuffle:

@@ -55,7 +55,7 @@ def _checked(device: torch.device, dtype: torch.dtype) -> str:
                     raise ArithmeticError("its result differs from the torch back end's")
         except Exception as error:  # a compiler or a driver can fail in any way
             message = f"the {name} back end failed its check on {device}, so the slower torch"
-            warnings.warn(f"{message} back end is used: {error}", DclkWarning, stacklevel=4)
+            warnings.warn(f"{message} back end is used: {error}", DclkWarning, stacklevel=2)
             return "torch"
     return name
 
