@@ -20,7 +20,7 @@ from dclk.data.reading import read_data
 from dclk.metrics import accuracy
 from dclk.simulate import pair_lines
 
-SCHEDULE = ["--hidden-dims", "500,500,2000", "--pretrain-epochs", "80", "--max-epochs", "15"]
+SCHEDULE = ["--pretrain-epochs", "200", "--max-epochs", "30"]
 
 
 def dclkc(*arguments: object) -> str:

@@ -68,6 +68,23 @@ def test_a_failed_compile_leaves_the_earlier_output(dclkc):
     assert Path("out.dclkc").read_bytes() == earlier
 
 
+def test_the_default_output_never_replaces_the_source(dclkc):
+    Path("rules.dclkc").symlink_to("rules.dclk")
+    assert "it is also an input" in dclkc("compile rules.dclk")[2]
+    assert Path("rules.dclk").read_text().startswith("clusters")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/stdout and /dev/full")
+def test_odd_standard_outputs(dclkc):
+    command = [sys.executable, "-m", "dclk", "compile", "rules.dclk"]
+    piped = subprocess.run([*command, "-o", "/dev/stdout"], check=True, capture_output=True)
+    with Path("/dev/full").open("w") as full:
+        failed = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert piped.stdout == Path("rules.dclkc").read_bytes()
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+    assert "No space left" in failed.stderr
+
+
 def test_a_warning_goes_to_standard_error(dclkc):
     status, _, errors = dclkc("compile rules.dclk --clusters 2 --points 7")
     assert (status, errors) == (0, "")

@@ -109,6 +109,16 @@ def test_the_order_suits_the_shape(text, k, order, most_elements):
     assert 0 < shape.sdd_size <= most_elements
 
 
+def test_shapes_that_differ_in_a_word_hash_differently():
+    text = "Together(0, 1)\nApart(0, 1)\nIn(0, 0) and In(1, 0)\nIn(0, 0) or In(1, 0)"
+    assert len({hash(shape.formula) for shape in dclk.compile(text, 2).shapes}) == 4
+
+
+def test_an_open_span_costs_what_its_negation_does():
+    first, second = dclk.compile("span(3..) {0..9}\nnot span(2) {0..9}", 14).shapes
+    assert first.sdd_size == second.sdd_size
+
+
 def test_a_must_link_becomes_a_dot_product():
     assert dclk.compile("Together(0, 1)", 37).shapes[0].cost == 37
 

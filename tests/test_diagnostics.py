@@ -73,3 +73,28 @@ def test_mangled_source_raises_nothing_else():
             continue
         refused += 1
     assert refused == 2500
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "clusters ten\nApart(0, 1)",
+        "clusters 2\npoints 60,000\nTogether(all)\nspan(1) all",
+        "clusters 2\ngroup a = {1}\ngroup c = {\n0 5,\na,\na,\n}\nTogether(c)",
+        "clusters 2\n(Together(0, 1) and\nApart(1, 2) Apart(2, 3) and\nApart(3, 4))",
+        "clusters 2\ng = {1, 2}\nTogether(g)",
+        "clusters 2\ngrup g = {1, 2}\nTogether(g)",
+    ],
+)
+def test_one_mistake_gives_one_message(text):
+    assert refusal(dclk.compile, text).count("error") == 1
+
+
+def test_undecodable_ids_never_match_each_other(tmp_path):
+    (tmp_path / "a.dclk").write_bytes(b'In("caf\xe8", 0)')
+    assert "not UTF-8" in refusal(dclk.compile_file, tmp_path / "a.dclk", 2, ids=["caf\ufffd"])
+
+
+def test_a_suggestion_is_found_among_many_ids():
+    ids = [f"sample-{row * 7919:09}" for row in range(15_000)]
+    assert f"mean `{ids[9000]}`" in refusal(dclk.compile, f'In("{ids[9000]}x", 0)', 2, ids=ids)

@@ -29,6 +29,9 @@ DENSE = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if 
         (" iff ".join([ATOM] * 5000), 2, 1, "nested more than 100 deep"),
         (CHAINED + "F2000(1)", 2, 101, "nested more than 100 deep"),
         (DOUBLING + "F60(1)", 2, 13, "expands to more than 10,000"),
+        (f"def F(a) = In(a, {{{'0, ' * 9000}}})\n" + "F(1)\n" * 999, 2, 1, "passes its limit of"),
+        ("(" * 5_000_000, 2, 1, "nested more than 100 deep"),
+        ("=" * 1_000_000, 2, 1, "not part of the language"),
         ("Together({0..2000000000})", 2, 1, "the limit is 2,000,000"),
         ("points 2000000000\nTogether(all)", 2, 2, "the limit is 2,000,000"),
         ("".join(f"group g{i} = all\n" for i in range(99)) + "points 2000000", 2, 16, "30,000,000"),
@@ -42,7 +45,7 @@ DENSE = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if 
         ("span(50) {0..999}", 100, 1, "100,000 terms"),
         ("span(5) {0..99999}", 10, 1, "steps to score"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_refusals_name_the_line(text, k, line, words):
     first = refusal(dclk.compile, text, k).splitlines()[0]
@@ -71,7 +74,7 @@ def test_file_size(tmp_path, monkeypatch):
 
 
 def test_an_sdd_that_grows_too_large_is_stopped():
-    report = refusal(dclk.compile, f"{ATOM}\n{DENSE}", 60)
+    report = refusal(dclk.compile, f"{ATOM}\nApart({{0..9}})", 100)
     assert report.startswith("<text>:2:1: error: this statement is too large: building its SDD")
 
 
@@ -95,9 +98,10 @@ def test_a_worker_that_dies_is_a_refusal():
 
 
 def test_the_files_circuits_are_bounded_together(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILE_STEPS", 100)
+    monkeypatch.setattr(limits, "MAX_FILE_ELEMENTS", 150)
     report = refusal(dclk.compile, f"{ATOM}\n{ATOM}\nTriplet(0, 1, 2)", 10)
     assert ":3:1: error: this statement is too large: with it, the file's circuits" in report
+    assert "the file's circuits" in refusal(dclk.compile, "span(3) {0..99}", 10)
 
 
 def test_an_unguarded_script_runs_once(tmp_path):

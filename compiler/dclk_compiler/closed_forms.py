@@ -9,6 +9,7 @@ No product exceeds the score, so cancellation loses no more than the sum of the 
 magnitudes, however small the score is.
 """
 
+from functools import lru_cache
 from itertools import combinations
 from math import comb
 
@@ -45,6 +46,11 @@ def _at_most(m: int, n_slots: int, k: int) -> SubsetSum:
     if gain > limits.MAX_CLOSED_FORM_GAIN:
         raise limits.TooLarge(f"choosing {m} of {k:,} clusters cancels too many digits to be exact")
     _require_cost(n_slots * terms * m)
+    return _inclusion_exclusion(m, k)
+
+
+@lru_cache(maxsize=8)
+def _inclusion_exclusion(m: int, k: int) -> SubsetSum:
     subsets = [subset for size in range(1, m + 1) for subset in combinations(range(k), size)]
     signed = {size: (-1) ** (m - size) * comb(k - size - 1, m - size) for size in range(1, m + 1)}
     return SubsetSum(

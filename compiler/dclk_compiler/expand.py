@@ -68,7 +68,7 @@ class _Expansion:
 
     def _count(self, depth: int) -> None:
         self.size += 1
-        self.scope.spend(1, self.at)
+        self.scope.spend(self.at)
         if depth >= MAX_DEPTH:
             raise Mistake(
                 self.at,

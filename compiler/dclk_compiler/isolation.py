@@ -24,6 +24,7 @@ class SddWorker:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self.elements_made = 0
 
     def __enter__(self) -> Self:
         return self
@@ -32,7 +33,9 @@ class SddWorker:
         self._stop()
 
     def compile(self, formula: Formula, k: int) -> Compiled:
-        return cast(Compiled, self._ask(formula, k, export=False))
+        compiled = cast(Compiled, self._ask(formula, k, export=False))
+        self.elements_made += compiled.elements_made
+        return compiled
 
     def export(self, formula: Formula, k: int) -> Exported:
         return cast(Exported, self._ask(formula, k, export=True))

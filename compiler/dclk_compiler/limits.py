@@ -8,14 +8,20 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_SET_POINTS = 2_000_000  # in one range, set or statement
 MAX_DEF_SIZE = 10_000  # atoms and connectives in one def, with the defs that it calls expanded
 MAX_STATEMENT_SIZE = 100_000  # the same in one statement
-MAX_FILE_SIZE = 30_000_000  # points, atoms and connectives in the whole file, all expanded
+MAX_FILE_POINTS = 30_000_000  # points and clusters named in the whole file, all expanded
+# Atoms, connectives and terms in the whole file, all expanded. The limit grows with the file's
+# length, so that the time does too, and a short file is refused soon.
+MAX_FILE_NODES = 500_000
+MAX_NODES_PER_CHARACTER = 10
 
 MAX_VARIABLES = 30_000  # points x (k - 1) in one SDD
 MAX_GATES = 2_000_000  # in one shape's propositional formula
 MAX_SDD_ELEMENTS = 2_000_000  # made on the way to one SDD, in one variable order
-MAX_SDD_SECONDS = 60.0
+MAX_SDD_SECONDS = 30.0
 MAX_SDD_BYTES = 4 * 2**30
-MAX_FILE_STEPS = 20_000_000  # in all shapes' circuits together
+MAX_FILE_ELEMENTS = (
+    30_000_000  # in all shapes together: SDD elements made, and closed forms' entries
+)
 
 MAX_CLOSED_FORM_TERMS = 100_000
 MAX_CLOSED_FORM_COST = 100_000_000  # points x terms x clusters in a term
@@ -24,7 +30,7 @@ MAX_CLOSED_FORM_GAIN = 100_000
 
 MAX_ERRORS = 100
 MAX_WARNINGS = 20
-MAX_REFUSED_SHAPES = 2  # each may have taken a while
+MAX_REFUSAL_SECONDS = 3.0  # spent on shapes that are then refused; the rest are not tried
 
 
 class TooLarge(Exception):

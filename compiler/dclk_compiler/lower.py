@@ -104,7 +104,7 @@ class _Lowering:
                 self.any_of(self.within(slot, {j}) for slot in reversed(slots))
                 for j in range(self.k)
             ]
-        open_above = high == len(events)
+        open_above = high == min(len(slots), self.k)
         at_least = [TRUE] + [FALSE] * (low if open_above else high + 1)
         for event in events:
             for count in reversed(range(1, len(at_least))):

@@ -1,6 +1,7 @@
 """The compiler from end to end: source text in, circuits out."""
 
 import numbers
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from dclk_runtime.container import has_signature
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, reporting
 from dclk_runtime.ids import index_ids
-from dclk_runtime.shapes import Shape
+from dclk_runtime.shapes import Shape, SubsetSum
 from dclk_runtime.strings import Strings
 
 _SPLIT_IT = (
@@ -92,8 +93,9 @@ def compile_source(
     valid = {word: value for word, value in declared.items() if 1 <= value <= HEADER_LIMITS[word]}
     k, n = k or valid.get("clusters"), n or valid.get("points")
     report = Report(text, file)
-    statements = resolve(text, Scope(k, n, row_of), report, exact_points)
-    if k is None and "clusters" not in declared:
+    scope = Scope(k, n, row_of, limits.MAX_FILE_NODES + limits.MAX_NODES_PER_CHARACTER * len(text))
+    statements = resolve(text, scope, report, exact_points)
+    if k is None and "clusters" not in scope.broken and not report.stopped_early:
         advice = "add a line such as `clusters 10`, or give --clusters or n_clusters="
         report.error(Mistake((0, 0), "the number of clusters is not given", advice))
     shapes = _build_shapes(statements, k, report) if k and not report.stopped_early else ()
@@ -141,24 +143,27 @@ def _require_file_size(size: int, file: str) -> None:
 def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape, ...]:
     """Reports each shape that is too large once, and each statement that is a constant."""
     shapes: dict[int, Shape] = {}
-    refused = steps = 0
+    entries, wasted = 0, 0.0
     with SddWorker() as worker:
         for formula, number in statements.shapes.items():
+            started = time.monotonic()
             try:
                 shapes[number] = shape = build_shape(formula, k, worker)
-                steps += shape.cost if shape.order else 0
-                if steps > limits.MAX_FILE_STEPS:
-                    refused = limits.MAX_REFUSED_SHAPES
+                if isinstance(shape.form, SubsetSum):
+                    entries += shape.form.clusters.size
+                if entries + worker.elements_made > limits.MAX_FILE_ELEMENTS:
+                    report.stopped_early = True
                     raise limits.TooLarge(
-                        f"with it, the file's circuits pass {limits.MAX_FILE_STEPS:,} steps"
+                        f"with it, the file's circuits pass {limits.MAX_FILE_ELEMENTS:,} elements"
                     )
             except limits.TooLarge as error:
                 at = statements.extents[statements.shape_of.index(number)]
                 report.error(Mistake(at, f"this statement is too large: {error}", _SPLIT_IT))
-                refused += 1
-                if refused >= limits.MAX_REFUSED_SHAPES:
-                    report.stopped_early = number + 1 < len(statements.shapes)
-                    break
+                wasted += time.monotonic() - started
+                if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(statements.shapes):
+                    report.stopped_early = True
+            if report.stopped_early:
+                break
 
     constants = {number: constant_value(shape) for number, shape in shapes.items()}
     with_k = f"with {counted(k, 'cluster')}"

@@ -43,7 +43,7 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
                 case syntax.BrokenDefinition(name):
                     scope.broken.add(name)
                 case syntax.Header():
-                    _check_header(item, seen_headers, scope.n_points if exact_points else None)
+                    _check_header(item, seen_headers, scope, exact_points)
                 case syntax.Group() | syntax.Definition():
                     _define(item, scope)
                 case syntax.Statement():
@@ -58,18 +58,19 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
     return statements
 
 
-def _check_header(header: syntax.Header, seen: set[str], n_rows: int | None) -> None:
+def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_points: bool) -> None:
     word, value = header.word, header.value.value
     if word in seen:
         raise Mistake(header.at, f"`{word}` is given twice", "keep one of the two lines")
     seen.add(word)
     if not 1 <= value <= HEADER_LIMITS[word]:
+        scope.broken.add(word)
         message = f"`{word}` must be between 1 and {HEADER_LIMITS[word]:,}, not {value}"
         raise Mistake(header.value.at, message)
-    if word == "points" and n_rows not in (None, value):
+    if word == "points" and exact_points and scope.n_points != value:
         raise Mistake(
             header.value.at,
-            f"the file declares {value} points, but the data has {n_rows} rows",
+            f"the file declares {value} points, but the data has {scope.n_points} rows",
             "check that these constraints belong to this data, or remove the line",
         )
 
@@ -108,13 +109,13 @@ def _modifiers(statement: syntax.Statement) -> dict[str, float]:
         if word in values:
             raise Mistake(modifier.at, f"`{word}` is given twice", "keep one")
         if word == "weight" and not 0 < value < math.inf:
-            message = f"a weight must be finite and above 0, not {value:g}"
+            message = f"a weight must be finite and above 0, not {value:.15g}"
             raise Mistake(modifier.at, message, "to turn a statement off, start its line with `#`")
         if word == "confidence" and not 0.5 < value <= 1:
             advice = "for something that is more likely false, write `not` before it"
             if value > 1:
                 advice = "it is a probability: 80% is `confidence 0.8`"
-            message = f"a confidence must be above 0.5 and at most 1, not {value:g}"
+            message = f"a confidence must be above 0.5 and at most 1, not {value:.15g}"
             raise Mistake(modifier.at, message, advice)
         values[word] = value
     return values

@@ -33,21 +33,26 @@ class Scope:
     n_clusters: int | None
     n_points: int | None
     ids: Mapping[str, int] | None
+    max_nodes: int
     groups: dict[str, Sequence[int]] = field(default_factory=dict)
     defs: dict[str, syntax.Definition] = field(default_factory=dict)
     broken: set[str] = field(default_factory=set)
     asked_for_ids: bool = False
-    size: int = 0
+    nodes: int = 0
+    points: int = 0
 
-    def spend(self, amount: int, at: syntax.Extent) -> None:
-        self.size += amount
-        if self.size > limits.MAX_FILE_SIZE:
-            raise FileTooLarge(
-                at,
-                f"with its sets and defs expanded, the file passes the limit of "
-                f"{limits.MAX_FILE_SIZE:,} points, atoms and connectives here",
-                "split the file, or give large sets to fewer statements",
+    def spend(self, at: syntax.Extent, points: int = 0) -> None:
+        """Count one atom, connective or term, and the points or clusters that it stands for."""
+        self.nodes += 1
+        self.points += points
+        if self.nodes > self.max_nodes:
+            message = (
+                f"with its defs expanded, the file passes its limit of {self.max_nodes:,} parts"
             )
+            raise FileTooLarge(at, message, "make its defs smaller")
+        if self.points > limits.MAX_FILE_POINTS:
+            message = f"the file's sets pass the limit of {limits.MAX_FILE_POINTS:,} points in all"
+            raise FileTooLarge(at, message, "give large sets to fewer statements")
 
     def require_new(self, name: syntax.Name) -> None:
         if name.value in self.groups or name.value in self.defs:
@@ -85,6 +90,8 @@ class Scope:
                 rows = (arguments[name],) if name in arguments else self._group(term, arguments)
             case syntax.All():
                 if self.n_points is None:
+                    if "points" in self.broken:
+                        raise AlreadyReported
                     message = "`all` needs the number of points"
                     raise Mistake(term.at, message, "add `points N`, or give --points or n_points=")
                 rows = range(self.n_points)
@@ -95,7 +102,7 @@ class Scope:
                 _require_members(term)
                 rows = self.union((self.rows(member, arguments) for member in members), term.at)
         require_set_size(len(rows), term.at)
-        self.spend(len(rows), term.at)
+        self.spend(term.at, len(rows))
         return rows
 
     def union(self, parts: Iterable[Sequence[int]], at: syntax.Extent) -> Sequence[int]:
@@ -107,23 +114,25 @@ class Scope:
 
     def clusters(self, term: syntax.Term) -> Sequence[int]:
         """The cluster numbers of `In`'s second argument."""
+        clusters: Sequence[int]
         match term:
             case syntax.Integer():
-                return (self._cluster(term),)
+                clusters = (self._cluster(term),)
             case syntax.Range(low, high):
                 _require_rising(term)
                 clusters = range(self._cluster(low), self._cluster(high) + 1)
-                require_set_size(len(clusters), term.at)
-                self.spend(len(clusters), term.at)
-                return clusters
             case syntax.Braces(members):
                 _require_members(term)
-                return self.union(map(self.clusters, members), term.at)
-        raise Mistake(
-            term.at,
-            "expected a cluster number here",
-            "names and ids stand for points; write `In(7, 3)` or `In(7, {0, 3})`",
-        )
+                clusters = self.union(map(self.clusters, members), term.at)
+            case _:
+                raise Mistake(
+                    term.at,
+                    "expected a cluster number here",
+                    "names and ids stand for points; write `In(7, 3)` or `In(7, {0, 3})`",
+                )
+        require_set_size(len(clusters), term.at)
+        self.spend(term.at, len(clusters))
+        return clusters
 
     def _group(self, name: syntax.Name, arguments: Arguments) -> Sequence[int]:
         if name.value in self.defs:

@@ -40,7 +40,7 @@ def build_shape(formula: Formula, k: int, worker: SddWorker) -> Shape:
         raise limits.TooLarge(
             f"one of its atoms alone passes the limit of {limits.MAX_SDD_ELEMENTS:,} SDD elements"
         )
-    (slots, steps, root), order, sdd_size = worker.compile(simple, k)
+    (slots, steps, root), order, sdd_size, _ = worker.compile(simple, k)
     code = np.array(steps, np.int32).reshape(-1, 3)
     return Shape(formula, n_slots, Program(slots, code, root), order, sdd_size)
 

@@ -35,6 +35,7 @@ class Compiled(NamedTuple):
     code: Code
     order: str
     sdd_size: int
+    elements_made: int
 
 
 class Exported(NamedTuple):
@@ -95,7 +96,8 @@ def _answer(request: Request) -> Compiled | Exported:
 
     build = smallest_sdd(request.formula, request.k)
     if not request.export:
-        return Compiled(tensorize(as_diagram(build), request.k), build.name, build.root.size())
+        code = tensorize(as_diagram(build), request.k)
+        return Compiled(code, build.name, build.root.size(), build.work)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export")
         texts = []

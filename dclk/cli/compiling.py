@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, check_outputs
+from dclk.cli.output import AddParser, check_outputs, summary_stream
+from dclk_runtime.files import reporting
 
 _SHAPES_SHOWN = 12
 
@@ -34,11 +35,13 @@ def run(options: argparse.Namespace) -> None:
     source: Path = options.source
     stem = source.stem if source.suffix.lower() == ".dclk" else source.name
     output = options.output or source.parent / f"{stem}.dclkc"
-    if options.output:
-        check_outputs([output], [source, options.ids])
+    with reporting("read", source):
+        source.stat()
+    check_outputs([output], [source, options.ids])
     ids = read_ids(options.ids, options.id_column) if options.ids else None
     circuits = dclk.compile_file(source, options.clusters, options.points, ids)
+    stream = summary_stream(output)
     circuits.save(output)
-    print(f"{output}: {headline(circuits)}")
+    print(f"{output}: {headline(circuits)}", file=stream)
     if len(circuits):
-        print(shape_table(circuits, _SHAPES_SHOWN))
+        print(shape_table(circuits, _SHAPES_SHOWN), file=stream)

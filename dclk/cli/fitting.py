@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dclk
-from dclk.cli.output import AddParser, check_outputs
+from dclk.cli.output import AddParser, check_outputs, summary_stream
 from dclk_runtime.errors import counted
 from dclk_runtime.files import write_atomically
 
@@ -101,8 +101,9 @@ def run(options: argparse.Namespace) -> None:
     chances = model.predict_proba(data.X)[range(len(data.X)), model.labels_]
     names = data.ids or range(len(data.X))
     writer.writerows(zip(names, model.labels_, map("{:.6g}".format, chances), strict=True))
+    stream = summary_stream(options.output)
     write_atomically(options.output, text.getvalue().encode())
-    print(f"{options.output}: {_outcome(model)}")
+    print(f"{options.output}: {_outcome(model)}", file=stream)
     if options.save_autoencoder:
         model.autoencoder_.save(options.save_autoencoder)
 

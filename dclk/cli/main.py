@@ -40,8 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\ndclkc: interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # as in `dclkc inspect rules.dclkc | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the write again on exit
+        if not isinstance(error, BrokenPipeError):  # as in `dclkc inspect rules.dclkc | head`
+            print(f"dclkc: error: {error}", file=sys.stderr)
+            return 1
     return 0
 
 

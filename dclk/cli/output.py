@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from dclk_runtime.errors import DclkError
 
@@ -26,6 +29,14 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
             raise DclkError(f"cannot write {path}: the folder {path.parent} does not exist")
         if not os.access(target.parent, os.W_OK):
             raise DclkError(f"cannot write {path}: the folder {path.parent} is read-only")
+
+
+def summary_stream(output: Path) -> TextIO:
+    """Standard output, unless the result itself goes there, as with `-o /dev/stdout`."""
+    with suppress(OSError, ValueError):
+        if os.path.samestat(output.stat(), os.fstat(sys.stdout.fileno())):
+            return sys.stderr
+    return sys.stdout
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

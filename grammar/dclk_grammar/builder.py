@@ -7,6 +7,7 @@ from lark import Token, Transformer
 
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, quoted
+from dclk_grammar.source import UNDECODABLE
 
 MAX_DIGITS = 18
 
@@ -109,6 +110,8 @@ class Builder(Transformer[Token, Any]):
 
     def id(self, children: Children) -> syntax.Id:
         (token,) = children
+        if UNDECODABLE in token:
+            raise Mistake(extent(token), "this id is not UTF-8 or UTF-16", "save the file as UTF-8")
         try:
             return syntax.Id(json.loads(token, strict=False), extent(token))
         except ValueError:

@@ -1,10 +1,12 @@
 """Located messages, and how they are printed."""
 
 import difflib
+import heapq
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from typing import Literal
 
 from dclk_grammar.syntax import Extent
@@ -63,10 +65,17 @@ def quoted(text: str) -> str:
 
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
-    # The comparison is slow, so of a huge list of ids only the start is tried.
+    word = word[:100].casefold()
     by_folded = {name[:100].casefold(): name for name in islice(known, 20_000)}
-    found = difflib.get_close_matches(word[:100].casefold(), by_folded, n=1, cutoff=0.7)
+    # The comparison is slow, so of many names only those that start or end most alike are tried.
+    likely = heapq.nlargest(50, by_folded, key=lambda name: _shared_ends(word, name))
+    found = difflib.get_close_matches(word, likely, n=1, cutoff=0.7)
     return by_folded[found[0]] if found else None
+
+
+def _shared_ends(first: str, second: str) -> int:
+    starts, ends = map(eq, first, second), map(eq, reversed(first), reversed(second))
+    return sum(takewhile(bool, starts)) + sum(takewhile(bool, ends))
 
 
 def _visible(text: str) -> str:

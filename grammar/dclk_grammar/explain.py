@@ -8,6 +8,7 @@ from lark import Token
 
 from dclk_grammar.builder import extent
 from dclk_grammar.diagnostics import Mistake, closest, quoted
+from dclk_grammar.source import UNDECODABLE
 
 _CONNECTIVES = ("and", "or", "implies", "iff")
 _LINE_OPENERS = ("clusters", "points", "group", "def", "not", "span", "size")
@@ -78,7 +79,7 @@ def _wrong_anywhere(found: Token) -> Mistake | None:
         return None
     if found.startswith('"'):
         return Mistake(at, "this id has no closing quote", 'end it with `"` on the same line')
-    if found in ("\ufffd", "\0"):
+    if found in (UNDECODABLE, "\0"):
         return Mistake(at, "this is not UTF-8 or UTF-16 text", "save the file as UTF-8")
     if len(found) == 1 and not found.isprintable():
         name = unicodedata.name(found, "control character").lower()
@@ -144,6 +145,10 @@ def _advice(read: Sequence[Token], found: Token, expected: Set[str]) -> str:
         return "a statement looks like `Together(0, 1)`"
     if read[-1].type in ("CLUSTERS", "POINTS"):
         return f"write `{read[-1].lower()} 10`"
+    if read[0].type in ("CLUSTERS", "POINTS"):
+        return "a header is a line of its own, with one plain number: `points 60000`"
+    if found == "in":
+        return "to name the clusters, write `In(points, {0, 3})` as an atom of its own"
     if found.type == "INT" and found.startswith("-") and "DOTS" in expected:
         return "a range is written with two dots: `3..7`"
     if found.type == "DOTS" and read[-1] == "(":

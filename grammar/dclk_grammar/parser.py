@@ -17,6 +17,8 @@ from dclk_grammar.explain import explain, unclosed
 MAX_BRACKET_DEPTH = 100
 MAX_ITEM_TOKENS = 4_100_000  # room for the largest set that the compiler takes, written out
 
+_MAX_SKIPPED_TOKENS = 100_000  # in search of a malformed item's end; then the file is given up
+
 _OPENERS = {"_LPAR", "LBRACE"}
 _CLOSERS = {"RPAR", "RBRACE"}
 _CONTINUES = {"NOT", "_AND", "_OR", "_IMPLIES", "_IFF", "_COLON", "_EQUALS"}
@@ -24,7 +26,9 @@ _STARTS_AN_ITEM = {
     *("CLUSTERS", "POINTS", "_GROUP", "_DEF", "NAME", "NOT"),
     *("TOGETHER", "APART", "TRIPLET", "IN", "SPAN", "SIZE"),
 }
-_HEADER_LINE = re.compile(r"^[^\w#\n]*+(?:clusters|points)\b.*", re.IGNORECASE | re.MULTILINE)
+_HEADER_LINE = re.compile(
+    r"^(?:[^\S\n]|[\u200b\ufeff])*+(?:clusters|points)\b.*", re.IGNORECASE | re.MULTILINE
+)
 
 
 class _KeepUnusedTerminals(PostLex):
@@ -63,6 +67,8 @@ def parse(text: str) -> Iterator[syntax.Item | Mistake]:
             yield from item.finish()
             item = _Item()
             item.feed(token, opens_line=True)
+        elif item.skipped > _MAX_SKIPPED_TOKENS:
+            break
         previous = token.type
     yield from item.finish()
 
@@ -82,9 +88,11 @@ class _Item:
 
     def __init__(self) -> None:
         self.tokens: list[Token] = []
+        self.opening: list[Token] = []  # the first few, whether or not they parsed
         self.open: list[Token] = []
         self.last_type = ""
         self.mistake: Mistake | None = None
+        self.skipped = 0
         self.parser: Any = None
 
     def can_end(self) -> bool:
@@ -101,6 +109,10 @@ class _Item:
                 self._parse(token)
             except Mistake as mistake:
                 self.mistake = mistake
+        if self.mistake is not None:
+            self.skipped += 1
+        if len(self.opening) < 3:
+            self.opening.append(token)
         self.last_type = token.type
         if token.type in _OPENERS:
             self.open.append(token)
@@ -118,18 +130,24 @@ class _Item:
             except Mistake as mistake:
                 self.mistake = mistake
         yield self.mistake
-        if len(self.tokens) > 1 and self.tokens[0].type in ("_GROUP", "_DEF"):
-            yield syntax.BrokenDefinition(str(self.tokens[1]))
+        match [token.type for token in self.opening]:
+            case ["CLUSTERS" | "POINTS" as word, *_]:
+                yield syntax.BrokenDefinition(word.lower())
+            case ["_GROUP" | "_DEF" | "NAME", "NAME", *_]:  # also after a misspelt keyword
+                yield syntax.BrokenDefinition(str(self.opening[1]))
+            case ["NAME", "_EQUALS", *_]:
+                yield syntax.BrokenDefinition(str(self.opening[0]))
 
     def _restarts_at(self, token: Token) -> bool:
         """A line that is not indented and cannot continue this item starts the next one.
 
         Without this, one missing bracket would swallow the rest of the file.
         """
-        indent = self.tokens[0].column if self.tokens else 1
-        if token.type not in _STARTS_AN_ITEM or (token.column or 1) > (indent or 1):
+        if token.type not in _STARTS_AN_ITEM or (token.column or 1) > (self.opening[0].column or 1):
             return False
-        return self.mistake is not None or token.type not in self.parser.choices()
+        if self.mistake is None:
+            return token.type not in self.parser.choices()
+        return self.last_type not in {"_COMMA", *_OPENERS, *_CONTINUES}
 
     def _parse(self, token: Token) -> None:
         if len(self.open) >= MAX_BRACKET_DEPTH and token.type in _OPENERS:

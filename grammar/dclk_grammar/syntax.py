@@ -120,7 +120,7 @@ class Definition:
 
 @dataclass(frozen=True, slots=True)
 class BrokenDefinition:
-    """A group or def with a syntax error. Its uses need no message of their own."""
+    """A group, def or header with a syntax error. Its uses need no message of their own."""
 
     name: str
 

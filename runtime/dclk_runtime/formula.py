@@ -6,15 +6,21 @@ This module uses the standard library alone, which keeps the SDD worker quick to
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 MAX_DEPTH = 100
 
 
+def _word(word: str) -> str:
+    """A field, because a dataclass's hash ignores its class, and shapes are dictionary keys."""
+    return field(default=word, init=False, repr=False)
+
+
 @dataclass(frozen=True, slots=True)
 class Together:
     slots: tuple[int, ...]
+    word: str = _word("together")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +28,14 @@ class Apart:
     """All different. A slot that is listed twice makes it false."""
 
     slots: tuple[int, ...]
+    word: str = _word("apart")
 
 
 @dataclass(frozen=True, slots=True)
 class In:
     slots: tuple[int, ...]
     clusters: tuple[int, ...]
+    word: str = _word("in")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,31 +45,37 @@ class Span:
     slots: tuple[int, ...]
     low: int
     high: int
+    word: str = _word("span")
 
 
 @dataclass(frozen=True, slots=True)
 class Not:
     operands: tuple[Formula]
+    word: str = _word("not")
 
 
 @dataclass(frozen=True, slots=True)
 class And:
     operands: tuple[Formula, ...]
+    word: str = _word("and")
 
 
 @dataclass(frozen=True, slots=True)
 class Or:
     operands: tuple[Formula, ...]
+    word: str = _word("or")
 
 
 @dataclass(frozen=True, slots=True)
 class Implies:
     operands: tuple[Formula, Formula]
+    word: str = _word("implies")
 
 
 @dataclass(frozen=True, slots=True)
 class Iff:
     operands: tuple[Formula, Formula]
+    word: str = _word("iff")
 
 
 Atom = Together | Apart | In | Span
@@ -110,21 +124,20 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
         case Not((operand,)):
             return f"not {nested(operand)}"
         case _:
-            return f" {type(formula).__name__.lower()} ".join(map(nested, formula.operands))
+            return f" {formula.word} ".join(map(nested, formula.operands))
 
 
 def to_json(formula: Formula) -> list[Any]:
     """Nested lists that open with the node's name, such as `["not", ["apart", [0, 1]]]`."""
-    tag = type(formula).__name__.lower()
     match formula:
         case Together(slots) | Apart(slots):
-            return [tag, slots]
+            return [formula.word, slots]
         case In(slots, clusters):
-            return [tag, slots, clusters]
+            return [formula.word, slots, clusters]
         case Span(slots, low, high):
-            return [tag, slots, low, high]
+            return [formula.word, slots, low, high]
         case _:
-            return [tag, *map(to_json, formula.operands)]
+            return [formula.word, *map(to_json, formula.operands)]
 
 
 def from_json(data: object, depth: int = 0) -> Formula:
