@@ -75,6 +75,8 @@ def test_ids_and_ignored_columns(file):
     assert read_ids(path, "name") == ["007", "8"]
     assert "did you mean 'name'" in refusal(read_data, path, "nam")
     assert read_data(file("x\ttags\n0.5\t3,7\n"), None, ["tags"]).X.tolist() == [[0.5]]
+    assert ":2: this id is not UTF-8" in refusal(read_data, file(b"id,x\ncaf\xe9,1\n"), "id")
+    assert ":3: no id here" in refusal(read_data, file("id,x\na,1\n,2\n"), "id")
     assert read_ids(file("\ufeffa b\r\n007\r\n\r\n"), None) == ["a b", "007"]
     assert ":2: this line has no id" in refusal(read_ids, file("a\n\nb"), None)
 

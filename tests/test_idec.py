@@ -160,6 +160,13 @@ def test_an_empty_cluster_takes_half_of_the_one_with_violations():
     assert accuracy(CLASSES, student_logits(codes, training.centres).argmax(1)) == 1
 
 
+def test_statements_may_leave_a_cluster_empty():
+    circuits = dclk.compile("".join(f"In({row}, {{0, 1}})\n" for row in range(90)), 3)
+    with pytest.warns(dclk.DclkWarning, match="of the 3 clusters hold any row"):
+        labels = small(max_epochs=60, learning_rate=0.01).fit_predict(X, constraints=circuits)
+    assert circuits.satisfied(labels).all()
+
+
 @pytest.mark.parametrize("numbers", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
 def test_in_fixes_the_cluster_numbers(numbers):
     text = "\n".join(f"In({np.argmax(c == CLASSES)}, {numbers[c]})" for c in range(2))

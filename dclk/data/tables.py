@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk_grammar.diagnostics import closest
-from dclk_grammar.source import decode
+from dclk_grammar.source import UNDECODABLE, decode
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
 
@@ -43,8 +43,10 @@ class Table:
     def ids(self, name: str) -> list[str]:
         column = self.column(name)
         ids = [record[column].strip() for record in self.records[1:]]
-        if "" in ids:
-            raise DclkError(f"{self.path}:{self.lines[ids.index('') + 1]}: this row has no id")
+        for line, found in zip(self.lines[1:], ids, strict=True):
+            if not found or UNDECODABLE in found:
+                fault = "this id is not UTF-8; save the file as UTF-8" if found else "no id here"
+                raise DclkError(f"{self.path}:{line}: {fault}")
         return ids
 
     def numbers(

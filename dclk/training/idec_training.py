@@ -55,7 +55,7 @@ class Training:
         history = []
         assignments = self._assignments()
         bar = self.run.epochs(self.schedule.max_epochs, "clustering")
-        for _ in bar:
+        for epoch in bar:
             labels = assignments.argmax(1)
             record = {}
             if self.expert is not None:
@@ -63,7 +63,9 @@ class Training:
                 assignments = self._assignments()
             record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
             assignments = self._assignments()
-            if len(assignments.argmax(1).unique()) < len(self.centres):
+            # A split may break statements, so the last quarter is left for them to settle.
+            in_time = self.expert is None or epoch < 0.75 * self.schedule.max_epochs
+            if in_time and len(assignments.argmax(1).unique()) < len(self.centres):
                 self._revive_a_cluster(assignments.argmax(1).cpu().numpy())
                 assignments = self._assignments()
             record["changed"] = float((assignments.argmax(1) != labels).float().mean())
