@@ -33,6 +33,7 @@ _SETTINGS: dict[str, tuple[Any, str, str]] = {
     "scale": (_scale, "X", "auto, or a number that multiplies the data"),
     "layerwise_epochs": (int, "N", "epochs of pretraining for each layer alone"),
     "pretrain_epochs": (int, "N", "epochs of pretraining for the whole autoencoder"),
+    "pretrain_learning_rate": (float, "X", "the optimizer's, while pretraining"),
     "max_epochs": (int, "N", "the most epochs of clustering"),
     "tol": (float, "X", "stop when a smaller share of the labels changes in an epoch"),
     "batch_size": (int, "N", "rows in a step"),

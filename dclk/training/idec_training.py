@@ -65,7 +65,7 @@ class Training:
             assignments = self._assignments()
             # A split may break statements, so the last quarter is left for them to settle.
             in_time = self.expert is None or epoch < 0.75 * self.schedule.max_epochs
-            if in_time and len(assignments.argmax(1).unique()) < len(self.centres):
+            if split := in_time and len(assignments.argmax(1).unique()) < len(self.centres):
                 self._revive_a_cluster(assignments.argmax(1).cpu().numpy())
                 assignments = self._assignments()
             record["changed"] = float((assignments.argmax(1) != labels).float().mean())
@@ -74,7 +74,7 @@ class Training:
                 record["violated"] = int((~held).sum())
             history.append(record)
             bar.set_postfix(record, refresh=False)
-            if record["changed"] < self.schedule.tol and not _still_learning(history):
+            if record["changed"] < self.schedule.tol and not (split or _still_learning(history)):
                 break
         bar.close()
         return history
