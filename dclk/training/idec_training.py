@@ -65,7 +65,7 @@ class Training:
             assignments = self._assignments()
             # A split may break statements, so the last quarter is left for them to settle.
             in_time = self.expert is None or epoch < 0.75 * self.schedule.max_epochs
-            if split := in_time and len(assignments.argmax(1).unique()) < len(self.centres):
+            if in_time and len(assignments.argmax(1).unique()) < len(self.centres):
                 self._revive_a_cluster(assignments.argmax(1).cpu().numpy())
                 assignments = self._assignments()
             record["changed"] = float((assignments.argmax(1) != labels).float().mean())
@@ -74,7 +74,7 @@ class Training:
                 record["violated"] = int((~held).sum())
             history.append(record)
             bar.set_postfix(record, refresh=False)
-            if record["changed"] < self.schedule.tol and not (split or _still_learning(history)):
+            if record["changed"] < self.schedule.tol and not _still_learning(history):
                 break
         bar.close()
         return history
@@ -142,16 +142,16 @@ class Training:
 
 
 def _still_learning(history: list[dict[str, float]]) -> bool:
-    """Whether statements are violated and their loss is falling.
+    """Whether statements are violated, and either fewer once were or their loss is falling.
 
     An epoch of a small table is a few steps, so its labels can stand still long before the end.
     """
-    if not history[-1].get("violated"):
+    last = history[-1]
+    if not last.get("violated"):
         return False
-    return (
-        len(history) <= _PATIENCE
-        or history[-1]["expert"] < 0.99 * history[-1 - _PATIENCE]["expert"]
-    )
+    if len(history) <= _PATIENCE or last["violated"] > min(past["violated"] for past in history):
+        return True
+    return last["expert"] < 0.99 * history[-1 - _PATIENCE]["expert"]
 
 
 def _target(assignments: Tensor) -> Tensor:
