@@ -20,7 +20,7 @@ from dclk.data.reading import read_data
 from dclk.metrics import accuracy
 from dclk.simulate import pair_lines
 
-SCHEDULE = ["--pretrain-epochs", "200", "--max-epochs", "30"]
+SCHEDULE = ["--pretrain-epochs", "50", "--pretrain-learning-rate", "0.002", "--max-epochs", "20"]
 
 
 def dclkc(*arguments: object) -> str:
