@@ -1,9 +1,17 @@
-"""How well a clustering matches known classes."""
+"""How well a clustering matches known classes, and how well it keeps to constraints."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
+
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError
 
 
 def accuracy(classes: ArrayLike, labels: ArrayLike) -> float:
@@ -12,5 +20,68 @@ def accuracy(classes: ArrayLike, labels: ArrayLike) -> float:
     >>> accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
     0.75
     """
-    counts = contingency_matrix(classes, labels)
+    counts = contingency_matrix(*_paired(classes, labels))
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / np.sum(counts))
+
+
+def nmi(classes: ArrayLike, labels: ArrayLike) -> float:
+    """Mutual information over the arithmetic mean of the two entropies."""
+    return float(normalized_mutual_info_score(*_paired(classes, labels)))
+
+
+def ari(classes: ArrayLike, labels: ArrayLike) -> float:
+    """The adjusted Rand index: 1 for the same partition, and about 0 for a random one."""
+    return float(adjusted_rand_score(*_paired(classes, labels)))
+
+
+def violations(circuits: Circuits, labels: ArrayLike) -> int:
+    """How many statements do not hold under these labels."""
+    return int((~circuits.satisfied(labels)).sum())
+
+
+def mean_score(circuits: Circuits, S: ArrayLike) -> float:
+    """The mean probability that a statement holds under the soft assignment S, (n, k).
+
+    Weights and confidences play no part.
+
+    >>> import dclk
+    >>> mean_score(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.5, 0.5], [1, 0]])
+    0.5
+    """
+    import torch
+
+    from dclk_runtime.loss import ExpertLoss
+
+    if not len(circuits):
+        raise DclkError("there is no statement, so there is no mean score")
+    plain = replace(circuits, weights=np.ones(len(circuits)), confidences=np.ones(len(circuits)))
+    chances = S.detach() if isinstance(S, torch.Tensor) else torch.tensor(np.asarray(S, np.float64))
+    return float(ExpertLoss(plain, "none")(chances).neg().exp().mean())
+
+
+def span_strays(labels: ArrayLike, groups: Iterable[ArrayLike], span: int = 2) -> int:
+    """How many points lie outside the `span` most frequent clusters of their group.
+
+    Each group is a list of rows, or a mask of them.
+
+    >>> span_strays([0, 0, 1, 1, 2], [[0, 1, 2, 3, 4]])
+    1
+    """
+    if span < 1:
+        raise DclkError(f"span must be at least 1, not {span}")
+    try:
+        members = [np.asarray(labels)[np.asarray(group)] for group in groups if np.size(group)]
+    except IndexError as error:
+        raise DclkError(f"a group does not fit the labels: {error}") from None
+    sizes = (np.sort(np.unique(found, return_counts=True)[1]) for found in members)
+    return sum(int(counts[:-span].sum()) for counts in sizes)
+
+
+def _paired(classes: ArrayLike, labels: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+    first, second = np.asarray(classes), np.asarray(labels)
+    if first.ndim != 1 or first.shape != second.shape or not first.size:
+        raise DclkError(
+            "classes and labels must each hold one value for each row, "
+            f"but their shapes are {first.shape} and {second.shape}"
+        )
+    return first, second

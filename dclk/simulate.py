@@ -1,67 +1,226 @@
-"""Constraints simulated from a data set's classes, for demonstrations and benchmarks."""
+"""Constraints simulated from a data set's classes, drawn as in the first paper's experiments.
 
+>>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+>>> circuits = pairs(classes, 10, random_state=0)
+>>> len(circuits), bool(circuits.satisfied(classes).all())
+(10, True)
+
+Each generator compiles for as many clusters as there are classes, unless `n_clusters` is given.
+`random_state` is anything that `numpy.random.default_rng` takes.
+"""
+
+import numbers
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from dclk_compiler.pairs import from_pairs
+from dclk_compiler.pipeline import compile
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError, counted
+
+Pairs = NDArray[np.int64]  # (m, 2)
+
+_IMPLICATION_POINTS = 6
+
+
+def pair_arrays(
+    classes: ArrayLike,
+    count: int,
+    *,
+    must_share: float | None = None,
+    flipped: float = 0.0,
+    random_state: Any = None,
+) -> tuple[Pairs, Pairs]:
+    """Must-links and cannot-links, `count` in all, with no pair twice.
+
+    Pairs are uniform at random, unless `must_share` fixes the share of true must-links. The share
+    `flipped` is then given the wrong kind.
+    """
+    y, rng = _classes(classes), np.random.default_rng(random_state)
+    _check(count, must_share=must_share or 0, flipped=flipped)
+    sizes = np.bincount(y)
+    same, total = int(sizes @ (sizes - 1)) // 2, len(y) * (len(y) - 1) // 2
+    if must_share is None:
+        drawn = _distinct_pairs(y, count, None, total, rng)
+    else:
+        wanted = round(must_share * count)
+        must = _distinct_pairs(y, wanted, True, same, rng)
+        drawn = np.concatenate([must, _distinct_pairs(y, count - wanted, False, total - same, rng)])
+    together = y[drawn[:, 0]] == y[drawn[:, 1]]
+    together[rng.choice(count, round(flipped * count), replace=False)] ^= True
+    return drawn[together], drawn[~together]
+
+
+def pairs(
+    classes: ArrayLike,
+    count: int,
+    *,
+    must_share: float | None = None,
+    flipped: float = 0.0,
+    confidence: float = 1.0,
+    n_clusters: int | None = None,
+    random_state: Any = None,
+) -> Circuits:
+    """`pair_arrays` as circuits, must-links first."""
+    y = _classes(classes)
+    must, cannot = pair_arrays(
+        y, count, must_share=must_share, flipped=flipped, random_state=random_state
+    )
+    return from_pairs(must, cannot, n_clusters or int(y.max()) + 1, confidence, n_points=len(y))
+
+
+def triplets(
+    classes: ArrayLike, count: int, *, n_clusters: int | None = None, random_state: Any = None
+) -> Circuits:
+    """`Triplet(anchor, positive, negative)`, with a negative from another class than the anchor.
+
+    In half, the positive has the anchor's class. The others hold three classes, if there are three.
+    """
+    y, rng = _classes(classes), np.random.default_rng(random_state)
+    _check(count)
+    if not len(paired := np.flatnonzero(np.bincount(y)[y] > 1)) or y.max() < 1:
+        raise DclkError("triplets need two classes, and two rows in one of them")
+    lines = []
+    for number in range(count):
+        if number % 2 == 0 or y.max() < 2:
+            anchor = rng.choice(paired)
+            positive = rng.choice(np.setdiff1d(np.flatnonzero(y == y[anchor]), anchor, True))
+        else:
+            anchor = rng.integers(len(y))
+            positive = rng.choice(np.flatnonzero(y != y[anchor]))
+        negative = rng.choice(np.flatnonzero((y != y[anchor]) & (y != y[positive])))
+        lines.append(f"Triplet({anchor}, {positive}, {negative})")
+    return _compiled(lines, y, n_clusters)
+
+
+def implications(
+    classes: ArrayLike,
+    count: int,
+    *,
+    false_premises: float = 0.2,
+    n_clusters: int | None = None,
+    random_state: Any = None,
+) -> Circuits:
+    """Three pair atoms that imply a fourth, among six rows, so that rows recur in a statement.
+
+    Each atom is as often `Together` as `Apart`. In the share `false_premises`, one atom of the
+    premise is false and the conclusion is either. In the others, all four are true.
+    """
+    y, rng = _classes(classes), np.random.default_rng(random_state)
+    _check(count, false_premises=false_premises)
+    if len(y) < _IMPLICATION_POINTS:
+        raise DclkError(f"implications need {_IMPLICATION_POINTS} rows, and there are {len(y)}")
+    lines = []
+    for untrue in rng.permutation(count) < round(false_premises * count):
+        edges = _forest(y, rng)
+        holds = np.array([y[a] == y[b] for a, b in edges])
+        if untrue:
+            holds[rng.integers(3)] ^= True
+            holds[3] = rng.random() < 0.5
+        atoms = [_atom(together, *edge) for together, edge in zip(holds, edges, strict=True)]
+        lines.append(f"{' and '.join(atoms[:3])} implies {atoms[3]}")
+    return _compiled(lines, y, n_clusters)
+
+
+def span_groups(
+    classes: ArrayLike,
+    groups: Iterable[Sequence[object]],
+    size: int,
+    *,
+    start: ArrayLike | None = None,
+    misassigned: float = 0.25,
+    n_clusters: int | None = None,
+    random_state: Any = None,
+) -> Circuits:
+    """For each group of m classes, such as (3, 9), `span(m)` over `size` of their rows.
+
+    `start` is an earlier clustering. With it, the share `misassigned` of each group's rows comes
+    from outside the m clusters that hold most of those classes, as far as there are such rows.
+    """
+    y, rng = _classes(classes), np.random.default_rng(random_state)
+    _check(size, misassigned=misassigned)
+    if start is not None and np.shape(start) != y.shape:
+        raise DclkError(f"start has shape {np.shape(start)}, but classes has {y.shape}")
+    lines = []
+    for group in groups:
+        if unknown := [name for name in group if name not in np.unique(classes).tolist()]:
+            raise DclkError(f"there is no class {unknown[0]!r}")
+        members = np.flatnonzero(np.isin(classes, np.array(group)))
+        if not 0 < size <= len(members):
+            raise DclkError(f"size is {size}, and {group} has {counted(len(members), 'row')}")
+        span, rows = len(set(group)), rng.permutation(members)
+        if start is not None:
+            _, found, counts = np.unique(np.asarray(start)[rows], False, True, True)
+            inside = np.isin(found, np.argsort(-counts, kind="stable")[:span])
+            strays = max(round(misassigned * size), size - int(inside.sum()))
+            rows = np.concatenate([rows[~inside][:strays], rows[inside]])
+        lines.append(f"span({span}) {{{', '.join(map(str, np.sort(rows[:size])))}}}")
+    return _compiled(lines, y, n_clusters)
 
 
 def pair_lines(classes: NDArray[Any], count: int, rng: np.random.Generator) -> list[str]:
-    """`Together` or `Apart` for pairs of different rows drawn uniformly at random."""
+    """Lines of source for pairs of different rows, each drawn uniformly and independently."""
     first = rng.integers(len(classes), size=count)
     second = (first + rng.integers(1, len(classes), size=count)) % len(classes)
-    return [pair_atom(classes, a, b) for a, b in zip(first, second, strict=True)]
+    return [_atom(classes[a] == classes[b], a, b) for a, b in zip(first, second, strict=True)]
 
 
-def pair_atom(classes: NDArray[Any], a: int, b: int) -> str:
-    """Whichever of `Together(a, b)` and `Apart(a, b)` is true."""
-    return f"{'Together' if classes[a] == classes[b] else 'Apart'}({a}, {b})"
+def _atom(together: bool, a: int, b: int) -> str:
+    return f"{'Together' if together else 'Apart'}({a}, {b})"
 
 
-def showcase(classes: NDArray[np.int64], rng: np.random.Generator) -> str:
-    """A `.dclk` file with every kind of constraint. `classes` counts from 0 and has 4 or more."""
-    k = int(classes.max()) + 1
+def _forest(y: NDArray[np.int64], rng: np.random.Generator) -> list[tuple[int, int]]:
+    """Four pairs in two trees. With no cycle, the statement is neither trivial nor impossible."""
+    rows: list[int] = []
+    edges = []
+    for starts_a_tree in [True, *rng.permutation([True, False, False])]:
+        free = np.ones(len(y), np.bool_)
+        free[rows] = False
+        a = int(rng.choice(np.flatnonzero(free) if starts_a_tree else rows))
+        free[a] = False
+        wanted = free & ((y == y[a]) == (rng.random() < 0.5))
+        b = int(rng.choice(np.flatnonzero(wanted if wanted.any() else free)))
+        rows += [a, b] if starts_a_tree else [b]
+        edges.append((a, b))
+    return edges
 
-    def of(*wanted: int, count: int = 1) -> str:
-        """`count` different rows from each of these classes."""
-        rows = [rng.choice(np.flatnonzero(classes == c), count, replace=False) for c in wanted]
-        return ", ".join(map(str, np.concatenate(rows)))
 
-    def kinds(count: int, times: int) -> list[list[int]]:
-        return [rng.choice(k, count, replace=False).tolist() for _ in range(times)]
+def _distinct_pairs(
+    y: NDArray[np.int64], count: int, together: bool | None, there: int, rng: np.random.Generator
+) -> Pairs:
+    """`count` of the pairs of one kind, or of any, of which there are `there`."""
+    if count > there:
+        kind = {None: "pairs", True: "must-links", False: "cannot-links"}[together]
+        raise DclkError(f"{count:,} {kind} were asked for, but these classes have only {there:,}")
+    found = np.zeros((0, 2), np.int64)
+    while len(found) < count:
+        drawn = np.sort(rng.integers(len(y), size=(4 * count + 1000, 2)), axis=1)
+        kept = drawn[:, 0] < drawn[:, 1]
+        if together is not None:
+            kept &= (y[drawn[:, 0]] == y[drawn[:, 1]]) == together
+        found = np.concatenate([found, drawn[kept]])
+        found = found[np.sort(np.unique(found @ (len(y), 1), return_index=True)[1])]
+    return found[:count]
 
-    def implication(same: int, other: int) -> str:
-        a, b = of(same, count=2).split(", ")
-        c, d = of(other, count=2).split(", ")
-        return f"Together({a}, {b}) and Apart({a}, {c}) implies Together({c}, {d})"
 
-    sections = {
-        "Pairs drawn at random.": pair_lines(classes, 600, rng),
-        "Triplets: if the first point goes with the third, it goes with the second too.": [
-            f"Triplet({of(a, count=2)}, {of(b)})" for a, b in kinds(2, 50)
-        ],
-        "Implications.": [implication(a, b) for a, b in kinds(2, 50)],
-        "Small sets, alike or all different.": [
-            *(f"Together({of(a, count=4)})" for (a,) in kinds(1, 10)),
-            *(f"Apart({of(*three)})" for three in kinds(3, 10)),
-        ],
-        "A large group of two classes, and a small one of two or three.": [
-            f"group lookalikes = {{{of(*kinds(2, 1)[0], count=30)}}}",
-            "span(2) lookalikes",
-            f"span(2..3) {{{of(*kinds(3, 1)[0], count=2)}}}",
-        ],
-        "One example of each class fixes the clusters' numbers.": [
-            *(f"In({of(c)}, {c}) weight 3" for c in range(k)),
-            f"In({{{of(0, 1, count=2)}}}, {{0, 1}})",
-        ],
-        "A rule of one's own, and hunches that may be wrong.": [
-            "def OddOneOut(a, b, c) = Together(a, b) and not Together(a, c)",
-            *(
-                f"hunch: OddOneOut({of(a, count=2)}, {of(b)}) confidence 0.9"
-                for a, b in kinds(2, 20)
-            ),
-        ],
-    }
-    head = f"# Simulated from known labels.\nclusters {k}\npoints {len(classes)}"
-    blocks = ["\n".join([f"# {title}", *lines]) for title, lines in sections.items()]
-    return "\n\n".join([head, *blocks]) + "\n"
+def _classes(classes: ArrayLike) -> NDArray[np.int64]:
+    """The classes, numbered from 0."""
+    array = np.asarray(classes)
+    if array.ndim != 1 or len(array) < 2:
+        raise DclkError(f"classes must hold one value for each of 2 rows or more, not {array.shape}")
+    return np.unique(array, return_inverse=True)[1]
+
+
+def _check(count: object, **shares: object) -> None:
+    if not isinstance(count, int | np.integer) or count < 0:
+        raise DclkError(f"a count must be a whole number of at least 0, not {count!r}")
+    for name, share in shares.items():
+        if not isinstance(share, numbers.Real) or not 0 <= float(share) <= 1:
+            raise DclkError(f"{name} must be a number from 0 to 1, not {share!r}")
+
+
+def _compiled(lines: list[str], y: NDArray[np.int64], n_clusters: int | None) -> Circuits:
+    return compile("\n".join(lines), n_clusters or int(y.max()) + 1, len(y))

@@ -25,9 +25,9 @@ def run(options: argparse.Namespace) -> None:
     from sklearn.datasets import load_digits
     from sklearn.metrics import normalized_mutual_info_score
 
+    from dclk.cli.showcase import showcase
     from dclk.cli.summary import headline, shape_table
     from dclk.metrics import accuracy
-    from dclk.simulate import showcase
 
     X, digits = load_digits(return_X_y=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,8 @@ import gzip
 import io
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    X: NDArray[Any]  # (n, features)
+    X: Any  # a NumPy array or a SciPy CSR array, with one row for each point
     ids: list[str] | None = None
 
 
@@ -32,67 +33,110 @@ def read_data(
     id_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     array: str | None = None,
+    *,
+    flatten: bool = True,
 ) -> Data:
-    """`.npy`, `.npz`, idx or CSV, plain or gzipped. Images are flattened to one row each."""
-    with reporting("read", path):
-        content = Path(path).read_bytes()
-    try:
-        if content.startswith(b"\x1f\x8b"):
-            content = _unzipped(content, path)
-        zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-        if array and not zipped:
-            raise DclkError(f"--array picks from an .npz file, and {path} is not one")
-        if zipped:
-            values = _from_npz(content, path, array)
-        elif content.startswith(b"\x93NUMPY"):
-            values = np.load(io.BytesIO(content), allow_pickle=False)
-        elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
-            values = _from_idx(content, path)
-        else:
-            values = None
-    except (DclkError, MemoryError):
-        raise
-    except Exception as error:  # NumPy, zipfile and gzip raise a dozen kinds for a damaged file
-        if "allow_pickle" in str(error):
-            raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
-        raise DclkError(f"{path} is truncated or damaged: {error}") from None
-    if values is None:
+    """`.npy`, `.npz`, sparse `.npz`, idx or CSV, plain or gzipped."""
+    content = read_bytes(path)
+    if (values := _decoded(content, path, array)) is None:
         return Data(*read_table(content, path).numbers(id_column, ignore_columns))
     if id_column or ignore_columns:
         raise DclkError(
             f"{path} has no named columns; --id-column and --ignore-columns are for CSV"
         )
-    if values.dtype.kind not in "biuf" or values.ndim == 0 or values.size == 0:
-        raise DclkError(
-            f"{path} must hold numbers, one row for each point, "
-            f"but its array has shape {values.shape} and type {values.dtype}"
-        )
-    return Data(values.reshape(len(values), -1).astype(values.dtype.newbyteorder("="), copy=False))
+    if values.ndim == 1 or (flatten and values.ndim > 2):
+        values = values.reshape(values.shape[0], -1)
+    return Data(values)
 
 
-def _unzipped(content: bytes, path: PathLike) -> bytes:
+def read_array(path: PathLike, name: str | None = None, *, optional: bool = False) -> Any:
+    """The array of a binary file, in its own shape. None if it is `optional` and not there."""
+    try:
+        values = _decoded(read_bytes(path), path, name)
+    except _NoSuchArray as error:
+        if optional:
+            return None
+        raise DclkError(f"{path} has no array named {name}") from error
+    if values is None:
+        raise DclkError(f"{path} is not an .npy, .npz or idx file")
+    return values
+
+
+def read_bytes(path: PathLike, *, unzip: bool = True) -> bytes:
+    with reporting("read", path):
+        content = Path(path).read_bytes()
+    if not unzip or not content.startswith(b"\x1f\x8b"):
+        return content
     unzipped = io.BytesIO()
-    with gzip.open(io.BytesIO(content)) as file:
+    with _reporting_damage(path), gzip.open(io.BytesIO(content)) as file:
         while chunk := file.read(2**24):
             if unzipped.write(chunk) and unzipped.tell() > MAX_UNZIPPED_BYTES:
                 raise DclkError(f"{path} unzips to more than {MAX_UNZIPPED_BYTES // 2**30} GiB")
     return unzipped.getvalue()
 
 
-def _from_npz(content: bytes, path: PathLike, name: str | None) -> NDArray[Any]:
+class _NoSuchArray(DclkError):
+    pass
+
+
+@contextmanager
+def _reporting_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (DclkError, MemoryError):
+        raise
+    except Exception as error:  # NumPy, zipfile and gzip raise a dozen kinds for a damaged file
+        if "allow_pickle" in str(error):
+            raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
+        raise DclkError(f"{path} is truncated or damaged: {error}") from None
+
+
+def _decoded(content: bytes, path: PathLike, name: str | None) -> Any:
+    """The array in `content`, or None if that may be text."""
+    zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    if name and not zipped:
+        raise DclkError(f"{path} is not an .npz file, so it has no array named {name}")
+    with _reporting_damage(path):
+        if zipped:
+            values = _from_npz(content, path, name)
+        elif content.startswith(b"\x93NUMPY"):
+            values = np.load(io.BytesIO(content), allow_pickle=False)
+        elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
+            values = _from_idx(content, path)
+        else:
+            return None
+    if values.dtype.kind not in "biuf" or values.ndim == 0 or 0 in values.shape:
+        raise DclkError(
+            f"{path} must hold numbers, one row for each point, "
+            f"but its array has shape {values.shape} and type {values.dtype}"
+        )
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _from_npz(content: bytes, path: PathLike, name: str | None) -> Any:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         names = archive.files
         if not names or not all(member.endswith(".npy") for member in archive.zip.namelist()):
             raise DclkError(f"{path} is a zip file but not an .npz; save a spreadsheet as CSV")
         if {"format", "shape", "data"} <= set(names):
-            raise DclkError(f"{path} holds a sparse matrix, and the data must be dense")
+            if name:
+                raise _NoSuchArray(f"{path} holds one sparse matrix, and no array named {name}")
+            return _sparse(content)
         chosen = name or (names[0] if len(names) == 1 else "X")
         if chosen not in names:
-            raise DclkError(
+            raise _NoSuchArray(
                 f"{path} has no array named {chosen}; pick one of {', '.join(names)} with --array"
             )
-        values: NDArray[Any] = archive[chosen]
-    return values
+        return archive[chosen]
+
+
+def _sparse(content: bytes) -> Any:
+    from scipy import sparse
+
+    matrix = sparse.load_npz(io.BytesIO(content))
+    if hasattr(matrix, "check_format"):  # SciPy's own loops trust the indices
+        matrix.check_format(full_check=True)
+    return sparse.csr_array(matrix)
 
 
 def _from_idx(content: bytes, path: PathLike) -> NDArray[Any]:

@@ -82,6 +82,20 @@ class Table:
                 )
         return X, self.ids(id_column) if id_column else None
 
+    def labelled(self, class_column: int) -> tuple[NDArray[np.float64], list[str]]:
+        """The matrix of the other columns, and the text of this one."""
+        first = [cell.strip() for cell in self.records[0]]
+        kept = [column for column in range(len(first)) if column != class_column]
+        start = int(all(_is_name(first[column]) for column in kept))
+        if start == len(self.records):
+            raise DclkError(f"{self.path} has a header but no rows")
+        comma = self._has_decimal_comma(kept)
+        X = np.stack([self._numeric(c, str(c + 1), start, comma) for c in kept], axis=1)
+        names = [record[class_column].strip() for record in self.records[start:]]
+        if "" in names:
+            raise DclkError(f"{self.path}:{self.lines[start + names.index('')]}: no class here")
+        return X, names
+
     def _has_header(self) -> bool:
         """Names alone are a header. Where numbers may be names too, the choice is announced."""
         first = [cell.strip() for cell in self.records[0]]

@@ -2,16 +2,18 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
-from dclk_runtime.errors import DclkError
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError, counted
 
+Matrix = Any  # a NumPy array or a SciPy CSR array, with one row for each point
 Rule = tuple[Callable[[Any], bool], str]  # a test, and the words for what passes it
 
 
@@ -40,6 +42,12 @@ def either(first: Rule, second: Rule) -> Rule:
 POSITIVE = real(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = real(lambda value: value >= 0, "a number of at least 0")
 FRACTION = real(lambda value: 0 <= value < 1, "a number from 0 to below 1")
+BOOLEAN: Rule = (lambda value: isinstance(value, bool | np.bool_)), "True or False"
+SCALE = either(POSITIVE, one_of("auto"))
+WIDTHS: Rule = (
+    lambda dims: isinstance(dims, list | tuple) and all(map(whole(1)[0], dims)),
+    "a tuple of layer widths",
+)
 
 
 def check_settings(estimator: Any, rules: Mapping[str, Rule]) -> None:
@@ -48,18 +56,50 @@ def check_settings(estimator: Any, rules: Mapping[str, Rule]) -> None:
             raise DclkError(f"{name} must be {words}, not {value!r}")
 
 
-def check_data(estimator: Any, X: Any, *, reset: bool) -> NDArray[Any]:
-    """X as a finite 2-D array of numbers, in its own dtype."""
-    if issparse(X):
-        raise DclkError(f"{type(estimator).__name__} takes dense data, not sparse; use X.toarray()")
+def check_data(estimator: Any, X: Any, *, reset: bool, sparse: bool, images: bool = False) -> Matrix:
+    """X as a finite array of numbers in its own dtype. Only `images` has more than two axes."""
     if hasattr(X, "detach"):
-        X = X.detach().cpu().double()
+        X = _from_torch(X)
+    if issparse(X) and not sparse:
+        raise DclkError(f"{type(estimator).__name__} takes dense data, not sparse; use X.toarray()")
     try:
-        array: NDArray[Any] = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+        array = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, allow_nd=images
+        )
     except ValueError as error:
         raise DclkError(str(error)) from None
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
-        row, column = np.unravel_index(finite.argmin(), finite.shape)
-        found = "NaN" if np.isnan(array[row, column]) else "infinity"
+    if issparse(array):
+        array = csr_array(array, copy=True)
+        array.sum_duplicates()
+        array.eliminate_zeros()
+    values = array.data if issparse(array) else array
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        first = int(finite.argmin())
+        if issparse(array):
+            row, column = int(array.indptr.searchsorted(first, "right")) - 1, array.indices[first]
+        else:
+            row, column = divmod(first, array[0].size)
+        found = "NaN" if np.isnan(values.flat[first]) else "infinity"
         raise DclkError(f"the data holds {found} at row {row}, column {column}")
     return array
+
+
+def _from_torch(tensor: Any) -> Matrix:
+    tensor = tensor.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    if "sparse" not in str(tensor.layout):
+        return tensor.numpy()
+    entries = tensor.to_sparse_coo().coalesce()
+    return csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), tensor.shape)
+
+
+def check_ignored(y: object, n_rows: int) -> None:
+    """`y` is never read, so constraints given in its place would be lost in silence."""
+    if isinstance(y, Circuits | str | os.PathLike):
+        raise DclkError("constraints go by keyword: fit(X, constraints=...)")
+    if isinstance(y, list | tuple | np.ndarray) and len(y) != n_rows:
+        raise DclkError(
+            f"the data has {counted(n_rows, 'row')} but y has {len(y):,}; y is ignored, "
+            "and pairs go by keyword: fit(X, must_link=..., cannot_link=...)"
+        )

@@ -26,6 +26,7 @@ class Schedule:
     learning_rate: float
     clustering_weight: float
     expert_weight: float
+    statement_passes: int = 1
 
 
 def student_logits(codes: Tensor, centres: Tensor) -> Tensor:
@@ -54,24 +55,24 @@ class Training:
         """Stops after `max_epochs`, or when under `tol` of the labels change in an epoch."""
         history = []
         assignments = self._assignments()
+        labels = _labels(assignments)
         bar = self.run.epochs(self.schedule.max_epochs, "clustering")
         for epoch in bar:
-            labels = assignments.argmax(1)
-            record = {}
+            earlier, record = labels, {}
             if self.expert is not None:
-                record["expert"] = self._expert_pass(self.expert)
+                for _ in range(self.schedule.statement_passes):
+                    record["expert"] = self._expert_pass(self.expert)
                 assignments = self._assignments()
             record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
-            assignments = self._assignments()
+            labels = _labels(assignments := self._assignments())
             # A split may break statements, so the last quarter is left for them to settle.
             in_time = self.expert is None or epoch < 0.75 * self.schedule.max_epochs
-            if in_time and len(assignments.argmax(1).unique()) < len(self.centres):
-                self._revive_a_cluster(assignments.argmax(1).cpu().numpy())
-                assignments = self._assignments()
-            record["changed"] = float((assignments.argmax(1) != labels).float().mean())
+            if in_time and len(np.unique(labels)) < len(self.centres):
+                self._revive_a_cluster(labels)
+                labels = _labels(assignments := self._assignments())
+            record["changed"] = float(np.mean(labels != earlier))
             if self.expert is not None:
-                held = self.expert.circuits.satisfied(assignments.argmax(1).cpu().numpy())
-                record["violated"] = int((~held).sum())
+                record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
             history.append(record)
             bar.set_postfix(record, refresh=False)
             if record["changed"] < self.schedule.tol and not _still_learning(history):
@@ -139,6 +140,10 @@ class Training:
         if self.data.is_cuda:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
+
+
+def _labels(assignments: Tensor) -> NDArray[np.int64]:
+    return assignments.argmax(1).cpu().numpy()
 
 
 def _still_learning(history: list[dict[str, float]]) -> bool:

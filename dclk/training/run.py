@@ -1,7 +1,8 @@
 """What every training loop needs: randomness, a device, progress bars and a guarded step."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -24,6 +25,16 @@ class Run:
         self.verbose = verbose
         self.generator = torch.Generator()
         self._noise = torch.Generator(self.device)
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Undo the caller's `no_grad`, `inference_mode` and autocast."""
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(self.device.type, enabled=False),
+        ):
+            yield
 
     def reseed(self) -> int:
         """Start a stage on the next seed, so that it does not depend on the stages before it."""
@@ -60,6 +71,11 @@ def find_device(device: str | torch.device) -> torch.device:
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise DclkError(f"the device {device!r} cannot be used: {reason}") from None
+
+
+def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: int) -> int:
+    """The setting "auto" aims at a number of steps, since an epoch of a small table is only a few."""
+    return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
 
 
 def adam(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.Optimizer:

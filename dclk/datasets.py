@@ -1,0 +1,132 @@
+"""Loaders for the standard files of the data sets in the two papers. Nothing is downloaded."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.data.reading import read_array, read_bytes
+from dclk.data.tables import read_table
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import PathLike
+
+Part = tuple[NDArray[Any], NDArray[np.int64]]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`y` counts from 0. The test part is None where the files have none."""
+
+    X: NDArray[Any]
+    y: NDArray[np.int64]
+    X_test: NDArray[Any] | None = None
+    y_test: NDArray[np.int64] | None = None
+
+
+def load_mnist(folder: PathLike) -> Dataset:
+    """MNIST's or Fashion-MNIST's idx files, plain or gzipped, as (n, 784) bytes."""
+
+    def names(stem: str, kind: str) -> list[str]:
+        return [f"{stem}{mark}{kind}-ubyte{end}" for mark in "-." for end in (".gz", "")]
+
+    def part(prefix: str) -> Part:
+        images = _find(folder, *names(f"{prefix}-images", "idx3"))
+        X, y = read_array(images), read_array(_find(folder, *names(f"{prefix}-labels", "idx1")))
+        return _labelled(X.reshape(len(X), -1), y, images)
+
+    return Dataset(*part("train"), *_if_present(part, "t10k"))
+
+
+def load_cifar10(folder: PathLike) -> Dataset:
+    """The binary version's batches, as (n, 3, 32, 32) bytes."""
+
+    def part(*names: str) -> Part:
+        paths = [_find(folder, name, f"cifar-10-batches-bin/{name}") for name in names]
+        records = np.concatenate([_records(path, (1 + 3 * 32 * 32,)) for path in paths])
+        return _labelled(records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0], paths[0], 10)
+
+    train = part(*(f"data_batch_{number}.bin" for number in range(1, 6)))
+    return Dataset(*train, *_if_present(part, "test_batch.bin"))
+
+
+def load_stl10(folder: PathLike) -> Dataset:
+    """The binary version's labelled images, as (n, 3, 96, 96) bytes."""
+
+    def part(prefix: str) -> Part:
+        images, labels = (
+            _find(folder, f"{prefix}_{kind}.bin", f"stl10_binary/{prefix}_{kind}.bin")
+            for kind in "Xy"
+        )
+        X = _records(images, (3, 96, 96)).swapaxes(2, 3).copy()  # stored column by column
+        return _labelled(X, _records(labels, ()).astype(np.int64) - 1, labels, 10)
+
+    return Dataset(*part("train"), *_if_present(part, "test"))
+
+
+def load_features(path: PathLike) -> Dataset:
+    """An `.npz` file with the arrays X and y, and perhaps X_test and y_test."""
+    train = _labelled(read_array(path, "X"), read_array(path, "y"), path)
+    if (X_test := read_array(path, "X_test", optional=True)) is None:
+        return Dataset(*train)
+    return Dataset(*train, *_labelled(X_test, read_array(path, "y_test"), path))
+
+
+def load_seeds(path: PathLike) -> Dataset:
+    """UCI's `seeds_dataset.txt`, or a CSV file of it: 7 measures, and then the variety."""
+    content = read_bytes(path)
+    if content[:1].isdigit() and not {*b",;"} & {*content}:  # UCI's has runs of tabs
+        content = b"\n".join(b",".join(line.split()) for line in content.splitlines())
+    return _table(content, path, 7, class_column=7)
+
+
+def load_letter(path: PathLike) -> Dataset:
+    """UCI's `letter-recognition.data`, with a header or without: the letter, and 16 measures."""
+    return _table(read_bytes(path), path, 16, class_column=0)
+
+
+class _Missing(DclkError):
+    pass
+
+
+def _find(folder: PathLike, *names: str) -> Path:
+    for name in names:
+        if (path := Path(folder, name)).is_file():
+            return path
+    raise _Missing(f"{folder} holds no {names[0]}" if Path(folder).is_dir() else f"{folder} is not a folder")
+
+
+def _if_present(part: Any, name: str) -> Part | tuple[None, None]:
+    try:
+        found: Part = part(name)
+    except _Missing:
+        return None, None
+    return found
+
+
+def _records(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    content, size = read_bytes(path, unzip=False), math.prod(shape)
+    if not content or len(content) % size:
+        raise DclkError(
+            f"{path} is truncated or damaged: it has {counted(len(content), 'byte')}, "
+            f"and each record has {size:,}"
+        )
+    return np.frombuffer(content, np.uint8).reshape(-1, *shape)
+
+
+def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.inf) -> Part:
+    if y.shape != (len(X),):
+        raise DclkError(f"{path} has {counted(len(X), 'row')}, but labels of shape {y.shape}")
+    if not (valid := (y >= 0) & (y < k) & (y == np.floor(y))).all():
+        raise DclkError(f"{path}: the label of row {valid.argmin()} is not a class number")
+    return np.require(X, requirements="CW"), y.astype(np.int64)
+
+
+def _table(content: bytes, path: PathLike, n_measures: int, class_column: int) -> Dataset:
+    table = read_table(content, path)
+    if (width := len(table.records[0])) != n_measures + 1:
+        raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
+    X, names = table.labelled(class_column)
+    return Dataset(X, np.unique(names, return_inverse=True)[1])

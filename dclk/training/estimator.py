@@ -1,0 +1,130 @@
+"""What the four estimators share: the checks before training, the result, and prediction."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from dclk.training import checks
+from dclk.training.checks import Matrix
+from dclk.training.constraints import gather
+from dclk.training.run import Run, require_finite
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.files import PathLike
+
+DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
+
+
+class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass supplies `_RULES` for its settings, `_train` and `_logits`."""
+
+    _RULES: ClassVar[Mapping[str, checks.Rule]]
+    _PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"laptop": {}}
+    _TAKES_SPARSE: ClassVar[bool] = True
+
+    n_clusters: int | None
+    device: str | torch.device
+    random_state: int | np.random.RandomState | None
+    verbose: bool | None
+
+    @classmethod
+    def preset(cls, name: str, **settings: Any) -> Self:
+        """An estimator with the "laptop" (default) or "paper" settings, and `settings` on top."""
+        if name not in cls._PRESETS:
+            raise DclkError(
+                f"{cls.__name__} has no preset {name!r}; choose from {tuple(cls._PRESETS)}"
+            )
+        if unknown := settings.keys() - cls().get_params().keys():
+            raise DclkError(f"{cls.__name__} has no parameter {min(unknown)!r}")
+        return cls(**{**cls._PRESETS[name], **settings})
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        constraints: Circuits | PathLike | None = None,
+        must_link: ArrayLike | None = None,
+        cannot_link: ArrayLike | None = None,
+        ids: Iterable[object] | None = None,
+    ) -> Self:
+        """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored."""
+        rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
+        checks.check_settings(self, rules)
+        run = Run(self.random_state, self.device, self.verbose)
+        data = self._checked(X, reset=not self._resumes())
+        n_rows = data.shape[0]
+        checks.check_ignored(y, n_rows)
+        circuits = gather(constraints, must_link, cannot_link, ids, n_rows, self.n_clusters)
+        k = self._cluster_count(circuits)
+        if n_rows < k:
+            raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
+
+        with run.training():
+            logits = self._train(data, circuits or None, k, run).detach().cpu().double()
+        require_finite(logits, "training")
+        self.labels_: NDArray[np.int64] = logits.argmax(1).numpy()
+        self.probabilities_: NDArray[np.float64] = logits.softmax(1).amax(1).numpy()
+        self.circuits_, self.n_clusters_ = circuits, k
+        if (found := len(np.unique(self.labels_))) < k:
+            message = f"only {found} of the {k} clusters hold any row"
+            warnings.warn(message, DclkWarning, stacklevel=2)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The soft assignment S, (n, k)."""
+        return self._new_logits(X).softmax(1).numpy()
+
+    def predict(self, X: ArrayLike) -> NDArray[np.int64]:
+        return self._new_logits(X).argmax(1).numpy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._TAKES_SPARSE
+        return tags
+
+    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+        """Set the fitted attributes, and return the logits of X's rows."""
+        raise NotImplementedError
+
+    def _logits(self, X: Matrix) -> Tensor:
+        """(n, k), on the CPU."""
+        raise NotImplementedError
+
+    def _checked(self, X: ArrayLike, *, reset: bool) -> Matrix:
+        return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
+
+    def _new_rows(self, X: ArrayLike) -> Matrix:
+        check_is_fitted(self, "labels_")
+        return self._checked(X, reset=False)
+
+    def _new_logits(self, X: ArrayLike) -> Tensor:
+        rows = self._new_rows(X)
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            logits = self._logits(rows).double()
+        if not (finite := logits.isfinite().all(1)).all():
+            row = int(finite.byte().argmin())
+            raise DclkError(f"row {row} is too far from the training data to be assigned")
+        return logits
+
+    def _resumes(self) -> bool:
+        """Whether this `fit` goes on from the last one."""
+        return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
+
+    def _cluster_count(self, circuits: Circuits | None) -> int:
+        asked = self.n_clusters if circuits is None else circuits.n_clusters
+        if not self._resumes():
+            return int(asked or DEFAULT_CLUSTERS)
+        if asked not in (None, self.n_clusters_):
+            raise DclkError(
+                f"warm_start goes on from a fit with {self.n_clusters_} clusters, "
+                f"but {asked} were asked for"
+            )
+        return self.n_clusters_
