@@ -17,10 +17,13 @@ _HOMES = {
     "Autoencoder": "dclk.training.autoencoder",
     "Batch": "dclk_runtime.batches",
     "Circuits": "dclk_runtime.circuits",
+    "ConstrainedClustering": "dclk.training.default",
     "DclkError": "dclk_runtime.errors",
     "DclkWarning": "dclk_runtime.errors",
+    "DiscriminativeClustering": "dclk.training.discriminative",
     "ExpertLoss": "dclk_runtime.loss",
     "IDECLK": "dclk.training.idec",
+    "SCANLK": "dclk.training.scan",
     "Statement": "dclk_runtime.circuits",
     "compile": "dclk_compiler.pipeline",
     "compile_file": "dclk_compiler.pipeline",
@@ -28,9 +31,17 @@ _HOMES = {
     "load": "dclk_runtime.storage",
 }
 
+_MODULES = ("datasets", "metrics", "simulate")
+
 if TYPE_CHECKING:
+    from dclk import datasets as datasets
+    from dclk import metrics as metrics
+    from dclk import simulate as simulate
     from dclk.training.autoencoder import Autoencoder as Autoencoder
+    from dclk.training.default import ConstrainedClustering as ConstrainedClustering
+    from dclk.training.discriminative import DiscriminativeClustering as DiscriminativeClustering
     from dclk.training.idec import IDECLK as IDECLK
+    from dclk.training.scan import SCANLK as SCANLK
     from dclk_compiler.pairs import from_pairs as from_pairs
     from dclk_compiler.pipeline import compile as compile
     from dclk_compiler.pipeline import compile_file as compile_file
@@ -45,10 +56,12 @@ else:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return import_module(f"dclk.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'dclk' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(_HOMES[name]), name)
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES, *_MODULES})

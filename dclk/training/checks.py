@@ -43,6 +43,7 @@ POSITIVE = real(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = real(lambda value: value >= 0, "a number of at least 0")
 FRACTION = real(lambda value: 0 <= value < 1, "a number from 0 to below 1")
 BOOLEAN: Rule = (lambda value: isinstance(value, bool | np.bool_)), "True or False"
+EPOCHS = either(whole(0), one_of("auto"))
 SCALE = either(POSITIVE, one_of("auto"))
 WIDTHS: Rule = (
     lambda dims: isinstance(dims, list | tuple) and all(map(whole(1)[0], dims)),

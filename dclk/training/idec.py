@@ -60,9 +60,7 @@ _RULES: dict[str, checks.Rule] = {
     "noise": checks.FRACTION,
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "layerwise_epochs": checks.whole(0),
-    **dict.fromkeys(
-        ("pretrain_epochs", "max_epochs"), checks.either(checks.whole(0), checks.one_of("auto"))
-    ),
+    **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
     **dict.fromkeys(("code_dim", "batch_size", "statement_passes", "n_init"), checks.whole(1)),
     "statement_batch_size": checks.either(checks.whole(1), checks.one_of("auto")),
     **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.POSITIVE),
@@ -80,7 +78,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
     True
 
     A denoising autoencoder is pretrained, k-means places centres among its codes, and then each
-    epoch makes one pass over the statements and one over the data. docs/api.md lists the
+    epoch makes one pass over the statements and one over the data. docs/estimators.md lists the
     parameters and the fitted attributes.
     """
 

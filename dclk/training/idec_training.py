@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dclk.training.autoencoder import Autoencoder
-from dclk.training.run import Run, adam, descend, epoch_mean, require_finite
+from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
 from dclk.training.start import first_centres
 from dclk_runtime.loss import ExpertLoss
 
 _STAGE = "IDEC training"
-_PATIENCE = 5  # epochs
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Training:
                 record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
             history.append(record)
             bar.set_postfix(record, refresh=False)
-            if record["changed"] < self.schedule.tol and not _still_learning(history):
+            if settled(history, self.schedule.tol):
                 break
         bar.close()
         return history
@@ -144,19 +143,6 @@ class Training:
 
 def _labels(assignments: Tensor) -> NDArray[np.int64]:
     return assignments.argmax(1).cpu().numpy()
-
-
-def _still_learning(history: list[dict[str, float]]) -> bool:
-    """Whether statements are violated, and either fewer once were or their loss is falling.
-
-    An epoch of a small table is a few steps, so its labels can stand still long before the end.
-    """
-    last = history[-1]
-    if not last.get("violated"):
-        return False
-    if len(history) <= _PATIENCE or last["violated"] > min(past["violated"] for past in history):
-        return True
-    return last["expert"] < 0.99 * history[-1 - _PATIENCE]["expert"]
 
 
 def _target(assignments: Tensor) -> Tensor:

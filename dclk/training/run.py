@@ -1,7 +1,7 @@
 """What every training loop needs: randomness, a device, progress bars and a guarded step."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +12,11 @@ from tqdm.auto import tqdm
 
 from dclk_runtime.errors import DclkError
 
+_PATIENCE = 5  # epochs
+
 
 class Run:
-    """One call of `fit`. It draws on its own generators, never on torch's global one."""
+    """One call of `fit`. It has its own generators, and leaves torch's global one as it was."""
 
     def __init__(self, random_state: Any, device: str | torch.device, verbose: bool | None) -> None:
         try:
@@ -36,6 +38,16 @@ class Run:
         ):
             yield
 
+    @contextmanager
+    def borrowing_global_generator(self) -> Iterator[None]:
+        """Seed it for code that takes no generator, such as dropout, and then put it back."""
+        on_cuda = self.device.type == "cuda"
+        with torch.random.fork_rng([self.device] if on_cuda else []):
+            torch.default_generator.manual_seed(seed := self.reseed() + 2)
+            if on_cuda:
+                torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
+            yield
+
     def reseed(self) -> int:
         """Start a stage on the next seed, so that it does not depend on the stages before it."""
         seed = int(self._seeds.randint(2**31 - 1))
@@ -50,10 +62,15 @@ class Run:
         kept = torch.rand(rows.shape, generator=self._noise, device=rows.device) >= share
         return rows * kept / (1 - share)
 
-    def epochs(self, count: int, title: str) -> "tqdm[int]":
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal float32 on the run's device, the same on every device."""
+        drawn = torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu")
+        return drawn.to(self.device)
+
+    def epochs(self, count: int, title: str, unit: str = "epoch") -> "tqdm[int]":
         """`range(count)` with a bar. With `verbose=None` it shows only where someone can see it."""
         disable = None if self.verbose is None else not self.verbose
-        return tqdm(range(count), title, unit="epoch", disable=disable, mininterval=0.5)
+        return tqdm(range(count), title, unit=unit, disable=disable, mininterval=0.5)
 
     def batches(self, n_rows: int, batch_size: int) -> Sequence[Tensor]:
         """The rows in random order, in batches of nearly equal size."""
@@ -78,9 +95,11 @@ def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: 
     return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
 
 
-def adam(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.Optimizer:
+def adam(parameters: Iterable[Tensor], learning_rate: float, memory: float = 0.999, decay: float = 0.0) -> torch.optim.Optimizer:
+    """`memory` is Adam's second beta."""
     listed = list(parameters)
-    return torch.optim.Adam(listed, learning_rate, fused=listed[0].device.type in ("cpu", "cuda"))
+    fused = listed[0].device.type in ("cpu", "cuda")
+    return torch.optim.Adam(listed, learning_rate, (0.9, memory), weight_decay=decay, fused=fused)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
@@ -95,6 +114,20 @@ def epoch_mean(losses: Sequence[Tensor], stage: str) -> float:
     mean = torch.stack(list(losses)).mean()
     require_finite(mean, stage)
     return float(mean)
+
+
+def settled(history: Sequence[Mapping[str, float]], tol: float) -> bool:
+    """Whether under `tol` of the labels changed, and the statements are not still being learned.
+
+    They are while some are violated, and either fewer once were or their loss is falling. An epoch
+    of a small table is a few steps, so its labels can stand still long before the end.
+    """
+    last = history[-1]
+    if last["changed"] >= tol or not last.get("violated"):
+        return last["changed"] < tol
+    if len(history) <= _PATIENCE or last["violated"] > min(past["violated"] for past in history):
+        return False
+    return last["expert"] >= 0.99 * history[-1 - _PATIENCE]["expert"]
 
 
 def require_finite(values: Tensor, stage: str) -> None:

@@ -1,17 +1,17 @@
-"""The k-means start: which of its runs to take, and how to number its clusters."""
+"""The k-means start: which of its runs to take."""
 
 import warnings
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from dclk.training.numbering import Numbering
 from dclk_runtime.circuits import Circuits
-from dclk_runtime.formula import In, atoms
-from dclk_runtime.loss import ExpertLoss
+
+_SAMPLE_ROWS = 10_000
 
 
 def first_centres(
@@ -33,8 +33,8 @@ def first_centres(
     fits.sort(key=lambda fit: fit.inertia_)
     chosen, numbers = 0, [np.arange(k)] * runs
     if circuits:
-        if (wishes := _wishes(circuits, len(codes))) is not None:
-            numbers = [_numbers(wishes, fit.labels_) for fit in fits]
+        numbering = Numbering(circuits, len(codes), k)
+        numbers = [numbering.numbers(fit.labels_) for fit in fits]
         if guided:
             labellings = [own[fit.labels_] for own, fit in zip(numbers, fits, strict=True)]
             violated = np.array([(~circuits.satisfied(labels)).sum() for labels in labellings])
@@ -44,21 +44,11 @@ def first_centres(
     return centres
 
 
-def _wishes(circuits: Circuits, n_rows: int) -> NDArray[np.float64] | None:
-    """How much each row wants each cluster number, (n, k). None if no statement names one.
-
-    Where nothing is known (S uniform), only statements that name clusters have a gradient.
-    """
-    if not any(isinstance(atom, In) for shape in circuits.shapes for atom in atoms(shape.formula)):
-        return None
-    logits = torch.from_numpy(np.zeros((n_rows, circuits.n_clusters))).requires_grad_()
-    (gradient,) = torch.autograd.grad(ExpertLoss(circuits)(logits=logits), logits)
-    return (-gradient).numpy()
-
-
-def _numbers(wishes: NDArray[np.float64], labels: NDArray[np.int32]) -> NDArray[np.int64]:
-    """The number that each of the clusters in `labels` should bear."""
-    votes = np.zeros((wishes.shape[1],) * 2)
-    np.add.at(votes, labels, wishes)
-    numbers: NDArray[np.int64] = linear_sum_assignment(votes, maximize=True)[1]
-    return numbers
+def k_means_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
+    """A clear soft assignment, (n, k), to the centres of k-means on a sample of the points."""
+    sample = np.random.default_rng(seed).permutation(len(points))[: max(_SAMPLE_ROWS, k)]
+    centres = first_centres(points[sample].cpu().numpy(), k, None, 5, False, seed)
+    distances = torch.cdist(points, points.new_tensor(centres)).square()
+    margins = distances - distances.amin(1, keepdim=True)
+    runner_up = margins.topk(min(2, k), largest=False).values[:, -1].mean()
+    return (-6 * margins / runner_up.clamp(min=1e-12)).clamp(min=-10)

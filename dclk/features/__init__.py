@@ -1,0 +1,1 @@
+"""Representations of the rows that the estimators train on."""

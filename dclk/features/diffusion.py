@@ -1,0 +1,54 @@
+"""Coordinates in which rows lie close if a random walk on the neighbour graph joins them."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+_EXTRA = 12  # vectors iterated beside the wanted ones
+_DENSE_ROWS = 600
+_ROUNDS = 4
+_DEGREE = 10
+
+
+def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Generator) -> Tensor:
+    """(n, width) from (n, count) neighbours.
+
+    These are the walk's slowest eigenvectors, each shrunk as by a walk that is just long enough
+    to shrink the 2k-th to 1/e.
+    """
+    n, count = neighbours.shape
+    edges = np.ones(n * count, np.float32), neighbours.cpu().numpy().ravel(), np.arange(n + 1) * count
+    graph = sparse.csr_array(edges, (n, n))
+    graph = graph + graph.T
+    roots = np.sqrt(graph.sum(axis=1))
+    walk = sparse.csr_array(graph / roots[:, None] / roots)
+    constant = roots / np.linalg.norm(roots)
+    if n <= max(_DENSE_ROWS, 2 * (width + _EXTRA)):
+        values, vectors = np.linalg.eigh(walk.toarray() - 3 * np.outer(constant, constant))
+    else:
+        start = torch.randn(n, width + _EXTRA, generator=generator, dtype=torch.float32, device="cpu")
+        values, vectors = _slowest(walk, constant, start.numpy())
+    rates, vectors = 1 - values[::-1][:width], vectors[:, ::-1][:, :width] / roots[:, None]
+    decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], 1e-3))
+    return torch.from_numpy((vectors * decay * np.sqrt(graph.sum())).astype(np.float32))
+
+
+def _slowest(walk: sparse.csr_array, constant: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Chebyshev-filtered subspace iteration, rising eigenvalues first.
+
+    Its cost is fixed, and unlike Lanczos it finds every component of a disconnected graph.
+    """
+    cut = 0.5
+    identity = sparse.eye_array(len(basis), dtype=np.float32)
+    for _ in range(_ROUNDS):
+        # Twice the map that takes the unwanted eigenvalues, -1 to `cut`, to -1 to 1.
+        step = sparse.csr_array((4 * walk + 2 * (1 - cut) * identity) / (1 + cut), dtype=np.float32)
+        before, basis = basis, step @ basis / 2
+        for _ in range(_DEGREE - 1):
+            before, basis = basis, step @ basis - before
+        basis -= np.outer(constant, constant @ basis)
+        basis = torch.linalg.qr(torch.from_numpy(basis))[0].contiguous().numpy()
+        values, rotation = np.linalg.eigh(basis.T @ (walk @ basis))
+        basis, cut = basis @ rotation, float(np.clip(values[0], 0.5, 0.995))
+    return values, basis

@@ -1,0 +1,25 @@
+"""Features whose dot products are a Gaussian kernel (Nyström's method)."""
+
+import torch
+from torch import Tensor
+
+_BLOCK_ROWS = 4096
+
+
+class KernelMap:
+    """For `exp(-gamma * |x - z|^2)`. It is exact where one of x and z is a landmark."""
+
+    def __init__(self, landmarks: Tensor, gamma: float) -> None:
+        self.landmarks, self.gamma = landmarks, gamma
+        values, vectors = torch.linalg.eigh(self._kernel(landmarks.double(), landmarks.double()))
+        kept = values > 1e-6 * values[-1]
+        self.basis = (vectors[:, kept] / values[kept].sqrt()).to(landmarks.dtype)
+
+    def apply(self, points: Tensor) -> Tensor:
+        blocks = points.split(_BLOCK_ROWS)
+        return torch.cat([self._kernel(block, self.landmarks) @ self.basis for block in blocks])
+
+    def _kernel(self, points: Tensor, landmarks: Tensor) -> Tensor:
+        # Weights far below float32's resolution are cut, since denormal numbers are slow.
+        exponents = -self.gamma * torch.cdist(points, landmarks).square()
+        return exponents.clamp(min=-40).exp()

@@ -1,0 +1,74 @@
+"""Nearest neighbours, by exhaustive search among few rows and by cells among many."""
+
+import math
+
+import torch
+from torch import Tensor
+
+EXACT_ROWS = 12_000
+_PROBES = 12  # cells searched for each query
+_BLOCK = 2**22  # distances held at once
+
+
+class Index:
+    """Euclidean search among `points`, (n, d).
+
+    Above `EXACT_ROWS` the points are cut into about 2√n k-means cells, and a query searches the
+    nearest few. That takes time in n^1.5, and may miss a neighbour.
+    """
+
+    def __init__(self, points: Tensor, generator: torch.Generator) -> None:
+        self.points = points
+        self.centres: Tensor | None = None
+        if len(points) > EXACT_ROWS:
+            self.centres = centres(points, 2 * math.isqrt(len(points)), generator)
+            self.cells = _members(_nearest(points, self.centres, 1)[1][:, 0], len(self.centres))
+
+    def query(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Squared distances and row numbers, each (queries, count), nearest first."""
+        if self.centres is None:
+            return _nearest(queries, self.points, count)
+        probes = _nearest(queries, self.centres, _PROBES)[1]
+        distances = queries.new_full((len(queries), count), math.inf)
+        rows = probes.new_zeros(len(queries), count)
+        for cell, visits in zip(self.cells, _members(probes.ravel(), len(self.cells)), strict=True):
+            if len(cell) and len(askers := visits // _PROBES):
+                near, found = _nearest(queries[askers], self.points[cell], min(count, len(cell)))
+                best = torch.cat([distances[askers], near], 1).topk(count, largest=False)
+                rows[askers] = torch.cat([rows[askers], cell[found]], 1).gather(1, best.indices)
+                distances[askers] = best.values
+        if (short := distances[:, -1].isinf()).any():  # their cells held too few points
+            distances[short], rows[short] = _nearest(queries[short], self.points, count)
+        return distances, rows
+
+
+def without_self(rows: Tensor) -> Tensor:
+    """From the points' own `query`, (n, count + 1), to their other neighbours, (n, count)."""
+    own = rows == torch.arange(len(rows), device=rows.device)[:, None]
+    own[:, -1] |= ~own.any(1)  # among equal rows, a point may not find itself
+    return rows[~own].view(len(rows), -1)
+
+
+def centres(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """A rough k-means: a few rounds on a sample, enough to spread centres over the data."""
+    order = torch.randperm(len(points), generator=generator, device="cpu").to(points.device)
+    sample, found = points[order[: 40 * count]], points[order[:count]]
+    for _ in range(5):
+        cell = _nearest(sample, found, 1)[1][:, 0]
+        found = found.index_add(0, cell, sample) / (1 + cell.bincount(minlength=count))[:, None]
+    return found
+
+
+def _members(cell_of: Tensor, n_cells: int) -> tuple[Tensor, ...]:
+    sizes = cell_of.bincount(minlength=n_cells).tolist()
+    return tuple(cell_of.argsort(stable=True).split(sizes))
+
+
+def _nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    lengths = points.square().sum(1)
+    distances, rows = [], []
+    for block in queries.split(max(_BLOCK // len(points), 1)):
+        best = torch.addmm(lengths, block, points.T, alpha=-2).topk(count, largest=False)
+        distances.append((best.values + block.square().sum(1, keepdim=True)).clamp(min=0))
+        rows.append(best.indices)
+    return torch.cat(distances), torch.cat(rows)

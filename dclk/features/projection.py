@@ -1,0 +1,63 @@
+"""The rows' leading principal components."""
+
+import numpy as np
+import torch
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from dclk.features.columns import Columns
+from dclk.training.checks import Matrix
+
+WIDE = 32  # columns, above which a row's direction says more than its length
+_SAMPLE_ROWS = 20_000
+_EXTRA = 16  # directions iterated beside the wanted ones
+_ROUNDS = 4
+
+
+class Projection:
+    """Scales the columns, and projects on at most `width` components. It never densifies X."""
+
+    def __init__(self, X: Matrix, width: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self.columns = Columns(X)
+        self.wide = self.columns.width > WIDE
+        sample = self._scaled(X[np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])])
+        self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
+        self.axes, self.deviations = _principal(sample, self.mean, width, rng)
+
+    def apply(self, X: Matrix) -> Tensor:
+        """(n, components), centred."""
+        parts = [
+            self._scaled(X[start : start + _SAMPLE_ROWS // 4]) @ self.axes - self.mean @ self.axes
+            for start in range(0, X.shape[0], _SAMPLE_ROWS // 4)
+        ]
+        return torch.from_numpy(np.concatenate(parts))
+
+    def _scaled(self, X: Matrix) -> Matrix:
+        scaled = self.columns.apply(X)
+        return normalize(scaled, copy=False) if self.wide and self.columns.amounts else scaled
+
+
+def _principal(
+    X: Matrix, mean: Matrix, width: int, rng: np.random.Generator
+) -> tuple[Matrix, Tensor]:
+    """Axes and deviations, by subspace iteration. scikit-learn's centres no sparse input that way."""
+
+    def centred(basis: Matrix) -> Matrix:
+        return X @ basis - mean @ basis
+
+    if X.shape[1] <= width + _EXTRA:
+        basis = np.eye(X.shape[1], dtype=np.float32)
+    else:
+        basis = rng.standard_normal((X.shape[1], min(width + _EXTRA, X.shape[0])), np.float32)
+        for _ in range(_ROUNDS):
+            scores = centred(basis)
+            basis = np.linalg.qr(X.T @ scores - np.outer(mean, scores.sum(axis=0)))[0]
+    scores = centred(basis).astype(np.float64)
+    variances, rotation = np.linalg.eigh(scores.T @ scores / len(scores))
+    order = np.argsort(-variances)[:width]
+    order = order[: max(np.count_nonzero(variances > 1e-9 * variances.max()), 1)]
+    axes = basis @ rotation[:, order]
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(len(order))])
+    deviations = np.sqrt(variances[order].clip(min=1e-12))
+    return axes.astype(np.float32), torch.from_numpy(deviations.astype(np.float32))

@@ -1,0 +1,69 @@
+"""SimCLR (Chen et al.): a backbone learns to tell two views of one row from all other rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dclk.training.run import Run, adam, descend, epoch_mean
+
+_PROJECTION = 128
+_WEIGHT_DECAY = 1e-4
+
+
+@dataclass(frozen=True)
+class Contrast:
+    epochs: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+    temperature: float
+
+
+def contrastive_loss(first: Tensor, second: Tensor, temperature: float) -> Tensor:
+    """NT-Xent. Row i of `first` and row i of `second` are views of one row."""
+    views = nn.functional.normalize(torch.cat([first, second]))
+    similarities = (views @ views.T / temperature).fill_diagonal_(-math.inf)
+    partners = torch.arange(len(views), device=views.device).roll(len(first))
+    return nn.functional.cross_entropy(similarities, partners)
+
+
+def pretrain(
+    backbone: nn.Module,
+    width: int,
+    view: Callable[[Tensor], Tensor],
+    n_rows: int,
+    plan: Contrast,
+    run: Run,
+) -> list[float]:
+    """Each epoch's loss. `view` augments the rows with the given numbers; `width` is the output's."""
+    hidden = max(width, _PROJECTION)
+    projector = nn.Sequential(
+        nn.Linear(width, hidden, bias=False),
+        nn.BatchNorm1d(hidden),
+        nn.ReLU(),
+        nn.Linear(hidden, _PROJECTION),
+    )
+    network = nn.Sequential(backbone, nn.Flatten(), projector.to(run.device, torch.float32)).train()
+    optimizer: torch.optim.Optimizer
+    if plan.optimizer == "sgd":
+        optimizer = torch.optim.SGD(
+            network.parameters(), plan.learning_rate, momentum=0.9, weight_decay=_WEIGHT_DECAY
+        )
+    else:
+        optimizer = adam(network.parameters(), plan.learning_rate)
+    history = []
+    bar = run.epochs(plan.epochs, "SimCLR")
+    for epoch in bar:
+        losses, batches = [], run.batches(n_rows, plan.batch_size)
+        for step, rows in enumerate(batches):
+            done = (epoch + (step + 0.5) / len(batches)) / plan.epochs
+            factor = min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
+            optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
+            first, second = network(view(rows.repeat(2))).chunk(2)
+            losses.append(descend(optimizer, contrastive_loss(first, second, plan.temperature)))
+        history.append(epoch_mean(losses, "SimCLR"))
+        bar.set_postfix(loss=history[-1], refresh=False)
+    return history

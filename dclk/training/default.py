@@ -1,0 +1,63 @@
+"""The recommended estimator."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dclk.features.views import Views
+from dclk.training import checks
+from dclk.training.checks import Matrix
+from dclk.training.estimator import Estimator
+from dclk.training.heads import Problem, joined
+from dclk.training.run import Run
+from dclk.training.selection import Selection
+from dclk_runtime.circuits import Circuits
+
+_RULES = dict.fromkeys(("n_init", "n_steps"), checks.whole(1))
+
+
+class ConstrainedClustering(Estimator):
+    """Clustering under logical constraints, for dense or sparse data, with nothing to tune.
+
+    >>> from sklearn.datasets import make_moons
+    >>> X, moon = make_moons(200, noise=0.05, random_state=0)
+    >>> model = ConstrainedClustering(n_clusters=2, random_state=0).fit(X, cannot_link=[(0, 1)])
+    >>> bool((model.labels_ == moon).all() or (model.labels_ != moon).all())
+    True
+
+    Softmax heads on linear, kernel and graph features are trained on the expert loss and on
+    agreement between neighbours. Held-out statements choose how much to trust each.
+    docs/estimators.md has the method and the fitted attributes.
+    """
+
+    _RULES = _RULES
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        n_init: int = 4,
+        n_steps: int = 200,
+        device: str | torch.device = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_init = n_init
+        self.n_steps = n_steps
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+        views = Views()
+        features, neighbours = views.fit(X, k, run.reseed())
+        problem = Problem(features, circuits, k, run, neighbours=neighbours)
+        del features  # the problem has its own copy
+        selection = Selection(problem, self.n_init, self.n_steps)
+        weights = selection.best()
+        self.views_, self.weights_, self.candidates_ = views, weights.cpu(), selection.candidates
+        return problem.features @ weights
+
+    def _logits(self, X: Matrix) -> Tensor:
+        return joined(self.views_.apply(X)) @ self.weights_

@@ -1,0 +1,159 @@
+"""Śmieja's discriminative clustering as a scikit-learn estimator."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from dclk.features.diffusion import diffusion_map
+from dclk.features.kernel import KernelMap
+from dclk.features.neighbours import Index, centres, without_self
+from dclk.training import checks
+from dclk.training.checks import Matrix
+from dclk.training.estimator import Estimator
+from dclk.training.heads import Heads, Problem, Recipe, joined
+from dclk.training.numbering import Numbering
+from dclk.training.objectives import lure_of_collapse
+from dclk.training.run import Run
+from dclk.training.scaling import Scaling
+from dclk.training.start import k_means_logits
+from dclk_runtime.circuits import Circuits
+
+_AUTO_WEIGHT = checks.either(checks.NOT_NEGATIVE, checks.one_of("auto"))
+_RULES: dict[str, checks.Rule] = {
+    "kernel": checks.one_of("linear", "rbf"),
+    "objective": checks.one_of("guarded", "paper"),
+    **dict.fromkeys(("gamma", "scale"), checks.SCALE),
+    **dict.fromkeys(("confidence_weight", "balance_weight", "decay"), _AUTO_WEIGHT),
+    **dict.fromkeys(("n_landmarks", "n_init", "n_steps"), checks.whole(1)),
+}
+_PRESETS: dict[str, dict[str, Any]] = {"laptop": {}, "paper": {"objective": "paper"}}
+
+_GUARDED_ROWS = 30  # all rows together weigh as much as this many statements, at most
+_GUARDED_DECAY = {"linear": 0.01, "rbf": 0.003}
+_MELT = 10.0
+_NEIGHBOURS = 10
+
+
+class DiscriminativeClustering(Estimator):
+    """A softmax model that maximises the statements' probability and its own confidence (Śmieja).
+
+    >>> from sklearn.datasets import make_circles
+    >>> X, ring = make_circles(200, noise=0.04, factor=0.4, random_state=0)
+    >>> model = DiscriminativeClustering(2, kernel="rbf", random_state=0)
+    >>> labels = model.fit_predict(X, must_link=[np.flatnonzero(ring)[:2]])
+    >>> bool((labels == ring).all() or (labels != ring).all())
+    True
+
+    docs/estimators.md gives both objectives, the parameters and the fitted attributes.
+    """
+
+    _RULES = _RULES
+    _PRESETS = _PRESETS
+    _TAKES_SPARSE = False
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        kernel: str = "linear",
+        gamma: float | str = "auto",
+        n_landmarks: int = 500,
+        objective: str = "guarded",
+        confidence_weight: float | str = "auto",
+        balance_weight: float | str = "auto",
+        decay: float | str = "auto",
+        scale: float | str = "auto",
+        n_init: int = 16,
+        n_steps: int = 400,
+        device: str | torch.device = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
+        self.objective = objective
+        self.confidence_weight = confidence_weight
+        self.balance_weight = balance_weight
+        self.decay = decay
+        self.scale = scale
+        self.n_init = n_init
+        self.n_steps = n_steps
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+        run.reseed()
+        scaling = Scaling.fit(X, self.scale)
+        points = scaling.apply(X)
+        centre = points.mean(0)
+        points -= centre  # so that distances lose no digits
+        kernel = self._kernel_map(points, run) if self.kernel == "rbf" else None
+        features = points if kernel is None else kernel.apply(points)
+        mean, size = features.mean(0), features.var(0, correction=0).sum().sqrt().clamp(min=1e-12)
+        views = {"features": (features - mean) / size}
+        problem = Problem(views, circuits, k, run, raw_scores=self.objective == "paper")
+
+        recipe = self._recipe(len(X), circuits)
+        spaces = [points] if kernel is None else [points, _spectral(points, k, run)]
+        starts = [k_means_logits(space, k, run.reseed()).to(run.device) for space in spaces]
+        search = Heads(problem, [recipe] * self.n_init, problem.random_weights(self.n_init))
+        search.train(math.ceil(self.n_steps / 2), "searching", _MELT)
+        starts += [search.logits(head) for head in search.losses().argsort()[:4].tolist()]
+        numbering = Numbering(circuits, len(X), k)
+        starts = [start[:, numbering.order(start)] for start in starts]
+        recipes = [recipe] * len(starts)
+        heads = Heads(problem, recipes, problem.imitate(starts, recipes))
+        heads.train(math.ceil(self.n_steps / 2), "training")
+        losses = heads.losses()
+        best = int(losses.argmin()) if self.objective == "paper" else heads.best()
+
+        self.scaling_, self.centre_, self.kernel_map_ = scaling, centre, kernel
+        self.mean_, self.size_, self.weights_ = mean, size, heads.linear_map(best).cpu()
+        self.gamma_ = None if kernel is None else kernel.gamma
+        self.objective_ = -float(losses[best])
+        return heads.logits(best)
+
+    def _logits(self, X: Matrix) -> Tensor:
+        points = self.scaling_.apply(X) - self.centre_
+        features = points if self.kernel_map_ is None else self.kernel_map_.apply(points)
+        return joined({"features": (features - self.mean_) / self.size_}) @ self.weights_
+
+    def _recipe(self, n_rows: int, circuits: Circuits | None) -> Recipe:
+        def chosen(setting: float | str, guarded: float, paper: float) -> float:
+            if not isinstance(setting, str):
+                return setting
+            return paper if self.objective == "paper" else guarded
+
+        rows = min(_GUARDED_ROWS, n_rows / 5)
+        confidence = n_rows * chosen(self.confidence_weight, rows / n_rows, 1)
+        balance = chosen(self.balance_weight, confidence + lure_of_collapse(circuits, n_rows), 0)
+        decay = chosen(self.decay, _GUARDED_DECAY[self.kernel] * rows / _GUARDED_ROWS, 0)
+        return Recipe(("features",), balance=balance, decay=decay, confidence=confidence)
+
+    def _kernel_map(self, points: Tensor, run: Run) -> KernelMap:
+        exact = len(points) <= self.n_landmarks
+        landmarks = points if exact else centres(points, self.n_landmarks, run.generator)
+        if not isinstance(self.gamma, str):
+            return KernelMap(landmarks, float(self.gamma))
+        # A width that reaches the √m-th of m landmarks is narrow enough to follow curved clusters.
+        distinct = landmarks.unique(dim=0)
+        reach = min(math.isqrt(len(distinct)) + 1, len(distinct))
+        squares = Index(distinct, run.generator).query(distinct, reach)[0][:, -1]
+        width = float(squares.median()) or float(points.var(0, correction=0).sum()) or 1.0
+        return KernelMap(landmarks, 1 / width)
+
+
+def _spectral(points: Tensor, k: int, run: Run) -> Tensor:
+    """Coordinates in which k-means finds curved clusters, for a start that random ones lack."""
+    count = max(min(_NEIGHBOURS, len(points) // (2 * k)), 1)
+    if len(points) <= max(count, k):
+        return points
+    neighbours = without_self(Index(points, run.generator).query(points, count + 1)[1])
+    return normalize(diffusion_map(neighbours, max(k - 1, 1), k, run.generator))

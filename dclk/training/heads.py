@@ -1,0 +1,184 @@
+"""Many linear softmax heads on fixed features, each with its own loss, trained side by side."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dclk.training.objectives import confidence, imbalance, neighbour_loss
+from dclk.training.run import Run, adam, descend, require_finite
+from dclk_runtime.batches import Batch
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.loss import ExpertLoss
+
+_CONSTANT = 0.3  # the feature whose weights are the biases
+_LEARNING_RATE = 0.3  # for features whose mean square length is 1
+_ROWS = 512  # in a step
+_STATEMENTS = 512  # in a step
+_SCORED_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The views that a head sees, and the weights of its loss's terms, where a statement has 1."""
+
+    views: tuple[str, ...]
+    smoothness: float = 0.0  # of `neighbour_loss`
+    balance: float = 0.0  # of `imbalance`
+    decay: float = 0.0  # of the squared weights
+    confidence: float = 0.0  # of minus `confidence`
+
+
+class Problem:
+    """The training rows' features and neighbours, and the statements.
+
+    With `raw_scores`, a statement's loss is minus its score, and not minus the logarithm of that.
+    """
+
+    def __init__(
+        self,
+        views: Mapping[str, Tensor],
+        circuits: Circuits | None,
+        k: int,
+        run: Run,
+        *,
+        neighbours: Tensor | None = None,
+        raw_scores: bool = False,
+    ) -> None:
+        self.features = joined(views).to(run.device)  # (n, d)
+        self.view_of = np.repeat(["", *views], [1, *(view.shape[1] for view in views.values())])
+        self.circuits, self.k, self.run = circuits, k, run
+        self.neighbours, self.raw_scores = neighbours, raw_scores
+        self.expert = None if circuits is None else ExpertLoss(circuits, "none")
+        self.n_statements = len(circuits or ())
+        self.shares: Tensor | None = None  # those expected of the clusters, (k, 1), if not equal
+
+    def view(self, name: str) -> Tensor:
+        columns = np.flatnonzero(self.view_of == name)
+        return self.features[:, columns[0] : columns[-1] + 1]
+
+    def scales(self, recipes: Sequence[Recipe]) -> Tensor:
+        """(d, 1, heads): how much each head sees of each feature."""
+        seen = [np.isin(self.view_of, r.views) / math.sqrt(len(r.views)) for r in recipes]
+        return self.features.new_tensor(np.where(self.view_of == "", 1, seen).T[:, None])
+
+    def random_weights(self, n_heads: int) -> Tensor:
+        return 0.3 * self.run.normal(len(self.view_of), self.k, n_heads)
+
+    def imitate(self, starts: Sequence[Tensor], recipes: Sequence[Recipe]) -> Tensor:
+        """The weights, (d, k, heads), that come closest to each head's start: logits, (n, k)."""
+        step = math.ceil(len(self.features) / _SCORED_ROWS)
+        sample = self.features[::step]
+        gram = (sample.T @ sample).cpu().double() / len(sample)
+        ridge = 1e-3 * torch.eye(len(gram), dtype=gram.dtype, device="cpu")
+        weights = []
+        for start, scale in zip(starts, self.scales(recipes).cpu().double().unbind(2), strict=True):
+            centred = start[::step] - start[::step].mean(1, keepdim=True)
+            targets = (sample.T @ centred).cpu().double() / len(sample)
+            weights.append(torch.linalg.solve(scale * gram * scale.T + ridge, scale * targets))
+        return torch.stack(weights, 2).to(self.features)
+
+    def statement_batches(self) -> Iterator[Batch | None]:
+        """Without end, and of nearly equal size."""
+        if self.expert is None:
+            return itertools.repeat(None)
+        size = math.ceil(self.n_statements / math.ceil(self.n_statements / _STATEMENTS))
+        return itertools.cycle(self.expert.batches(size, True, self.run.generator))
+
+
+class Heads:
+    def __init__(
+        self,
+        problem: Problem,
+        recipes: Sequence[Recipe],
+        weights: Tensor,
+        seen: Tensor | None = None,
+    ) -> None:
+        """`weights` is (d, k, heads). `seen`, (heads, statements), weighs each one's statements."""
+        self.problem = problem
+        self.seen = weights.new_ones(len(recipes), problem.n_statements) if seen is None else seen
+        scales = problem.scales(recipes)
+        width = int(scales.nonzero()[:, 0].max()) + 1  # later views, which no head sees, cost nothing
+        self.features, self.scales = problem.features[:, :width], scales[:width]
+        self.weights = (weights[:width] * (self.scales > 0)).requires_grad_()
+        terms = [(r.smoothness, r.balance, r.decay, r.confidence) for r in recipes]
+        self.smoothness, self.balance, self.decay, self.confidence = weights.new_tensor(terms).T
+
+    def train(self, steps: int, title: str, melt: float = 1.0) -> None:
+        """The decay starts `melt` times as strong, which smooths poor local optima away."""
+        optimizer = adam([self.weights], _LEARNING_RATE, memory=0.99)
+        batches = self.problem.statement_batches()
+        for step in self.problem.run.epochs(steps, title, "step"):
+            left = 1 - step / steps
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * left)
+            loss = self._prior(_ROWS, melt ** max(2 * left - 1, 0))
+            if (batch := next(batches)) is not None:
+                losses = self._statement_losses(batch) * self.seen[:, batch.statements]
+                loss = loss + losses.mean(1) * self.problem.n_statements
+            require_finite(descend(optimizer, loss.sum()), title)
+
+    @torch.no_grad()
+    def statement_losses(self) -> Tensor:
+        """(heads, statements)."""
+        if self.problem.expert is None:
+            return self.seen
+        batches = self.problem.expert.batches(4 * _STATEMENTS)
+        return torch.cat([self._statement_losses(batch) for batch in batches], 1)
+
+    @torch.no_grad()
+    def losses(self) -> Tensor:
+        return self._prior(_SCORED_ROWS, 1) + (self.statement_losses() * self.seen).sum(1)
+
+    def best(self) -> int:
+        """The head with the least loss, among those that leave the fewest clusters empty."""
+        filled = [len(self.logits(head).argmax(1).unique()) for head in range(len(self.seen))]
+        return int(np.lexsort((self.losses().cpu().numpy(), -np.array(filled)))[0])
+
+    def linear_map(self, head: int) -> Tensor:
+        """(d, k): takes the features of `joined` to this head's logits."""
+        missing = len(self.problem.view_of) - len(self.weights)
+        weights = self.weights.detach()[..., head] * self.scales[..., head]
+        return torch.nn.functional.pad(weights, (0, 0, 0, missing))
+
+    def logits(self, head: int) -> Tensor:
+        return self.problem.features @ self.linear_map(head)
+
+    def _logits(self, rows: Tensor | slice) -> Tensor:
+        """(rows, k, heads). With the heads last, a softmax over few clusters is still SIMD work."""
+        weights = self.weights * self.scales
+        return (self.features[rows] @ weights.flatten(1)).view(-1, *weights.shape[1:])
+
+    def _prior(self, most_rows: int, melt: float) -> Tensor:
+        """Each head's loss without the statements, on all rows or on a sample."""
+        n, neighbours = len(self.features), self.problem.neighbours
+        rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
+        own = self._logits(rows).softmax(1)
+        loss = self.balance * imbalance(own, self.problem.shares)
+        loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
+        if neighbours is None:
+            return loss - self.confidence * confidence(own)
+        others = neighbours[rows, self._draw(neighbours.shape[1], len(rows))].to(own.device)
+        near = own.index_select(0, others) if n <= most_rows else self._logits(others).softmax(1)
+        return loss + self.smoothness * neighbour_loss(own, near)
+
+    def _draw(self, bound: int, count: int) -> Tensor:
+        return torch.randint(bound, (count,), generator=self.problem.run.generator, device="cpu")
+
+    def _statement_losses(self, batch: Batch) -> Tensor:
+        assert self.problem.expert is not None
+        logits = self._logits(batch.points).permute(2, 0, 1)
+        losses: Tensor = self.problem.expert(logits=logits, batch=batch)
+        if not self.problem.raw_scores:
+            return losses
+        weights = losses.new_tensor(self.problem.expert.circuits.weights[batch.statements.numpy()])
+        return -weights * (-losses / weights).exp()
+
+
+def joined(views: Mapping[str, Tensor]) -> Tensor:
+    """A constant, and then the views side by side."""
+    first = next(iter(views.values()))
+    return torch.cat([first.new_full((len(first), 1), _CONSTANT), *views.values()], 1)

@@ -1,0 +1,52 @@
+"""The unsupervised terms. Soft assignments are (rows, k), or (rows, k, heads) for one loss each."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.loss import ExpertLoss
+
+_TINY = 1e-8
+_COLLAPSED = 5.0  # the log odds of the one cluster, in a model that has collapsed
+
+
+def neighbour_loss(own: Tensor, near: Tensor) -> Tensor:
+    """Minus the mean log of the chance that a row and its neighbour share a cluster (Eq. 14)."""
+    return -((own * near).sum(1) + _TINY).log().mean(0)
+
+
+def confidence(assignments: Tensor) -> Tensor:
+    """The mean of the second paper's Eq. 4: 1 for one-hot rows, and 1/k for uniform ones."""
+    return assignments.square().sum(1).mean(0)
+
+
+def imbalance(assignments: Tensor, expected: Tensor | None = None) -> Tensor:
+    """The divergence of the clusters' shares from the expected ones, or else from equal ones.
+
+    For equal shares this is the entropy term of Eq. 14, shifted so that its least value is 0.
+    """
+    shares = assignments.mean(0)
+    ratios = shares * len(shares) if expected is None else shares / expected
+    return (shares * (ratios + _TINY).log()).sum(0)
+
+
+def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
+    """The weight of `imbalance` that cancels what the statements gain from one single cluster.
+
+    Must-links, triplets and spans all hold there. A few cannot-links make this 0.
+    """
+    if not circuits or (k := circuits.n_clusters) == 1:
+        return 0.0
+    logits = torch.zeros(2, n_rows, k, dtype=torch.float32, device="cpu")
+    logits[1, :, 0] = _COLLAPSED + math.log(k)
+    by_chance, collapsed = ExpertLoss(circuits)(logits=logits).tolist()
+    return float(max(by_chance - collapsed, 0) / math.log(k))
+
+
+def normalised_cut(labels: Tensor, neighbours: Tensor, k: int) -> float:
+    """The mean over the clusters of the share of their edges that leave them. Empty ones give 1."""
+    leaving = (labels[neighbours] != labels[:, None]).double().mean(1)
+    sizes = labels.bincount(minlength=k)
+    return float((labels.bincount(leaving, k) / sizes).nan_to_num(1.0).mean())

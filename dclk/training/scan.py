@@ -1,0 +1,285 @@
+"""SCAN-LK as a scikit-learn estimator."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import TransformerMixin
+from torch import Tensor, nn
+
+from dclk.features.neighbours import Index, without_self
+from dclk.features.projection import WIDE
+from dclk.images.resnet import resnet18
+from dclk.images.simclr import Contrast, pretrain
+from dclk.training import checks
+from dclk.training.checks import Matrix
+from dclk.training.estimator import Estimator
+from dclk.training.inputs import Augment, Images, Vectors
+from dclk.training.run import Run, auto_epochs, require_finite
+from dclk.training.scan_training import Network, Schedule, Training
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "paper": {
+        "backbone_width": 64,
+        "pretrain_epochs": 500,
+        "pretrain_batch_size": 512,
+        "pretrain_optimizer": "sgd",
+        "pretrain_learning_rate": 0.4,
+        "temperature": 0.1,
+        "n_neighbors": 20,
+        "n_heads": 1,
+        "max_epochs": 50,
+        "batch_size": 128,
+        "learning_rate": 1e-4,
+        "head_learning_rate": 1e-4,
+        "head_decay": 0.0,
+        "entropy_weight": 5.0,
+        "expert_weight": 0.1,
+    },
+}
+
+_RULES: dict[str, checks.Rule] = {
+    "backbone": checks.either(
+        (lambda given: isinstance(given, nn.Module), "a torch.nn.Module"),
+        checks.one_of("auto", "resnet18"),
+    ),
+    "augment": checks.either((callable, "a function"), checks.one_of("auto", None)),
+    "scale": checks.SCALE,
+    "pretrain_optimizer": checks.one_of("adam", "sgd"),
+    "warm_start": checks.BOOLEAN,
+    "head_learning_rate": checks.either(checks.POSITIVE, checks.one_of("auto")),
+    **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
+    **dict.fromkeys(("backbone_width", "n_neighbors", "n_heads"), checks.whole(1)),
+    **dict.fromkeys(("pretrain_batch_size", "batch_size"), checks.whole(2)),
+    **dict.fromkeys(("pretrain_learning_rate", "temperature"), checks.POSITIVE),
+    **dict.fromkeys(
+        ("tol", "learning_rate", "weight_decay", "head_decay", "entropy_weight", "expert_weight"),
+        checks.NOT_NEGATIVE,
+    ),
+}
+
+_PASS_ENTRIES = 2**20  # of the input, in one pass without gradients
+
+
+class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
+    """Clustering by neighbours under logical constraints (Nghiem, Vrain and Dao, Algorithm 2).
+
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs(60, centers=3, random_state=0)
+    >>> model = SCANLK(n_clusters=3, random_state=0).fit(X, cannot_link=[(0, 1)])
+    >>> bool(model.labels_[0] != model.labels_[1])
+    True
+
+    X holds feature vectors or images. Images go through a backbone, which SimCLR pretrains and
+    SCAN trains further. docs/estimators.md lists the parameters and the fitted attributes.
+    """
+
+    _RULES = _RULES
+    _PRESETS = _PRESETS
+    _TAKES_SPARSE = False
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        backbone: nn.Module | str = "auto",
+        backbone_width: int = 64,
+        scale: str | float = "auto",
+        augment: Augment | str | None = "auto",
+        pretrain_epochs: int | str = "auto",
+        pretrain_batch_size: int = 128,
+        pretrain_optimizer: str = "adam",
+        pretrain_learning_rate: float = 2e-3,
+        temperature: float = 0.2,
+        n_neighbors: int = 20,
+        n_heads: int = 10,
+        max_epochs: int | str = "auto",
+        tol: float = 1e-4,
+        batch_size: int = 256,
+        learning_rate: float = 1e-4,
+        head_learning_rate: float | str = "auto",
+        weight_decay: float = 1e-4,
+        head_decay: float = 3e-4,
+        entropy_weight: float = 5.0,
+        expert_weight: float = 0.1,
+        warm_start: bool = False,
+        device: str | torch.device = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.backbone = backbone
+        self.backbone_width = backbone_width
+        self.scale = scale
+        self.augment = augment
+        self.pretrain_epochs = pretrain_epochs
+        self.pretrain_batch_size = pretrain_batch_size
+        self.pretrain_optimizer = pretrain_optimizer
+        self.pretrain_learning_rate = pretrain_learning_rate
+        self.temperature = temperature
+        self.n_neighbors = n_neighbors
+        self.n_heads = n_heads
+        self.max_epochs = max_epochs
+        self.tol = tol
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.head_learning_rate = head_learning_rate
+        self.weight_decay = weight_decay
+        self.head_decay = head_decay
+        self.entropy_weight = entropy_weight
+        self.expert_weight = expert_weight
+        self.warm_start = warm_start
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def backbone_(self) -> nn.Module:
+        """The trained backbone. Another `SCANLK` can start from it."""
+        return self.network_.backbone
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float32]:
+        """The backbone's output, (n, d). Without a backbone, the scaled vectors."""
+        rows = self._new_rows(X)
+        return _outputs(self.backbone_, self.inputs_, self.inputs_.store(rows)).flatten(1).numpy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _checked(self, X: ArrayLike, *, reset: bool) -> Matrix:
+        return checks.check_data(self, X, reset=reset, sparse=False, images=True)
+
+    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+        inputs = self.inputs_ if self._resumes() else self._inputs(X)
+        data = inputs.store(X).to(run.device)
+        own = self.augment if callable(self.augment) else None
+        automatic = inputs.augment if self.augment == "auto" else None
+
+        def view(rows: Tensor, change: Augment | None) -> Tensor:
+            return inputs.feed(data[rows.to(data.device)], change)
+
+        with run.borrowing_global_generator():
+            if self._resumes():
+                network = copy.deepcopy(self.network_).to(run.device)
+                backbone, losses = network.backbone, self.pretraining_losses_
+            else:
+                backbone = self._backbone(inputs).to(run.device, torch.float32)
+                width = _output_width(backbone, inputs.feed(data[:2]))
+                plan = self._contrast(backbone, len(X))
+                losses = pretrain(
+                    backbone, width, lambda rows: view(rows, own or automatic), len(X), plan, run
+                )
+            codes = _outputs(backbone, inputs, data).flatten(1)
+            require_finite(codes, "pretraining")
+            if not self._resumes():
+                network = Network(backbone, codes, k, self.n_heads, run)
+            neighbours = _mined(codes, max(min(self.n_neighbors, len(X) // (2 * k)), 1), run)
+            change = own or (automatic if isinstance(inputs, Images) else None)
+            training = Training(
+                network,
+                lambda rows: view(rows, change),
+                lambda: _outputs(network, inputs, data),
+                neighbours,
+                circuits,
+                self._schedule(*codes.shape),
+                run,
+            )
+            logits, self.head_ = training.train()
+
+        network.zero_grad()
+        self.inputs_: Vectors | Images = inputs
+        self.network_: Network = network.cpu().eval()
+        self.neighbours_ = neighbours.numpy()
+        self.pretraining_losses_: list[float] = losses
+        self.history_, self.n_iter_ = training.history, len(training.history)
+        return logits[..., self.head_]
+
+    def _logits(self, X: Matrix) -> Tensor:
+        return _outputs(self.network_, self.inputs_, self.inputs_.store(X))[..., self.head_]
+
+    def _inputs(self, X: Matrix) -> Vectors | Images:
+        if len(X) < 2:
+            raise DclkError("the data has one row (n_samples=1), and so no neighbours")
+        if X.ndim > 2:
+            return Images(X, self.scale)
+        if self.backbone == "resnet18":
+            raise DclkError(
+                f"resnet18 takes images, (n, channels, height, width), but the data is {X.shape}"
+            )
+        return Vectors(X, self.scale, whole=isinstance(self.backbone, nn.Module))
+
+    def _backbone(self, inputs: Vectors | Images) -> nn.Module:
+        if isinstance(self.backbone, nn.Module):
+            return copy.deepcopy(self.backbone)
+        if isinstance(inputs, Vectors):
+            return nn.Identity()
+        network = resnet18(inputs.channels, inputs.side, self.backbone_width)
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+    def _contrast(self, backbone: nn.Module, n_rows: int) -> Contrast:
+        epochs = self.pretrain_epochs
+        if not any(parameter.requires_grad for parameter in backbone.parameters()):
+            epochs = 0
+        elif epochs == "auto" and isinstance(self.backbone, nn.Module):
+            epochs = 0  # it may be pretrained
+        if epochs and self.augment is None:
+            raise DclkError("SimCLR needs augmentations: set augment, or pretrain_epochs=0")
+        batches = math.ceil(n_rows / self.pretrain_batch_size)
+        return Contrast(
+            auto_epochs(epochs, batches, steps=4000, least=10, most=100),
+            self.pretrain_batch_size,
+            self.pretrain_optimizer,
+            self.pretrain_learning_rate,
+            self.temperature,
+        )
+
+    def _schedule(self, n_rows: int, width: int) -> Schedule:
+        rate, batches = self.head_learning_rate, math.ceil(n_rows / self.batch_size)
+        return Schedule(
+            auto_epochs(self.max_epochs, batches, steps=600, least=10, most=200),
+            self.tol,
+            self.batch_size,
+            self.learning_rate,
+            0.3 / math.sqrt(width) if isinstance(rate, str) else rate,
+            self.weight_decay,
+            self.head_decay,
+            self.entropy_weight,
+            self.expert_weight,
+        )
+
+
+@torch.no_grad()
+def _outputs(module: nn.Module, inputs: Vectors | Images, stored: Tensor) -> Tensor:
+    module.eval()
+    with torch.autocast(stored.device.type, enabled=False):
+        blocks = stored.split(max(_PASS_ENTRIES // stored[0].numel(), 1))
+        return torch.cat([module(inputs.feed(block)) for block in blocks])
+
+
+@torch.no_grad()
+def _output_width(backbone: nn.Module, sample: Tensor) -> int:
+    shape = f"(n, {', '.join(map(str, sample.shape[1:]))})"
+    try:
+        output = backbone.eval()(sample)
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        raise DclkError(f"the backbone fails on float32 input of shape {shape}: {error}") from error
+    if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(sample):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise DclkError(f"the backbone must return a tensor with a row for each input, not {found}")
+    return output[0].numel()
+
+
+def _mined(codes: Tensor, count: int, run: Run) -> Tensor:
+    """Each row's neighbours, (n, count), on the CPU. Wide codes are compared by angle."""
+    points = codes - codes.mean(0)
+    if points.shape[1] > WIDE:
+        points = nn.functional.normalize(points)
+    return without_self(Index(points, run.generator).query(points, count + 1)[1]).cpu()

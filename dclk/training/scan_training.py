@@ -1,0 +1,164 @@
+"""Algorithm 2 of Nghiem, Vrain and Dao: SCAN and the expert loss, back-propagated together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from dclk.training.numbering import Numbering
+from dclk.training.objectives import imbalance, neighbour_loss
+from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.loss import ExpertLoss
+
+_STAGE = "SCAN training"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    max_epochs: int
+    tol: float
+    batch_size: int
+    learning_rate: float
+    head_learning_rate: float
+    weight_decay: float
+    head_decay: float
+    entropy_weight: float
+    expert_weight: float
+
+
+class Network(nn.Module):
+    """A backbone, a fixed standardisation of its output, and several linear heads."""
+
+    mean: Tensor
+    size: Tensor
+
+    def __init__(self, backbone: nn.Module, codes: Tensor, k: int, n_heads: int, run: Run) -> None:
+        """`codes` is the backbone's output for the training rows, (n, d)."""
+        super().__init__()
+        self.backbone = backbone
+        self.register_buffer("mean", codes.mean(0))
+        self.register_buffer("size", codes.var(0, correction=0).mean().sqrt().clamp(min=1e-12))
+        width = codes.shape[1]
+        self.weights = nn.Parameter(0.3 / math.sqrt(width) * run.normal(width, k, n_heads))
+        self.biases = nn.Parameter(codes.new_zeros(k, n_heads))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The logits, (n, k, heads)."""
+        codes = (self.backbone(inputs).flatten(1) - self.mean) / self.size
+        return torch.tensordot(codes, self.weights, 1) + self.biases  # type: ignore[no-any-return]
+
+
+class Completion:
+    """Chooses at random, for each row of a batch, one of the statements that name it."""
+
+    def __init__(self, circuits: Circuits, n_rows: int) -> None:
+        owners = np.repeat(np.arange(len(circuits)), np.diff(circuits.offsets))
+        self.statements = owners[np.argsort(circuits.rows, kind="stable")]
+        self.counts = np.bincount(circuits.rows, minlength=n_rows)
+        self.starts = np.cumsum(self.counts) - self.counts
+
+    def choose(self, rows: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int64]:
+        """The statements' numbers, each once."""
+        named = rows[self.counts[rows] > 0]
+        return np.unique(self.statements[self.starts[named] + rng.integers(self.counts[named])])
+
+
+class Training:
+    def __init__(
+        self,
+        network: Network,
+        view: Callable[[Tensor], Tensor],
+        clean_logits: Callable[[], Tensor],
+        neighbours: Tensor,
+        circuits: Circuits | None,
+        schedule: Schedule,
+        run: Run,
+    ) -> None:
+        """`view` gives the network's input for some rows, and `clean_logits` its output for all."""
+        self.network, self.view, self.clean_logits = network, view, clean_logits
+        self.neighbours, self.circuits, self.schedule, self.run = neighbours, circuits, schedule, run
+        self.rng = np.random.default_rng(run.reseed())
+        self.expert = ExpertLoss(circuits) if circuits and schedule.expert_weight else None
+        if self.expert is not None:
+            self.completion = Completion(self.expert.circuits, len(neighbours))
+        self.numbering = Numbering(circuits, len(neighbours), len(network.biases))
+        heads = [network.weights, network.biases]
+        self.optimizer = adam(heads, schedule.head_learning_rate, decay=schedule.weight_decay)
+        self.optimizer.add_param_group({"params": list(network.backbone.parameters())})
+        self.history: list[dict[str, float]] = []
+
+    def train(self) -> tuple[Tensor, int]:
+        """The last logits, (n, k, heads), and the head with the least loss."""
+        logits, head = self._review(renumber=True)
+        bar = self.run.epochs(self.schedule.max_epochs, "clustering")
+        for epoch in bar:
+            earlier, done = logits.argmax(1), epoch / self.schedule.max_epochs
+            rates = self.schedule.head_learning_rate, self.schedule.learning_rate
+            for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate * min(1, 2 * (1 - done))
+            self.network.train()
+            batches = self.run.batches(len(self.neighbours), self.schedule.batch_size)
+            losses = [descend(self.optimizer, self._batch_loss(rows.cpu())) for rows in batches]
+            record = {"loss": epoch_mean(losses, _STAGE) / logits.shape[2]}
+            logits, head = self._review(renumber=done < 0.5)
+            labels = logits[..., head].argmax(1)
+            record["changed"] = float((labels != earlier[:, head]).float().mean())
+            if self.expert is not None:
+                record["expert"] = float(self.expert(logits=logits[..., head]))
+                record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
+            self.history.append(record)
+            bar.set_postfix(record, refresh=False)
+            if len(labels.unique()) == logits.shape[1] and settled(self.history, self.schedule.tol):
+                break
+        bar.close()
+        return logits, head
+
+    def _batch_loss(self, rows: Tensor) -> Tensor:
+        """Eq. 15, summed over the heads. The backbone makes one pass over all the rows needed."""
+        picks = torch.from_numpy(self.rng.integers(self.neighbours.shape[1], size=len(rows)))
+        parts, batch = [rows, self.neighbours[rows, picks]], None
+        if self.expert is not None:
+            batch = self.expert.batch(self.completion.choose(rows.numpy(), self.rng))
+            parts.append(batch.points[~torch.isin(batch.points, rows)])
+        needed = torch.cat(parts)
+        logits = self.network(self.view(needed))
+        require_finite(logits, _STAGE)
+        own, near = logits[: 2 * len(rows)].softmax(1).chunk(2)
+        loss = neighbour_loss(own, near) + self._regularisers(own)
+        if self.expert is not None and batch:
+            first_places = np.unique(needed.numpy(), return_index=True)
+            places = first_places[1][first_places[0].searchsorted(batch.points.numpy())]
+            expert = self.expert(logits=logits[places].permute(2, 0, 1), batch=batch)
+            loss = loss + self.schedule.expert_weight * expert
+        return loss.sum()
+
+    def _regularisers(self, assignments: Tensor) -> Tensor:
+        weights = self.network.weights
+        decay = self.schedule.head_decay * len(weights) * weights.square().sum((0, 1))
+        return self.schedule.entropy_weight * imbalance(assignments) + decay
+
+    @torch.no_grad()
+    def _review(self, renumber: bool) -> tuple[Tensor, int]:
+        logits = self.clean_logits()
+        require_finite(logits, _STAGE)
+        if renumber and self.numbering.wishes is not None:
+            for head in range(logits.shape[2]):
+                order = self.numbering.order(logits[..., head])
+                for values in (logits, self.network.weights, self.network.biases):
+                    values[..., head] = values[..., order, head]
+        assignments = logits.softmax(1)
+        columns = self.neighbours.T[:: math.ceil(self.neighbours.shape[1] / 4)]
+        losses = torch.stack([neighbour_loss(assignments, assignments[c]) for c in columns]).mean(0)
+        losses += self._regularisers(assignments)
+        if self.expert is not None:  # weighed as in a batch of the mean number of statements
+            counts = self.completion.counts
+            chosen = min(self.schedule.batch_size, len(counts)) * np.mean(counts > 0)
+            share = min(chosen / len(self.expert.circuits), 1)
+            expert = self.expert(logits=logits.permute(2, 0, 1))
+            losses += self.schedule.expert_weight * share * expert
+        return logits, int(losses.argmin())

@@ -1,0 +1,152 @@
+"""How the default estimator finds its candidates, and chooses among them without labels."""
+
+import math
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from dclk.metrics import violations
+from dclk.training.heads import Heads, Problem, Recipe
+from dclk.training.numbering import Numbering
+from dclk.training.objectives import lure_of_collapse, normalised_cut
+from dclk.training.start import k_means_logits
+
+_NONLINEAR = ("whitened", "kernel")
+_ALL = (*_NONLINEAR, "graph")
+
+# Few features, much balance and a strong decay, so that the loss has few local optima.
+SEARCHES = (
+    Recipe(("graph",), smoothness=150, balance=450, decay=0.08),
+    Recipe(("plain", "graph"), smoothness=50, balance=150, decay=0.05),
+    Recipe(("whitened",), smoothness=30, balance=90, decay=0.04),
+)
+# Each with the search that it is validated from. They range from trusting the neighbours to
+# trusting the statements. The first stands unless another is clearly better.
+RECIPES = (
+    (Recipe(_ALL, smoothness=60, balance=60, decay=0.04), 1),
+    (Recipe(("graph",), smoothness=300, balance=600, decay=0.06), 0),
+    (Recipe(_ALL, smoothness=300, balance=450, decay=0.04), 0),
+    (Recipe(("plain", "graph"), smoothness=150, balance=150, decay=0.15), 1),
+    (Recipe(_ALL, smoothness=10, balance=10, decay=0.01), 1),
+    (Recipe(("whitened",), smoothness=20, balance=20, decay=0.02), 2),
+    (Recipe(_NONLINEAR, smoothness=20, balance=20, decay=0.01), 2),
+    (Recipe(_NONLINEAR, smoothness=3, balance=3, decay=0.002), 2),
+)
+FOLDS = 3
+
+_FEWEST_TO_HOLD_OUT = 30  # statements
+_FEW_ROWS = 200  # below this, the rows weigh less against the statements
+_MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
+_MELT = 4.0
+
+
+class Selection:
+    def __init__(self, problem: Problem, restarts: int, steps: int) -> None:
+        self.problem, self.restarts, self.steps = problem, restarts, steps
+        self.run, self.k, self.circuits = problem.run, problem.k, problem.circuits
+        n, m = len(problem.features), problem.n_statements
+        self.numbering = Numbering(self.circuits, n, self.k)
+        self.lure = lure_of_collapse(self.circuits, n)
+        self.validates = m >= _FEWEST_TO_HOLD_OUT
+        # The statements that each group of heads holds out. The last group holds none.
+        fold = torch.randperm(m, generator=self.run.generator, device="cpu").to(self.run.device)
+        groups = torch.arange(FOLDS + 1, device=fold.device)[:, None]
+        self.held = (fold % FOLDS == groups) & self.validates
+        self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)
+        self.candidates: list[dict[str, Any]] = []
+
+    def best(self) -> Tensor:
+        """The chosen head's `linear_map`."""
+        natural = self._natural()
+        found = self._search()
+        recipe = self._validate(found)
+        starts = [*(start for groups in found for start in groups), *natural]
+        heads = self._heads(starts, [recipe] * len(starts))
+        heads.train(self.steps, "comparing", _MELT)
+        heads = self._heads([self._heed_sizes(heads.logits(heads.best()), natural)], [recipe])
+        heads.train(2 * self.steps, "training")
+        return heads.linear_map(0)
+
+    def _natural(self) -> list[Tensor]:
+        """The logits of k-means and of spectral clustering, which take sizes as they come."""
+        slowest = normalize(self.problem.view("graph")[:, : max(self.k - 1, 1)])
+        spaces = self.problem.view("plain"), slowest
+        return [self._numbered(k_means_logits(z, self.k, self.run.reseed())) for z in spaces]
+
+    def _search(self) -> list[list[Tensor]]:
+        """For each search and group, the logits of the best head from several random starts."""
+        search, group, _ = np.indices((len(SEARCHES), FOLDS + 1, self.restarts)).reshape(3, -1)
+        strength = math.sqrt(max(self.problem.n_statements / _MANY_STATEMENTS, 1))
+        recipes = [self._fitted(SEARCHES[number], strength) for number in search]
+        weights = self.problem.random_weights(len(recipes))
+        heads = Heads(self.problem, recipes, weights, self.seen[group])
+        heads.train(self.steps, "searching", _MELT)
+        best = heads.losses().view(-1, self.restarts).argmin(1).tolist()
+        starts = [self._numbered(heads.logits(i * self.restarts + j)) for i, j in enumerate(best)]
+        return [starts[first : first + FOLDS + 1] for first in range(0, len(starts), FOLDS + 1)]
+
+    def _validate(self, found: list[list[Tensor]]) -> Recipe:
+        """Cross-validate the recipes, from starts that never saw the statements held out."""
+        best, errors = 0, [math.nan]
+        if self.circuits is not None and self.validates:
+            recipes = [recipe for recipe, _ in RECIPES for _ in range(FOLDS)]
+            starts = [start for _, search in RECIPES for start in found[search][:FOLDS]]
+            heads = self._heads(starts, recipes, self.seen[:FOLDS].repeat(len(RECIPES), 1))
+            heads.train(self.steps, "validating")
+            losses = heads.statement_losses().view(len(RECIPES), FOLDS, -1) * self.held[:FOLDS]
+            weights = losses.new_tensor(self.circuits.weights)
+            # Brier's score is bounded, so a few wrong statements cannot decide.
+            each = weights / weights.mean() * (-losses.sum(1) / weights).expm1().square()
+            gains = each[0] - each
+            best = int((gains.mean(1) - gains.std(1) / math.sqrt(len(weights)) / 2).argmax())
+            errors = each.mean(1).tolist()
+        self.candidates = [
+            {**asdict(RECIPES[number][0]), "held_out_error": error, "chosen": number == best}
+            for number, error in enumerate(errors)
+        ]
+        for candidate in self.candidates:
+            del candidate["confidence"]
+        return RECIPES[best][0]
+
+    def _heed_sizes(self, start: Tensor, natural: list[Tensor]) -> Tensor:
+        """Prefer a natural clustering, sizes and all, if it cuts far fewer edges of the graph.
+
+        The balance term would cut up a large cluster to feed the small ones.
+        """
+
+        def cut(logits: Tensor) -> float:
+            assert self.problem.neighbours is not None
+            return normalised_cut(logits.argmax(1).cpu(), self.problem.neighbours, self.k)
+
+        def violated(logits: Tensor) -> int:
+            return violations(self.circuits, logits.argmax(1)) if self.circuits else 0
+
+        for rival in natural:
+            if cut(rival) < cut(start) / 3 and violated(rival) <= violated(start):
+                sizes = rival.argmax(1).bincount(minlength=self.k)
+                self.problem.shares = (sizes.float() / sizes.sum())[:, None]
+                return rival
+        return start
+
+    def _heads(
+        self, starts: list[Tensor], recipes: list[Recipe], seen: Tensor | None = None
+    ) -> Heads:
+        recipes = [self._fitted(recipe) for recipe in recipes]
+        return Heads(self.problem, recipes, self.problem.imitate(starts, recipes), seen)
+
+    def _fitted(self, recipe: Recipe, strength: float = 1.0) -> Recipe:
+        """The recipe with its weights fitted to this problem."""
+        strength *= min(len(self.problem.features) / _FEW_ROWS, 1)
+        return replace(
+            recipe,
+            smoothness=strength * recipe.smoothness,
+            balance=strength * recipe.balance + self.lure,
+            decay=strength * recipe.decay,
+        )
+
+    def _numbered(self, logits: Tensor) -> Tensor:
+        return logits[:, self.numbering.order(logits)]
