@@ -12,7 +12,7 @@ import numpy as np
 from sklearn import datasets as bundled
 
 import dclk
-from dclk import datasets, metrics
+from dclk import datasets, metrics, simulate
 from dclk.cli.output import table
 from dclk.datasets import Dataset
 from dclk_runtime.formula import Apart, Together
@@ -27,20 +27,31 @@ _FEATURES = {
     "stl10": "stl10-dinov2s.npz",
     "cifar10": "cifar10-test-dinov2s.npz",
 }
-_FORMATS = {"ARI": ".2f", "score": ".3f", "score without": ".3f", "must": ".0f", "cannot": ".0f", "MiB": ".0f"}
+_FORMATS = {
+    "ARI": ".2f",
+    "score": ".3f",
+    "score without": ".3f",
+    "must": ".0f",
+    "cannot": ".0f",
+    "MiB": ".0f",
+}
 
 
-def options(description: str | None, sets: int = 5) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    parser.add_argument("data", type=Path, help="the data folder; see docs/benchmarks.md")
-    parser.add_argument("--sets", type=int, default=sets, help="constraint sets for each row")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="results, as they come")
+def options(description: str | None, saves: bool = True) -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=description, formatter_class=layout)
+    parser.add_argument("data", type=Path, help="the data folder; see docs/quality.md")
+    if saves:
+        parser.add_argument("--sets", type=int, default=5, help="constraint sets for each row")
+        parser.add_argument("--out", type=Path, default=Path("results"), help="runs, as they end")
     return parser
 
 
 def load(name: str, folder: Path) -> Dataset:
     if name in _FEATURES:
         return datasets.load_features(folder / _FEATURES[name])
+    if name.endswith("-images"):
+        return (datasets.load_stl10 if name == "stl10-images" else datasets.load_cifar10)(folder)
     if name == "mnist":
         return datasets.load_mnist(folder / "mnist")
     if name == "fashion":
@@ -66,7 +77,7 @@ class Results:
         self.rows: dict[tuple[object, ...], list[Record]] = {}
 
     def run(self, row: Sequence[object], seed: int, work: Callable[[], Record]) -> Record:
-        """Add one run to a row of the table. An empty record is one that did not finish."""
+        """Add one run to a row of the table. A record without ACC is a run that did not finish."""
         key = " ".join(map(str, [*row, seed]))
         if key not in self.saved:
             self.saved[key] = work()
@@ -85,7 +96,11 @@ class Results:
     ) -> str:
         """Each row's mean and standard deviation, and what the paper reports for it."""
         lines = [
-            [*row, sum(map(bool, runs)), *(summary(runs, column) for column in columns)]
+            [
+                *row,
+                sum("ACC" in run for run in runs),
+                *(summary(runs, column) for column in columns),
+            ]
             + ([paper.get(row, "")] if paper else [])
             for row, runs in self.rows.items()
         ]
@@ -109,7 +124,9 @@ def quality(classes: Any, labels: Any, circuits: dclk.Circuits | None = None) ->
     if circuits:
         record["violated"] = metrics.violations(circuits, labels)
         for name, kind in (("must", Together), ("cannot", Apart)):
-            counts = [len(s) for shape, s, _ in circuits.tables() if isinstance(shape.formula, kind)]
+            counts = [
+                len(s) for shape, s, _ in circuits.tables() if isinstance(shape.formula, kind)
+            ]
             record |= {name: sum(counts)} if counts else {}
     return record
 
@@ -137,6 +154,11 @@ def strays(
         for fit in (free, model)
     ]
     return dict(zip(STRAYS, [*counts, 100 * (1 - counts[3] / max(counts[2], 1))], strict=True))
+
+
+def pair_arrays(name: str, data: Dataset, count: int, seed: int, flipped: float = 0) -> Any:
+    rng = stream(seed, name, "pairs", count)
+    return simulate.pair_arrays(data.y, count, flipped=flipped, random_state=rng)
 
 
 def stream(seed: int, *names: object) -> np.random.Generator:

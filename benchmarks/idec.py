@@ -97,7 +97,8 @@ def main() -> None:
         study = Study(name, experiment.load(name, options.data), preset, options.out)
         grid = [("pairs", 1000)]
         if options.paper or name == "rcv1":
-            grid = [(kind, count) for kind in ("pairs", "triplets") for count in COUNTS]
+            grid = [("pairs", count) for count in COUNTS]
+            grid += [("triplets", count) for count in (COUNTS if options.paper else COUNTS[-1:])]
             grid.append(("implications", IMPLICATIONS))
         if name == "mnist":
             grid.append(("span", len(SPAN_CLASSES)))

@@ -95,7 +95,9 @@ def _find(folder: PathLike, *names: str) -> Path:
     for name in names:
         if (path := Path(folder, name)).is_file():
             return path
-    raise _Missing(f"{folder} holds no {names[0]}" if Path(folder).is_dir() else f"{folder} is not a folder")
+    raise _Missing(
+        f"{folder} holds no {names[0]}" if Path(folder).is_dir() else f"{folder} is not a folder"
+    )
 
 
 def _if_present(part: Any, name: str) -> Part | tuple[None, None]:

@@ -210,7 +210,9 @@ def _classes(classes: ArrayLike) -> NDArray[np.int64]:
     """The classes, numbered from 0."""
     array = np.asarray(classes)
     if array.ndim != 1 or len(array) < 2:
-        raise DclkError(f"classes must hold one value for each of 2 rows or more, not {array.shape}")
+        raise DclkError(
+            f"classes must hold one value for each of 2 rows or more, not {array.shape}"
+        )
     return np.unique(array, return_inverse=True)[1]
 
 

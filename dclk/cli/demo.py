@@ -23,11 +23,10 @@ def run(options: argparse.Namespace) -> None:
         options.parser.error("--seed must be from 0 to 4294967295")
     import numpy as np
     from sklearn.datasets import load_digits
-    from sklearn.metrics import normalized_mutual_info_score
 
     from dclk.cli.showcase import showcase
     from dclk.cli.summary import headline, shape_table
-    from dclk.metrics import accuracy
+    from dclk.metrics import accuracy, nmi, violations
 
     X, digits = load_digits(return_X_y=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -42,17 +41,11 @@ def run(options: argparse.Namespace) -> None:
     print("Constraints simulated from the digits' labels:", headline(circuits))
     print(shape_table(circuits), end="\n\n", flush=True)
 
-    print("Clustering without them, then with them, from one autoencoder.", file=sys.stderr)
-    free = dclk.IDECLK(circuits.n_clusters, random_state=options.seed).fit(X)
-    guided = dclk.IDECLK(autoencoder=free.autoencoder_, random_state=options.seed)
-    guided.fit(X, constraints=circuits)
-    rows = [
-        (
-            name,
-            f"{accuracy(digits, model.labels_):.1%}",
-            f"{normalized_mutual_info_score(digits, model.labels_):.3f}",
-            int((~circuits.satisfied(model.labels_)).sum()),
-        )
-        for name, model in (("without constraints", free), ("with constraints", guided))
-    ]
-    print(table(("IDEC-LK", "ACC", "NMI", "violated"), rows))
+    print("Clustering without them, and then with them.", file=sys.stderr)
+    model = dclk.ConstrainedClustering(circuits.n_clusters, random_state=options.seed)
+    rows = []
+    for name, given in (("without constraints", None), ("with constraints", circuits)):
+        labels = model.fit_predict(X, constraints=given)
+        quality = f"{accuracy(digits, labels):.1%}", f"{nmi(digits, labels):.3f}"
+        rows.append((name, *quality, violations(circuits, labels)))
+    print(table(("ConstrainedClustering", "ACC", "NMI", "violated"), rows))

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +20,43 @@ def _widths(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 500,500,2000") from None
 
 
-def _scale(text: str) -> str | float:
+def _number_or_auto(text: str) -> str | float:
     try:
         return text if text == "auto" else float(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a number") from None
 
 
-# Flags that set the IDECLK parameter of the same name.
-_SETTINGS: dict[str, tuple[Any, str, str]] = {
-    "hidden_dims": (_widths, "A,B", "the widths of the encoder's hidden layers"),
-    "code_dim": (int, "N", "the width of the code"),
-    "scale": (_scale, "X", "auto, or a number that multiplies the data"),
-    "layerwise_epochs": (int, "N", "epochs of pretraining for each layer alone"),
-    "pretrain_epochs": (int, "N", "epochs of pretraining for the whole autoencoder"),
-    "pretrain_learning_rate": (float, "X", "the optimizer's, while pretraining"),
-    "max_epochs": (int, "N", "the most epochs of clustering"),
-    "tol": (float, "X", "stop when a smaller share of the labels changes in an epoch"),
-    "batch_size": (int, "N", "rows in a step"),
-    "statement_batch_size": (int, "N", "statements in a step"),
-    "learning_rate": (float, "X", "Adam's, while clustering"),
-    "expert_weight": (float, "X", "multiplies the mean expert loss of a batch"),
+_METHODS = {
+    "default": "ConstrainedClustering",
+    "idec": "IDECLK",
+    "scan": "SCANLK",
+    "discriminative": "DiscriminativeClustering",
+}
+
+# Flags that set the estimator's parameter of the same name, and the methods that have it.
+_SETTINGS: dict[str, tuple[Any, str, str, str]] = {
+    "n_init": (int, "N", "default idec discriminative", "random starts"),
+    "n_steps": (int, "N", "default discriminative", "steps of training"),
+    "scale": (_number_or_auto, "X", "idec scan discriminative", "auto, or a factor for the data"),
+    "pretrain_epochs": (int, "N", "idec scan", "epochs for the whole autoencoder, or of SimCLR"),
+    "pretrain_learning_rate": (float, "X", "idec scan", "the optimizer's, while pretraining"),
+    "max_epochs": (int, "N", "idec scan", "the most epochs of clustering"),
+    "tol": (float, "X", "idec scan", "stop when a smaller share of the labels changes in an epoch"),
+    "batch_size": (int, "N", "idec scan", "rows in a step"),
+    "learning_rate": (float, "X", "idec scan", "Adam's, while clustering"),
+    "expert_weight": (float, "X", "idec scan", "multiplies the expert loss of a batch"),
+    "autoencoder": (Path, "FILE", "idec", "start from this one; skips pretraining"),
+    "hidden_dims": (_widths, "A,B", "idec", "the widths of the encoder's hidden layers"),
+    "code_dim": (int, "N", "idec", "the width of the code"),
+    "layerwise_epochs": (int, "N", "idec", "epochs of pretraining for each layer alone"),
+    "statement_batch_size": (int, "N", "idec", "statements in a step"),
+    "backbone_width": (int, "N", "scan", "the channels of ResNet-18's first stage"),
+    "n_neighbors": (int, "N", "scan", "the neighbours mined for each row"),
+    "entropy_weight": (float, "X", "scan", "how strongly equal sizes are preferred"),
+    "kernel": (str, "NAME", "discriminative", "linear or rbf"),
+    "gamma": (_number_or_auto, "X", "discriminative", "auto, or the rbf kernel's gamma"),
+    "objective": (str, "NAME", "discriminative", "guarded or paper"),
 }
 
 
@@ -51,11 +68,11 @@ def register(add_parser: AddParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help=".npy, .npz, idx or CSV, with one row for each point",
+        help=".npy, .npz (dense or sparse), idx or CSV, with one row for each point",
     )
     add("rules", type=Path, metavar="RULES", nargs="?", help="a .dclk or .dclkc file")
     add("-o", "--output", type=Path, metavar="FILE", required=True, help="the labels, as CSV")
-    add("--method", choices=["idec"], default="idec", help="idec is IDEC-LK")
+    add("--method", choices=_METHODS, default="default", help="default: ConstrainedClustering")
     add("--clusters", type=int, metavar="K", help="needed unless RULES gives it")
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
     add("--device", default="auto", help="a torch device; default: CUDA if there is one")
@@ -66,15 +83,32 @@ def register(add_parser: AddParser) -> None:
     add("--ignore-columns", metavar="A,B", action="append", default=[], help="CSV columns to skip")
     add("--array", metavar="NAME", help="the array of an .npz; default: X, or the only one")
 
-    add = parser.add_argument_group("IDEC-LK").add_argument
+    add = parser.add_argument_group("settings, each with the methods that take it").add_argument
     add(
         "--preset", choices=["laptop", "paper"], default="laptop", help="the settings to start from"
     )
-    add("--autoencoder", type=Path, metavar="FILE", help="start from this one; skips pretraining")
-    add("--save-autoencoder", type=Path, metavar="FILE", help="keep the pretrained autoencoder")
-    for name, (kind, metavar, text) in _SETTINGS.items():
-        add(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
+    for name, (kind, metavar, methods, text) in _SETTINGS.items():
+        add(_flag(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
+    add("--save-autoencoder", type=Path, metavar="FILE", help="keep the pretrained one [idec]")
     parser.set_defaults(run=run, parser=parser)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given. One that the method would ignore is a wrong call."""
+    given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
+    takers = {_flag(name): _SETTINGS[name][2] for name in given}
+    if options.save_autoencoder:
+        takers["--save-autoencoder"] = "idec"
+    if options.preset == "paper":
+        takers["--preset paper"] = "idec scan discriminative"
+    for flag, methods in takers.items():
+        if options.method not in methods.split():
+            options.parser.error(f"{flag} needs --method {' or '.join(methods.split())}")
+    return given
 
 
 def run(options: argparse.Namespace) -> None:
@@ -82,47 +116,52 @@ def run(options: argparse.Namespace) -> None:
 
     if options.rules is None and options.clusters is None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
+    settings = _settings(options)
     inputs = [options.data, options.rules, options.autoencoder]
     check_outputs([options.output, options.save_autoencoder], inputs)
-    data = read_data(options.data, options.id_column, options.ignore_columns, options.array)
-    model = dclk.IDECLK.preset(
+    columns = options.id_column, options.ignore_columns
+    data = read_data(options.data, *columns, options.array, flatten=options.method != "scan")
+    model = getattr(dclk, _METHODS[options.method]).preset(
         options.preset,
         n_clusters=options.clusters,
-        autoencoder=options.autoencoder,
         device=options.device,
         random_state=options.seed,
         verbose=False if options.quiet else None,
-        **{name: value for name in _SETTINGS if (value := getattr(options, name)) is not None},
+        **settings,
     )
+    started = time.perf_counter()
     model.fit(data.X, constraints=options.rules, ids=data.ids)
+    seconds = time.perf_counter() - started
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([options.id_column or "row", "cluster", "probability"])
-    chances = model.predict_proba(data.X)[range(len(data.X)), model.labels_]
-    names = data.ids or range(len(data.X))
+    names, chances = data.ids or range(len(model.labels_)), model.probabilities_
     writer.writerows(zip(names, model.labels_, map("{:.6g}".format, chances), strict=True))
     stream = summary_stream(options.output)
     write_atomically(options.output, text.getvalue().encode())
-    print(f"{options.output}: {_outcome(model)}", file=stream)
+    print(f"{options.output}: {_outcome(model, seconds)}", file=stream)
     if options.save_autoencoder:
         model.autoencoder_.save(options.save_autoencoder)
 
 
-def _outcome(model: "dclk.IDECLK") -> str:
+def _outcome(model: Any, seconds: float) -> str:
     import numpy as np
 
     sizes = np.bincount(model.labels_, minlength=model.n_clusters_)
-    seconds = model.seconds_
     lines = [
         f"{counted(len(model.labels_), 'row')} in {counted(len(sizes), 'cluster')} "
-        f"of {sizes.min():,} to {sizes.max():,} rows",
-        f"pretraining: {seconds['pretraining']:.1f} s",
-        f"clustering: {seconds['clustering']:.1f} s for {counted(model.n_iter_, 'epoch')}",
+        f"of {sizes.min():,} to {sizes.max():,} rows"
     ]
+    if stages := getattr(model, "seconds_", None):
+        clustering, expert = stages["clustering"], stages["expert_loss"]
+        lines.append(f"pretraining: {stages['pretraining']:.1f} s")
+        lines.append(f"clustering: {clustering:.1f} s for {counted(model.n_iter_, 'epoch')}")
+        if model.circuits_:
+            lines.append(f"expert loss: {expert:.2f} s, {expert / clustering:.2%} of clustering")
+    else:
+        lines.append(f"clustering: {seconds:.1f} s")
     if model.circuits_:
-        share = seconds["expert_loss"] / seconds["clustering"]
-        violated = int((~model.circuits_.satisfied(model.labels_)).sum())
-        lines.append(f"expert loss: {seconds['expert_loss']:.2f} s, {share:.2%} of clustering")
+        violated = dclk.metrics.violations(model.circuits_, model.labels_)
         lines.append(f"violated: {violated:,} of {counted(len(model.circuits_), 'statement')}")
     return "\n".join(lines)

@@ -13,7 +13,8 @@ from dclk_runtime.errors import DclkError
 _CHUNK_ENTRIES = 2**22
 _SAMPLE_ENTRIES = 2**24
 _ZEROS = 0.25  # a table with more zeros than this share holds amounts
-_TAIL = 3.0  # mean deviations, beyond which a measure is compressed
+_TAIL = 5.0  # mean deviations, beyond which a measure is compressed
+_OUTLIERS = 0.005  # the share at each end of a measure that has no say in its scale
 _FARTHEST = 1e6  # a new row's scaled value is cut here, so that float32 holds its square
 
 
@@ -40,12 +41,12 @@ class Columns:
             step = -(-X.shape[0] * len(kept) // _SAMPLE_ENTRIES)
             sample = self._in_units(_dense(X[::step]))
             self.centres = np.median(sample, axis=0)
-            spreads = np.abs(sample - self.centres).mean(axis=0)
-            self.spreads = _TAIL * np.where(spreads > 0, spreads, 1)
+            deviations = np.abs(sample - self.centres)
+            usual = _or(np.quantile(deviations, 1 - 2 * _OUTLIERS, axis=0), np.inf)
+            self.spreads = _TAIL * _or(np.minimum(deviations, usual).mean(axis=0), 1)
             compressed = np.arcsinh((sample - self.centres) / self.spreads)
-            self.ranges = np.ptp(np.quantile(compressed, [0.005, 0.995], axis=0), axis=0)
-            self.ranges = np.maximum(self.ranges, 2 * compressed.std(axis=0))
-            self.ranges[self.ranges == 0] = 1
+            inner = np.quantile(compressed, [_OUTLIERS, 1 - _OUTLIERS], axis=0)
+            self.ranges = _or(np.ptp(inner, axis=0), _or(np.ptp(compressed, axis=0), 1))
 
     @property
     def width(self) -> int:
@@ -87,6 +88,10 @@ def _ratio(values: Any, offsets: Any, half_units: Any) -> NDArray[np.float64]:
     with np.errstate(over="ignore"):
         ratio: NDArray[np.float64] = (values.astype(np.float64) / 2 - offsets / 2) / half_units
     return ratio.clip(-_FARTHEST, _FARTHEST, out=ratio)
+
+
+def _or(values: NDArray[np.float64], fallback: Any) -> NDArray[np.float64]:
+    return np.where(values > 0, values, fallback)
 
 
 def _root(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,7 +18,11 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
     to shrink the 2k-th to 1/e.
     """
     n, count = neighbours.shape
-    edges = np.ones(n * count, np.float32), neighbours.cpu().numpy().ravel(), np.arange(n + 1) * count
+    edges = (
+        np.ones(n * count, np.float32),
+        neighbours.cpu().numpy().ravel(),
+        np.arange(n + 1) * count,
+    )
     graph = sparse.csr_array(edges, (n, n))
     graph = graph + graph.T
     roots = np.sqrt(graph.sum(axis=1))
@@ -27,14 +31,18 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
     if n <= max(_DENSE_ROWS, 2 * (width + _EXTRA)):
         values, vectors = np.linalg.eigh(walk.toarray() - 3 * np.outer(constant, constant))
     else:
-        start = torch.randn(n, width + _EXTRA, generator=generator, dtype=torch.float32, device="cpu")
+        start = torch.randn(
+            n, width + _EXTRA, generator=generator, dtype=torch.float32, device="cpu"
+        )
         values, vectors = _slowest(walk, constant, start.numpy())
     rates, vectors = 1 - values[::-1][:width], vectors[:, ::-1][:, :width] / roots[:, None]
     decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], 1e-3))
     return torch.from_numpy((vectors * decay * np.sqrt(graph.sum())).astype(np.float32))
 
 
-def _slowest(walk: sparse.csr_array, constant: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _slowest(
+    walk: sparse.csr_array, constant: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Chebyshev-filtered subspace iteration, rising eigenvalues first.
 
     Its cost is fixed, and unlike Lanczos it finds every component of a disconnected graph.

@@ -41,15 +41,21 @@ class Views:
         width = min(max(EIGENVECTORS, 3 * k), max(n // 4, k), n - 1)
         self.diffusion = normalize(diffusion_map(neighbours, width, k, generator))
         spread = 2 * float(whitened.square().sum(1).mean())
-        self.kernel = KernelMap(centres(whitened, min(max(LANDMARKS, 4 * k), n), generator), GAMMA / spread)
+        self.kernel = KernelMap(
+            centres(whitened, min(max(LANDMARKS, 4 * k), n), generator), GAMMA / spread
+        )
         views = self._raw(plain, whitened, nearest)
         self.means = {name: view.mean(0) for name, view in views.items()}
-        self.sizes = {name: view.var(0).sum().sqrt().clamp(min=1e-6) for name, view in views.items()}
+        self.sizes = {
+            name: view.var(0).sum().sqrt().clamp(min=1e-6) for name, view in views.items()
+        }
         return self._standard(views), neighbours
 
     def apply(self, X: Matrix) -> dict[str, Tensor]:
         plain, whitened = self._linear(X)
-        return self._standard(self._raw(plain, whitened, self.index.query(plain, self.count + 1)[1]))
+        return self._standard(
+            self._raw(plain, whitened, self.index.query(plain, self.count + 1)[1])
+        )
 
     def _linear(self, X: Matrix) -> tuple[Tensor, Tensor]:
         scores = self.projection.apply(X)

@@ -57,7 +57,9 @@ def check_settings(estimator: Any, rules: Mapping[str, Rule]) -> None:
             raise DclkError(f"{name} must be {words}, not {value!r}")
 
 
-def check_data(estimator: Any, X: Any, *, reset: bool, sparse: bool, images: bool = False) -> Matrix:
+def check_data(
+    estimator: Any, X: Any, *, reset: bool, sparse: bool, images: bool = False
+) -> Matrix:
     """X as a finite array of numbers in its own dtype. Only `images` has more than two axes."""
     if hasattr(X, "detach"):
         X = _from_torch(X)

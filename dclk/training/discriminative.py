@@ -33,7 +33,7 @@ _RULES: dict[str, checks.Rule] = {
 _PRESETS: dict[str, dict[str, Any]] = {"laptop": {}, "paper": {"objective": "paper"}}
 
 _GUARDED_ROWS = 30  # all rows together weigh as much as this many statements, at most
-_GUARDED_DECAY = {"linear": 0.01, "rbf": 0.003}
+_GUARDED_DECAY = {"linear": 0.01, "rbf": 0.03}
 _MELT = 10.0
 _NEIGHBOURS = 10
 
@@ -147,7 +147,7 @@ class DiscriminativeClustering(Estimator):
         reach = min(math.isqrt(len(distinct)) + 1, len(distinct))
         squares = Index(distinct, run.generator).query(distinct, reach)[0][:, -1]
         width = float(squares.median()) or float(points.var(0, correction=0).sum()) or 1.0
-        return KernelMap(landmarks, 1 / width)
+        return KernelMap(landmarks, 0.5 / width)
 
 
 def _spectral(points: Tensor, k: int, run: Run) -> Tensor:

@@ -95,7 +95,9 @@ def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: 
     return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
 
 
-def adam(parameters: Iterable[Tensor], learning_rate: float, memory: float = 0.999, decay: float = 0.0) -> torch.optim.Optimizer:
+def adam(
+    parameters: Iterable[Tensor], learning_rate: float, memory: float = 0.999, decay: float = 0.0
+) -> torch.optim.Optimizer:
     """`memory` is Adam's second beta."""
     listed = list(parameters)
     fused = listed[0].device.type in ("cpu", "cuda")

@@ -272,7 +272,9 @@ def _output_width(backbone: nn.Module, sample: Tensor) -> int:
     except (RuntimeError, TypeError, ValueError, IndexError) as error:
         raise DclkError(f"the backbone fails on float32 input of shape {shape}: {error}") from error
     if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(sample):
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        found = (
+            f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        )
         raise DclkError(f"the backbone must return a tensor with a row for each input, not {found}")
     return output[0].numel()
 

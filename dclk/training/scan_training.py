@@ -81,7 +81,12 @@ class Training:
     ) -> None:
         """`view` gives the network's input for some rows, and `clean_logits` its output for all."""
         self.network, self.view, self.clean_logits = network, view, clean_logits
-        self.neighbours, self.circuits, self.schedule, self.run = neighbours, circuits, schedule, run
+        self.neighbours, self.circuits, self.schedule, self.run = (
+            neighbours,
+            circuits,
+            schedule,
+            run,
+        )
         self.rng = np.random.default_rng(run.reseed())
         self.expert = ExpertLoss(circuits) if circuits and schedule.expert_weight else None
         if self.expert is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -13,7 +14,7 @@ from dclk.metrics import violations
 from dclk.training.heads import Heads, Problem, Recipe
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import lure_of_collapse, normalised_cut
-from dclk.training.start import k_means_logits
+from dclk.training.start import k_means_logits, mixture_logits
 
 _NONLINEAR = ("whitened", "kernel")
 _ALL = (*_NONLINEAR, "graph")
@@ -41,6 +42,7 @@ FOLDS = 3
 _FEWEST_TO_HOLD_OUT = 30  # statements
 _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
+_SILHOUETTE_ROWS = 2000
 _MELT = 4.0
 
 
@@ -57,6 +59,9 @@ class Selection:
         groups = torch.arange(FOLDS + 1, device=fold.device)[:, None]
         self.held = (fold % FOLDS == groups) & self.validates
         self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)
+        self.sample = torch.randperm(n, generator=self.run.generator, device="cpu")[
+            :_SILHOUETTE_ROWS
+        ]
         self.candidates: list[dict[str, Any]] = []
 
     def best(self) -> Tensor:
@@ -72,10 +77,11 @@ class Selection:
         return heads.linear_map(0)
 
     def _natural(self) -> list[Tensor]:
-        """The logits of k-means and of spectral clustering, which take sizes as they come."""
-        slowest = normalize(self.problem.view("graph")[:, : max(self.k - 1, 1)])
-        spaces = self.problem.view("plain"), slowest
-        return [self._numbered(k_means_logits(z, self.k, self.run.reseed())) for z in spaces]
+        """The logits of three clusterings that take sizes as they come."""
+        plain, k, seed = self.problem.view("plain"), self.k, self.run.reseed()
+        slowest = normalize(self.problem.view("graph")[:, : max(k - 1, 1)])
+        found = [k_means_logits(plain, k, seed), k_means_logits(slowest, k, seed)]
+        return [self._numbered(logits) for logits in (mixture_logits(plain, k, seed), *found)]
 
     def _search(self) -> list[list[Tensor]]:
         """For each search and group, the logits of the best head from several random starts."""
@@ -113,24 +119,32 @@ class Selection:
         return RECIPES[best][0]
 
     def _heed_sizes(self, start: Tensor, natural: list[Tensor]) -> Tensor:
-        """Prefer a natural clustering, sizes and all, if it cuts far fewer edges of the graph.
+        """Prefer a natural clustering, sizes and all, if the data clearly does.
 
         The balance term would cut up a large cluster to feed the small ones.
         """
-
-        def cut(logits: Tensor) -> float:
-            assert self.problem.neighbours is not None
-            return normalised_cut(logits.argmax(1).cpu(), self.problem.neighbours, self.k)
-
-        def violated(logits: Tensor) -> int:
-            return violations(self.circuits, logits.argmax(1)) if self.circuits else 0
-
+        cut, silhouette, violated = self._marks(start)
         for rival in natural:
-            if cut(rival) < cut(start) / 3 and violated(rival) <= violated(start):
-                sizes = rival.argmax(1).bincount(minlength=self.k)
+            its_cut, its_silhouette, its_violated = self._marks(rival)
+            rounder = its_silhouette > silhouette + 0.15 and its_cut < 3 * cut
+            sizes = rival.argmax(1).bincount(minlength=self.k)
+            if (its_cut < cut / 3 or rounder) and its_violated <= violated and sizes.all():
                 self.problem.shares = (sizes.float() / sizes.sum())[:, None]
                 return rival
         return start
+
+    def _marks(self, logits: Tensor) -> tuple[float, float, int]:
+        """A clustering's normalised cut, its silhouette, and the statements that it violates."""
+        assert self.problem.neighbours is not None
+        labels = logits.argmax(1).cpu()
+        sample = self.sample.numpy()
+        points, found = self.problem.view("plain")[sample].cpu().numpy(), labels[sample].numpy()
+        defined = 1 < len(np.unique(found)) < len(found)
+        return (
+            normalised_cut(labels, self.problem.neighbours, self.k),
+            silhouette_score(points, found) if defined else 0.0,
+            violations(self.circuits, labels) if self.circuits else 0,
+        )
 
     def _heads(
         self, starts: list[Tensor], recipes: list[Recipe], seen: Tensor | None = None

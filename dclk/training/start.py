@@ -1,4 +1,4 @@
-"""The k-means start: which of its runs to take."""
+"""Starts for training, from k-means and Gaussian mixtures."""
 
 import warnings
 
@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 
 from dclk.training.numbering import Numbering
 from dclk_runtime.circuits import Circuits
@@ -52,3 +53,20 @@ def k_means_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
     margins = distances - distances.amin(1, keepdim=True)
     runner_up = margins.topk(min(2, k), largest=False).values[:, -1].mean()
     return (-6 * margins / runner_up.clamp(min=1e-12)).clamp(min=-10)
+
+
+def mixture_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
+    """The same for a mixture of round Gaussians, which keeps a small cluster beside a large one."""
+    values = (points / points.std(correction=0).clamp(min=1e-12)).cpu().double().numpy()
+    sample = np.random.default_rng(seed).permutation(len(points))[: max(_SAMPLE_ROWS // 2, k)]
+    mixture = GaussianMixture(
+        k,
+        covariance_type="spherical",
+        reg_covar=1e-2,
+        n_init=8,
+        init_params="k-means++",
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        chances = mixture.fit(values[sample]).predict_proba(values)
+    return points.new_tensor(np.log(chances + 1e-3))
