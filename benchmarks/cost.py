@@ -31,7 +31,7 @@ def default(name: str, folder: Path, count: int) -> tuple[float, float]:
 
 
 def idec(name: str, folder: Path, epochs: int) -> float:
-    """Seconds for 15 unconstrained epochs, from `epochs` of them, without pretraining or k-means."""
+    """Seconds for 15 unconstrained epochs, from `epochs` of them, and nothing else."""
     data = experiment.load(name, folder)
     model = dclk.IDECLK(pretrain_epochs=0, max_epochs=0, n_init=1, device="cpu", random_state=0)
     model.set_params(n_clusters=int(data.y.max()) + 1).fit(data.X)

@@ -1,6 +1,8 @@
 """Loaders for the standard files of the data sets in the two papers. Nothing is downloaded."""
 
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 
 from dclk.data.reading import read_array, read_bytes
 from dclk.data.tables import read_table
+from dclk_grammar.source import decode
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
@@ -76,9 +79,7 @@ def load_features(path: PathLike) -> Dataset:
 
 def load_seeds(path: PathLike) -> Dataset:
     """UCI's `seeds_dataset.txt`, or a CSV file of it: 7 measures, and then the variety."""
-    content = read_bytes(path)
-    if content[:1].isdigit() and not {*b",;"} & {*content}:  # UCI's has runs of tabs
-        content = b"\n".join(b",".join(line.split()) for line in content.splitlines())
+    content = re.sub("\t+", "\t", decode(read_bytes(path))).encode(errors="replace")  # as in UCI's
     return _table(content, path, 7, class_column=7)
 
 
@@ -100,12 +101,11 @@ def _find(folder: PathLike, *names: str) -> Path:
     )
 
 
-def _if_present(part: Any, name: str) -> Part | tuple[None, None]:
+def _if_present(part: Callable[[str], Part], name: str) -> Part | tuple[None, None]:
     try:
-        found: Part = part(name)
+        return part(name)
     except _Missing:
         return None, None
-    return found
 
 
 def _records(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_blobs
 
 import dclk
+from dclk.cli import fitting
 from dclk.cli.main import main
 from dclk.metrics import accuracy
 
 X, CLASSES = make_blobs(60, 3, centers=3, random_state=1)
-QUICK = "--hidden-dims 32 --pretrain-epochs 30 --max-epochs 5"
+QUICK = "--method idec --hidden-dims 32 --pretrain-epochs 30 --max-epochs 5"
 
 
 @pytest.fixture
@@ -114,6 +116,38 @@ def test_fit_from_source_and_from_circuits(dclkc):
     assert rows("b.csv") == rows("a.csv")
 
 
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("--n-steps 20", dclk.ConstrainedClustering(n_steps=20)),
+        ("--method scan --max-epochs 20", dclk.SCANLK(max_epochs=20)),
+        ("--method discriminative --kernel rbf", dclk.DiscriminativeClustering(kernel="rbf")),
+    ],
+)
+def test_fit_runs_the_estimator_that_the_method_names(dclkc, flags, model):
+    assert dclkc(f"fit data.npy rules.dclk -o a.csv --seed 4 {flags}")[0] == 0
+    model.set_params(random_state=4).fit(X, constraints="rules.dclk")
+    written = np.array(rows("a.csv")[1:], float)
+    np.testing.assert_array_equal(written[:, 1], model.labels_)
+    np.testing.assert_allclose(written[:, 2], model.probabilities_, rtol=1e-5)
+
+
+def test_each_flag_names_the_methods_that_have_its_parameter():
+    for name, (_, _, methods, _) in fitting._SETTINGS.items():
+        having = [m for m, kind in fitting._METHODS.items() if hasattr(getattr(dclk, kind)(), name)]
+        assert methods.split() == having
+
+
+def test_fit_on_sparse_data_and_on_images(dclkc):
+    sparse.save_npz("sparse.npz", sparse.csr_array(X))
+    assert dclkc("fit sparse.npz --clusters 3 --n-steps 20 -o a.csv")[0] == 0
+    assert accuracy(CLASSES, [row[1] for row in rows("a.csv")[1:]]) == 1
+    np.save("images.npy", np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype="u1"))
+    flags = "--method scan --backbone-width 2 --pretrain-epochs 1 --max-epochs 1"
+    status, _, _ = dclkc(f"fit images.npy --clusters 1 {flags} -o a.csv")
+    assert (status, len(rows("a.csv"))) == (0, 13)
+
+
 def test_rows_are_matched_by_id(dclkc):
     ids = [f"{row:03}" for row in range(60)]
     lines = [f"{name},{x},{y},{z},text" for name, (x, y, z) in zip(ids, X, strict=True)]
@@ -156,7 +190,11 @@ def test_rows_are_matched_by_id(dclkc):
         ("fit data.npy --clusters 3 --seed -1 -o a.csv", 1, "Seed must be between"),
         ("fit data.npy rules.dclkc --clusters 4 -o a.csv", 1, "compiled for 3"),
         ("fit data.npy declared.dclk -o a.csv", 1, "declares 70 points, but the data has 60"),
-        ("fit data.npy rules.dclk --autoencoder rules.dclkc -o a.csv", 1, "a dclk circuit file"),
+        ("fit data.npy rules.dclk --method idec --autoencoder rules.dclkc -o a.csv", 1, "circuit"),
+        ("fit data.npy rules.dclk --max-epochs 3 -o a.csv", 2, "needs --method idec or scan"),
+        ("fit data.npy rules.dclk --save-autoencoder ae -o a.csv", 2, "needs --method idec"),
+        ("fit data.npy rules.dclk --preset paper -o a.csv", 2, "--preset paper needs --method"),
+        ("fit data.npy rules.dclk --method discriminative --kernel poly -o a.csv", 1, "'rbf'"),
     ],
 )
 def test_mistakes(dclkc, line, status, words):

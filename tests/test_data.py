@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import dclk
 from dclk.data.ids import read_ids
@@ -68,6 +69,17 @@ def test_images_become_rows(content, file):
     np.testing.assert_array_equal(read_data(file(content)).X, IMAGES.reshape(2, 12))
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_array, sparse.csc_matrix])
+def test_a_sparse_matrix_stays_sparse(kind, file):
+    found = read_data(file(written(sparse.save_npz, kind(VALUES)))).X
+    np.testing.assert_array_equal(found.toarray(), VALUES)
+
+
+def test_a_sparse_matrix_with_wild_indices_is_refused(file):
+    parts = {"format": "csr", "shape": (1, 3), "data": [1.0], "indices": [99], "indptr": [0, 1]}
+    assert "damaged" in refusal(read_data, file(written(np.savez, **parts)))
+
+
 def test_ids_and_ignored_columns(file):
     path = file("x,name,kind,note\n1,007,a,\n2,8,b,\n")
     data = read_data(path, "name", ["kind, note"])
@@ -78,6 +90,7 @@ def test_ids_and_ignored_columns(file):
     assert ":2: this id is not UTF-8" in refusal(read_data, file(b"id,x\ncaf\xe9,1\n"), "id")
     assert ":3: no id here" in refusal(read_data, file("id,x\na,1\n,2\n"), "id")
     assert read_ids(file("\ufeffa b\r\n007\r\n\r\n"), None) == ["a b", "007"]
+    assert "is not text" in refusal(read_ids, file(IDX), None)
     assert ":2: this line has no id" in refusal(read_ids, file("a\n\nb"), None)
 
 

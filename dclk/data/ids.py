@@ -1,20 +1,20 @@
 """Reads the ids that `dclkc compile --ids` is given."""
 
-from pathlib import Path
-
+from dclk.data.reading import read_bytes
 from dclk.data.tables import read_table
-from dclk_compiler.pipeline import read_source
-from dclk_grammar.source import normalise
+from dclk_grammar.source import decode, normalise
 from dclk_runtime.errors import DclkError
-from dclk_runtime.files import PathLike, reporting
+from dclk_runtime.files import PathLike
 
 
 def read_ids(path: PathLike, column: str | None) -> list[str]:
     """One id from each line, or from each row of a table's column."""
+    content = read_bytes(path)
     if column:
-        with reporting("read", path):
-            return read_table(Path(path).read_bytes(), path).ids(column)
-    ids = [line.strip() for line in normalise(read_source(path)).rstrip().split("\n")]
+        return read_table(content, path).ids(column)
+    if "\0" in (text := decode(content)):
+        raise DclkError(f"{path} is not text; it must hold one id on each line")
+    ids = [line.strip() for line in normalise(text).rstrip().split("\n")]
     if "" in ids:
         raise DclkError(f"{path}:{ids.index('') + 1}: this line has no id; each line names one row")
     return ids

@@ -1,5 +1,7 @@
 """Coordinates in which rows lie close if a random walk on the neighbour graph joins them."""
 
+import math
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -7,8 +9,8 @@ from torch import Tensor
 
 _EXTRA = 12  # vectors iterated beside the wanted ones
 _DENSE_ROWS = 600
-_ROUNDS = 4
-_DEGREE = 10
+_MOST_ROUNDS = 12
+_SLOWEST = 1e-5  # rate that float32 tells from 0
 
 
 def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Generator) -> Tensor:
@@ -36,7 +38,7 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
         )
         values, vectors = _slowest(walk, constant, start.numpy())
     rates, vectors = 1 - values[::-1][:width], vectors[:, ::-1][:, :width] / roots[:, None]
-    decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], 1e-3))
+    decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], _SLOWEST))
     return torch.from_numpy((vectors * decay * np.sqrt(graph.sum())).astype(np.float32))
 
 
@@ -45,18 +47,21 @@ def _slowest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Chebyshev-filtered subspace iteration, rising eigenvalues first.
 
-    Its cost is fixed, and unlike Lanczos it finds every component of a disconnected graph.
+    Its cost is bounded, and unlike Lanczos it finds every component of a disconnected graph.
     """
     cut = 0.5
     identity = sparse.eye_array(len(basis), dtype=np.float32)
-    for _ in range(_ROUNDS):
+    for round_ in range(_MOST_ROUNDS):
         # Twice the map that takes the unwanted eigenvalues, -1 to `cut`, to -1 to 1.
         step = sparse.csr_array((4 * walk + 2 * (1 - cut) * identity) / (1 + cut), dtype=np.float32)
         before, basis = basis, step @ basis / 2
-        for _ in range(_DEGREE - 1):
+        for _ in range(min(max(round(2.5 / math.sqrt(1 - cut)), 10), 150)):
             before, basis = basis, step @ basis - before
         basis -= np.outer(constant, constant @ basis)
         basis = torch.linalg.qr(torch.from_numpy(basis))[0].contiguous().numpy()
         values, rotation = np.linalg.eigh(basis.T @ (walk @ basis))
-        basis, cut = basis @ rotation, float(np.clip(values[0], 0.5, 0.995))
+        basis, earlier = basis @ rotation, cut
+        cut = float(np.clip(values[0], 0.5, 1 - _SLOWEST))
+        if 1 - cut > 0.9 * (1 - earlier) and round_ > 1:  # even the last vector has nearly settled
+            break
     return values, basis

@@ -1,7 +1,10 @@
 """The rows' leading principal components."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
@@ -10,6 +13,7 @@ from dclk.training.checks import Matrix
 
 WIDE = 32  # columns, above which a row's direction says more than its length
 _SAMPLE_ROWS = 20_000
+_CHUNK_ENTRIES = 2**21
 _EXTRA = 16  # directions iterated beside the wanted ones
 _ROUNDS = 4
 
@@ -21,27 +25,30 @@ class Projection:
         rng = np.random.default_rng(seed)
         self.columns = Columns(X)
         self.wide = self.columns.width > WIDE
-        sample = self._scaled(X[np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])])
+        rows = np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])
+        parts = list(self._scaled(X[rows]))
+        sample = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
         self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
         self.axes, self.deviations = _principal(sample, self.mean, width, rng)
 
     def apply(self, X: Matrix) -> Tensor:
         """(n, components), centred."""
-        parts = [
-            self._scaled(X[start : start + _SAMPLE_ROWS // 4]) @ self.axes - self.mean @ self.axes
-            for start in range(0, X.shape[0], _SAMPLE_ROWS // 4)
-        ]
+        parts = [part @ self.axes - self.mean @ self.axes for part in self._scaled(X)]
         return torch.from_numpy(np.concatenate(parts))
 
-    def _scaled(self, X: Matrix) -> Matrix:
-        scaled = self.columns.apply(X)
-        return normalize(scaled, copy=False) if self.wide and self.columns.amounts else scaled
+    def _scaled(self, X: Matrix) -> Iterator[Matrix]:
+        """A stretch of rows at a time, since the scaling works in float64."""
+        step = _SAMPLE_ROWS if sparse.issparse(X) else max(_CHUNK_ENTRIES // X.shape[1], 1)
+        by_direction = self.wide and len(self.columns.amounts) > len(self.columns.measures)
+        for start in range(0, X.shape[0], step):
+            scaled = self.columns.apply(X[start : start + step])
+            yield normalize(scaled, copy=False) if by_direction else scaled
 
 
 def _principal(
     X: Matrix, mean: Matrix, width: int, rng: np.random.Generator
 ) -> tuple[Matrix, Tensor]:
-    """Axes and deviations, by subspace iteration. scikit-learn's centres no sparse input that way."""
+    """Axes and deviations, by subspace iteration, with the mean taken off implicitly."""
 
     def centred(basis: Matrix) -> Matrix:
         return X @ basis - mean @ basis

@@ -38,7 +38,7 @@ def pretrain(
     plan: Contrast,
     run: Run,
 ) -> list[float]:
-    """Each epoch's loss. `view` augments the rows with the given numbers; `width` is the output's."""
+    """Each epoch's loss. `view` augments the rows that it is given. `width` is the output's."""
     hidden = max(width, _PROJECTION)
     projector = nn.Sequential(
         nn.Linear(width, hidden, bias=False),

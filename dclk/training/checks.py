@@ -64,11 +64,16 @@ def check_data(
     if hasattr(X, "detach"):
         X = _from_torch(X)
     if issparse(X) and not sparse:
-        raise DclkError(f"{type(estimator).__name__} takes dense data, not sparse; use X.toarray()")
+        raise DclkError(
+            f"{type(estimator).__name__} takes dense data, not sparse; "
+            "use X.toarray(), or ConstrainedClustering"
+        )
     try:
         array = validate_data(
             estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, allow_nd=images
         )
+        if array.dtype == object:
+            array = array.astype(np.float64)
     except ValueError as error:
         raise DclkError(str(error)) from None
     if issparse(array):

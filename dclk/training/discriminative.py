@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dclk.features.diffusion import diffusion_map
+from dclk.features.graph import Graph
 from dclk.features.kernel import KernelMap
-from dclk.features.neighbours import Index, centres, without_self
+from dclk.features.neighbours import Index, centres
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
@@ -35,7 +34,6 @@ _PRESETS: dict[str, dict[str, Any]] = {"laptop": {}, "paper": {"objective": "pap
 _GUARDED_ROWS = 30  # all rows together weigh as much as this many statements, at most
 _GUARDED_DECAY = {"linear": 0.01, "rbf": 0.03}
 _MELT = 10.0
-_NEIGHBOURS = 10
 
 
 class DiscriminativeClustering(Estimator):
@@ -101,7 +99,9 @@ class DiscriminativeClustering(Estimator):
         problem = Problem(views, circuits, k, run, raw_scores=self.objective == "paper")
 
         recipe = self._recipe(len(X), circuits)
-        spaces = [points] if kernel is None else [points, _spectral(points, k, run)]
+        spaces = [points]
+        if kernel is not None:  # k-means on a diffusion map finds curved clusters
+            spaces.append(Graph().fit(points, max(k - 1, 1), k, run.generator)[0])
         starts = [k_means_logits(space, k, run.reseed()).to(run.device) for space in spaces]
         search = Heads(problem, [recipe] * self.n_init, problem.random_weights(self.n_init))
         search.train(math.ceil(self.n_steps / 2), "searching", _MELT)
@@ -133,7 +133,8 @@ class DiscriminativeClustering(Estimator):
 
         rows = min(_GUARDED_ROWS, n_rows / 5)
         confidence = n_rows * chosen(self.confidence_weight, rows / n_rows, 1)
-        balance = chosen(self.balance_weight, confidence + lure_of_collapse(circuits, n_rows), 0)
+        guard = (confidence + lure_of_collapse(circuits, n_rows)) / n_rows
+        balance = n_rows * chosen(self.balance_weight, guard, 0)
         decay = chosen(self.decay, _GUARDED_DECAY[self.kernel] * rows / _GUARDED_ROWS, 0)
         return Recipe(("features",), balance=balance, decay=decay, confidence=confidence)
 
@@ -148,12 +149,3 @@ class DiscriminativeClustering(Estimator):
         squares = Index(distinct, run.generator).query(distinct, reach)[0][:, -1]
         width = float(squares.median()) or float(points.var(0, correction=0).sum()) or 1.0
         return KernelMap(landmarks, 0.5 / width)
-
-
-def _spectral(points: Tensor, k: int, run: Run) -> Tensor:
-    """Coordinates in which k-means finds curved clusters, for a start that random ones lack."""
-    count = max(min(_NEIGHBOURS, len(points) // (2 * k)), 1)
-    if len(points) <= max(count, k):
-        return points
-    neighbours = without_self(Index(points, run.generator).query(points, count + 1)[1])
-    return normalize(diffusion_map(neighbours, max(k - 1, 1), k, run.generator))

@@ -1,7 +1,8 @@
 """What the four estimators share: the checks before training, the result, and prediction."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -59,17 +60,18 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
         checks.check_settings(self, rules)
         run = Run(self.random_state, self.device, self.verbose)
-        data = self._checked(X, reset=not self._resumes())
-        n_rows = data.shape[0]
-        checks.check_ignored(y, n_rows)
-        circuits = gather(constraints, must_link, cannot_link, ids, n_rows, self.n_clusters)
-        k = self._cluster_count(circuits)
-        if n_rows < k:
-            raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
+        with _unchanged_on_failure(self):
+            data = self._checked(X, reset=not self._resumes())
+            n_rows = data.shape[0]
+            checks.check_ignored(y, n_rows)
+            circuits = gather(constraints, must_link, cannot_link, ids, n_rows, self.n_clusters)
+            k = self._cluster_count(circuits)
+            if n_rows < k:
+                raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
 
-        with run.training():
-            logits = self._train(data, circuits or None, k, run).detach().cpu().double()
-        require_finite(logits, "training")
+            with run.training():
+                logits = self._train(data, circuits or None, k, run).detach().cpu().double()
+            require_finite(logits, "training")
         self.labels_: NDArray[np.int64] = logits.argmax(1).numpy()
         self.probabilities_: NDArray[np.float64] = logits.softmax(1).amax(1).numpy()
         self.circuits_, self.n_clusters_ = circuits, k
@@ -128,3 +130,15 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"but {asked} were asked for"
             )
         return self.n_clusters_
+
+
+@contextmanager
+def _unchanged_on_failure(estimator: Estimator) -> Iterator[None]:
+    """A fit that fails leaves the earlier one whole."""
+    earlier = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(earlier)
+        raise

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,8 @@ from dclk.training.run import Run, adam, descend, require_finite
 from dclk_runtime.batches import Batch
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
+
+Lookup = Callable[[Tensor], Tensor]
 
 _CONSTANT = 0.3  # the feature whose weights are the biases
 _LEARNING_RATE = 0.3  # for features whose mean square length is 1
@@ -117,9 +119,10 @@ class Heads:
         for step in self.problem.run.epochs(steps, title, "step"):
             left = 1 - step / steps
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * left)
-            loss = self._prior(_ROWS, melt ** max(2 * left - 1, 0))
+            logits_of = self._lookup()
+            loss = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
             if (batch := next(batches)) is not None:
-                losses = self._statement_losses(batch) * self.seen[:, batch.statements]
+                losses = self._statement_losses(logits_of, batch) * self.seen[:, batch.statements]
                 loss = loss + losses.mean(1) * self.problem.n_statements
             require_finite(descend(optimizer, loss.sum()), title)
 
@@ -128,12 +131,13 @@ class Heads:
         """(heads, statements)."""
         if self.problem.expert is None:
             return self.seen
-        batches = self.problem.expert.batches(4 * _STATEMENTS)
-        return torch.cat([self._statement_losses(batch) for batch in batches], 1)
+        logits_of, batches = self._lookup(), self.problem.expert.batches(4 * _STATEMENTS)
+        return torch.cat([self._statement_losses(logits_of, batch) for batch in batches], 1)
 
     @torch.no_grad()
     def losses(self) -> Tensor:
-        return self._prior(_SCORED_ROWS, 1) + (self.statement_losses() * self.seen).sum(1)
+        prior = self._prior(self._lookup(), _SCORED_ROWS, 1)
+        return prior + (self.statement_losses() * self.seen).sum(1)
 
     def best(self) -> int:
         """The head with the least loss, among those that leave the fewest clusters empty."""
@@ -149,30 +153,38 @@ class Heads:
     def logits(self, head: int) -> Tensor:
         return self.problem.features @ self.linear_map(head)
 
-    def _logits(self, rows: Tensor | slice) -> Tensor:
-        """(rows, k, heads). With the heads last, a softmax over few clusters is still SIMD work."""
-        weights = self.weights * self.scales
-        return (self.features[rows] @ weights.flatten(1)).view(-1, *weights.shape[1:])
+    def _lookup(self) -> Lookup:
+        """From rows to their logits, (rows, k, heads), under the present weights.
 
-    def _prior(self, most_rows: int, melt: float) -> Tensor:
+        With the heads last, a softmax over few clusters is still SIMD work.
+        """
+        weights, device = self.weights * self.scales, self.features.device
+        if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
+            table = torch.tensordot(self.features, weights, 1)
+            return lambda rows: table.index_select(0, rows.to(device))
+        return lambda rows: torch.tensordot(
+            self.features.index_select(0, rows.to(device)), weights, 1
+        )
+
+    def _prior(self, logits_of: Lookup, most_rows: int, melt: float) -> Tensor:
         """Each head's loss without the statements, on all rows or on a sample."""
         n, neighbours = len(self.features), self.problem.neighbours
         rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
-        own = self._logits(rows).softmax(1)
+        own = logits_of(rows).softmax(1)
         loss = self.balance * imbalance(own, self.problem.shares)
         loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
         if neighbours is None:
             return loss - self.confidence * confidence(own)
         others = neighbours[rows, self._draw(neighbours.shape[1], len(rows))].to(own.device)
-        near = own.index_select(0, others) if n <= most_rows else self._logits(others).softmax(1)
+        near = own.index_select(0, others) if n <= most_rows else logits_of(others).softmax(1)
         return loss + self.smoothness * neighbour_loss(own, near)
 
     def _draw(self, bound: int, count: int) -> Tensor:
         return torch.randint(bound, (count,), generator=self.problem.run.generator, device="cpu")
 
-    def _statement_losses(self, batch: Batch) -> Tensor:
+    def _statement_losses(self, logits_of: Lookup, batch: Batch) -> Tensor:
         assert self.problem.expert is not None
-        logits = self._logits(batch.points).permute(2, 0, 1)
+        logits = logits_of(batch.points).permute(2, 0, 1)
         losses: Tensor = self.problem.expert(logits=logits, batch=batch)
         if not self.problem.raw_scores:
             return losses

@@ -11,7 +11,10 @@ from dclk_runtime.loss import ExpertLoss
 
 
 class Numbering:
-    def __init__(self, circuits: Circuits | None, n_rows: int, k: int) -> None:
+    def __init__(
+        self, circuits: Circuits | None, n_rows: int, k: int, seen: torch.Tensor | None = None
+    ) -> None:
+        """`seen` weighs the statements, so that some can be held out."""
         self.k = k
         # How much each row wants each number, (n, k). Where nothing is known (S uniform), only
         # statements that name clusters have a gradient.
@@ -19,7 +22,9 @@ class Numbering:
         formulas = [shape.formula for shape in circuits.shapes] if circuits else []
         if circuits and any(isinstance(atom, In) for f in formulas for atom in atoms(f)):
             logits = torch.from_numpy(np.zeros((n_rows, k))).requires_grad_()
-            (gradient,) = torch.autograd.grad(ExpertLoss(circuits)(logits=logits), logits)
+            losses = ExpertLoss(circuits, "none")(logits=logits)
+            weights = torch.ones_like(losses) if seen is None else seen.to(losses)
+            (gradient,) = torch.autograd.grad(losses, logits, weights)
             self.wishes = (-gradient).numpy()
 
     def numbers(self, labels: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from dclk.training.numbering import Numbering
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
 
@@ -40,9 +41,13 @@ def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
     if not circuits or (k := circuits.n_clusters) == 1:
         return 0.0
     logits = torch.zeros(2, n_rows, k, dtype=torch.float32, device="cpu")
-    logits[1, :, 0] = _COLLAPSED + math.log(k)
+    wishes = Numbering(circuits, n_rows, k).wishes
+    logits[1, :, 0 if wishes is None else int(wishes.sum(axis=0).argmax())] = _COLLAPSED + math.log(
+        k
+    )
     by_chance, collapsed = ExpertLoss(circuits)(logits=logits).tolist()
-    return float(max(by_chance - collapsed, 0) / math.log(k))
+    # Near equal shares, a must-link's chance grows twice as fast as the divergence.
+    return float(2 * max(by_chance - collapsed, 0) / math.log(k))
 
 
 def normalised_cut(labels: Tensor, neighbours: Tensor, k: int) -> float:

@@ -34,6 +34,7 @@ class Run:
         with (
             torch.inference_mode(False),
             torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
             torch.autocast(self.device.type, enabled=False),
         ):
             yield
@@ -91,7 +92,7 @@ def find_device(device: str | torch.device) -> torch.device:
 
 
 def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: int) -> int:
-    """The setting "auto" aims at a number of steps, since an epoch of a small table is only a few."""
+    """For "auto", about `steps` steps, since an epoch of a small table is only a few."""
     return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
 
 

@@ -51,7 +51,6 @@ class Selection:
         self.problem, self.restarts, self.steps = problem, restarts, steps
         self.run, self.k, self.circuits = problem.run, problem.k, problem.circuits
         n, m = len(problem.features), problem.n_statements
-        self.numbering = Numbering(self.circuits, n, self.k)
         self.lure = lure_of_collapse(self.circuits, n)
         self.validates = m >= _FEWEST_TO_HOLD_OUT
         # The statements that each group of heads holds out. The last group holds none.
@@ -59,6 +58,7 @@ class Selection:
         groups = torch.arange(FOLDS + 1, device=fold.device)[:, None]
         self.held = (fold % FOLDS == groups) & self.validates
         self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)
+        self.numberings = [Numbering(self.circuits, n, self.k, seen) for seen in self.seen]
         self.sample = torch.randperm(n, generator=self.run.generator, device="cpu")[
             :_SILHOUETTE_ROWS
         ]
@@ -72,8 +72,22 @@ class Selection:
         starts = [*(start for groups in found for start in groups), *natural]
         heads = self._heads(starts, [recipe] * len(starts))
         heads.train(self.steps, "comparing", _MELT)
-        heads = self._heads([self._heed_sizes(heads.logits(heads.best()), natural)], [recipe])
+        return self._finish(self._heed_sizes(heads.logits(heads.best()), natural), recipe, natural)
+
+    def _finish(self, start: Tensor, recipe: Recipe, natural: list[Tensor]) -> Tensor:
+        """Train longer. If a cluster ends empty, try again with less pull towards the neighbours."""
+        heads = self._heads([start], [recipe])
         heads.train(2 * self.steps, "training")
+        labels = heads.logits(0).argmax(1)
+        if len(labels.unique()) < self.k:
+            starts = [start, *natural]
+            bolder = Recipe(_ALL, recipe.smoothness / 10, 3 * recipe.balance, recipe.decay / 100)
+            again = self._heads(starts, [bolder] * len(starts))
+            again.train(2 * self.steps, "filling clusters")
+            found = again.logits(best := again.best()).argmax(1)
+            fuller = len(found.unique()) > len(labels.unique())
+            if fuller and self._violated(found) <= self._violated(labels):
+                return again.linear_map(best)
         return heads.linear_map(0)
 
     def _natural(self) -> list[Tensor]:
@@ -92,7 +106,8 @@ class Selection:
         heads = Heads(self.problem, recipes, weights, self.seen[group])
         heads.train(self.steps, "searching", _MELT)
         best = heads.losses().view(-1, self.restarts).argmin(1).tolist()
-        starts = [self._numbered(heads.logits(i * self.restarts + j)) for i, j in enumerate(best)]
+        winners = [number * self.restarts + restart for number, restart in enumerate(best)]
+        starts = [self._numbered(heads.logits(head), group[head]) for head in winners]
         return [starts[first : first + FOLDS + 1] for first in range(0, len(starts), FOLDS + 1)]
 
     def _validate(self, found: list[list[Tensor]]) -> Recipe:
@@ -126,7 +141,7 @@ class Selection:
         cut, silhouette, violated = self._marks(start)
         for rival in natural:
             its_cut, its_silhouette, its_violated = self._marks(rival)
-            rounder = its_silhouette > silhouette + 0.15 and its_cut < 3 * cut
+            rounder = its_silhouette > silhouette + 0.15 and its_cut <= 3 * cut
             sizes = rival.argmax(1).bincount(minlength=self.k)
             if (its_cut < cut / 3 or rounder) and its_violated <= violated and sizes.all():
                 self.problem.shares = (sizes.float() / sizes.sum())[:, None]
@@ -143,8 +158,11 @@ class Selection:
         return (
             normalised_cut(labels, self.problem.neighbours, self.k),
             silhouette_score(points, found) if defined else 0.0,
-            violations(self.circuits, labels) if self.circuits else 0,
+            self._violated(labels),
         )
+
+    def _violated(self, labels: Tensor) -> int:
+        return violations(self.circuits, labels) if self.circuits else 0
 
     def _heads(
         self, starts: list[Tensor], recipes: list[Recipe], seen: Tensor | None = None
@@ -162,5 +180,5 @@ class Selection:
             decay=strength * recipe.decay,
         )
 
-    def _numbered(self, logits: Tensor) -> Tensor:
-        return logits[:, self.numbering.order(logits)]
+    def _numbered(self, logits: Tensor, group: int = FOLDS) -> Tensor:
+        return logits[:, self.numberings[group].order(logits)]

@@ -1,0 +1,49 @@
+"""The neighbour graph of some points, and its diffusion map for any point."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from dclk.features.diffusion import diffusion_map
+from dclk.features.neighbours import Index, without_self
+
+_NEIGHBOURS = 10
+
+
+class Graph:
+    """Equal points are one node, or else each crowd of them would be an island."""
+
+    def fit(
+        self, points: Tensor, width: int, k: int, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Each point's coordinates, (n, at most `width`), and its neighbours, (n, count)."""
+        firsts, node_of = _distinct(points)
+        nodes = len(firsts)
+        self.index = Index(points[firsts], generator)
+        self.count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
+        squares, nearest = self.index.query(self.index.points, min(self.count + 1, nodes))
+        if nodes < 2 * k:  # some cluster will be a single node
+            self.diffusion = torch.eye(nodes, dtype=points.dtype, device="cpu")
+            neighbours = nearest[:, :1]
+        else:
+            neighbours = without_self(nearest)
+            width = min(width, max(nodes // 4, k))
+            self.diffusion = normalize(diffusion_map(neighbours, width, k, generator))
+        return self._blend(squares, nearest)[node_of], firsts[neighbours[node_of]]
+
+    def apply(self, points: Tensor) -> Tensor:
+        return self._blend(*self.index.query(points, min(self.count + 1, len(self.diffusion))))
+
+    def _blend(self, squares: Tensor, nearest: Tensor) -> Tensor:
+        """The weights fall to 0 at the last neighbour, so no tie between distances matters."""
+        weights = 1 - squares / squares[:, -1:].clamp(min=1e-12)
+        summed = embedding_bag(nearest, self.diffusion, mode="sum", per_sample_weights=weights)
+        return normalize(summed, eps=1e-2)
+
+
+def _distinct(points: Tensor) -> tuple[Tensor, Tensor]:
+    """The first of each set of equal rows, in order, and for each row the number of its set."""
+    rows = np.ascontiguousarray(points.numpy())
+    _, firsts, sets = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), True, True)
+    return torch.from_numpy(np.sort(firsts)), torch.from_numpy(firsts.argsort().argsort()[sets])

@@ -1,0 +1,126 @@
+"""Each representation against a plain computation of it."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.datasets import make_blobs, make_moons
+from sklearn.decomposition import PCA
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import NearestNeighbors
+
+from dclk.features import neighbours
+from dclk.features.columns import Columns
+from dclk.features.diffusion import diffusion_map
+from dclk.features.graph import Graph
+from dclk.features.kernel import KernelMap
+from dclk.features.neighbours import Index, centres, without_self
+from dclk.features.projection import Projection
+from dclk.metrics import accuracy
+from helpers import normal
+
+
+@pytest.fixture
+def generator():
+    return torch.Generator().manual_seed(0)
+
+
+def graph(points, generator):
+    return without_self(Index(points, generator).query(points, 11)[1])
+
+
+def test_few_points_are_searched_exactly(generator):
+    points = normal(300, 5)
+    distances, rows = NearestNeighbors().fit(points.numpy()).kneighbors(None, 10)
+    np.testing.assert_array_equal(graph(points, generator), rows)
+    squares = Index(points, generator).query(points, 11)[0]
+    np.testing.assert_allclose(squares[:, 1:].sqrt(), distances)
+
+
+def test_cells_find_nearly_all_neighbours(generator, monkeypatch):
+    points = normal(4000, 6)
+    exact = graph(points, generator)
+    monkeypatch.setattr(neighbours, "EXACT_ROWS", 100)
+    index = Index(points, generator)
+    found = without_self(index.query(points, 11)[1])
+    assert 0.97 < (found[:, :, None] == exact[:, None]).any(2).float().mean() < 1
+    assert torch.equal(index.query(points[7:8], 11)[1][0, 1:], found[7])
+    assert len(index.query(points[:1], 2000)[1].unique()) == 2000  # more than its cells hold
+
+
+def test_equal_rows_are_not_their_own_neighbours(generator):
+    found = graph(torch.zeros(40, 2), generator)
+    assert found.shape == (40, 10)
+    assert not (found == torch.arange(40)[:, None]).any()
+
+
+@pytest.mark.parametrize("n", [300, 1500], ids=["dense", "iterated"])
+def test_the_diffusion_map_holds_the_walks_slowest_eigenvectors(n, generator):
+    found = graph(normal(n, 3), generator)
+    edges = np.zeros((n, n))
+    np.put_along_axis(edges, found.numpy(), 1, axis=1)
+    edges += edges.T
+    degrees = edges.sum(1)
+    values = np.linalg.eigvalsh(edges / np.sqrt(np.outer(degrees, degrees)))[::-1][1:9]
+    vectors = diffusion_map(found, 16, 4, generator).numpy()[:, :8]
+    np.testing.assert_allclose(edges @ vectors / degrees[:, None], vectors * values, atol=2e-3)
+    lengths = np.sqrt(degrees @ vectors**2 / degrees.sum())
+    np.testing.assert_allclose(lengths, np.exp(-(1 - values) / (1 - values[-1])), rtol=1e-2)
+
+
+def test_the_diffusion_map_parts_every_component(generator):
+    X, blob = make_blobs(1200, 8, centers=12, cluster_std=0.1, random_state=0)
+    coordinates = diffusion_map(graph(torch.tensor(X), generator), 24, 12, generator)[:, :11]
+    distances = torch.cdist(coordinates, coordinates).numpy()
+    same = blob[:, None] == blob
+    assert distances[same].max() < 0.1 < 1 < distances[~same].min()
+
+
+def test_nystrom_features_give_the_kernel(generator):
+    points = normal(2000, 2, dtype=torch.float32)
+    exact = KernelMap(points[:50], 0.7).apply(points[:50])
+    np.testing.assert_allclose(exact @ exact.T, rbf_kernel(points[:50], gamma=0.7), atol=1e-3)
+    close = KernelMap(centres(points, 200, generator), 0.7).apply(points)
+    assert np.abs((close @ close.T).numpy() - rbf_kernel(points, gamma=0.7)).mean() < 1e-3
+
+
+@pytest.mark.parametrize("width", [10, 200])
+def test_the_projection_is_pca(width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 5)) * [9, 7, 5, 3, 2] @ rng.normal(size=(5, width))
+    X += rng.normal(size=X.shape)
+    projection = Projection(X, 4, 0)
+    expected = PCA(4, svd_solver="full").fit_transform(projection.columns.apply(X))
+    np.testing.assert_allclose(projection.apply(X).abs(), np.abs(expected), atol=2e-3)
+    np.testing.assert_allclose(projection.deviations, expected.std(axis=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.6])
+def test_columns_ignore_units_and_storage(zeros):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 6)) * (rng.random((100, 6)) >= zeros)
+    X[:, 0], X[:, 1] = 5 + rng.random(100), 3
+    expected = Columns(X).apply(X)
+    assert (len(Columns(X).amounts), expected.shape) == (4 if zeros else 0, (100, 5))
+    for other in (X * np.logspace(-200, 300, 6), sparse.csr_array(X)):
+        found = Columns(other).apply(other)
+        np.testing.assert_allclose(sparse.csr_array(found).toarray(), expected, atol=1e-6)
+    blank = np.zeros((1, 6))
+    found = Columns(X).apply(sparse.csr_array(blank))
+    np.testing.assert_array_equal(sparse.csr_array(found).toarray(), Columns(X).apply(blank))
+
+
+def test_two_long_moons_are_parted(generator):
+    """Their walk has hundreds of eigenvalues within 0.01 of 1."""
+    X, moon = make_moons(20_000, noise=0.05, random_state=0)
+    coordinates, _ = Graph().fit(torch.tensor(X).float(), 1, 2, generator)
+    assert accuracy(moon, coordinates[:, 0] > 0) > 0.999
+
+
+def test_the_graph_map_does_not_depend_on_ties_or_on_other_rows(generator):
+    points = (normal(300, 8) > 0).float() @ torch.linalg.qr(normal(8, 8))[0].float()
+    fitted = Graph()
+    coordinates, found = fitted.fit(points, 16, 3, generator)
+    alone = torch.cat([fitted.apply(point[None]) for point in points])
+    torch.testing.assert_close(alone, coordinates, atol=1e-3, rtol=0)
+    assert (points[found] - points[:, None]).norm(dim=2).min() > 0.99
