@@ -38,7 +38,7 @@ def main() -> None:
     parser = experiment.options(__doc__)
     parser.add_argument("table", choices=NAMES)
     parser.add_argument("--names", nargs="+", help="only these data sets")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for a run of a peer")
+    parser.add_argument("--limit", type=float, default=40, help="seconds for a run of a peer")
     options = parser.parse_args()
     results = Results(options.out / "pairs.jsonl")
     for name in options.names or NAMES[options.table]:
@@ -52,7 +52,7 @@ def main() -> None:
         else:
             rows = [("dclk", count) for count in counts]
         for method, count in [("dclk", 0), *rows]:
-            for seed in range(options.sets):
+            for seed in range(options.sets if count or n < 5000 else 1):
                 work = partial(measure, name, data, method, count, seed)
                 results.run((name, method, count), seed, work)
         if options.table != "noisy":

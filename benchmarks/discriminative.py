@@ -76,7 +76,7 @@ def plot_shapes(path: Path) -> None:
 
 def main() -> None:
     parser = experiment.options(__doc__)
-    parser.add_argument("--limit", type=float, default=60, help="seconds for a run of a peer")
+    parser.add_argument("--limit", type=float, default=40, help="seconds for a run of a peer")
     options = parser.parse_args()
     results, names = Results(options.out / "pairs.jsonl"), ["seeds", "letter"]
     for name, make in SHAPES.items():

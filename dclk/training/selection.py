@@ -75,7 +75,7 @@ class Selection:
         return self._finish(self._heed_sizes(heads.logits(heads.best()), natural), recipe, natural)
 
     def _finish(self, start: Tensor, recipe: Recipe, natural: list[Tensor]) -> Tensor:
-        """Train longer. If a cluster ends empty, try again with less pull towards the neighbours."""
+        """Train longer. If a cluster ends empty, try again with less pull to the neighbours."""
         heads = self._heads([start], [recipe])
         heads.train(2 * self.steps, "training")
         labels = heads.logits(0).argmax(1)
