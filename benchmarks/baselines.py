@@ -1,10 +1,10 @@
-"""k-means, and PCK-means and MPCK-means from `active-semi-supervised-clustering`."""
+"""k-means, and PCK-means and MPCK-means from `active-semi-supervised-clustering`. Unix only."""
 
 import multiprocessing
+import signal
 import sys
 import time
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -37,14 +37,14 @@ def k_means(results: Results, name: str, data: Dataset, sets: int) -> None:
 
 
 def peers(results: Results, name: str, data: Dataset, count: int, sets: int, limit: float) -> None:
-    """Once a peer has run out of time on a data set, it is not tried on that one again."""
+    """A peer that has overrun this limit on a data set is not tried on that one again."""
     for peer in PEERS:
         for seed in range(sets):
             late = any(
-                key.startswith(f"{name} {peer} ") and "gave up after" in record
+                key.startswith(f"{name} {peer} ") and record.get("gave up after", 0) >= limit
                 for key, record in results.saved.items()
             )
-            work = dict if late else partial(_limited, peer, name, data, count, seed, limit)
+            work = None if late else partial(_limited, peer, name, data, count, seed, limit)
             results.run((name, peer, count), seed, work)
 
 
@@ -52,34 +52,43 @@ def _limited(peer: str, name: str, data: Dataset, count: int, seed: int, limit: 
     """In a child process, which can be stopped, and keeps the package's `np.seterr` to itself."""
     k = int(data.y.max()) + 1
     must, cannot = pair_arrays(name, data, count, seed)
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    work = peer, prepared(name, data), k, must.tolist(), cannot.tolist(), seed, sender
-    child = context.Process(target=_fit, args=work)  # type: ignore[attr-defined]
+
+    def work() -> None:
+        signal.setitimer(signal.ITIMER_PROF, limit)  # processor time, so a busy machine costs none
+        sender.send(_fit(peer, prepared(name, data), k, must.tolist(), cannot.tolist(), seed))
+
+    child = context.Process(target=work)
     child.start()
     sender.close()
     try:
-        if not receiver.poll(limit):
-            return {"gave up after": limit}
         labels, seconds = receiver.recv()
-    finally:
-        child.kill()
+    except EOFError:
         child.join()
+        if child.exitcode != -signal.SIGPROF:
+            raise RuntimeError(f"{peer} crashed") from None
+        return {"gave up after": limit}
+    child.join()
     if labels is None:
         return {}
     return quality(data.y, labels, dclk.from_pairs(must, cannot, k)) | {"seconds": seconds}
 
 
-def _fit(peer: str, X: Any, k: int, must: Any, cannot: Any, seed: int, sender: Connection) -> None:
+def _fit(peer: str, X: Any, k: int, must: Any, cannot: Any, seed: int) -> tuple[Any, float]:
     import active_semi_clustering
     from active_semi_clustering.exceptions import EmptyClustersException
 
     np.seterr(under="ignore")
     np.random.seed(seed)
+    # PCK-means adds its penalty to half a squared distance, so the default of 1 would vanish beside
+    # data in large units. MPCK-means scales its own.
+    weight = X.var(axis=0).sum() / 2 if peer == "PCK-means" else 1
+    model = getattr(active_semi_clustering, PEERS[peer])(k, w=weight)
     started = time.perf_counter()
     try:
-        labels = getattr(active_semi_clustering, PEERS[peer])(k).fit(X, ml=must, cl=cannot).labels_
+        labels = model.fit(X, ml=must, cl=cannot).labels_
     except (EmptyClustersException, FloatingPointError) as error:
         print(f"{peer} failed: {error!r}", file=sys.stderr)
         labels = None
-    sender.send((labels, time.perf_counter() - started))
+    return labels, time.perf_counter() - started

@@ -38,7 +38,7 @@ def main() -> None:
     parser = experiment.options(__doc__)
     parser.add_argument("table", choices=NAMES)
     parser.add_argument("--names", nargs="+", help="only these data sets")
-    parser.add_argument("--limit", type=float, default=40, help="seconds for a run of a peer")
+    parser.add_argument("--limit", type=float, default=45, help="CPU seconds for a run of a peer")
     options = parser.parse_args()
     results = Results(options.out / "pairs.jsonl")
     for name in options.names or NAMES[options.table]:

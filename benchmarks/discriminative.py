@@ -29,7 +29,8 @@ SHAPE_PAIRS = 30
 
 def fit(name: str, data: Dataset, method: str, count: int, seed: int) -> tuple[Any, Record]:
     k = int(data.y.max()) + 1
-    circuits = dclk.from_pairs(*experiment.pair_arrays(name, data, count, seed), k)
+    must, cannot = experiment.pair_arrays(name, data, count, seed)
+    circuits = dclk.from_pairs(must, cannot, k)
     model = dclk.DiscriminativeClustering(k, random_state=seed, **METHODS[method])
     return model, experiment.fitted(model, data, circuits)
 
@@ -76,7 +77,7 @@ def plot_shapes(path: Path) -> None:
 
 def main() -> None:
     parser = experiment.options(__doc__)
-    parser.add_argument("--limit", type=float, default=40, help="seconds for a run of a peer")
+    parser.add_argument("--limit", type=float, default=45, help="CPU seconds for a run of a peer")
     options = parser.parse_args()
     results, names = Results(options.out / "pairs.jsonl"), ["seeds", "letter"]
     for name, make in SHAPES.items():

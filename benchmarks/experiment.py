@@ -76,17 +76,16 @@ class Results:
         self.saved: dict[str, Record] = dict(map(json.loads, lines))
         self.rows: dict[tuple[object, ...], list[Record]] = {}
 
-    def run(self, row: Sequence[object], seed: int, work: Callable[[], Record]) -> Record:
-        """Add one run to a row of the table. A record without ACC is a run that did not finish."""
+    def run(self, row: Sequence[object], seed: int, work: Callable[[], Record] | None) -> None:
+        """Add one run to a row of the table. With no `work`, it counts only if it is saved."""
         key = " ".join(map(str, [*row, seed]))
-        if key not in self.saved:
+        if work and (key not in self.saved or "gave up after" in self.saved[key]):
             self.saved[key] = work()
             with self.path.open("a") as file:
                 print(json.dumps([key, self.saved[key]]), file=file)
             rounded = {name: round(value, 3) for name, value in self.saved[key].items()}
             print(key, rounded, file=sys.stderr, flush=True)
-        self.rows.setdefault(tuple(row), []).append(self.saved[key])
-        return self.saved[key]
+        self.rows.setdefault(tuple(row), []).append(self.saved.get(key, {}))
 
     def table(
         self,

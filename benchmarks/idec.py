@@ -15,7 +15,9 @@ COUNTS = (10, 100, 500, 1000)
 IMPLICATIONS = 100
 SPAN_CLASSES = ((3, 9), (6, 8), (1, 7), (2, 5))
 LAPTOP = {"pretrain_epochs": 50, "pretrain_learning_rate": 0.002, "max_epochs": 15}
-PAPER = {  # NMI / ACC, or mean score / violated, from Tables 1 and 3 and the supplement
+PAPER: dict[
+    tuple[object, ...], str
+] = {  # NMI / ACC, or mean score / violated, from Tables 1 and 3 and the supplement
     ("mnist", "none", 0): "86.7 / 88.1",
     ("mnist", "pairs", 1000): "86.8 / 88.3",
     ("mnist", "triplets", 1000): "86.8 / 88.1",

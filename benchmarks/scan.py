@@ -46,10 +46,14 @@ class Study:
         else:
             circuits = simulate.pairs(y, PAIRS, must_share=0.5, random_state=rng)
         model = copy.deepcopy(self.free if kind.endswith("from SCAN") else self.model)
+        if kind.startswith("span"):  # each step scores all 3,000 points, once for each head
+            model.set_params(n_heads=1)
         record = experiment.fitted(model.set_params(warm_start=True), self.data, circuits)
         record["violated without"] = metrics.violations(circuits, self.free.labels_)
         if kind.startswith("span"):
-            record |= experiment.strays(circuits, SPAN_CLASSES, self.data, self.free, model)
+            control = copy.deepcopy(self.free).set_params(warm_start=True, n_heads=1)
+            control.fit(self.data.X)
+            record |= experiment.strays(circuits, SPAN_CLASSES, self.data, control, model)
         return record
 
 
@@ -67,7 +71,7 @@ def main() -> None:
         study = Study(name, data, options.paper, 0)
         for seed in range(options.sets):
             study = study if options.paper else Study(name, data, False, seed)
-            for kind, count in grid:
+            for kind, count in grid[1:] if options.paper and seed else grid:
                 results.run((name, kind, count), seed, partial(study.measure, kind, seed))
     columns = ["must", "cannot", "NMI", "ACC", "violated without", "violated", *experiment.STRAYS]
     print(results.table(("data", "constraints", "count"), columns, PAPER))

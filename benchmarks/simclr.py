@@ -26,7 +26,8 @@ def main() -> None:
 
     def mined(rows: np.ndarray, epochs: int) -> np.ndarray:
         model = dclk.SCANLK(1, backbone_width=options.width, pretrain_epochs=epochs, max_epochs=0)
-        return model.set_params(random_state=0).fit(rows).neighbours_
+        model.set_params(random_state=0)
+        return model.fit(rows).neighbours_
 
     rows = []
     for name, find in {

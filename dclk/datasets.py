@@ -123,7 +123,7 @@ def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.
         raise DclkError(f"{path} has {counted(len(X), 'row')}, but labels of shape {y.shape}")
     if not (valid := (y >= 0) & (y < k) & (y == np.floor(y))).all():
         raise DclkError(f"{path}: the label of row {valid.argmin()} is not a class number")
-    return np.require(X, requirements="CW"), y.astype(np.int64)
+    return np.require(X, requirements=("C", "W")), y.astype(np.int64)
 
 
 def _table(content: bytes, path: PathLike, n_measures: int, class_column: int) -> Dataset:

@@ -39,7 +39,7 @@ def pair_arrays(
     Pairs are uniform at random, unless `must_share` fixes the share of true must-links. The share
     `flipped` is then given the wrong kind.
     """
-    y, rng = _classes(classes), np.random.default_rng(random_state)
+    y, rng = _classes(classes), _generator(random_state)
     _check(count, must_share=must_share or 0, flipped=flipped)
     sizes = np.bincount(y)
     same, total = int(sizes @ (sizes - 1)) // 2, len(y) * (len(y) - 1) // 2
@@ -79,7 +79,7 @@ def triplets(
 
     In half, the positive has the anchor's class. The others hold three classes, if there are three.
     """
-    y, rng = _classes(classes), np.random.default_rng(random_state)
+    y, rng = _classes(classes), _generator(random_state)
     _check(count)
     if not len(paired := np.flatnonzero(np.bincount(y)[y] > 1)) or y.max() < 1:
         raise DclkError("triplets need two classes, and two rows in one of them")
@@ -109,7 +109,7 @@ def implications(
     Each atom is as often `Together` as `Apart`. In the share `false_premises`, one atom of the
     premise is false and the conclusion is either. In the others, all four are true.
     """
-    y, rng = _classes(classes), np.random.default_rng(random_state)
+    y, rng = _classes(classes), _generator(random_state)
     _check(count, false_premises=false_premises)
     if len(y) < _IMPLICATION_POINTS:
         raise DclkError(f"implications need {_IMPLICATION_POINTS} rows, and there are {len(y)}")
@@ -140,12 +140,14 @@ def span_groups(
     `start` is an earlier clustering. With it, the share `misassigned` of each group's rows comes
     from outside the m clusters that hold most of those classes, as far as there are such rows.
     """
-    y, rng = _classes(classes), np.random.default_rng(random_state)
+    y, rng = _classes(classes), _generator(random_state)
     _check(size, misassigned=misassigned)
     if start is not None and np.shape(start) != y.shape:
         raise DclkError(f"start has shape {np.shape(start)}, but classes has {y.shape}")
     lines = []
     for group in groups:
+        if np.ndim(np.array(group)) != 1:
+            raise DclkError(f"groups holds lists of classes, such as [(3, 9)], not {group!r}")
         if unknown := [name for name in group if name not in np.unique(classes).tolist()]:
             raise DclkError(f"there is no class {unknown[0]!r}")
         members = np.flatnonzero(np.isin(classes, np.array(group)))
@@ -214,6 +216,13 @@ def _classes(classes: ArrayLike) -> NDArray[np.int64]:
             f"classes must hold one value for each of 2 rows or more, not {array.shape}"
         )
     return np.unique(array, return_inverse=True)[1]
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise DclkError(f"random_state cannot be {random_state!r}: {error}") from None
 
 
 def _check(count: object, **shares: object) -> None:

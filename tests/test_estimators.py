@@ -154,6 +154,10 @@ def test_a_warm_start_goes_on_from_the_last_fit(name):
     model.set_params(max_epochs=3).fit(X, cannot_link=SAME)
     after = model.predict_proba(X)
     assert after[SAME[0]].prod(0).sum() < before[SAME[0]].prod(0).sum()
+    wanted = (model.labels_ + 1) % 3
+    rows = np.unique(wanted, return_index=True)[1]
+    renamed = dclk.compile("\n".join(f"In({row}, {wanted[row]})" for row in rows), 3)
+    np.testing.assert_array_equal(model.fit_predict(X, constraints=renamed), wanted)
     assert "a fit with 3 clusters, but 4" in refusal(model.set_params(n_clusters=4).fit, X)
     assert "3 features" in refusal(model.fit, X[:, :3])
 

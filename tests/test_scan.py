@@ -113,6 +113,15 @@ def test_a_users_module_is_trained_as_a_copy():
     assert len(scan(1, backbone=module, pretrain_epochs=2).fit(X).pretraining_losses_) == 2
 
 
+def test_a_frozen_module_stays_as_it_is():
+    X, _ = make_blobs(90, 4, centers=3, random_state=1)
+    module = nn.Sequential(nn.Linear(4, 9), nn.BatchNorm1d(9), nn.Dropout()).requires_grad_(False)
+    model = scan(3, backbone=module, scale=1, max_epochs=20).fit(X)
+    np.testing.assert_allclose(
+        model.transform(X), module.eval()(torch.tensor(X).float()), atol=1e-6
+    )
+
+
 def test_a_users_augmentation_gets_images_from_0_to_1():
     seen = []
 
@@ -132,6 +141,8 @@ def test_a_users_augmentation_gets_images_from_0_to_1():
         ({"backbone": "vgg"}, (9, 5), "backbone must be a torch.nn.Module"),
         ({"backbone": nn.Linear(4, 2)}, (9, 5), "fails on float32 input of shape (n, 5)"),
         ({"backbone": nn.LSTM(5, 2)}, (9, 5), "must return a tensor"),
+        ({"augment": np.asarray}, (9, 5), "augment must return a tensor of (18, 5), not ndarray"),
+        ({"learning_rate": 1e40}, (9, 5), "at most 1000"),
         ({"augment": None}, (9, 8, 8), "SimCLR needs augmentations"),
         ({}, (9, 2, 2, 2, 2), "must be vectors"),
     ],

@@ -93,6 +93,8 @@ def test_metrics():
         (lambda: simulate.implications([0, 1], 1), "6 rows"),
         (lambda: simulate.span_groups(CLASSES, [(0, 9)], 5), "no class 9"),
         (lambda: simulate.span_groups(CLASSES, [(0, 1)], 241), "has 240 rows"),
+        (lambda: simulate.span_groups(CLASSES, (0, 1), 5), "lists of classes"),
+        (lambda: simulate.triplets(CLASSES, 1, random_state=-1), "random_state cannot be -1"),
         (lambda: metrics.nmi([0, 1], [0]), "shapes are (2,) and (1,)"),
         (lambda: metrics.span_strays([0, 1], [[5]]), "does not fit"),
         (lambda: metrics.mean_score(dclk.compile("", 2), [[1, 0]]), "no statement"),

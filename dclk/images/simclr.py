@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dclk.training.run import Run, adam, descend, epoch_mean
+from dclk.training.run import Run, adam, descend, epoch_mean, set_training
 
 _PROJECTION = 128
 _WEIGHT_DECAY = 1e-4
@@ -46,7 +46,8 @@ def pretrain(
         nn.ReLU(),
         nn.Linear(hidden, _PROJECTION),
     )
-    network = nn.Sequential(backbone, nn.Flatten(), projector.to(run.device, torch.float32)).train()
+    network = nn.Sequential(backbone, nn.Flatten(), projector.to(run.device, torch.float32))
+    set_training(network)
     optimizer: torch.optim.Optimizer
     if plan.optimizer == "sgd":
         optimizer = torch.optim.SGD(

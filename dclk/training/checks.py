@@ -40,6 +40,7 @@ def either(first: Rule, second: Rule) -> Rule:
 
 
 POSITIVE = real(lambda value: value > 0, "a number above 0")
+RATE = real(lambda value: 0 < value <= 1000, "a number above 0, and at most 1000")
 NOT_NEGATIVE = real(lambda value: value >= 0, "a number of at least 0")
 FRACTION = real(lambda value: 0 <= value < 1, "a number from 0 to below 1")
 BOOLEAN: Rule = (lambda value: isinstance(value, bool | np.bool_)), "True or False"

@@ -133,7 +133,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
 
 @contextmanager
-def _unchanged_on_failure(estimator: Estimator) -> Iterator[None]:
+def _unchanged_on_failure(estimator: Any) -> Iterator[None]:
     """A fit that fails leaves the earlier one whole."""
     earlier = dict(vars(estimator))
     try:

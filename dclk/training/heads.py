@@ -171,13 +171,13 @@ class Heads:
         n, neighbours = len(self.features), self.problem.neighbours
         rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
         own = logits_of(rows).softmax(1)
-        loss = self.balance * imbalance(own, self.problem.shares)
+        loss: Tensor = self.balance * imbalance(own, self.problem.shares)
         loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
         if neighbours is None:
-            return loss - self.confidence * confidence(own)
+            return loss.sub(self.confidence * confidence(own))
         others = neighbours[rows, self._draw(neighbours.shape[1], len(rows))].to(own.device)
         near = own.index_select(0, others) if n <= most_rows else logits_of(others).softmax(1)
-        return loss + self.smoothness * neighbour_loss(own, near)
+        return loss.add(self.smoothness * neighbour_loss(own, near))
 
     def _draw(self, bound: int, count: int) -> Tensor:
         return torch.randint(bound, (count,), generator=self.problem.run.generator, device="cpu")

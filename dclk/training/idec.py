@@ -18,6 +18,7 @@ from dclk.training.autoencoder import Autoencoder
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
 from dclk.training.idec_training import Schedule, Training, student_logits
+from dclk.training.numbering import Numbering
 from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run, auto_epochs, require_finite
 from dclk.training.scaling import Scaling
@@ -41,6 +42,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "tol": 1e-4,
         "batch_size": 256,
         "statement_batch_size": 128,
+        "statement_passes": 1,
         "learning_rate": 1e-3,
         "clustering_weight": 0.1,
         "expert_weight": 0.01,
@@ -48,6 +50,9 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "guided_start": False,
     },
 }
+
+_NARROW = 8  # points in a statement
+_MOST_PASSES = 32
 
 _RULES: dict[str, checks.Rule] = {
     "hidden_dims": checks.WIDTHS,
@@ -61,10 +66,14 @@ _RULES: dict[str, checks.Rule] = {
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "layerwise_epochs": checks.whole(0),
     **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
-    **dict.fromkeys(("code_dim", "batch_size", "statement_passes", "n_init"), checks.whole(1)),
-    "statement_batch_size": checks.either(checks.whole(1), checks.one_of("auto")),
-    **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.POSITIVE),
-    **dict.fromkeys(("tol", "clustering_weight", "expert_weight"), checks.NOT_NEGATIVE),
+    **dict.fromkeys(("code_dim", "batch_size", "n_init"), checks.whole(1)),
+    **dict.fromkeys(
+        ("statement_batch_size", "statement_passes"),
+        checks.either(checks.whole(1), checks.one_of("auto")),
+    ),
+    "expert_weight": checks.either(checks.NOT_NEGATIVE, checks.one_of("auto")),
+    **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.RATE),
+    **dict.fromkeys(("tol", "clustering_weight"), checks.NOT_NEGATIVE),
 }
 
 
@@ -103,10 +112,10 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         tol: float = 1e-4,
         batch_size: int = 256,
         statement_batch_size: int | str = "auto",
-        statement_passes: int = 1,
+        statement_passes: int | str = "auto",
         learning_rate: float = 1e-3,
         clustering_weight: float = 0.1,
-        expert_weight: float = 1.0,
+        expert_weight: float | str = "auto",
         n_init: int = 20,
         guided_start: bool = True,
         warm_start: bool = False,
@@ -153,7 +162,9 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         if self._resumes():
             run.reseed()
             autoencoder, network = self.autoencoder_, copy.deepcopy(self.network_).to(run.device)
-            data, start = network.scaling.apply(X).to(run.device), self.cluster_centers_
+            data = network.scaling.apply(X).to(run.device)
+            order = Numbering(circuits, len(X), k).order(self._assign(network.encode(data)))
+            start = self.cluster_centers_[order.numpy()]
             pretrained = time.perf_counter()
         else:
             autoencoder, data = self._pretrained(X, run)
@@ -164,7 +175,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
                 codes.numpy(), k, circuits, self.n_init, self.guided_start, run.reseed()
             )
         expert = ExpertLoss(circuits, "mean") if circuits and self.expert_weight else None
-        schedule = self._schedule(len(data), len(circuits or ()))
+        schedule = self._schedule(len(data), circuits)
         training = Training(network, data.new_tensor(start), data, expert, schedule, run)
         self.history_ = training.train()
 
@@ -212,10 +223,14 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             autoencoder.zero_grad()
         return autoencoder, data
 
-    def _schedule(self, n_rows: int, n_statements: int) -> Schedule:
+    def _schedule(self, n_rows: int, circuits: Circuits | None) -> Schedule:
+        n_statements = len(circuits or ())
         statements = self.statement_batch_size
         if isinstance(statements, str):  # about 32 steps, so that few statements still count
             statements = min(max(math.ceil(n_statements / 32), 16), 512)
+        # Wide statements take many small steps. One large one would wreck the codes.
+        width = max(len(circuits.rows) / n_statements / _NARROW, 1) if circuits else 1
+        weight, passes = self.expert_weight, self.statement_passes
         batches = math.ceil(n_rows / self.batch_size)
         return Schedule(
             auto_epochs(self.max_epochs, batches, steps=500, least=15, most=100),
@@ -224,8 +239,8 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             statements,
             self.learning_rate,
             self.clustering_weight,
-            self.expert_weight,
-            self.statement_passes,
+            1 / width if isinstance(weight, str) else weight,
+            min(round(width), _MOST_PASSES) if isinstance(passes, str) else passes,
         )
 
     def _logits(self, X: Matrix) -> Tensor:

@@ -82,3 +82,16 @@ class Images:
 
     def _unit(self, stored: Tensor) -> Tensor:
         return (stored.float() - self.low) / self.range
+
+
+def checked(change: Augment) -> Augment:
+    """A user's augmentation, with a clear error if it does not return a batch of the same shape."""
+
+    def apply(batch: Tensor) -> Tensor:
+        result: object = change(batch)
+        if not isinstance(result, Tensor) or result.shape != batch.shape:
+            found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+            raise DclkError(f"augment must return a tensor of {tuple(batch.shape)}, not {found}")
+        return result.to(batch)
+
+    return apply

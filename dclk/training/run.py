@@ -96,6 +96,15 @@ def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: 
     return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
 
 
+def set_training(network: torch.nn.Module) -> None:
+    """Training mode, except in frozen parts: their dropout and running statistics stay off."""
+    network.train()
+    for module in network.modules():
+        trainable = [parameter.requires_grad for parameter in module.parameters()]
+        if trainable and not any(trainable):
+            module.eval()
+
+
 def adam(
     parameters: Iterable[Tensor], learning_rate: float, memory: float = 0.999, decay: float = 0.0
 ) -> torch.optim.Optimizer:

@@ -17,7 +17,7 @@ from dclk.images.simclr import Contrast, pretrain
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
-from dclk.training.inputs import Augment, Images, Vectors
+from dclk.training.inputs import Augment, Images, Vectors, checked
 from dclk.training.run import Run, auto_epochs, require_finite
 from dclk.training.scan_training import Network, Schedule, Training
 from dclk_runtime.circuits import Circuits
@@ -53,13 +53,14 @@ _RULES: dict[str, checks.Rule] = {
     "scale": checks.SCALE,
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "warm_start": checks.BOOLEAN,
-    "head_learning_rate": checks.either(checks.POSITIVE, checks.one_of("auto")),
+    "head_learning_rate": checks.either(checks.RATE, checks.one_of("auto")),
     **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
     **dict.fromkeys(("backbone_width", "n_neighbors", "n_heads"), checks.whole(1)),
     **dict.fromkeys(("pretrain_batch_size", "batch_size"), checks.whole(2)),
-    **dict.fromkeys(("pretrain_learning_rate", "temperature"), checks.POSITIVE),
+    **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.RATE),
+    "temperature": checks.POSITIVE,
     **dict.fromkeys(
-        ("tol", "learning_rate", "weight_decay", "head_decay", "entropy_weight", "expert_weight"),
+        ("tol", "weight_decay", "head_decay", "entropy_weight", "expert_weight"),
         checks.NOT_NEGATIVE,
     ),
 }
@@ -158,9 +159,11 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         return checks.check_data(self, X, reset=reset, sparse=False, images=True)
 
     def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+        if len(X) < 2:
+            raise DclkError("the data has one row (n_samples=1), and so no neighbours")
         inputs = self.inputs_ if self._resumes() else self._inputs(X)
         data = inputs.store(X).to(run.device)
-        own = self.augment if callable(self.augment) else None
+        own = checked(self.augment) if callable(self.augment) else None
         automatic = inputs.augment if self.augment == "auto" else None
 
         def view(rows: Tensor, change: Augment | None) -> Tensor:
@@ -169,6 +172,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         with run.borrowing_global_generator():
             if self._resumes():
                 network = copy.deepcopy(self.network_).to(run.device)
+                network.keep(self.n_heads, self.head_)
                 backbone, losses = network.backbone, self.pretraining_losses_
             else:
                 backbone = self._backbone(inputs).to(run.device, torch.float32)
@@ -206,8 +210,6 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         return _outputs(self.network_, self.inputs_, self.inputs_.store(X))[..., self.head_]
 
     def _inputs(self, X: Matrix) -> Vectors | Images:
-        if len(X) < 2:
-            raise DclkError("the data has one row (n_samples=1), and so no neighbours")
         if X.ndim > 2:
             return Images(X, self.scale)
         if self.backbone == "resnet18":
@@ -218,10 +220,17 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def _backbone(self, inputs: Vectors | Images) -> nn.Module:
         if isinstance(self.backbone, nn.Module):
-            return copy.deepcopy(self.backbone)
+            try:
+                return copy.deepcopy(self.backbone)
+            except (RuntimeError, TypeError) as error:
+                raise DclkError(
+                    f"the backbone is trained as a copy, and cannot be copied: {error}"
+                ) from error
         if isinstance(inputs, Vectors):
             return nn.Identity()
         network = resnet18(inputs.channels, inputs.side, self.backbone_width)
+        if self.backbone_width % 16:
+            return network  # on the CPU, torch 2.13 corrupts memory for narrow channels-last layers
         return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def _contrast(self, backbone: nn.Module, n_rows: int) -> Contrast:
@@ -269,7 +278,7 @@ def _output_width(backbone: nn.Module, sample: Tensor) -> int:
     shape = f"(n, {', '.join(map(str, sample.shape[1:]))})"
     try:
         output = backbone.eval()(sample)
-    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+    except Exception as error:  # it is the user's code
         raise DclkError(f"the backbone fails on float32 input of shape {shape}: {error}") from error
     if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(sample):
         found = (

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import imbalance, neighbour_loss
-from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
+from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, set_training, settled
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
 
 _STAGE = "SCAN training"
+_FEWEST_STEPS = 100  # before standing labels count: at a small rate they have not begun to move
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Network(nn.Module):
         width = codes.shape[1]
         self.weights = nn.Parameter(0.3 / math.sqrt(width) * run.normal(width, k, n_heads))
         self.biases = nn.Parameter(codes.new_zeros(k, n_heads))
+
+    def keep(self, count: int, first: int) -> None:
+        """Drop all but `count` heads, of which the head `first` is one."""
+        self.weights, self.biases = (
+            nn.Parameter(values.detach().roll(-first, -1)[..., :count].contiguous())
+            for values in (self.weights, self.biases)
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The logits, (n, k, heads)."""
@@ -106,7 +114,7 @@ class Training:
             rates = self.schedule.head_learning_rate, self.schedule.learning_rate
             for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(1, 2 * (1 - done))
-            self.network.train()
+            set_training(self.network)
             batches = self.run.batches(len(self.neighbours), self.schedule.batch_size)
             losses = [descend(self.optimizer, self._batch_loss(rows.cpu())) for rows in batches]
             record = {"loss": epoch_mean(losses, _STAGE) / logits.shape[2]}
@@ -118,7 +126,9 @@ class Training:
                 record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
             self.history.append(record)
             bar.set_postfix(record, refresh=False)
-            if len(labels.unique()) == logits.shape[1] and settled(self.history, self.schedule.tol):
+            begun = (epoch + 1) * len(batches) >= _FEWEST_STEPS
+            filled = len(labels.unique()) == logits.shape[1]
+            if begun and filled and settled(self.history, self.schedule.tol):
                 break
         bar.close()
         return logits, head
