@@ -14,6 +14,7 @@ from dclk.datasets import Dataset
 COUNTS = (10, 100, 500, 1000)
 IMPLICATIONS = 100
 SPAN_CLASSES = ((3, 9), (6, 8), (1, 7), (2, 5))
+SPAN_EPOCHS = 6
 LAPTOP = {"pretrain_epochs": 50, "pretrain_learning_rate": 0.002, "max_epochs": 15}
 PAPER: dict[
     tuple[object, ...], str
@@ -59,6 +60,19 @@ class Study:
     def free(self) -> dclk.IDECLK:
         return self.model(autoencoder=self.start.autoencoder_).fit(self.data.X)
 
+    def resumed(self, kind: str) -> dclk.IDECLK:
+        model: dclk.IDECLK = copy.deepcopy(self.free).set_params(warm_start=True)
+        if self.preset == "paper":
+            model.set_params(expert_weight=0.1)
+        elif kind == "span":
+            model.set_params(max_epochs=SPAN_EPOCHS)
+        return model
+
+    @cached_property
+    def control(self) -> dclk.IDECLK:
+        """Trained on for as long as with span statements, but without them."""
+        return self.resumed("span").fit(self.data.X)
+
     def measure(self, kind: str, count: int, seed: int) -> Record:
         if kind in ("k-means", "none"):
             model = self.start if kind == "k-means" else self.free
@@ -72,16 +86,14 @@ class Study:
             circuits = getattr(simulate, kind)(y, count, random_state=rng)
         if kind in ("pairs", "triplets"):
             model = self.model()
-        else:  # the paper starts these from trained IDEC, with a larger weight
-            model = copy.deepcopy(free).set_params(warm_start=True)
-            if self.preset == "paper":
-                model.set_params(expert_weight=0.1)
+        else:  # the paper starts these from trained IDEC
+            model = self.resumed(kind)
         record = fitted(model, self.data, circuits)
         record["violated without"] = metrics.violations(circuits, free.labels_)
         for suffix, fit in ((" without", free), ("", model)):
             record[f"score{suffix}"] = metrics.mean_score(circuits, fit.predict_proba(X))
         if kind == "span":
-            record |= experiment.strays(circuits, SPAN_CLASSES, self.data, free, model)
+            record |= experiment.strays(circuits, SPAN_CLASSES, self.data, self.control, model)
         return record
 
 
