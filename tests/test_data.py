@@ -90,7 +90,7 @@ def test_ids_and_ignored_columns(file):
     assert ":2: this id is not UTF-8" in refusal(read_data, file(b"id,x\ncaf\xe9,1\n"), "id")
     assert ":3: no id here" in refusal(read_data, file("id,x\na,1\n,2\n"), "id")
     assert read_ids(file("\ufeffa b\r\n007\r\n\r\n"), None) == ["a b", "007"]
-    assert "is not text" in refusal(read_ids, file(IDX), None)
+    assert "is not text" in refusal(read_ids, file(b"\x89PNG\r\n\x1a\n\0\0\0"), None)
     assert ":2: this line has no id" in refusal(read_ids, file("a\n\nb"), None)
 
 

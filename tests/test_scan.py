@@ -26,12 +26,14 @@ def scan(k=2, **settings):
 
 
 def stripes(n=64, side=12):
-    """Upright or level stripes, in colours and phases that mislead a comparison of pixels."""
+    """Upright or level stripes, at brightnesses and phases that mislead a comparison of pixels."""
     rng = np.random.default_rng(0)
     classes = np.arange(n) % 2
-    waves = np.sin(np.arange(side) * rng.uniform(1, 2, (n, 1)) + rng.uniform(0, 7, (n, 1)))
+    waves = np.sin(np.arange(side) * rng.uniform(1.2, 1.5, (n, 1)) + rng.uniform(0, 7, (n, 1)))
     pattern = np.where(classes[:, None, None], waves[:, None], waves[:, :, None])
-    return (rng.uniform(50, 200, (n, 3, 1, 1)) + 40 * pattern[:, None]).astype(np.uint8), classes
+    return (
+        rng.uniform(0.7, 1.3, (n, 1, 1, 1)) * (150 + 30 * pattern[:, None]).repeat(3, 1)
+    ).astype(np.uint8), classes
 
 
 def purity(model, classes):
