@@ -80,12 +80,12 @@ def load_features(path: PathLike) -> Dataset:
 def load_seeds(path: PathLike) -> Dataset:
     """UCI's `seeds_dataset.txt`, or a CSV file of it: 7 measures, and then the variety."""
     content = re.sub("\t+", "\t", decode(read_bytes(path))).encode(errors="replace")  # as in UCI's
-    return _table(content, path, 7, class_column=7)
+    return _table(content, path, 7, class_column=7, n_classes=3)
 
 
 def load_letter(path: PathLike) -> Dataset:
     """UCI's `letter-recognition.data`, with a header or without: the letter, and 16 measures."""
-    return _table(read_bytes(path), path, 16, class_column=0)
+    return _table(read_bytes(path), path, 16, class_column=0, n_classes=26)
 
 
 class _Missing(DclkError):
@@ -126,9 +126,17 @@ def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.
     return np.require(X, requirements=("C", "W")), y.astype(np.int64)
 
 
-def _table(content: bytes, path: PathLike, n_measures: int, class_column: int) -> Dataset:
+def _table(
+    content: bytes, path: PathLike, n_measures: int, class_column: int, n_classes: int
+) -> Dataset:
     table = read_table(content, path)
     if (width := len(table.records[0])) != n_measures + 1:
         raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
     X, names = table.labelled(class_column)
-    return Dataset(X, np.unique(names, return_inverse=True)[1])
+    found, y, counts = np.unique(names, return_inverse=True, return_counts=True)
+    if len(found) > n_classes:
+        rarest = str(found[counts.argmin()])
+        raise DclkError(
+            f"{path} has {len(found)} classes, not {n_classes}; is {rarest!r} misspelt?"
+        )
+    return Dataset(X, y)

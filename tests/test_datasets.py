@@ -92,3 +92,9 @@ def test_letter(tmp_path):
     assert (found.X.tolist(), found.y.tolist()) == ([[2] * 16, [3] * 16], [1, 0])
     assert "17 columns, not 8" in refusal(datasets.load_seeds, path)
     assert "cannot read" in refusal(datasets.load_letter, tmp_path / "missing")
+
+
+def test_a_misspelt_class_is_refused(tmp_path):
+    names = ["Kama", "Rosa", "Canadian"] * 2 + ["rosa"]
+    (path := tmp_path / "seeds").write_text("".join(f"1,2,3,4,5,6,7,{name}\n" for name in names))
+    assert "4 classes, not 3; is 'rosa' misspelt?" in refusal(datasets.load_seeds, path)

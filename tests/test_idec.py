@@ -128,6 +128,16 @@ def test_statements_may_leave_a_cluster_empty():
     assert circuits.satisfied(labels).all()
 
 
+@pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
+def test_wide_statements_take_many_small_steps():
+    wide = dclk.compile("span(2) {0..79}", 3)
+    schedule = small()._schedule(90, wide)
+    assert (schedule.expert_weight, schedule.statement_passes) == (0.1, 10)
+    by_hand = small(expert_weight=0.1, statement_passes=10).fit(X, constraints=wide)
+    once = small(expert_weight=0.1, statement_passes=1).fit(X, constraints=wide)
+    assert by_hand.history_[-1]["expert"] < once.history_[-1]["expert"]
+
+
 def test_diverging_pretraining_is_reported():
     diverging = small(scale=1e6, pretrain_optimizer="sgd", pretrain_learning_rate=10.0)
     assert "pretraining diverged" in refusal(diverging.fit, X)

@@ -71,7 +71,11 @@ class Table:
             raise DclkError(f"{self.path} has no column left to cluster on")
         titles = [repr(name) if start else str(column + 1) for column, name in enumerate(first)]
         comma = self._has_decimal_comma(kept)
-        X = np.stack([self._numeric(c, titles[c], start, comma) for c in kept], axis=1)
+        advice = (
+            f", or {'' if start else 'add a header, and '}leave the column out with "
+            "--ignore-columns or --id-column"
+        )
+        X = np.stack([self._numeric(c, titles[c], start, comma, advice) for c in kept], axis=1)
         for column, values in zip(kept, X.T, strict=True):
             if len(values) > 10 and values[0] in (0, 1) and (np.diff(values) == 1).all():
                 warnings.warn(
@@ -122,17 +126,17 @@ class Table:
             if "," in cell
         )
 
-    def _numeric(self, column: int, title: str, start: int, comma: bool) -> NDArray[np.float64]:
+    def _numeric(
+        self, column: int, title: str, start: int, comma: bool, advice: str = ""
+    ) -> NDArray[np.float64]:
         values = np.array([_number(r[column], comma) for r in self.records[start:]], np.float64)
         if not (finite := np.isfinite(values)).all():
             row = start + int(finite.argmin())
             cell = self.records[row][column].strip()
             found = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
-            advice = "" if start else "add a header, and "
             raise DclkError(
                 f"{self.path}:{self.lines[row]}: column {title} {found}"
-                f"\nhelp: mend the cell, or {advice}leave the column out with --ignore-columns "
-                "or --id-column"
+                f"\nhelp: mend the cell{advice}"
             )
         return values
 

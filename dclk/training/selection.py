@@ -59,9 +59,8 @@ class Selection:
         self.held = (fold % FOLDS == groups) & self.validates
         self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)
         self.numberings = [Numbering(self.circuits, n, self.k, seen) for seen in self.seen]
-        self.sample = torch.randperm(n, generator=self.run.generator, device="cpu")[
-            :_SILHOUETTE_ROWS
-        ]
+        shuffled = torch.randperm(n, generator=self.run.generator, device="cpu")
+        self.sample = shuffled[:_SILHOUETTE_ROWS]
         self.candidates: list[dict[str, Any]] = []
 
     def best(self) -> Tensor:
