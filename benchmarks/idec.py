@@ -84,10 +84,8 @@ class Study:
             circuits = simulate.span_groups(y, SPAN_CLASSES, 100, start=start, random_state=rng)
         else:
             circuits = getattr(simulate, kind)(y, count, random_state=rng)
-        if kind in ("pairs", "triplets"):
-            model = self.model()
-        else:  # the paper starts these from trained IDEC
-            model = self.resumed(kind)
+        # The paper starts implications and spans from trained IDEC.
+        model = self.model() if kind in ("pairs", "triplets") else self.resumed(kind)
         record = fitted(model, self.data, circuits)
         record["violated without"] = metrics.violations(circuits, free.labels_)
         for suffix, fit in ((" without", free), ("", model)):

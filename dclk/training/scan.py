@@ -85,6 +85,8 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
     _PRESETS = _PRESETS
     _TAKES_SPARSE = False
 
+    head_: int
+
     def __init__(
         self,
         n_clusters: int | None = None,
