@@ -139,3 +139,9 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
 )
 def test_refusals_name_the_cause(content, words, file):
     assert words in refusal(read_data, file(content))
+
+
+def test_an_ids_file_has_a_size_limit(file, monkeypatch):
+    monkeypatch.setattr("dclk_compiler.limits.MAX_FILE_BYTES", 4)
+    assert read_ids(file("a\nb\n"), None) == ["a", "b"]
+    assert "has over 4 bytes" in refusal(read_ids, file("a\nb\nc"), None)
