@@ -4,11 +4,10 @@ import argparse
 
 import numpy as np
 from sklearn.datasets import load_digits
-from sklearn.metrics import normalized_mutual_info_score
 
 import dclk
 from dclk.cli.output import table
-from dclk.metrics import accuracy
+from dclk.metrics import accuracy, nmi
 from dclk.simulate import pair_lines
 
 
@@ -27,9 +26,9 @@ def main() -> None:
         guided = dclk.IDECLK(10, random_state=seed, autoencoder=free.autoencoder_)
         both = free.labels_, guided.fit(X, constraints=circuits).labels_
         before, after = (100 * accuracy(digits, labels) for labels in both)
-        nmi = [100 * normalized_mutual_info_score(digits, labels) for labels in both]
+        shared = [100 * nmi(digits, labels) for labels in both]
         violated = [100 * np.mean(~circuits.satisfied(labels)) for labels in both]
-        results.append([before, after, after - before, *nmi, *violated])
+        results.append([before, after, after - before, *shared, *violated])
     named = [*zip(map(str, options.seeds), results, strict=True)]
     named += [("mean", np.mean(results, axis=0)), ("deviation", np.std(results, axis=0))]
     header = ("seed", "ACC", "with pairs", "gain", "NMI", "with pairs", "violated", "with pairs")

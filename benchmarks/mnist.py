@@ -12,12 +12,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import normalized_mutual_info_score
 
 import dclk
 from dclk.cli.output import table
 from dclk.data.reading import read_data
-from dclk.metrics import accuracy
+from dclk.metrics import accuracy, nmi, violations
 from dclk.simulate import pair_lines
 
 SCHEDULE = ["--pretrain-epochs", "50", "--pretrain-learning-rate", "0.002", "--max-epochs", "20"]
@@ -52,8 +51,7 @@ def main() -> None:
         return np.loadtxt(path, np.int64, delimiter=",", skiprows=1, usecols=1), printed
 
     def quality(labels: np.typing.NDArray[np.int64]) -> tuple[str, str]:
-        nmi = normalized_mutual_info_score(digits, labels)
-        return f"{100 * nmi:.1f}", f"{100 * accuracy(digits, labels):.1f}"
+        return f"{100 * nmi(digits, labels):.1f}", f"{100 * accuracy(digits, labels):.1f}"
 
     flag = "--autoencoder" if options.autoencoder else "--save-autoencoder"
     free, _ = fit("0", "--clusters", 10, flag, autoencoder)
@@ -66,7 +64,7 @@ def main() -> None:
         compiled = source.with_suffix(".dclkc")
         labels, printed = fit(str(count), compiled, "--autoencoder", autoencoder)
         circuits = dclk.load(compiled)
-        violated = [int((~circuits.satisfied(y)).sum()) for y in (free, labels)]
+        violated = [violations(circuits, y) for y in (free, labels)]
         must_links = sum(line.startswith("Together") for line in lines)
         share = re.findall(r"(\S+%) of clustering", printed)[0]
         rows.append((count, must_links, *quality(labels), *violated, share))

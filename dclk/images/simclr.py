@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dclk.training.run import Run, adam, descend, epoch_mean, set_training
+from dclk.training.run import Run, descend, epoch_mean, pretraining_optimizer, set_training
 
 _PROJECTION = 128
 _WEIGHT_DECAY = 1e-4
@@ -48,13 +48,7 @@ def pretrain(
     )
     network = nn.Sequential(backbone, nn.Flatten(), projector.to(run.device, torch.float32))
     set_training(network)
-    optimizer: torch.optim.Optimizer
-    if plan.optimizer == "sgd":
-        optimizer = torch.optim.SGD(
-            network.parameters(), plan.learning_rate, momentum=0.9, weight_decay=_WEIGHT_DECAY
-        )
-    else:
-        optimizer = adam(network.parameters(), plan.learning_rate)
+    optimizer = pretraining_optimizer(plan.optimizer, network, plan.learning_rate, _WEIGHT_DECAY)
     history = []
     bar = run.epochs(plan.epochs, "SimCLR")
     for epoch in bar:

@@ -104,9 +104,8 @@ class Heads:
         self.problem = problem
         self.seen = weights.new_ones(len(recipes), problem.n_statements) if seen is None else seen
         scales = problem.scales(recipes)
-        width = (
-            int(scales.nonzero()[:, 0].max()) + 1
-        )  # later views, which no head sees, cost nothing
+        # Later views, which no head sees, cost nothing.
+        width = int(scales.nonzero()[:, 0].max()) + 1
         self.features, self.scales = problem.features[:, :width], scales[:width]
         self.weights = (weights[:width] * (self.scales > 0)).requires_grad_()
         terms = [(r.smoothness, r.balance, r.decay, r.confidence) for r in recipes]

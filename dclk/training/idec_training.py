@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from dclk.metrics import violations
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
 from dclk.training.start import first_centres
@@ -71,7 +72,7 @@ class Training:
                 labels = _labels(assignments := self._assignments())
             record["changed"] = float(np.mean(labels != earlier))
             if self.expert is not None:
-                record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
+                record["violated"] = violations(self.expert.circuits, labels)
             history.append(record)
             bar.set_postfix(record, refresh=False)
             if settled(history, self.schedule.tol):

@@ -42,9 +42,8 @@ def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
         return 0.0
     logits = torch.zeros(2, n_rows, k, dtype=torch.float32, device="cpu")
     wishes = Numbering(circuits, n_rows, k).wishes
-    logits[1, :, 0 if wishes is None else int(wishes.sum(axis=0).argmax())] = _COLLAPSED + math.log(
-        k
-    )
+    favourite = 0 if wishes is None else int(wishes.sum(axis=0).argmax())
+    logits[1, :, favourite] = _COLLAPSED + math.log(k)
     by_chance, collapsed = ExpertLoss(circuits)(logits=logits).tolist()
     # Near equal shares, a must-link's chance grows twice as fast as the divergence.
     return float(2 * max(by_chance - collapsed, 0) / math.log(k))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dclk.training.autoencoder import Autoencoder
-from dclk.training.run import Run, adam, descend, epoch_mean
+from dclk.training.run import Run, descend, epoch_mean, pretraining_optimizer
 
 _SGD_EPOCHS_PER_DROP = 100
 
@@ -39,11 +39,7 @@ def _denoise(
     network: nn.Module, data: Tensor, epochs: int, title: str, plan: Pretraining, run: Run
 ) -> None:
     steps_per_epoch = math.ceil(len(data) / plan.batch_size)
-    optimizer: torch.optim.Optimizer
-    if plan.optimizer == "sgd":
-        optimizer = torch.optim.SGD(network.parameters(), plan.learning_rate, momentum=0.9)
-    else:
-        optimizer = adam(network.parameters(), plan.learning_rate)
+    optimizer = pretraining_optimizer(plan.optimizer, network, plan.learning_rate)
     total = epochs * steps_per_epoch
     bar = run.epochs(epochs, title)
     for epoch in bar:

@@ -114,6 +114,15 @@ def adam(
     return torch.optim.Adam(listed, learning_rate, (0.9, memory), weight_decay=decay, fused=fused)
 
 
+def pretraining_optimizer(
+    name: str, network: torch.nn.Module, learning_rate: float, sgd_decay: float = 0.0
+) -> torch.optim.Optimizer:
+    """`name` is "adam", or "sgd" for the papers' SGD with momentum."""
+    if name == "adam":
+        return adam(network.parameters(), learning_rate)
+    return torch.optim.SGD(network.parameters(), learning_rate, 0.9, weight_decay=sgd_decay)
+
+
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
     """One step. The loss stays a tensor, so that a GPU is not made to wait."""
     optimizer.zero_grad()

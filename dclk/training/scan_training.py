@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from dclk.metrics import violations
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, set_training, settled
@@ -89,12 +90,7 @@ class Training:
     ) -> None:
         """`view` gives the network's input for some rows, and `clean_logits` its output for all."""
         self.network, self.view, self.clean_logits = network, view, clean_logits
-        self.neighbours, self.circuits, self.schedule, self.run = (
-            neighbours,
-            circuits,
-            schedule,
-            run,
-        )
+        self.neighbours, self.schedule, self.run = neighbours, schedule, run
         self.rng = np.random.default_rng(run.reseed())
         self.expert = ExpertLoss(circuits) if circuits and schedule.expert_weight else None
         if self.expert is not None:
@@ -123,7 +119,7 @@ class Training:
             record["changed"] = float((labels != earlier[:, head]).float().mean())
             if self.expert is not None:
                 record["expert"] = float(self.expert(logits=logits[..., head]))
-                record["violated"] = int((~self.expert.circuits.satisfied(labels)).sum())
+                record["violated"] = violations(self.expert.circuits, labels)
             self.history.append(record)
             bar.set_postfix(record, refresh=False)
             begun = (epoch + 1) * len(batches) >= _FEWEST_STEPS

@@ -9,6 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from dclk.metrics import violations
 from dclk.training.numbering import Numbering
 from dclk_runtime.circuits import Circuits
 
@@ -38,7 +39,7 @@ def first_centres(
         numbers = [numbering.numbers(fit.labels_) for fit in fits]
         if guided:
             labellings = [own[fit.labels_] for own, fit in zip(numbers, fits, strict=True)]
-            violated = np.array([(~circuits.satisfied(labels)).sum() for labels in labellings])
+            violated = np.array([violations(circuits, labels) for labels in labellings])
             # Half a standard deviation of such a count, so that a handful decides nothing.
             chosen = int(np.argmax(violated <= violated.min() + 1 + np.sqrt(violated.min()) / 2))
     centres: NDArray[np.float32] = fits[chosen].cluster_centers_[np.argsort(numbers[chosen])]
