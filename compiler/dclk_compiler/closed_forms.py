@@ -6,7 +6,7 @@ prod_i S_i(J), which is `In`. Inclusion and exclusion over J gives `span(m)` for
     sum over 1 <= |J| <= m of (-1)^(m - |J|) * C(k - |J| - 1, m - |J|) * prod_i S_i(J)
 
 No product exceeds the score, so cancellation loses no more than the sum of the coefficients'
-magnitudes, however small the score is.
+magnitudes, however small the score is. Within the bounds below, that sum is under 30,000.
 """
 
 from functools import lru_cache
@@ -16,37 +16,28 @@ from math import comb
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_runtime.formula import Formula, In, Span, Together
+from dclk_runtime.formula import Formula, In, Span, Together, span_of
 from dclk_runtime.shapes import SubsetSum
 
 
+# A plan's steps are several times cheaper than this form's, which in turn stays on a GPU.
+_MOST_CLUSTERS = 2
+_MOST_TERMS = 10_000
+
+
 def closed_form(formula: Formula, n_slots: int, k: int) -> SubsetSum | None:
-    """The form of a simplified formula, if it has one. Raises `TooLarge` if it is over budget."""
+    """The form of a simplified formula, if it has one that is cheap and exact."""
     match formula:
         case In(slots, clusters) if len(slots) == n_slots:
-            _require_cost(n_slots * len(clusters))
-            return SubsetSum(np.array([clusters], np.int32), np.ones(1))
-        case Together(slots) if len(slots) == n_slots:
-            return _at_most(1, n_slots, k)
-        case Span(slots, 1, most) if len(slots) == n_slots:
-            return _at_most(most, n_slots, k)
+            if n_slots * len(clusters) <= limits.MAX_PLAN_STEPS:
+                return SubsetSum(np.array([clusters], np.int32), np.ones(1))
+        case Together(slots) | Span(slots, 1, _) if len(slots) == n_slots:
+            m = span_of(formula)[1]
+            if m <= _MOST_CLUSTERS:
+                terms = sum(comb(k, size) for size in range(1, m + 1))
+                if terms <= _MOST_TERMS and n_slots * terms * m <= limits.MAX_PLAN_STEPS:
+                    return _inclusion_exclusion(m, k)
     return None
-
-
-def _at_most(m: int, n_slots: int, k: int) -> SubsetSum:
-    terms = gain = 0
-    for size in range(1, m + 1):
-        terms += comb(k, size)
-        gain += comb(k, size) * comb(k - size - 1, m - size)
-        if terms > limits.MAX_CLOSED_FORM_TERMS:
-            raise limits.TooLarge(
-                f"choosing {m} of {k:,} clusters passes the limit of "
-                f"{limits.MAX_CLOSED_FORM_TERMS:,} terms"
-            )
-    if gain > limits.MAX_CLOSED_FORM_GAIN:
-        raise limits.TooLarge(f"choosing {m} of {k:,} clusters cancels too many digits to be exact")
-    _require_cost(n_slots * terms * m)
-    return _inclusion_exclusion(m, k)
 
 
 @lru_cache(maxsize=8)
@@ -57,10 +48,3 @@ def _inclusion_exclusion(m: int, k: int) -> SubsetSum:
         np.array([subset + (k,) * (m - len(subset)) for subset in subsets], np.int32),
         np.array([signed[len(subset)] for subset in subsets], np.float64),
     )
-
-
-def _require_cost(cost: int) -> None:
-    if cost > limits.MAX_CLOSED_FORM_COST:
-        raise limits.TooLarge(
-            f"it takes {cost:,} steps to score, and the limit is {limits.MAX_CLOSED_FORM_COST:,}"
-        )

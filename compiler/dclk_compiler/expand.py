@@ -17,6 +17,7 @@ from dclk_runtime.formula import (
     In,
     Not,
     Or,
+    Size,
     Span,
     Together,
 )
@@ -46,6 +47,7 @@ class _Expansion:
         self.at, self.kind, self.max_size = at, kind, max_size
         self.size = 0
         self.defining = ""
+        self.is_whole = True  # until a connective is met
         self.slot_of: dict[int, int] = {}
 
     def formula(self, node: syntax.Expression, arguments: Arguments, depth: int) -> Formula:
@@ -60,11 +62,7 @@ class _Expansion:
             case syntax.Span():
                 return self._span(node, arguments)
             case syntax.Size():
-                raise Mistake(
-                    node.at,
-                    "`size` is not supported by this version of dclk",
-                    "`span` and `In` can limit where a group goes, but not how many go there",
-                )
+                return self._size(node, arguments)
 
     def _count(self, depth: int) -> None:
         self.size += 1
@@ -83,6 +81,7 @@ class _Expansion:
             )
 
     def _connective(self, node: syntax.Connective, arguments: Arguments, depth: int) -> Formula:
+        self.is_whole = False
         depth += len(node.operands) - 1 if node.word in ("implies", "iff") else 1
         operands = [self.formula(operand, arguments, depth) for operand in node.operands]
         if node.word == "and":
@@ -140,15 +139,44 @@ class _Expansion:
         return Apart(self._slots([row for t in terms for row in self.scope.rows(t, arguments)]))
 
     def _span(self, span: syntax.Span, arguments: Arguments) -> Formula:
-        low, high, at = span.bounds.low, span.bounds.high, span.bounds.at
+        slots, low, high = self._counted(span, "span", "clusters", arguments)
+        return Span(slots, low, high)
+
+    def _size(self, size: syntax.Size, arguments: Arguments) -> Formula:
+        if not self.is_whole:
+            raise Mistake(
+                size.at,
+                "`size` must be a whole statement, with no connective around it",
+                "put it on a line of its own; in place of `not`, give the other range",
+            )
+        slots, low, high = self._counted(size, "size", "points", arguments)
+        n, k = len(slots), self.scope.n_clusters
+        cluster = None if size.cluster is None else self.scope.clusters(size.cluster)[0]
+        sharing = (k or 0) if cluster is None or k == 1 else 0  # the clusters that must share all
+        never, has = "this statement can never hold", f"the set has {counted(n, 'point')}"
+        advice = f"{n // sharing}..{-(-n // sharing)} is the most even range" if sharing else ""
+        each = f"{counted(sharing or 1, 'cluster')} of at"
+        if (need := max(sharing, 1) * low) > n:
+            message = f"{never}: {has}, and {each} least {low:,} would need {need:,}"
+            raise Mistake(size.bounds.at, message, advice)
+        if sharing and sharing * high < n:
+            message = f"{never}: {has}, and {each} most {high:,} can take {sharing * high:,}"
+            raise Mistake(size.bounds.at, message, advice)
+        return Size(n, low, high, cluster)
+
+    def _counted(
+        self, node: syntax.Span | syntax.Size, word: str, unit: str, arguments: Arguments
+    ) -> tuple[tuple[int, ...], int, int]:
+        """The slots and the bounds of an atom that counts."""
+        low, high, at = node.bounds.low, node.bounds.high, node.bounds.at
         if min(low, high or 0) < 0:
-            raise Mistake(at, "a number of clusters cannot be negative")
+            raise Mistake(at, f"a number of {unit} cannot be negative")
         if high is not None and low > high:
             raise Mistake(at, f"the range {low}..{high} is reversed", f"write `{high}..{low}`")
-        if self.scope.is_point(span.points, arguments):
-            raise Mistake(span.points.at, "`span` takes a set", "write `span(2) {a, b, c}`")
-        slots = self._slots(self.scope.rows(span.points, arguments))
-        return Span(slots, low, max(low, len(slots)) if high is None else high)
+        if self.scope.is_point(node.points, arguments):
+            raise Mistake(node.points.at, f"`{word}` takes a set", f"write `{word}(2) {{a, b, c}}`")
+        slots = self._slots(self.scope.rows(node.points, arguments))
+        return slots, low, max(low, len(slots)) if high is None else high
 
     def _points(
         self, call: syntax.Call, word: str, names: list[str], arguments: Arguments

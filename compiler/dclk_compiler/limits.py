@@ -19,14 +19,16 @@ MAX_GATES = 2_000_000  # in one shape's propositional formula
 MAX_SDD_ELEMENTS = 2_000_000  # made on the way to one SDD, in one variable order
 MAX_SDD_SECONDS = 30.0
 MAX_SDD_BYTES = 4 * 2**30
-MAX_FILE_ELEMENTS = (
-    30_000_000  # in all shapes together: SDD elements made, and closed forms' entries
-)
+# In all shapes together: SDD elements made, and the entries of closed forms and plans.
+MAX_FILE_ELEMENTS = 30_000_000
 
-MAX_CLOSED_FORM_TERMS = 100_000
-MAX_CLOSED_FORM_COST = 100_000_000  # points x terms x clusters in a term
-# The sum of the coefficients' magnitudes bounds how much cancellation magnifies rounding.
-MAX_CLOSED_FORM_GAIN = 100_000
+MAX_PLAN_STEPS = 1_000_000_000  # to score one statement by a plan or a closed form
+MAX_PLAN_WORK = 600_000  # distinct transitions in one shape's automaton
+MAX_PLAN_ATOMS = 200
+
+MAX_BUCKET = 10_000  # assignments summed to eliminate one point of a joint group
+MAX_GROUP_STEPS = 20_000  # to score a joint group, for each of its points
+MAX_JOINT_STEPS = 3_000_000  # in all the distinct routines of a file's joint groups
 
 MAX_ERRORS = 100
 MAX_WARNINGS = 20

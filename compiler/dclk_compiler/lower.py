@@ -73,6 +73,7 @@ class _Lowering:
                 first, second = self.formula(left), self.formula(right)
                 neither = self.negate(self.either(first, second))
                 return self.either(self.both(first, second), neither)
+        raise TypeError(f"{formula.word} has no propositional form")
 
     def together(self, u: int, v: int) -> int:
         """The `or` over j of `beta_uj and beta_vj`."""

@@ -20,14 +20,11 @@ from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, reporting
+from dclk_runtime.formula import Apart, Formula, Span, atoms
 from dclk_runtime.ids import index_ids
 from dclk_runtime.shapes import Shape, SubsetSum
+from dclk_runtime.plans import Plans
 from dclk_runtime.strings import Strings
-
-_SPLIT_IT = (
-    "put the parts that `and` joins on lines of their own; large groups work as whole "
-    "statements: `Together(g)`, `In(g, ...)` and `span(m) g` for a small m"
-)
 
 
 def compile(
@@ -151,6 +148,8 @@ def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape
                 shapes[number] = shape = build_shape(formula, k, worker)
                 if isinstance(shape.form, SubsetSum):
                     entries += shape.form.clusters.size
+                elif isinstance(shape.form, Plans):
+                    entries += shape.form.n_entries
                 if entries + worker.elements_made > limits.MAX_FILE_ELEMENTS:
                     report.stopped_early = True
                     raise limits.TooLarge(
@@ -158,7 +157,7 @@ def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape
                     )
             except limits.TooLarge as error:
                 at = statements.extents[statements.shape_of.index(number)]
-                report.error(Mistake(at, f"this statement is too large: {error}", _SPLIT_IT))
+                report.error(Mistake(at, f"this statement is too large: {error}", _rewriting(formula)))
                 wasted += time.monotonic() - started
                 if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(statements.shapes):
                     report.stopped_early = True
@@ -177,3 +176,18 @@ def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape
             advice = "check its points and the number of clusters, or remove it"
             report.error(Mistake(at, f"this statement can never hold {with_k}", advice))
     return tuple(shapes.values())
+
+
+def _rewriting(formula: Formula) -> str:
+    """How to say much the same within the limits."""
+    large = [atom for atom in dict.fromkeys(atoms(formula)) if len(atom.slots) > 6]
+    if len(large) > 1:
+        return "give each large group a statement of its own"
+    if large and isinstance(large[0], Apart):
+        return "`size(1) g` puts each point of g in a cluster of its own; or write `Apart` for each pair"
+    if large and isinstance(large[0], Span):
+        return (
+            "name the clusters, as in `In(g, {0..4})`; or use a smaller number of clusters, "
+            "or several statements on subsets of 8 points or so"
+        )
+    return "put the parts that `and` joins on lines of their own"

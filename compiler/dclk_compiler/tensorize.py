@@ -12,9 +12,9 @@ later ones too: each node has one position for each point that it still depends 
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from dclk_compiler.emitter import Emitter, Sums, bits
 from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
 
 FALSE, TRUE = 0, 1
@@ -68,63 +68,23 @@ def tensorize(diagram: Diagram, k: int) -> Code:
         for child, placed in ((high, 1 << slot), (low, 0)):
             if child != FALSE:
                 factors = [values[child]] if child != TRUE else []
-                for dropped in _bits(pending & ~matters[child] & ~placed):
+                for dropped in bits(pending & ~matters[child] & ~placed):
                     factors.append(emitter.tail(dropped, bisect_left(levels[dropped], level + 1)))
                 terms.append([*factors, emitter.entry(slot, cluster)] if placed else factors)
         values.append(emitter.sum_of_products(terms))
-    return emitter.finish(values[diagram.root])
+    steps, (root,) = emitter.finish([values[diagram.root]])
+    return Code(n_slots, steps, root)
 
 
-def _bits(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-class _Emitter:
-    """Appends steps, and reuses any that it already has."""
-
+class _Emitter(Emitter):
     def __init__(self, n_slots: int, k: int) -> None:
-        self.n_slots, self.k = n_slots, k
-        self.first = FIRST_INPUT + n_slots * k
-        self.steps: dict[tuple[int, int, int], int] = {}
-        self.tails = [[self.entry(slot, k - 1)] for slot in range(n_slots)]  # shortest first
+        super().__init__(n_slots * k)
+        self.k = k
+        self.rows = [Sums(self, range(self.entry(i, 0), self.entry(i, k))) for i in range(n_slots)]
 
     def entry(self, slot: int, cluster: int) -> int:
         return FIRST_INPUT + slot * self.k + cluster
 
     def tail(self, slot: int, cluster: int) -> int:
-        """T_(slot, cluster). A sum, since 1 minus the rest cancels when one entry dominates."""
-        tails = self.tails[slot]
-        while len(tails) < self.k - cluster:
-            tails.append(self.step(self.entry(slot, self.k - 1 - len(tails)), ONE, tails[-1]))
-        return tails[self.k - 1 - cluster]
-
-    def sum_of_products(self, terms: list[list[int]]) -> int:
-        total = ZERO
-        for factors in sorted(terms, key=len):
-            product = ONE
-            for factor in factors[:-1]:
-                product = self.step(product, factor, ZERO)
-            total = self.step(product, factors[-1] if factors else ONE, total)
-        return total
-
-    def step(self, a: int, b: int, c: int) -> int:
-        a, b = sorted((a, b))
-        if a == ONE and c == ZERO:
-            return b
-        return self.steps.setdefault((a, b, c), self.first + len(self.steps))
-
-    def finish(self, root: int) -> Code:
-        """Sorted by depth: neighbouring steps are then independent, and can run together."""
-        steps = list(self.steps)
-        depth = [0] * self.first
-        for a, b, c in steps:
-            depth.append(1 + max(depth[a], depth[b], depth[c]))
-        order = sorted(range(len(depth)), key=depth.__getitem__)
-        moved = [0] * len(order)
-        for new, old in enumerate(order):
-            moved[old] = new
-        flat = (moved[value] for old in order[self.first :] for value in steps[old - self.first])
-        return Code(self.n_slots, array("i", flat), moved[root])
+        """T_(slot, cluster)."""
+        return self.rows[slot].of((1 << self.k) - (1 << cluster))

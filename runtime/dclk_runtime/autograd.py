@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dclk_runtime.backends import choice, subset_sums
+from dclk_runtime.backends import choice, large_forms
 from dclk_runtime.backends.job import Backend, Job
 from dclk_runtime.batches import Batch
 from dclk_runtime.errors import DclkError
@@ -96,6 +96,6 @@ def _score(
     backend: Backend, job: Job, gradient: bool, scales: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     losses, summed = backend.score(job, gradient, scales)
-    if len(job.batch.closed_runs):
-        subset_sums.score(job, losses, summed if gradient else None, scales)
+    if len(job.batch.other_runs) or len(job.batch.grouped):
+        large_forms.score(job, losses, summed if gradient else None, scales)
     return losses, summed

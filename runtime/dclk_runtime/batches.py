@@ -1,6 +1,6 @@
 """A selection of statements, laid out for the kernels."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from dclk_runtime.circuits import Circuits
-from dclk_runtime.shapes import Program, SubsetSum
+from dclk_runtime.ragged import ranges
+from dclk_runtime.shapes import Program
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ class Library(Cached):
         self.circuits = circuits
         k = circuits.n_clusters
         codes = [np.zeros((0, 3), np.int32)]
-        # For each shape: first step, steps, slots read, root. A closed form has zeros.
+        # For each shape: first step, steps, slots read, root. Other forms have zeros.
         self.programs = np.zeros((len(circuits.shapes), 4), np.int64)
         self.n_values = np.zeros(len(circuits.shapes), np.int64)
         start = 0
@@ -61,9 +62,6 @@ class Library(Cached):
                 codes.append(program.code)
                 start += len(program.code)
         self.code = np.concatenate(codes)
-        self.is_closed = np.array(
-            [isinstance(s.form, SubsetSum) for s in circuits.shapes], np.bool_
-        )
 
 
 class Batch(Cached):
@@ -74,24 +72,30 @@ class Batch(Cached):
     """
 
     def __init__(self, library: Library, statements: NDArray[np.int64]) -> None:
+        """`statements` must hold the whole of every joint group that it touches."""
         circuits = library.circuits
         self.library = library
         self.statements = torch.from_numpy(statements)
 
         # From here on statements are sorted by shape. `places` leads back to the caller's order.
+        # Those of joint groups come last, whatever their shapes.
         shapes = circuits.shape_of[statements]
+        n_alone = len(statements)
+        if circuits.joint:
+            group_of = circuits.joint.group_of[statements]
+            shapes = np.where(group_of < 0, shapes, len(circuits.shapes))
+            n_alone = int((group_of < 0).sum())
         self.places = np.argsort(shapes, kind="stable")
-        statements, shapes = statements[self.places], shapes[self.places]
+        statements, shapes = statements[self.places], shapes[self.places[:n_alone]]
+        self.grouped = statements[n_alone:]
         self.weights = circuits.weights[statements]
         self.confidences = circuits.confidences[statements]
 
         # Statement i's slot s is the row `used[slots[starts[i] + s]]`.
         widths = circuits.offsets[statements + 1] - circuits.offsets[statements]
         self.starts = np.cumsum(widths) - widths
-        flat = np.repeat(circuits.offsets[statements] - self.starts, widths)
-        used, self.slots = np.unique(
-            circuits.rows[flat + np.arange(len(flat))], return_inverse=True
-        )
+        named = circuits.rows[ranges(circuits.offsets[statements], widths)]
+        used, self.slots = np.unique(named, return_inverse=True)
         self.used = used.astype(np.int64)
         self.compact = np.arange(len(used))
         self.points = torch.from_numpy(self.used.copy())
@@ -99,8 +103,8 @@ class Batch(Cached):
         # Stretches of one shape, as rows of (shape, first statement, statements).
         firsts = np.flatnonzero(np.diff(shapes, prepend=-1))
         runs = np.stack([shapes[firsts], firsts, np.diff(firsts, append=len(shapes))], axis=1)
-        closed = library.is_closed[runs[:, 0]]
-        self.program_runs, self.closed_runs = runs[~closed], runs[closed]
+        is_program = library.n_values[runs[:, 0]] > 0
+        self.program_runs, self.other_runs = runs[is_program], runs[~is_program]
         self.most_values = int(library.n_values[runs[:, 0]].max(initial=0))
 
     def __len__(self) -> int:
@@ -122,3 +126,29 @@ class Batch(Cached):
         """The first `width` slots of `count` statements, (count, width), as indices into `used`."""
         starts = self.on(device, "starts")[first : first + count, None]
         return self.on(device, "slots")[starts + torch.arange(width, device=device)]
+
+
+def cut(circuits: Circuits, order: NDArray[np.int64], size: int) -> Iterator[NDArray[np.int64]]:
+    """These statements in stretches of `size`, or longer where that keeps a joint group whole."""
+    if not circuits.joint:
+        yield from (order[start : start + size] for start in range(0, len(order), size))
+        return
+    # A group stands where its leader does.
+    place = np.zeros(len(circuits), np.int64)
+    place[order] = np.arange(len(order))
+    keys = place[circuits.leaders[order]]
+    order, keys = order[np.argsort(keys, kind="stable")], np.sort(keys)
+    start = 0
+    while start < len(order):
+        stop = int(np.searchsorted(keys, keys[min(start + size, len(keys)) - 1], "right"))
+        yield order[start:stop]
+        start = stop
+
+
+def completed(circuits: Circuits, statements: NDArray[np.int64]) -> NDArray[np.int64]:
+    """These statements, and then the others of their joint groups."""
+    if not circuits.joint:
+        return statements
+    groups = np.unique(circuits.joint.group_of[statements])
+    missing = np.setdiff1d(circuits.joint.members(groups[groups >= 0]), statements)
+    return np.concatenate([statements, missing])

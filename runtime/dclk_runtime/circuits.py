@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.formula import render
 from dclk_runtime.ids import index_ids
+from dclk_runtime.plans import Plans
+from dclk_runtime.ragged import ranges, starts_of
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 from dclk_runtime.truth import holds
@@ -31,6 +33,49 @@ class Statement:
     weight: float
     confidence: float
     shape: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Joint:
+    """The groups of hard statements that are scored by their joint probability."""
+
+    group_of: NDArray[np.int32]  # for each statement, or -1 where it is scored alone
+    rows: NDArray[np.int32]  # every group's points in slot order, end to end
+    plans: Plans  # one for each group
+    too_wide: int  # groups that stay in product form, as do the next
+    contradictory: int
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def __repr__(self) -> str:
+        return f"<Joint: {self}>"
+
+    def __str__(self) -> str:
+        scored = counted(int(self.sizes.sum()), "statement")
+        return (
+            f"{counted(len(self), 'group')} of {scored} scored jointly; "
+            f"left in product form: {self.too_wide:,} too wide, {self.contradictory:,} contradictory"
+        )
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """Each group's number of statements."""
+        return np.bincount(self.group_of + 1, minlength=len(self) + 1)[1:]
+
+    def members(self, groups: NDArray[np.integer]) -> NDArray[np.int64]:
+        """The statements of these groups, end to end."""
+        order, starts = self._members
+        return order[ranges(starts[groups], self.sizes[groups])]
+
+    def points(self, groups: NDArray[np.integer]) -> NDArray[np.int32]:
+        """The rows of these groups, end to end."""
+        return self.rows[ranges(self.plans.starts.slots[groups], self.plans.plans[groups, 0])]
+
+    @cached_property
+    def _members(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        alone = len(self.group_of) - self.sizes.sum()
+        return np.argsort(self.group_of, kind="stable")[alone:], starts_of(self.sizes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +100,7 @@ class Circuits:
     lines: NDArray[np.int32]
     names: Strings
     texts: Strings
+    joint: Joint | None = None
 
     def __len__(self) -> int:
         return len(self.shape_of)
@@ -69,12 +115,21 @@ class Circuits:
     def offsets(self) -> NDArray[np.int64]:
         """Statement i's points are `rows[offsets[i]:offsets[i + 1]]`."""
         widths = np.array([shape.n_slots for shape in self.shapes], np.int64)
-        return np.concatenate([[0], np.cumsum(widths[self.shape_of])])
+        return starts_of(widths[self.shape_of])
 
     @cached_property
     def min_rows(self) -> int:
         """The fewest rows that hold every point named."""
         return int(self.rows.max(initial=-1)) + 1
+
+    @cached_property
+    def leaders(self) -> NDArray[np.int64]:
+        """For each statement, the first of its joint group, or else itself."""
+        leaders = np.arange(len(self))
+        if self.joint:
+            members, sizes = self.joint.members(np.arange(len(self.joint))), self.joint.sizes
+            leaders[members] = np.repeat(members[starts_of(sizes)[:-1]], sizes)
+        return leaders
 
     def statement(self, index: int) -> Statement:
         if not -len(self) <= index < len(self):
@@ -92,12 +147,24 @@ class Circuits:
             shape,
         )
 
-    def tables(self) -> Iterator[tuple[Shape, NDArray[np.int64], NDArray[np.int32]]]:
-        """Each shape with its statements' numbers, and their rows as (statements, slots)."""
-        order = np.argsort(self.shape_of, kind="stable")
-        bounds = np.searchsorted(self.shape_of[order], np.arange(len(self.shapes) + 1))
-        for shape, start, stop in zip(self.shapes, bounds, bounds[1:], strict=False):
-            statements = order[start:stop]
+    def describe(self, index: int) -> str:
+        """One line for reports, such as `line 7: hunch: Apart(1, 2)`."""
+        found = self.statement(index)
+        text = found.text if len(found.text) <= 200 else f"{found.text[:197]}..."
+        return f"{f'line {found.line}' if found.line else f'statement {index}'}: {text}"
+
+    def tables(
+        self, numbers: NDArray[np.int64] | None = None
+    ) -> Iterator[tuple[Shape, NDArray[np.int64], NDArray[np.int32]]]:
+        """Each shape with its statements' numbers, and their rows as (statements, slots).
+
+        With `numbers`, only those statements are listed.
+        """
+        numbers = np.arange(len(self)) if numbers is None else numbers
+        order = numbers[np.argsort(self.shape_of[numbers], kind="stable")]
+        firsts = np.flatnonzero(np.diff(self.shape_of[order], prepend=-1))
+        for statements in np.split(order, firsts)[1:]:
+            shape = self.shapes[self.shape_of[statements[0]]]
             rows = self.rows[self.offsets[statements, None] + np.arange(shape.n_slots)]
             yield shape, statements, rows
 
@@ -106,7 +173,7 @@ class Circuits:
         checked = self._checked_labels(labels)
         result = np.empty(len(self), np.bool_)
         for shape, statements, rows in self.tables():
-            result[statements] = holds(shape.formula, checked[rows])
+            result[statements] = holds(shape.formula, checked[rows], self.n_clusters)
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -134,13 +201,15 @@ class Circuits:
         if self.ids is None:
             raise DclkError("these circuits were compiled without ids, so there are none to match")
         row_of = index_ids(ids)
-        rows = np.array([row_of.get(name, -1) for name in self.ids], np.int32)[self.rows]
+        moved = np.array([row_of.get(name, -1) for name in self.ids], np.int32)
+        rows = moved[self.rows]
         if rows.min(initial=0) < 0:
             position = int(rows.argmin())
             name = self.ids[int(self.rows[position])]
             raise DclkError(f"the data has no id {name!r}, which {self._where(position)} uses")
         self.check_rows(len(row_of), "the data")
-        return replace(self, rows=rows, ids=Strings.pack(list(row_of)))
+        joint = replace(self.joint, rows=moved[self.joint.rows]) if self.joint else self.joint
+        return replace(self, rows=rows, ids=Strings.pack(list(row_of)), joint=joint)
 
     def _where(self, position: int) -> str:
         """Names the statement that owns `rows[position]`."""

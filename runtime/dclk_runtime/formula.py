@@ -5,7 +5,7 @@ This module uses the standard library alone, which keeps the SDD worker quick to
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +49,30 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Size:
+    """Between `low` and `high` of the slots are in `cluster`, or if that is None, in each cluster.
+
+    It is always a whole formula.
+    """
+
+    count: int
+    low: int
+    high: int
+    cluster: int | None
+    word: str = _word("size")
+
+    @property
+    def slots(self) -> range:
+        return range(self.count)
+
+    def bounds(self, k: int) -> tuple[list[int], list[int]]:
+        """The fewest and the most slots that each cluster may hold."""
+        bound = [self.cluster in (None, j) for j in range(k)]
+        high = min(self.high, self.count)
+        return [self.low * b for b in bound], [high if b else self.count for b in bound]
+
+
+@dataclass(frozen=True, slots=True)
 class Not:
     operands: tuple[Formula]
     word: str = _word("not")
@@ -78,7 +102,7 @@ class Iff:
     word: str = _word("iff")
 
 
-Atom = Together | Apart | In | Span
+Atom = Together | Apart | In | Span | Size
 Connective = Not | And | Or | Implies | Iff
 Formula = Atom | Connective
 
@@ -93,7 +117,16 @@ def atoms(formula: Formula) -> Iterator[Atom]:
 
 
 def count_slots(formula: Formula) -> int:
+    if isinstance(formula, Size):
+        return formula.count
     return 1 + max(max(atom.slots) for atom in atoms(formula))
+
+
+def span_of(atom: Together | Apart | Span) -> tuple[int, int]:
+    """The atom as bounds on the number of clusters that its slots use."""
+    if isinstance(atom, Span):
+        return atom.low, atom.high
+    return (1, 1) if isinstance(atom, Together) else (len(atom.slots), len(atom.slots))
 
 
 def slot_name(slot: int) -> str:
@@ -103,7 +136,7 @@ def slot_name(slot: int) -> str:
 def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
     """The formula in the language's syntax, with long lists cut short."""
 
-    def listed(items: tuple[int, ...], show: Callable[[int], str] = name) -> str:
+    def listed(items: Sequence[int], show: Callable[[int], str] = name) -> str:
         if len(items) <= 8:
             return ", ".join(map(show, items))
         return f"{show(items[0])}, {show(items[1])}, ... {len(items) - 2:,} more"
@@ -121,6 +154,9 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
             return f"In({who}, {where})"
         case Span(slots, low, high):
             return f"span({f'{low}..' if low else ''}{high}) {{{listed(slots)}}}"
+        case Size(_, low, high, cluster):
+            where = "" if cluster is None else f" in {cluster}"
+            return f"size({f'{low}..' if low else ''}{high}) {{{listed(formula.slots)}}}{where}"
         case Not((operand,)):
             return f"not {nested(operand)}"
         case _:
@@ -136,6 +172,8 @@ def to_json(formula: Formula) -> list[Any]:
             return [formula.word, slots, clusters]
         case Span(slots, low, high):
             return [formula.word, slots, low, high]
+        case Size(count, low, high, cluster):
+            return [formula.word, count, low, high, cluster]
         case _:
             return [formula.word, *map(to_json, formula.operands)]
 
@@ -157,6 +195,9 @@ def from_json(data: object, depth: int = 0) -> Formula:
             return In(_indices(slots), _indices(clusters))
         case ["span", slots, int(low), int(high)]:
             return Span(_indices(slots), low, high)
+        case ["size", int(count), int(low), int(high), int() | None as cluster] if depth == 0:
+            if 0 <= low <= min(high, count) and (cluster or 0) >= 0:
+                return Size(count, low, high, cluster)
         case ["not", operand]:
             return Not((child(operand),))
         case ["and", *operands] if operands:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dclk_runtime.autograd import Loss, kernel_dtype
 from dclk_runtime.backends import choice
-from dclk_runtime.batches import Batch, Library
+from dclk_runtime.batches import Batch, Library, completed, cut
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
@@ -93,7 +93,8 @@ class ExpertLoss(torch.nn.Module):
     ) -> Iterator[Batch]:
         """One pass over the statements, `batch_size` at a time.
 
-        Shuffling draws from `generator`, or else from torch's global one.
+        Shuffling draws from `generator`, or else from torch's global one. A batch that would end
+        inside a joint group takes the rest of it.
         """
         if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
             raise DclkError(f"batch_size must be a whole number above 0, not {batch_size!r}")
@@ -104,11 +105,13 @@ class ExpertLoss(torch.nn.Module):
         if shuffle:
             device = "cpu" if generator is None else generator.device
             order = torch.randperm(count, generator=generator, device=device).cpu().numpy()
-        starts = range(0, count, batch_size)
-        return (Batch(self._library, order[start : start + batch_size]) for start in starts)
+        return (Batch(self._library, part) for part in cut(self.circuits, order, batch_size))
 
     def batch(self, statements: ArrayLike) -> Batch:
-        """The batch of the statements with these numbers, in this order."""
+        """The batch of the statements with these numbers, in this order.
+
+        The rest of their joint groups follow them.
+        """
         numbers, count = np.asarray(statements), len(self.circuits)
         if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
             raise DclkError(
@@ -119,7 +122,7 @@ class ExpertLoss(torch.nn.Module):
             raise DclkError(
                 f"there is no statement {outside[0]} among {count:,}; they count from 0"
             )
-        return Batch(self._library, numbers.astype(np.int64))
+        return Batch(self._library, completed(self.circuits, numbers.astype(np.int64)))
 
     def extra_repr(self) -> str:
         return f"{self.circuits!r}, reduction={self.reduction!r}, backend={self.backend!r}"

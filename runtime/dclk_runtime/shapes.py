@@ -1,12 +1,16 @@
-"""A shape, and the two arithmetic forms in which the runtime can score one."""
+"""A shape, and the arithmetic forms in which the runtime can score one."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.formula import Formula
+from dclk_runtime.formula import Formula, Size
 from dclk_runtime.layout import FIRST_INPUT
+from dclk_runtime.plans import Plans
+
+_TALLY_STEPS = 32  # for each point and cluster: about one for each frequency
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +41,40 @@ class SubsetSum:
 
 
 @dataclass(frozen=True, eq=False)
+class Tally:
+    """The product over the clusters of the probability that the count there is within bounds."""
+
+    lows: NDArray[np.int32]  # (k,)
+    highs: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, size: Size, k: int) -> Self:
+        return cls(*np.array(size.bounds(k), np.int32))
+
+
+Form = Program | SubsetSum | Plans | Tally
+
+
+@dataclass(frozen=True, eq=False)
 class Shape:
     """What the statements that are equal up to their points have in common."""
 
     formula: Formula
     n_slots: int
-    form: Program | SubsetSum
+    form: Form
     order: str = ""  # the SDD's variable order; empty where there is no SDD
     sdd_size: int = 0  # in elements
 
     @property
     def cost(self) -> int:
         """Arithmetic steps in one statement's forward pass."""
-        if isinstance(self.form, Program):
-            return len(self.form.code)
-        return self.n_slots * self.form.clusters.size
+        match self.form:
+            case Program(code=code):
+                return len(code)
+            case SubsetSum(clusters):
+                return self.n_slots * clusters.size
+            case Plans():
+                return int(self.form.costs[0])
+            case Tally(lows, highs):
+                bounded = np.count_nonzero((lows > 0) | (highs < self.n_slots))
+                return self.n_slots * int(bounded) * min(self.n_slots // 2 + 1, _TALLY_STEPS)

@@ -4,21 +4,24 @@ Kernels index memory without bounds checks, so `load` checks every index first.
 """
 
 import json
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime import container
-from dclk_runtime.circuits import MAX_CLUSTERS, MAX_ROWS, Circuits
+from dclk_runtime.circuits import MAX_CLUSTERS, MAX_ROWS, Circuits, Joint
 from dclk_runtime.container import Tensors
 from dclk_runtime.files import PathLike
-from dclk_runtime.formula import In, atoms, count_slots, from_json, to_json
-from dclk_runtime.shapes import Program, Shape, SubsetSum
+from dclk_runtime.formula import In, Size, atoms, count_slots, from_json, to_json
+from dclk_runtime.plans import WIDTHS, Plans
+from dclk_runtime.shapes import Form, Program, Shape, SubsetSum, Tally
 from dclk_runtime.strings import Strings
 
 KIND = "circuit"
-VERSION = 1
+VERSION = 2
 
 _COLUMNS = {
     "shape_of": np.int32,
@@ -31,19 +34,26 @@ _COLUMNS = {
 def save(circuits: Circuits, path: PathLike) -> None:
     programs = [shape.form for shape in circuits.shapes if isinstance(shape.form, Program)]
     sums = [shape.form for shape in circuits.shapes if isinstance(shape.form, SubsetSum)]
+    plans = [shape.form for shape in circuits.shapes if isinstance(shape.form, Plans)]
     shapes = json.dumps(list(map(_describe, circuits.shapes)), sort_keys=True).encode()
     tensors = {
         "shapes": np.frombuffer(shapes, np.uint8),
         "code": _joined([program.code for program in programs], np.int32),
         "clusters": _joined([form.clusters for form in sums], np.int32),
         "coefficients": _joined([form.coefficients for form in sums], np.float64),
+        "plans": _joined([table for form in plans for table in form.tables], np.int32),
         "rows": circuits.rows,
         **{name: getattr(circuits, name) for name in _COLUMNS},
     }
     for name in ("names", "texts", "ids"):
         if (strings := getattr(circuits, name)) is not None:
             tensors |= {f"{name}.data": strings.data, f"{name}.ends": strings.ends}
-    header = {"k": circuits.n_clusters, "n": circuits.n_points}
+    header: dict[str, Any] = {"k": circuits.n_clusters, "n": circuits.n_points}
+    if (joint := circuits.joint) is not None:
+        left = {"too wide": joint.too_wide, "contradictory": joint.contradictory}
+        header["joint"] = {"lengths": list(map(len, joint.plans.tables)), **left}
+        tensors["joint.plans"] = _joined(joint.plans.tables, np.int32)
+        tensors |= {"joint.group_of": joint.group_of, "joint.rows": joint.rows}
     container.write(path, KIND, VERSION, header, tensors)
 
 
@@ -59,63 +69,105 @@ def load(path: PathLike) -> Circuits:
             rows=_vector(tensors, "rows", np.int32),
             names=_strings(tensors, "names"),
             texts=_strings(tensors, "texts"),
+            joint=_joint(header["joint"], tensors, k) if "joint" in header else None,
             **{name: _vector(tensors, name, dtype) for name, dtype in _COLUMNS.items()},
         )
         _check_statements(circuits)
+        if circuits.joint is not None:
+            _check_groups(circuits, circuits.joint)
     return circuits
 
 
 def _describe(shape: Shape) -> dict[str, Any]:
     form: dict[str, Any]
-    if isinstance(shape.form, Program):
-        program = shape.form
-        form = {"form": "program", "slots": program.n_slots, "root": program.root}
-        form["steps"] = len(program.code)
-    else:
-        terms, width = shape.form.clusters.shape
-        form = {"form": "subset sum", "terms": terms, "width": width}
+    match shape.form:
+        case Program(slots, code, root):
+            form = {"form": "program", "slots": slots, "root": root, "steps": len(code)}
+        case SubsetSum(clusters):
+            form = {"form": "subset sum", "terms": len(clusters), "width": clusters.shape[1]}
+        case Plans():
+            form = {"form": "plan", "lengths": list(map(len, shape.form.tables))}
+        case Tally():
+            form = {"form": "tally"}
     return {"formula": to_json(shape.formula), "order": shape.order, "sdd": shape.sdd_size, **form}
 
 
-def _joined(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+def _joined(arrays: Sequence[NDArray[Any]], dtype: type) -> NDArray[Any]:
     return np.concatenate([np.zeros(0, dtype), *(array.ravel() for array in arrays)])
 
 
+class _Reader:
+    """Hands out a tensor's entries in order."""
+
+    def __init__(self, tensors: Tensors, name: str, dtype: type) -> None:
+        self.name, self.unread = name, _vector(tensors, name, dtype)
+
+    def take(self, count: object, *row: int) -> NDArray[Any]:
+        width = math.prod(row)
+        size = width * _integer(count, 0, len(self.unread) // width, f"a length in `{self.name}`")
+        taken: NDArray[Any] = self.unread[:size]
+        self.unread = self.unread[size:]
+        return taken.reshape(-1, *row)
+
+    def plans(self, lengths: list[object], k: int) -> Plans:
+        tables = zip(lengths, WIDTHS.values(), strict=True)
+        plans = Plans(*(self.take(length, *row) for length, row in tables))
+        fault = plans.fault(k)
+        _require(fault is None, str(fault))
+        return plans
+
+
 def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
-    unread: dict[str, NDArray[Any]] = {
-        "code": _vector(tensors, "code", np.int32),
-        "clusters": _vector(tensors, "clusters", np.int32),
-        "coefficients": _vector(tensors, "coefficients", np.float64),
-    }
-
-    def take(name: str, count: object, width: int) -> NDArray[Any]:
-        size = width * _integer(count, 0, len(unread[name]) // width, f"a length in `{name}`")
-        taken, unread[name] = unread[name][:size], unread[name][size:]
-        return taken.reshape(-1, width)
-
+    tensors = {"plans": np.zeros(0, np.int32), **tensors}  # version 1 has none
+    code, clusters, plans = (_Reader(tensors, n, np.int32) for n in ("code", "clusters", "plans"))
+    coefficients = _Reader(tensors, "coefficients", np.float64)
     shapes = []
     for entry in json.loads(_vector(tensors, "shapes", np.uint8).tobytes()):
         formula = from_json(entry["formula"])
         n_slots = _integer(count_slots(formula), 1, len(tensors["rows"]), "a slot")
-        named = (max(atom.clusters) for atom in atoms(formula) if isinstance(atom, In))
-        _integer(max(named, default=0), 0, k - 1, "a cluster")
-        form: Program | SubsetSum
+        named = [max(atom.clusters) for atom in atoms(formula) if isinstance(atom, In)]
+        named.append(formula.cluster or 0 if isinstance(formula, Size) else 0)
+        _integer(max(named), 0, k - 1, "a cluster")
+        form: Form
         if entry["form"] == "program":
             slots = _integer(entry["slots"], 0, n_slots, "a program's slot count")
-            form = Program(slots, take("code", entry["steps"], 3), entry["root"])
+            form = Program(slots, code.take(entry["steps"], 3), entry["root"])
             _integer(form.root, 0, form.n_values(k) - 1, "a program's root")
             known = np.arange(form.first_result(k), form.n_values(k))
             _require(_within(form.code, 0, known[:, None] - 1), "a program's operand")
+        elif entry["form"] == "plan":
+            form = plans.plans(entry["lengths"], k)
+            _require(form.plans[:, 0].tolist() == [n_slots], "a plan's slot count")
+        elif entry["form"] == "tally" and isinstance(formula, Size) and k > 1:
+            form = Tally.of(formula, k)
         else:
             _require(entry["form"] == "subset sum" and entry["terms"] > 0, "a shape's form")
-            width = _integer(entry["width"], 1, k, "a closed form's width")
-            clusters = take("clusters", entry["terms"], width)
-            form = SubsetSum(clusters, take("coefficients", entry["terms"], 1).ravel())
-            _require(_within(clusters, 0, k) and _within(clusters[:, 0], 0, k - 1), "a cluster")
+            terms = clusters.take(entry["terms"], _integer(entry["width"], 1, k, "a term's width"))
+            form = SubsetSum(terms, coefficients.take(entry["terms"]))
+            _require(_within(terms, 0, k) and _within(terms[:, 0], 0, k - 1), "a cluster")
             _require(np.isfinite(form.coefficients).all(), "a coefficient")
         size = _integer(entry["sdd"], 0, MAX_ROWS, "an SDD's size")
         shapes.append(Shape(formula, n_slots, form, str(entry["order"]), size))
     return tuple(shapes)
+
+
+def _joint(entry: dict[str, Any], tensors: Tensors, k: int) -> Joint:
+    return Joint(
+        _vector(tensors, "joint.group_of", np.int32),
+        _vector(tensors, "joint.rows", np.int32),
+        _Reader(tensors, "joint.plans", np.int32).plans(entry["lengths"], k),
+        *(_integer(entry[name], 0, MAX_ROWS, name) for name in ("too wide", "contradictory")),
+    )
+
+
+def _check_groups(circuits: Circuits, joint: Joint) -> None:
+    _require(len(joint.group_of) == len(circuits), "the length of `joint.group_of`")
+    _require(_within(joint.group_of, -1, len(joint) - 1) and joint.sizes.all(), "a joint group")
+    _require(joint.plans.starts.slots[-1] == len(joint.rows), "the length of `joint.rows`")
+    # A batch gathers its statements' rows, so a group may read no others.
+    named = np.repeat(joint.group_of.astype(np.int64), np.diff(circuits.offsets)) << 32
+    read = np.repeat(np.arange(len(joint)), joint.plans.plans[:, 0]) << 32
+    _require(np.isin(read + joint.rows, named + circuits.rows).all(), "a joint group's row")
 
 
 def _check_statements(circuits: Circuits) -> None:

@@ -54,7 +54,7 @@ class Backend(Protocol):
         Returns the losses, (heads, statements), and their summed gradient with respect to the
         points' logits, (heads, points, k), both in the working dtype. That gradient is bounded
         whatever S is, so it can be summed safely. `scales`, (heads, statements), multiplies each
-        statement's part in it. Entries for closed forms are left for the caller to write.
+        statement's part in it. Entries for other forms are left for the caller to write.
         """
 
     def spread(self, job: Job, summed: Tensor, scales: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
 """Runs the CPU kernels, on as many threads as torch uses."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +10,7 @@ from torch import Tensor
 from dclk_runtime.backends import numba_kernels as kernels
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.numba_lanes import LANES
+from dclk_runtime.backends.numba_support import pool
 from dclk_runtime.batches import Batch
 
 # Values x blocks below which waking a thread costs more than it saves.
@@ -19,14 +18,6 @@ _WORK_PER_THREAD = 40_000
 # Each extra thread sums into its own copy of the gradient, so a run repeats exactly.
 _MAX_COPY_BYTES = 2**29
 _NO_SCALES = np.zeros((0, 0))
-
-
-# Python's threads rather than Numba's, whose layers are either not safe to call from two threads
-# or abort after a fork.
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(thread_name_prefix="dclk")
 
 
 def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -53,7 +44,7 @@ def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tens
     own, *others = batch.derived(
         ("shares", threads, heads), partial(_shares, batch, threads, heads)
     )
-    pending = [_pool(os.getpid()).submit(run, blocks) for blocks in others]
+    pending = [pool().submit(run, blocks) for blocks in others]
     summed = run(own)
     for future in pending:
         summed += future.result()

@@ -4,39 +4,24 @@ A block of LANES statements of one shape is gathered, run forward and backward i
 space, and scattered, all within a scratch area that stays in the cache. A statement whose score
 underflows is done again in log space.
 
-Numba's cache watches this file alone: after editing numba_lanes.py, touch this one.
+Numba's cache watches this file alone: after editing what it imports, touch it.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO
 from dclk_runtime.backends.numba_lanes import LANES, prefetch, step_backward, step_forward
+from dclk_runtime.backends.numba_support import Floats, Ints, kernel, unsigned
 from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
-
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Every value and slope is at most 1, so each step loses less than 1e-307 to underflow. Above
 # this score, no program is long enough for that to show.
 _SAFE_SCORE = 1e-280
 
 
-def _kernel(function: F) -> F:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # there is no writable folder for the cache
-        return cast(F, numba.njit(**options)(function))
-
-
-@_kernel
+@kernel
 def normalise(x: Floats, rows: Ints, logits: bool, tiny: float, out: Floats) -> int:
     """Fill `out`, (heads, points, k), with distributions. Returns the first bad one, or -1."""
     heads, points, k = out.shape
@@ -73,7 +58,7 @@ def normalise(x: Floats, rows: Ints, logits: bool, tiny: float, out: Floats) -> 
     return -1
 
 
-@_kernel
+@kernel
 def run_blocks(
     x: Floats,
     rows: Ints,
@@ -120,11 +105,11 @@ def run_blocks(
             for lane in range(LANES):
                 at = starts[first + min(lane, count - 1)]  # idle lanes repeat the last statement
                 for slot in range(n_slots):
-                    point, entry = _index(slots[at + slot]), _index(FIRST_INPUT + slot * k)
-                    for j in range(_index(k)):
+                    point, entry = unsigned(slots[at + slot]), unsigned(FIRST_INPUT + slot * k)
+                    for j in range(unsigned(k)):
                         values[entry + j, lane] = probs[head, point, j]
             for step in range(n_steps):
-                at = _index(start + step)
+                at = unsigned(start + step)
                 step_forward(values, base + step, code[at, 0], code[at, 1], code[at, 2])
 
             for lane in range(count):
@@ -150,24 +135,24 @@ def run_blocks(
             slopes[: base + n_steps] = 0.0
             slopes[root] = 1.0
             for step in range(n_steps - 1, -1, -1):
-                at = _index(start + step)
+                at = unsigned(start + step)
                 step_backward(values, slopes, base + step, code[at, 0], code[at, 1], code[at, 2])
             for slot in range(n_slots):
-                entry = _index(FIRST_INPUT + slot * k)
+                entry = unsigned(FIRST_INPUT + slot * k)
                 means[:] = 0.0
-                for j in range(_index(k)):
+                for j in range(unsigned(k)):
                     for lane in range(LANES):
                         means[lane] += values[entry + j, lane] * slopes[entry + j, lane]
                 for lane in range(count):
-                    point = _index(slots[starts[first + lane] + slot])
+                    point = unsigned(slots[starts[first + lane] + slot])
                     mean, inverse, pull = means[lane], inverses[lane], pulls[lane]
-                    for j in range(_index(k)):
+                    for j in range(unsigned(k)):
                         # In this order, no intermediate product underflows or overflows.
                         ratio = (mean - slopes[entry + j, lane]) * inverse
                         summed[head, point, j] += ratio * values[entry + j, lane] * pull
 
 
-@_kernel
+@kernel
 def spread(
     x: Floats,
     rows: Ints,
@@ -182,7 +167,7 @@ def spread(
     for head in range(heads):
         scale = scales[head]
         for point in range(points):
-            row = _index(rows[point])
+            row = unsigned(rows[point])
             for j in range(k):
                 value = summed[head, point, j] * scale
                 if not logits:
@@ -192,7 +177,7 @@ def spread(
                 out[head, row, j] = -largest if value < -largest else value
 
 
-@_kernel
+@kernel
 def _run_in_logs(
     x: Floats,
     head: int,
@@ -241,7 +226,7 @@ def _run_in_logs(
     return float(logs[root])
 
 
-@_kernel
+@kernel
 def _row_logs(row: Floats, logits: bool, tiny: float, out: Floats) -> None:
     for j in range(len(row)):
         out[j] = row[j] if logits else math.log(max(np.float64(row[j]), tiny))
@@ -253,7 +238,7 @@ def _row_logs(row: Floats, logits: bool, tiny: float, out: Floats) -> None:
         _log_softmax(out)
 
 
-@_kernel
+@kernel
 def _log_softmax(row: Floats) -> None:
     top, total = row.max(), 0.0
     for j in range(len(row)):
@@ -264,15 +249,9 @@ def _log_softmax(row: Floats) -> None:
         row[j] -= shift
 
 
-@_kernel
+@kernel
 def _aligned(n_values: int) -> Floats:
     """Scratch whose rows start on cache lines."""
     room = np.empty(n_values * LANES + 8)
     skip = (-np.int64(room.ctypes.data) % 64) // 8
     return room[skip : skip + n_values * LANES].reshape(n_values, LANES)
-
-
-@_kernel
-def _index(value: Any) -> Any:
-    """Unsigned, which spares Numba's test for a negative index."""
-    return np.uint64(value)

@@ -7,50 +7,60 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.backends.job import Job
-from dclk_runtime.backends.tensor_math import CHUNK_ELEMENTS, log_probabilities, settle
+from dclk_runtime.backends.tensor_math import CHUNK_ELEMENTS, settle
 from dclk_runtime.batches import to_device
 from dclk_runtime.shapes import SubsetSum
 
 
-def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
-    """Fill in the closed forms' losses, and add their gradient to `summed`."""
+def score(
+    job: Job,
+    logs: Tensor,
+    run: list[int],
+    losses: Tensor,
+    summed: Tensor | None,
+    scales: Tensor | None,
+) -> None:
+    """Fill in the losses of one run of the batch, and add their gradient to `summed`."""
     batch, device = job.batch, job.x.device
-    logs = log_probabilities(job)
-    padded = torch.nn.functional.pad(logs, (0, 1), value=-math.inf)  # short terms point here
-    for number, run_first, run_count in batch.closed_runs.tolist():
-        shape = batch.library.circuits.shapes[number]
-        clusters, coefficients = batch.library.derived(
-            (number, device), partial(_tables, shape.form, device)
-        )
-        # Cut by statements, and where one statement is too much, by its points as well.
-        points = max(1, CHUNK_ELEMENTS // (len(logs) * max(clusters.numel(), logs.shape[-1])))
-        chunk = max(1, points // shape.n_slots)
-        for first in range(run_first, run_first + run_count, chunk):
-            count = min(chunk, run_first + run_count - first)
-            tables = batch.slot_table(device, first, count, shape.n_slots).split(points, dim=1)
-            log_scores, shares = _terms(padded, tables, clusters, coefficients)
-            pull = settle(job, first, log_scores, losses, scales)
-            if summed is None:
-                continue
-            for table in tables:
-                rows = padded[:, table]  # (heads, statements, points, k + 1)
-                parts = rows[..., clusters].softmax(-2) * shares[:, :, None, None]
-                given = torch.zeros_like(rows).index_add_(-1, clusters.flatten(), parts.flatten(-2))
-                part = (rows.exp() - given)[..., :-1] * pull[..., None, None]
-                summed.index_add_(1, table.flatten(), part.flatten(1, 2))
+    number, run_first, run_count = run
+    shape = batch.library.circuits.shapes[number]
+    clusters, coefficients = batch.library.derived(
+        (number, device), partial(_tables, shape.form, device)
+    )
+    # Cut by statements, and where one statement is too much, by its points as well.
+    points = max(1, CHUNK_ELEMENTS // (len(logs) * max(clusters.numel(), logs.shape[-1])))
+    chunk = max(1, points // shape.n_slots)
+    for first in range(run_first, run_first + run_count, chunk):
+        count = min(chunk, run_first + run_count - first)
+        tables = batch.slot_table(device, first, count, shape.n_slots).split(points, dim=1)
+        log_scores, shares = _terms(logs, tables, clusters, coefficients)
+        pull = settle(job, first, log_scores, losses, scales)
+        if summed is None:
+            continue
+        for table in tables:
+            rows = _padded(logs, table)
+            parts = rows[..., clusters].softmax(-2) * shares[:, :, None, None]
+            given = torch.zeros_like(rows).index_add_(-1, clusters.flatten(), parts.flatten(-2))
+            part = (rows.exp() - given)[..., :-1] * pull[..., None, None]
+            summed.index_add_(1, table.flatten(), part.flatten(1, 2))
+
+
+def _padded(logs: Tensor, table: Tensor) -> Tensor:
+    """(heads, statements, points, k + 1). Short terms point at the last entry."""
+    return torch.nn.functional.pad(logs[:, table], (0, 1), value=-math.inf)
 
 
 def _terms(
-    padded: Tensor, tables: tuple[Tensor, ...], clusters: Tensor, coefficients: Tensor
+    logs: Tensor, tables: tuple[Tensor, ...], clusters: Tensor, coefficients: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The log scores, (heads, statements), and each term's signed share of its score.
 
     A product's log may be -1e7, where float64 resolves only 1e-9, and terms cancel. So the
     whole numbers in it are summed apart, which is exact, and what remains stays small.
     """
-    whole = rest = padded.new_zeros(())
+    whole = rest = logs.new_zeros(())
     for table in tables:
-        members = padded[:, table][..., clusters]  # (heads, statements, points, width, terms)
+        members = _padded(logs, table)[..., clusters]  # (heads, statements, points, width, terms)
         rounded = members.amax(-2).round()
         whole = whole + rounded.sum(-2)
         rest = rest + (members - rounded.unsqueeze(-2)).exp().sum(-2).log().sum(-2)

@@ -1,0 +1,134 @@
+"""Scores what is not a program, for every back end: closed forms, plans, tallies, joint groups.
+
+Plans and tallies run on the CPU. Rows on another device are copied there and back.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.backends import subset_sums
+from dclk_runtime.backends.job import Job
+from dclk_runtime.backends.tensor_math import log_probabilities, settle
+from dclk_runtime.plans import Plans
+from dclk_runtime.shapes import SubsetSum, Tally
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+# Takes a stretch of heads, and for those the last five arguments of `run_plans`.
+Kernel = Callable[[slice, Array, Array, Array, Array, Array], None]
+
+_STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it saves
+
+
+def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
+    """Fill in these statements' losses, and add their gradient to `summed`."""
+    batch, logs = job.batch, log_probabilities(job)
+    circuits, on_cpu = batch.library.circuits, []
+    for run in batch.other_runs.tolist():
+        if isinstance(circuits.shapes[run[0]].form, SubsetSum):
+            subset_sums.score(job, logs, run, losses, summed, scales)
+        else:
+            on_cpu.append(run)
+    if not on_cpu and not len(batch.grouped):
+        return
+
+    host = Host(logs, summed)
+    factors = np.ones(losses.shape) if scales is None else _array(scales)[:, batch.places]
+    for number, first, count in on_cpu:
+        shape, span = circuits.shapes[number], slice(first, first + count)
+        table = batch.slots[batch.starts[first] :][: count * shape.n_slots].reshape(count, -1)
+        if isinstance(form := shape.form, Tally):
+            kernel = tallies(table, *(np.tile(b, (len(logs), 1)) for b in (form.lows, form.highs)))
+        else:
+            kernel = _plans(form, np.zeros(count, np.int64), table.ravel(), circuits.n_clusters)
+        weights = factors[:, span] * batch.weights[span]
+        log_scores = host.run(kernel, count * shape.cost, batch.confidences[span], weights)
+        settle(job, first, _marked(log_scores, logs, table), losses, None)
+    if len(batch.grouped):
+        _score_groups(job, host, logs, factors, losses)
+    if summed is not None and not summed.is_cpu:
+        summed += summed.new_tensor(host.summed) + 0 * logs
+
+
+class Host:
+    """The rows' logarithms and their gradient, as arrays for the kernels."""
+
+    def __init__(self, logs: Tensor, summed: Tensor | None) -> None:
+        # Off the CPU a bad row is NaN, which must not reach a kernel's loop bounds.
+        self.logs = _array(logs if logs.is_cpu else logs.nan_to_num(0.0).log_softmax(-1))
+        self.summed: Array = np.zeros((len(logs), 0, 0))
+        if summed is not None:
+            self.summed = summed.numpy() if summed.is_cpu else np.zeros(logs.shape)
+
+    def run(self, kernel: Kernel, steps: int, confidences: Array, scales: Array) -> Array:
+        """The log scores, (heads, statements). Threads share out the heads."""
+        from dclk_runtime.backends.numba_support import pool
+
+        with np.errstate(divide="ignore"):
+            doubts = np.log((1 - confidences) / (2 * confidences - 1))
+        heads, scales, log_scores = len(scales), np.ascontiguousarray(scales), np.empty(scales.shape)
+
+        def work(part: slice) -> None:
+            kernel(part, self.logs[part], doubts, scales[part], log_scores[part], self.summed[part])
+
+        threads = max(min(torch.get_num_threads(), heads, heads * steps // _STEPS_PER_THREAD), 1)
+        parts = [slice(heads * t // threads, heads * (t + 1) // threads) for t in range(threads)]
+        pending = [pool().submit(work, part) for part in parts[1:]]
+        work(parts[0])
+        for future in pending:
+            future.result()
+        return log_scores
+
+
+def tallies(table: Indices, lows: NDArray[np.int32], highs: NDArray[np.int32]) -> Kernel:
+    """`table` is (statements, points), and the bounds are (heads, k)."""
+    from dclk_runtime.backends.tally_kernels import run_tallies
+
+    return lambda heads, *arrays: run_tallies(table, lows[heads], highs[heads], *arrays)
+
+
+def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
+    from dclk_runtime.backends.plan_kernels import run_plans
+
+    n_values = int(plans.n_values(k)[numbers].max())
+    run = partial(run_plans, plans.tables, plans.starts, numbers, slots, n_values)
+    return lambda _, *arrays: run(*arrays)
+
+
+def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Tensor) -> None:
+    """A group's loss has its statements' mean weight, and is split evenly among them."""
+    batch, circuits = job.batch, job.batch.library.circuits
+    joint, first = circuits.joint, len(batch) - len(batch.grouped)
+    assert joint is not None
+    groups, member_of = np.unique(joint.group_of[batch.grouped].astype(np.int64), return_inverse=True)
+    sizes = joint.sizes[groups]
+    owners = np.repeat(np.arange(len(groups)), sizes)
+    shares = np.bincount(owners, circuits.weights[joint.members(groups)]) / sizes**2
+    scales = np.zeros((len(factors), len(groups)))
+    np.add.at(scales.T, member_of, factors[:, first:].T)
+
+    slots = np.searchsorted(batch.used, joint.points(groups))
+    kernel = _plans(joint.plans, groups, slots, circuits.n_clusters)
+    steps = int(joint.plans.costs[groups].sum())
+    log_scores = host.run(kernel, steps, np.ones(len(groups)), scales * shares)
+    if not logs.is_cpu:
+        bad = _array(logs[:, slots, 0].isnan())
+        owners = np.repeat(np.arange(len(groups)), joint.plans.plans[groups, 0])
+        np.add.at(log_scores.T, owners, np.where(bad, np.nan, 0).T)
+    each = (np.maximum(0 - log_scores, 0) * shares)[:, member_of]
+    losses[:, batch.on(losses.device, "places")[first:]] = losses.new_tensor(each)
+
+
+def _marked(log_scores: Array, logs: Tensor, table: Indices) -> Tensor:
+    """On the device of `logs`, and NaN for the statements that use a bad row."""
+    result = logs.new_tensor(log_scores)
+    return result if logs.is_cpu else result + 0 * logs[:, table, 0].sum(-1)
+
+
+def _array(values: Tensor) -> Array:
+    return values.cpu().double().contiguous().numpy()

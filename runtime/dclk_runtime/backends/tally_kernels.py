@@ -1,0 +1,234 @@
+"""The Poisson-binomial probability that a cluster's count is within bounds, in linear time.
+
+Every point's odds are multiplied by one factor e^t, which brings the mean count to the nearest
+allowed one. That changes the probability of a count c by a known factor, and puts the counts that
+matter at the peak of the distribution, however far out they were. There a discrete Fourier
+transform is accurate. Of any n, at most some 70 frequencies are above float64's rounding.
+"""
+
+import math
+
+import numpy as np
+
+from dclk_runtime.backends.numba_support import Floats, Ints, kernel
+
+_DEPTH = 45.0  # counts and frequencies are left out only where bounds put them under e^-45
+_BLOCK = 1024  # points that are summed, or kept in the cache, together
+
+
+@kernel
+def run_tallies(
+    table: Ints,
+    lows: Ints,
+    highs: Ints,
+    logs: Floats,
+    doubts: Floats,
+    scales: Floats,
+    log_scores: Floats,
+    summed: Floats,
+) -> None:
+    """Write the `log_scores`, (heads, statements), of the statements in `table`.
+
+    `lows` and `highs` are (heads, k). The other arguments are those of `run_plans`.
+    """
+    heads, _, k = logs.shape
+    n = table.shape[1]
+    tops, others = np.empty(n, np.int64), np.empty(n)  # the likeliest cluster; log(1 - its chance)
+    chances, inside, outside = np.empty((n, k)), np.empty(n), np.empty(n)
+    slopes = np.zeros((k, n if summed.size else 0))  # of the log score, by each log odds
+    for head in range(heads):
+        for item, points in enumerate(table):
+            for i in range(n):
+                tops[i], others[i] = _read_row(logs[head, points[i]], chances[i])
+            log_score = 0.0
+            for j in range(k):
+                slopes[j] = 0.0
+                low, high = lows[head, j], highs[head, j]
+                mean = variance = 0.0
+                if low > 0 or high < n:
+                    for i in range(n):
+                        mean += chances[i, j]
+                        variance += chances[i, j] * (1 - chances[i, j])
+                reach = _reach(variance)
+                if low <= max(mean - reach, 0) and min(mean + reach, n) <= high:
+                    continue
+                for i in range(n):
+                    inside[i] = logs[head, points[i], j]
+                    outside[i] = others[i] if j == tops[i] else math.log1p(-chances[i, j])
+                log_score += _one_cluster(inside, outside, low, high, mean, variance, slopes[j])
+            log_scores[head, item] = log_score
+            if summed.size == 0:
+                continue
+
+            pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
+            for i in range(n):
+                point, top, shared = points[i], tops[i], 0.0
+                for j in range(k):
+                    if j != top:
+                        shared += slopes[j, i] / (1 - chances[i, j])
+                rest = math.exp(others[i])
+                for j in range(k):
+                    own, chance = slopes[j, i], chances[i, j]
+                    if j == top:
+                        slope = own - chance * shared
+                    else:
+                        tiny = rest < 1e-280
+                        part = math.exp(logs[head, point, j] - others[i]) if tiny else chance / rest
+                        slope = own / (1 - chance) - chance * shared - part * slopes[top, i]
+                    summed[head, point, j] -= pull * slope
+
+
+@kernel
+def _read_row(logs: Floats, chances: Floats) -> tuple[int, float]:
+    """Fill `chances`. Returns the likeliest cluster, and the log of the others' sum."""
+    top = 0
+    for j in range(len(logs)):
+        chances[j] = math.exp(logs[j])
+        top = j if logs[j] > logs[top] else top
+    rest, second = 0.0, -math.inf
+    for j in range(len(logs)):
+        if j != top:
+            rest, second = rest + chances[j], max(second, logs[j])
+    if rest > 1e-280:
+        return top, math.log(rest)
+    rest = 0.0
+    for j in range(len(logs)):
+        if j != top:
+            rest += math.exp(logs[j] - second)
+    return top, second + math.log(rest)
+
+
+@kernel
+def _reach(variance: float) -> float:
+    """How far from its mean a count can be, by Bernstein's inequality."""
+    return 2 + _DEPTH / 3 + math.sqrt(_DEPTH**2 / 9 + 2 * _DEPTH * variance)
+
+
+@kernel
+def _is_near(distance: float, variance: float) -> bool:
+    return abs(distance) <= 0.3 + 0.25 * math.sqrt(variance)
+
+
+@kernel
+def _one_cluster(
+    inside: Floats,
+    outside: Floats,
+    low: int,
+    high: int,
+    mean: float,
+    variance: float,
+    slopes: Floats,
+) -> float:
+    """The log probability, from each point's log chance of being inside and outside."""
+    n = len(inside)
+    target = min(max(round(mean), low), high)
+    odds = inside - outside
+    tilt = 0.0
+    if not low <= mean <= high and not _is_near(target - mean, variance):
+        tilt = _tilt(odds, target)
+        if (tilt > 0) != (target > mean):
+            tilt = 0.0
+
+    # Under the tilt, each point has a usual side. `rare` is its chance of taking the other,
+    # negative where that lowers the count.
+    rare = np.empty(n)
+    usual, mean, variance, log_factor = 0, 0.0, 0.0, 0.0
+    for start in range(0, n, _BLOCK):
+        part = 0.0
+        for i in range(start, min(start + _BLOCK, n)):
+            tilted = odds[i] + tilt
+            ratio = math.exp(-abs(tilted))
+            chance = ratio / (1 + ratio)
+            rare[i] = -chance if tilted > 0 else chance
+            usual += tilted > 0
+            mean, variance = mean + rare[i], variance + chance * (1 - chance)
+            if tilt:
+                part += (inside[i] if tilted > 0 else outside[i]) + math.log1p(ratio)
+            if slopes.size:  # the tilted chance of being inside, minus the true one
+                untilted = math.exp(outside[i] if tilted > 0 else inside[i]) if tilt else chance
+                slopes[i] = untilted - chance if tilted > 0 else chance - untilted
+        log_factor += part
+    log_factor += tilt * (usual - target)
+
+    reach = _reach(variance)
+    first, last = max(int(usual + mean - reach), 0), min(int(usual + mean + reach) + 1, n)
+    period = (last - first + 1) | 1  # odd, so that no point's factor can be 0
+    steps, terms = _transform(rare, variance, period)
+    for number, step in enumerate(steps):
+        # The allowed counts' weights, by Horner's rule from the side where they are least.
+        begin, end = max(low, first), min(high, last)
+        turn = (1 + step if tilt < 0 else 1 + step.conjugate()) * math.exp(-abs(tilt))
+        weight = 0j
+        for _ in range(end - begin + 1):
+            weight = weight * turn + 1
+        angle = 2 * math.pi * (number * (usual - (end if tilt < 0 else begin)) % period) / period
+        weight *= complex(math.cos(angle), math.sin(angle))
+        terms[number] *= weight * (2 if number else 1) / period
+    total = terms.real.sum()
+    if slopes.size:
+        _add_conditioning(rare, steps, terms / total, slopes)
+    return float(log_factor + math.log(total))
+
+
+@kernel
+def _tilt(odds: Floats, target: int) -> float:
+    """The shift of the log odds that brings the mean count near `target`."""
+    n = len(odds)
+    margin = math.log(4 * n)
+    if target == 0 or target == n:
+        return float(-odds.max() - margin if target == 0 else -odds.min() + margin)
+    # Midway between the last point taken and the first one left, the root is within the margin.
+    ordered = np.partition(odds, n - target)
+    centre = -(ordered[n - target] + ordered[: n - target].max()) / 2
+    ratios = np.exp(np.minimum(odds + centre, 300.0))
+    below, shift, above = -margin, 0.0, margin
+    for _ in range(100):
+        factor, mean, variance = math.exp(shift), 0.0, 0.0
+        for ratio in ratios:
+            against = 1 / (1 + ratio * factor)
+            mean, variance = mean + (1 - against), variance + against * (1 - against)
+        if _is_near(target - mean, variance):
+            break
+        below, above = (shift, above) if mean < target else (below, shift)
+        newton = shift + (target - mean) / variance
+        shift = newton if below < newton < above else (below + above) / 2
+    return float(centre + shift)
+
+
+@kernel
+def _transform(rare: Floats, variance: float, period: int) -> tuple[Floats, Floats]:
+    """`e^iw - 1` and the count's characteristic function, at the frequencies w that matter."""
+    count = period // 2 + 1
+    if variance > _DEPTH / 2 + 1:  # its size is at most exp(-variance * (1 - cos w))
+        count = min(count, int(math.acos(1 - _DEPTH / (variance - 1)) * period / (2 * math.pi)) + 2)
+    angles = 2 * math.pi / period * np.arange(count)
+    across, along = np.sin(angles), -2 * np.sin(angles / 2) ** 2
+    real, imaginary = np.ones(count), np.zeros(count)
+    for chance in rare:
+        if abs(chance) > 1e-30:
+            for w in range(count):
+                x, y = abs(chance) * along[w], chance * across[w]
+                was = real[w]
+                real[w] += was * x - imaginary[w] * y
+                imaginary[w] += was * y + imaginary[w] * x
+    return along + 1j * across, real + 1j * imaginary
+
+
+@kernel
+def _add_conditioning(rare: Floats, steps: Floats, terms: Floats, slopes: Floats) -> None:
+    """Add how much the event raises each point's tilted chance of being inside."""
+    gains = np.empty(_BLOCK)
+    for start in range(0, len(rare), _BLOCK):
+        block = rare[start : start + _BLOCK]
+        gains[:] = 0.0
+        for w in range(1, len(steps)):
+            along, across = steps[w].real, steps[w].imag
+            real, imaginary = terms[w].real, terms[w].imag
+            for i in range(len(block)):
+                # The real part of the term, times the step, over the point's own factor.
+                x, y = 1 + abs(block[i]) * along, block[i] * across
+                signed = math.copysign(1.0, block[i]) * across
+                parts = real * (along * x + signed * y) - imaginary * (signed * x - along * y)
+                gains[i] += parts / (x * x + y * y)
+        for i in range(len(block)):
+            slopes[start + i] += block[i] * (1 - abs(block[i])) * gains[i]
