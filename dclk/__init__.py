@@ -17,9 +17,12 @@ _HOMES = {
     "Autoencoder": "dclk.training.autoencoder",
     "Batch": "dclk_runtime.batches",
     "Circuits": "dclk_runtime.circuits",
+    "Conflict": "dclk_compiler.solving.conflicts",
+    "ConflictWarning": "dclk_runtime.errors",
     "ConstrainedClustering": "dclk.training.default",
     "DclkError": "dclk_runtime.errors",
     "DclkWarning": "dclk_runtime.errors",
+    "Decoding": "dclk_compiler.solving.decoding",
     "DiscriminativeClustering": "dclk.training.discriminative",
     "ExpertLoss": "dclk_runtime.loss",
     "IDECLK": "dclk.training.idec",
@@ -27,6 +30,8 @@ _HOMES = {
     "Statement": "dclk_runtime.circuits",
     "compile": "dclk_compiler.pipeline",
     "compile_file": "dclk_compiler.pipeline",
+    "decode": "dclk_compiler.solving.decoding",
+    "find_conflict": "dclk_compiler.solving.conflicts",
     "from_pairs": "dclk_compiler.pairs",
     "load": "dclk_runtime.storage",
 }
@@ -45,9 +50,14 @@ if TYPE_CHECKING:
     from dclk_compiler.pairs import from_pairs as from_pairs
     from dclk_compiler.pipeline import compile as compile
     from dclk_compiler.pipeline import compile_file as compile_file
+    from dclk_compiler.solving.conflicts import Conflict as Conflict
+    from dclk_compiler.solving.conflicts import find_conflict as find_conflict
+    from dclk_compiler.solving.decoding import Decoding as Decoding
+    from dclk_compiler.solving.decoding import decode as decode
     from dclk_runtime.batches import Batch as Batch
     from dclk_runtime.circuits import Circuits as Circuits
     from dclk_runtime.circuits import Statement as Statement
+    from dclk_runtime.errors import ConflictWarning as ConflictWarning
     from dclk_runtime.errors import DclkError as DclkError
     from dclk_runtime.errors import DclkWarning as DclkWarning
     from dclk_runtime.loss import ExpertLoss as ExpertLoss

@@ -54,7 +54,9 @@ def mean_score(circuits: Circuits, S: ArrayLike) -> float:
 
     if not len(circuits):
         raise DclkError("there is no statement, so there is no mean score")
-    plain = replace(circuits, weights=np.ones(len(circuits)), confidences=np.ones(len(circuits)))
+    plain = replace(
+        circuits, weights=np.ones(len(circuits)), confidences=np.ones(len(circuits)), joint=None
+    )
     chances = S.detach() if isinstance(S, torch.Tensor) else torch.tensor(np.asarray(S, np.float64))
     return float(ExpertLoss(plain, "none")(chances).neg().exp().mean())
 

@@ -25,3 +25,21 @@ def device(backend):
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-golden", action="store_true", help="rewrite tests/golden")
+
+
+@pytest.fixture
+def every_method(monkeypatch):
+    """Steps through settings under which small problems take the paths of large ones."""
+    from dclk_compiler.solving import branching, cores, cp_sat, moves, search
+
+    def settings():
+        yield "as it is"
+        monkeypatch.setattr(search, "eliminate", lambda *_: None)
+        yield "no elimination"
+        monkeypatch.setattr(search, "_SMALL_SIZE", 0)
+        monkeypatch.setattr(cores, "_FEW_TIED", 0)
+        for module in (branching, cp_sat, moves):
+            monkeypatch.setattr(module, "WIDE", 2)
+        yield "nearly everything is wide"
+
+    return settings()

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -25,3 +27,17 @@ def loss_and_gradient(expert, x, *, logits=False, device="cpu"):
     loss = expert(logits=leaf.to(device)) if logits else expert(leaf.to(device))
     loss.sum().backward()
     return loss.detach().cpu(), leaf.grad
+
+
+def assert_exact(circuits, logits, loss, gradient, single=True):
+    """The documented accuracy. With `single`, the logits are float32 values, and both types run."""
+    expert = dclk.ExpertLoss(circuits)
+    for dtype, tolerance in [(torch.float64, 1e-9), (torch.float32, 1e-4)][: 1 + single]:
+        got, slopes = loss_and_gradient(expert, logits.to(dtype), logits=True)
+        assert abs(float(got) - loss) <= tolerance * max(1, loss)
+        assert (slopes - gradient).abs().max() <= tolerance
+
+
+def seeds(count):
+    """The seeds of a property test. DCLK_TRIALS=20 runs twenty times as many."""
+    return range(count * int(os.environ.get("DCLK_TRIALS", "1")))

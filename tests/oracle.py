@@ -16,6 +16,7 @@ class Case:
     holds: Callable  # from one assignment, a tuple of clusters, to a bool
     weight: float = 1.0
     confidence: float = 1.0
+    parts: list | None = None
 
     @property
     def line(self):
@@ -68,6 +69,49 @@ def random_formula(rng, n, k, depth):
     return Case(f"({a.text}) {word} ({b.text})", meaning[word])
 
 
+def random_pair(rng, n, together=0.35):
+    a, b = rng.sample(range(n), 2)
+    if rng.random() < together:
+        return Case(f"Together({a}, {b})", lambda y: y[a] == y[b])
+    return Case(f"Apart({a}, {b})", lambda y: y[a] != y[b])
+
+
+def random_size(rng, n, k):
+    """Under `parts` it has the one-cluster statements whose scores multiply to its own."""
+    points = rng.sample(range(n), rng.randint(2, n))
+    low, high = sorted(rng.choices(range(len(points) + 1), k=2))
+    text = f"size({low}..{high}) {{{listed(points)}}}"
+    parts = [
+        Case(f"{text} in {j}", lambda y, j=j: low <= sum(y[p] == j for p in points) <= high)
+        for j in range(k)
+    ]
+    if rng.random() < 0.5:
+        return rng.choice(parts)
+    return Case(text, lambda y: all(part.holds(y) for part in parts), parts=parts)
+
+
+def mixed_cases(rng, n, k, count, soft=0.25):
+    """Statements of every kind, none of them constant. Together they may well conflict."""
+    makers = [
+        *[lambda: random_pair(rng, n)] * 3,
+        lambda: random_size(rng, n, k),
+        lambda: random_atom(rng, n, k),
+        lambda: random_formula(rng, n, k, 2),
+    ]
+    cases = []
+    while len(cases) < count:
+        case = rng.choice(makers)()
+        if 0 < truth_table([case], n, k).mean() < 1:
+            case.weight = rng.choice([1.0, 1.0, 0.5, 3.0])
+            case.confidence = rng.choice([0.6, 0.9]) if rng.random() < soft else 1.0
+            cases.append(case)
+    return cases
+
+
+def source(cases):
+    return "\n".join(case.line for case in cases)
+
+
 def assignments(n, k):
     return list(itertools.product(range(k), repeat=n))
 
@@ -99,8 +143,12 @@ def enumerated_losses(cases, logits):
     losses = []
     for case, truth in zip(cases, torch.from_numpy(truth_table(cases, n, k)), strict=True):
         score = logs[..., truth].logsumexp(-1)
+        against = logs[..., ~truth].logsumexp(-1)
+        if case.parts:
+            score = -enumerated_losses(case.parts, logits).sum(-1)
+            against = (-score.expm1()).clamp(min=1e-300).log()
         if case.confidence < 1:
-            against = logs[..., ~truth].logsumexp(-1) + math.log(1 - case.confidence)
+            against = against + math.log(1 - case.confidence)
             score = torch.stack([score + math.log(case.confidence), against]).logsumexp(0)
         losses.append(-case.weight * score)
     return torch.stack(losses, -1)

@@ -54,7 +54,9 @@ class Residuals:
             formula, decided = self.formulas[residual], stand_in(atom)
             assert not isinstance(formula, bool)
             self.work += 1 + len(self.live[residual])
-            self.known[key] = self._number(rewrite(formula, lambda a: verdict if a == decided else a))
+            self.known[key] = self._number(
+                rewrite(formula, lambda a: verdict if a == decided else a)
+            )
         return self.known[key]
 
     def _number(self, formula: Formula | bool) -> int:
@@ -69,7 +71,9 @@ class Automaton:
     def __init__(self, formula: Formula, tests: Sequence[Test], k: int) -> None:
         self.residuals, self.tests, self.k = Residuals(formula), tests, k
 
-    def read_point(self, state: State, left: Sequence[tuple[int, int]]) -> Iterator[tuple[State, int]]:
+    def read_point(
+        self, state: State, left: Sequence[tuple[int, int]]
+    ) -> Iterator[tuple[State, int]]:
         """Each next state, with the clusters that lead there as bits.
 
         `left` lists the point's atoms, each with a bound on its points that are still to come.

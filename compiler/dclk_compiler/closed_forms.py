@@ -19,7 +19,6 @@ from dclk_compiler import limits
 from dclk_runtime.formula import Formula, In, Span, Together, span_of
 from dclk_runtime.shapes import SubsetSum
 
-
 # A plan's steps are several times cheaper than this form's, which in turn stays on a GPU.
 _MOST_CLUSTERS = 2
 _MOST_TERMS = 10_000

@@ -23,11 +23,12 @@ MAX_SDD_BYTES = 4 * 2**30
 MAX_FILE_ELEMENTS = 30_000_000
 
 MAX_PLAN_STEPS = 1_000_000_000  # to score one statement by a plan or a closed form
-MAX_PLAN_WORK = 600_000  # distinct transitions in one shape's automaton
+MAX_PLAN_WORK = 400_000  # distinct transitions in one shape's automaton
 MAX_PLAN_ATOMS = 200
 
 MAX_BUCKET = 10_000  # assignments summed to eliminate one point of a joint group
-MAX_GROUP_STEPS = 20_000  # to score a joint group, for each of its points
+MAX_PAIR_CLUSTERS = 2_000  # up to here, a point with one neighbour is eliminated whatever that is
+MAX_GROUP_STEPS = 3_000  # such assignments in a group, for each of its points
 MAX_JOINT_STEPS = 3_000_000  # in all the distinct routines of a file's joint groups
 
 MAX_ERRORS = 100

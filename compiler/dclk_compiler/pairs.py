@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dclk_compiler.isolation import SddWorker
+from dclk_compiler.joint import with_joint
 from dclk_compiler.pipeline import checked_count
 from dclk_compiler.shapes import build_shape
 from dclk_runtime.circuits import MAX_ROWS, Circuits
@@ -25,6 +26,7 @@ def from_pairs(
     *,
     weight: ArrayLike = 1.0,
     n_points: int | None = None,
+    joint: bool = False,
 ) -> Circuits:
     """`Together` for each must-link, then `Apart` for each cannot-link.
 
@@ -32,7 +34,7 @@ def from_pairs(
     <Circuits: 3 statements in 2 shapes, 4 clusters>
 
     The pairs are (m, 2) arrays of row numbers. `confidence` and `weight` are each one number,
-    or one for each pair, must-links first.
+    or one for each pair, must-links first. `joint` is that of `compile`.
     """
     k, n = checked_count(n_clusters, "clusters"), checked_count(n_points, "points")
     if k is None:
@@ -65,7 +67,7 @@ def from_pairs(
     with SddWorker() as worker:
         shapes = tuple(build_shape(_FORMULAS[kind], k, worker) for kind in np.flatnonzero(present))
     blank = Strings.blank(count)
-    return Circuits(
+    circuits = Circuits(
         n_clusters=k,
         n_points=n,
         ids=None,
@@ -78,6 +80,7 @@ def from_pairs(
         names=blank,
         texts=blank,
     )
+    return with_joint(circuits) if joint else circuits
 
 
 def _pairs(given: ArrayLike | None, name: str, n_points: int | None) -> NDArray[np.int32]:

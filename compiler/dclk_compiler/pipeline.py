@@ -2,6 +2,7 @@
 
 import numbers
 import time
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,21 +10,23 @@ import numpy as np
 
 from dclk_compiler import limits
 from dclk_compiler.isolation import SddWorker
+from dclk_compiler.joint import with_joint
 from dclk_compiler.report import Report
 from dclk_compiler.resolve import HEADER_LIMITS, Statements, resolve
 from dclk_compiler.scope import Scope
 from dclk_compiler.shapes import build_shape, constant_value
+from dclk_compiler.solving.conflicts import glance
 from dclk_grammar import source
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import headers
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
-from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.errors import ConflictWarning, DclkError, counted
 from dclk_runtime.files import PathLike, reporting
 from dclk_runtime.formula import Apart, Formula, Span, atoms
 from dclk_runtime.ids import index_ids
-from dclk_runtime.shapes import Shape, SubsetSum
 from dclk_runtime.plans import Plans
+from dclk_runtime.shapes import Shape, SubsetSum
 from dclk_runtime.strings import Strings
 
 
@@ -32,6 +35,9 @@ def compile(
     n_clusters: int | None = None,
     n_points: int | None = None,
     ids: Iterable[object] | None = None,
+    joint: bool = False,
+    *,
+    check: bool = True,
 ) -> Circuits:
     """Compile `.dclk` source.
 
@@ -39,13 +45,15 @@ def compile(
     <Circuits: 2 statements in 2 shapes, 3 clusters>
 
     `n_clusters` and `n_points` supply or override the `clusters` and `points` lines. `ids` names
-    the rows, for source that points at them by id. Raises `DclkError` with every error found.
+    the rows, for source that points at them by id. With `joint`, narrow groups of hard statements
+    are scored by their joint probability. With `check`, a conflict that is cheap to find is a
+    warning. Raises `DclkError` with every error found.
     """
     if not isinstance(text, str):
         raise DclkError(
             f"compile takes source text, not {type(text).__name__}; for a path, use compile_file"
         )
-    return compile_source(text, "<text>", n_clusters, n_points, ids)
+    return compile_source(text, "<text>", n_clusters, n_points, ids, joint=joint, check=check)
 
 
 def compile_file(
@@ -53,9 +61,13 @@ def compile_file(
     n_clusters: int | None = None,
     n_points: int | None = None,
     ids: Iterable[object] | None = None,
+    joint: bool = False,
+    *,
+    check: bool = True,
 ) -> Circuits:
     """`compile` for the contents of a file in UTF-8 or UTF-16."""
-    return compile_source(read_source(path), str(path), n_clusters, n_points, ids)
+    text = read_source(path)
+    return compile_source(text, str(path), n_clusters, n_points, ids, joint=joint, check=check)
 
 
 def read_source(path: PathLike) -> str:
@@ -75,6 +87,8 @@ def compile_source(
     ids: Iterable[object] | None,
     *,
     exact_points: bool = False,
+    joint: bool = False,
+    check: bool = False,
 ) -> Circuits:
     """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it."""
     _require_file_size(len(text), file)
@@ -98,7 +112,7 @@ def compile_source(
     shapes = _build_shapes(statements, k, report) if k and not report.stopped_early else ()
     report.deliver()
     assert k is not None
-    return Circuits(
+    circuits = Circuits(
         n_clusters=k,
         n_points=n,
         ids=None if row_of is None else Strings.pack(list(row_of)),
@@ -111,6 +125,9 @@ def compile_source(
         names=Strings.pack(statements.names),
         texts=Strings.pack(statements.texts),
     )
+    if check and (conflict := glance(circuits)):
+        warnings.warn(conflict, ConflictWarning, stacklevel=3)
+    return with_joint(circuits) if joint else circuits
 
 
 def checked_count(value: object, word: str) -> int | None:
@@ -157,7 +174,9 @@ def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape
                     )
             except limits.TooLarge as error:
                 at = statements.extents[statements.shape_of.index(number)]
-                report.error(Mistake(at, f"this statement is too large: {error}", _rewriting(formula)))
+                report.error(
+                    Mistake(at, f"this statement is too large: {error}", _rewriting(formula))
+                )
                 wasted += time.monotonic() - started
                 if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(statements.shapes):
                     report.stopped_early = True

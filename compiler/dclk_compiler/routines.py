@@ -66,4 +66,6 @@ class PlanWriter:
         return self.end - len(routine.outputs)
 
     def finish(self) -> Plans:
-        return Plans(*(np.array(self.tables[n], np.int32).reshape(-1, *r) for n, r in WIDTHS.items()))
+        return Plans(
+            *(np.array(self.tables[n], np.int32).reshape(-1, *r) for n, r in WIDTHS.items())
+        )

@@ -51,7 +51,9 @@ def export_sdd(shape: Shape, k: int) -> Exported:
     """The SDD behind a shape, built again from its formula. B_ij is variable i(k - 1) + j + 1."""
     simple = simplify(shape.formula, k)
     if isinstance(simple, bool) or not shape.order:
-        reason = "it always holds" if isinstance(simple, bool) else "its atoms are too large for one"
+        reason = (
+            "it always holds" if isinstance(simple, bool) else "its atoms are too large for one"
+        )
         raise DclkError(f"this statement has no SDD: {reason}")
     try:
         with SddWorker() as worker:

@@ -23,7 +23,7 @@ States = tuple[State, ...]
 Runs = dict[tuple[int, ...], list[int]]  # for each set of atoms, the slots in exactly those
 Values = dict[State, int]
 
-_MOST_BY_CLUSTER = 16  # points
+_MOST_BY_CLUSTER = 14  # points
 # Only a call's outputs are kept for the backward pass, so a call takes several points.
 _POINTS_IN_A_CALL = 8
 _STEPS_IN_A_CALL = 400_000
@@ -40,7 +40,9 @@ def sweep(formula: Formula, n_slots: int, k: int) -> Plans | bool:
     if done.cost > limits.MAX_PLAN_STEPS:
         raise _over_cost(done.cost)
     if (values := n_slots * k + sum(len(r.outputs) for r, _ in done.calls)) > MAX_VALUES:
-        raise limits.TooLarge(f"scoring it keeps {values:,} values, and the limit is {MAX_VALUES:,}")
+        raise limits.TooLarge(
+            f"scoring it keeps {values:,} values, and the limit is {MAX_VALUES:,}"
+        )
     writer = PlanWriter(k)
     writer.open(n_slots)
     address = writer.call(Draft([]).returning([ONE]), [])
@@ -137,7 +139,7 @@ def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
     found: list[Sweep] = []
     spent = before.work
     for direction in sorted(guesses, key=guesses.__getitem__):
-        if direction is _by_point and max(states) > limits.MAX_PLAN_WORK:
+        if direction is _by_point and 3 * max(states) > limits.MAX_PLAN_WORK:
             continue
         if found and guesses[direction] > 4 * found[0].cost:
             break
@@ -223,7 +225,9 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
             earlier = sweep.states
             single = advance(kind, looped[done : (done := done + 1)])
             if sweep.states == earlier:
-                if (cost := sweep.cost + single.cost * (len(looped) - done)) > limits.MAX_PLAN_STEPS:
+                if (
+                    cost := sweep.cost + single.cost * (len(looped) - done)
+                ) > limits.MAX_PLAN_STEPS:
                     raise _over_cost(cost)
                 count = max(min(_POINTS_IN_A_CALL, _STEPS_IN_A_CALL // single.cost), 1)
                 for size in (count, 1):
@@ -250,7 +254,9 @@ def _by_cluster(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
     @cache
     def place(state: State, slot: int, cluster: int) -> State:
         before = automaton.residuals.work
-        after = automaton.place(state, bit_of[slot], {a: points_of[a] for a in owners[slot]}, cluster)
+        after = automaton.place(
+            state, bit_of[slot], {a: points_of[a] for a in owners[slot]}, cluster
+        )
         sweep.spend(1 + len(state.memory) // 4 + automaton.residuals.work - before)
         return after
 

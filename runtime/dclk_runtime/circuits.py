@@ -1,7 +1,7 @@
 """Compiled constraints: a few shapes, and for each statement a shape and the rows that fill it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -147,11 +147,18 @@ class Circuits:
             shape,
         )
 
-    def describe(self, index: int) -> str:
-        """One line for reports, such as `line 7: hunch: Apart(1, 2)`."""
-        found = self.statement(index)
-        text = found.text if len(found.text) <= 200 else f"{found.text[:197]}..."
-        return f"{f'line {found.line}' if found.line else f'statement {index}'}: {text}"
+    def describe(self, statements: Sequence[int], most: int | None = None) -> str:
+        """An indented line for each, such as `line 7: hunch: Apart(1, 2)`, or for the first few."""
+        lines = []
+        for index in statements[:most]:
+            found = self.statement(index)
+            text = found.text if len(found.text) <= 200 else f"{found.text[:197]}..."
+            lines.append(
+                f"  {f'line {found.line}' if found.line else f'statement {index}'}: {text}"
+            )
+        if len(lines) < len(statements):
+            lines.append(f"  and {len(statements) - len(lines):,} more")
+        return "\n".join(lines)
 
     def tables(
         self, numbers: NDArray[np.int64] | None = None
@@ -236,3 +243,11 @@ class Circuits:
             )
         with np.errstate(invalid="ignore"):  # rows that no statement uses may hold NaN
             return array.astype(np.int64)
+
+
+def require_circuits(given: object, taker: str) -> None:
+    if not isinstance(given, Circuits):
+        raise DclkError(
+            f"{taker} takes compiled circuits, not {type(given).__name__}; "
+            "get them from dclk.load, dclk.compile, dclk.compile_file or dclk.from_pairs"
+        )

@@ -22,6 +22,10 @@ class SourceWarning(DclkWarning):
     """A warning whose text already says in which file and on which line."""
 
 
+class ConflictWarning(DclkWarning):
+    """The hard statements cannot all hold, or labels violate some of them."""
+
+
 def counted(number: int, noun: str) -> str:
     """`1 row`, `60,000 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

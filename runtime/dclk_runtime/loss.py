@@ -12,7 +12,7 @@ from torch import Tensor
 from dclk_runtime.autograd import Loss, kernel_dtype
 from dclk_runtime.backends import choice
 from dclk_runtime.batches import Batch, Library, completed, cut
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits import Circuits, require_circuits
 from dclk_runtime.errors import DclkError, counted
 
 REDUCTIONS = ("sum", "mean", "none")
@@ -37,11 +37,7 @@ class ExpertLoss(torch.nn.Module):
 
     def __init__(self, circuits: Circuits, reduction: str = "sum", backend: str = "auto") -> None:
         super().__init__()
-        if not isinstance(circuits, Circuits):
-            raise DclkError(
-                f"ExpertLoss takes compiled circuits, not {type(circuits).__name__}; "
-                "get them from dclk.load, dclk.compile, dclk.compile_file or dclk.from_pairs"
-            )
+        require_circuits(circuits, "ExpertLoss")
         if reduction not in REDUCTIONS:
             raise DclkError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
         if backend not in ("auto", *choice.NAMES):

@@ -15,7 +15,15 @@ Offsets = NDArray[np.int64]
 
 MAX_VALUES = 2**27  # in one plan's memory
 # The tables of `Plans` in order, with the shape of one row.
-WIDTHS = {"routines": (4,), "inputs": (2,), "code": (3,), "outputs": (), "plans": (2,), "calls": (), "arguments": ()}
+WIDTHS = {
+    "routines": (4,),
+    "inputs": (2,),
+    "code": (3,),
+    "outputs": (),
+    "plans": (2,),
+    "calls": (),
+    "arguments": (),
+}
 
 
 class Starts(NamedTuple):

@@ -71,7 +71,11 @@ class Host:
 
         with np.errstate(divide="ignore"):
             doubts = np.log((1 - confidences) / (2 * confidences - 1))
-        heads, scales, log_scores = len(scales), np.ascontiguousarray(scales), np.empty(scales.shape)
+        heads, scales, log_scores = (
+            len(scales),
+            np.ascontiguousarray(scales),
+            np.empty(scales.shape),
+        )
 
         def work(part: slice) -> None:
             kernel(part, self.logs[part], doubts, scales[part], log_scores[part], self.summed[part])
@@ -105,7 +109,9 @@ def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Te
     batch, circuits = job.batch, job.batch.library.circuits
     joint, first = circuits.joint, len(batch) - len(batch.grouped)
     assert joint is not None
-    groups, member_of = np.unique(joint.group_of[batch.grouped].astype(np.int64), return_inverse=True)
+    groups, member_of = np.unique(
+        joint.group_of[batch.grouped].astype(np.int64), return_inverse=True
+    )
     sizes = joint.sizes[groups]
     owners = np.repeat(np.arange(len(groups)), sizes)
     shares = np.bincount(owners, circuits.weights[joint.members(groups)]) / sizes**2

@@ -1,0 +1,87 @@
+"""Size bounds beside other factors. Prices stand in for the bounds while the others are solved."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.moves import independent, move_costs
+from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
+from dclk_compiler.solving.transport import Bounds, transport
+
+Solver = Callable[[Problem, Budget], Outcome]
+
+_ROUNDS = 3
+_GAP = 1e-6  # labels this close to a lower bound are optimal
+_NEIGHBOURHOOD = 1000  # moves that CP-SAT gets at first
+_WORK_FOR_A_COST = 3e-7  # in one round
+
+
+def bounded(
+    problem: Problem, sizes: list[Factors], rest: Problem, budget: Budget, solve: Solver
+) -> Outcome:
+    """`problem` is `rest` with the hard `sizes`, and `solve` is for what has none of those."""
+    free = solve(rest, budget.share(1 / 4))
+    if free.labels is None or problem.value(free.labels) < np.inf:
+        return free
+    bounds = Bounds.of(sizes, len(problem), problem.k)
+    labels, prices = transport(problem.costs, bounds)
+    best, floor = None, rest.value(free.labels) if free.proven else -np.inf
+    for number in range(_ROUNDS + 1):
+        budget.spend(_WORK_FOR_A_COST * problem.costs.size)
+        priced = replace(rest, costs=rest.costs + bounds.charges(prices))
+        if (found := solve(priced, budget.share(1 / 4))).labels is None:
+            return Outcome(best, False)
+        if found.proven:  # no labels within the bounds can cost less
+            floor = max(floor, priced.value(found.labels) - bounds.refund(prices))
+        best = min(best, labels, found.labels, key=problem.value)
+        if problem.value(best) <= floor + _GAP or number == (_ROUNDS if rest.factors else 1):
+            break
+        labels, prices = _fitted(problem, rest, bounds, found.labels, prices)
+    if problem.value(best) <= floor + _GAP:
+        return Outcome(best, True)
+    return _polished(problem, priced, labels if best is None else best, floor, budget)
+
+
+def _fitted(
+    problem: Problem, rest: Problem, bounds: Bounds, labels: Ints, prices: Floats
+) -> tuple[Ints, Floats]:
+    """Bring the labels within the bounds by moving variables that share no other factor."""
+    clusters, everyone = np.arange(problem.k), np.arange(len(problem))
+    costs = move_costs(rest, labels)
+    costs[costs - costs[everyone, labels, None] > problem.dire / 2] = np.inf
+    others = np.where(clusters == labels[:, None], np.inf, costs + bounds.charges(prices))
+    regrets = others.min(1) - (costs + bounds.charges(prices))[everyone, labels]
+    movable = independent(list(rest.factors), -regrets, np.isfinite(regrets), 4)
+    costs[~movable[:, None] & (clusters != labels[:, None])] = np.inf
+    labels, prices = transport(costs, bounds, prices)
+    if problem.value(labels) == np.inf:  # a merged variable was split; single points make up
+        merged = bounds.members.max(axis=1).toarray().ravel() > 1
+        costs[merged[:, None] & (clusters != labels[:, None])] = np.inf
+        labels = transport(costs, bounds, prices)[0]
+    return labels, prices
+
+
+def _polished(
+    problem: Problem, priced: Problem, labels: Ints, floor: float, budget: Budget
+) -> Outcome:
+    """Give CP-SAT the moves that are cheapest at the last prices, and then ever more of them."""
+    best = labels if problem.value(labels) < np.inf else None
+    regrets = priced.costs - priced.costs.min(1, keepdims=True)
+    ordered = np.sort(regrets[regrets > 0])
+    count = _NEIGHBOURHOOD
+    while budget.left:
+        from dclk_compiler.solving.cp_sat import search
+
+        reach = ordered[count] if count < len(ordered) else np.inf
+        allowed = (regrets <= reach) | (np.arange(problem.k) == labels[:, None])
+        found = search(problem.within(allowed), budget, labels)
+        if (best := min(best, found.labels, key=problem.value)) is not None:
+            labels = best
+        if not found.proven:
+            break
+        if reach == np.inf or problem.value(best) <= floor + _GAP:
+            return Outcome(best, True)
+        count *= 4
+    return Outcome(best, False)

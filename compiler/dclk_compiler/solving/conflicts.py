@@ -1,0 +1,144 @@
+"""Contradictions among hard statements, as a minimal set of the user's own."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.cores import Undecided, core
+from dclk_compiler.solving.network import APART, Networks
+from dclk_compiler.solving.problem import Ints
+from dclk_runtime.circuits import Circuits, require_circuits
+from dclk_runtime.errors import counted
+from dclk_runtime.formula import Together
+
+_GLANCE_TRIES = 60  # at making a conflict smaller, where it is found in passing
+_GLANCE_SLOTS = 200_000  # in all those tries
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """What `find_conflict` found. `print` shows the statements' lines and text."""
+
+    status: Literal["consistent", "conflict", "unknown"]
+    statements: list[int]  # sorted; empty unless there is a conflict
+    minimal: bool  # whether they can hold once any one of them is left out
+    circuits: Circuits = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def report(self, most: int | None = None) -> str:
+        """The verdict in words, with at most `most` of the statements."""
+        with_k = f"with {counted(self.circuits.n_clusters, 'cluster')}"
+        if self.status == "consistent":
+            return f"the hard statements can all hold {with_k}"
+        if self.status == "unknown":
+            return f"time ran out before it was known whether the hard statements can hold {with_k}"
+        some = "" if self.minimal else ", though some of them may play no part"
+        return (
+            f"these {len(self.statements):,} hard statements cannot all hold {with_k}{some}:\n"
+            f"{self.circuits.describe(self.statements, most)}"
+        )
+
+
+def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Conflict:
+    """Whether the hard statements can all hold, and if not, a minimal set that cannot.
+
+    >>> import dclk
+    >>> source = "Together(0, 1)\\nApart(5, 6)\\nTogether(1, 2)\\nodd: Apart(0, 2)"
+    >>> print(find_conflict(dclk.compile(source, n_clusters=3, check=False)))
+    these 3 hard statements cannot all hold with 3 clusters:
+      line 1: Together(0, 1)
+      line 3: Together(1, 2)
+      line 4: odd: Apart(0, 2)
+
+    If `time_limit` seconds do not settle it, the status is "unknown". If they end while a
+    conflict is being made smaller, `minimal` is False.
+    """
+    require_circuits(circuits, "find_conflict")
+    return _found(circuits, Budget.of_seconds(time_limit))
+
+
+def glance(circuits: Circuits) -> str:
+    """A warning about a conflict that is cheap to find, or else nothing. No clock plays a part."""
+    found = _found(circuits, None)
+    if found.status != "conflict":
+        return ""
+    return (
+        f"{found.report(most=10)}\nhelp: mend or remove one of them, "
+        "or give those in doubt a confidence, as in `confidence 0.9`"
+    )
+
+
+def _found(circuits: Circuits, budget: Budget | None) -> Conflict:
+    networks = Networks(circuits)
+    try:
+        suspects = core(networks.of(np.flatnonzero(circuits.confidences == 1)), budget)
+    except Undecided:
+        return Conflict("unknown", [], False, circuits)
+    if suspects is None:
+        return Conflict("consistent", [], False, circuits)
+    suspects, minimal = _shortest_chain(networks, suspects)
+    if not minimal:
+        suspects, minimal = _shrunk(networks, suspects, budget)
+    return Conflict("conflict", suspects.tolist(), minimal, circuits)
+
+
+def _shortest_chain(networks: Networks, suspects: Ints) -> tuple[Ints, bool]:
+    """If a cannot-link lies within must-links, it and the fewest of them that join its points."""
+    circuits, network = networks.circuits, networks.of(suspects)
+    loops = [t[np.equal(*t.variables.T)] for t in network.factors if t.formula == APART]
+    if not loops or not len(loops[0]):
+        return suspects, False
+    from scipy import sparse
+    from scipy.sparse.csgraph import breadth_first_order
+
+    statement = int(loops[0].statements.min())
+    rows = np.searchsorted(network.points, circuits.statement(statement).points)
+    pieces = networks.pieces(int(circuits.shape_of[statement]), True)
+    pairs = (rows[slots] for formula, slots in pieces if formula == APART)
+    start, goal = next(pair for pair in pairs if np.equal(*network.variable_of[pair]))
+
+    # The graph joins each link, as a node after the points, to the points that it names.
+    count = len(network.points)
+    owners = np.concatenate([table.statements for table in network.links])
+    widths = np.concatenate([np.full(len(table), table.width) for table in network.links])
+    ends = np.concatenate([table.variables.ravel() for table in network.links])
+    edges = np.ones(len(ends)), (count + np.repeat(np.arange(len(owners)), widths), ends)
+    graph = sparse.csr_matrix(edges, shape=(count + len(owners),) * 2)
+    before = breadth_first_order(graph, start, directed=False)[1]
+    chain = [statement]
+    while goal != start:
+        chain.append(owners[before[goal] - count])
+        goal = before[before[goal]]
+    shapes = np.unique(circuits.shape_of[chain[1:]]).tolist()
+    plain = all(isinstance(circuits.shapes[shape].formula, Together) for shape in shapes)
+    return np.unique(chain), plain and len(pieces) == 1
+
+
+def _shrunk(networks: Networks, suspects: Ints, budget: Budget | None) -> tuple[Ints, bool]:
+    """Leave statements out for as long as the rest still conflict, many at a time if that works."""
+    widths = np.diff(networks.circuits.offsets)
+    kept, minimal = suspects[:0], True
+    stride, tries, slots = max(len(suspects) // 2, 1), 0, 0
+    while len(untried := np.setdiff1d(suspects, kept)):
+        tries, slots = tries + 1, slots + int(widths[suspects].sum())
+        if not budget.left if budget else tries > _GLANCE_TRIES or slots > _GLANCE_SLOTS:
+            return suspects, False
+        stride = min(stride, len(untried))
+        left_out, decided = untried[-stride:], True
+        try:
+            smaller = core(
+                networks.of(np.setdiff1d(suspects, left_out)), budget and budget.share(1 / 4)
+            )
+        except Undecided:
+            smaller, decided = None, False
+        if smaller is not None:
+            suspects, stride = smaller, 2 * stride
+        elif stride > 1:
+            stride //= 2
+        else:
+            kept, minimal = np.append(kept, left_out), minimal and decided
+    return suspects, minimal

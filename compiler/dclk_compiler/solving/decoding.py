@@ -1,0 +1,177 @@
+"""The most probable labels under which the hard statements hold."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.network import Network, Networks, statement_groups, statements_of
+from dclk_compiler.solving.problem import Floats, Ints, Outcome, Problem
+from dclk_compiler.solving.search import improved, satisfy, solve, solve_connected, troubled
+from dclk_runtime.circuits import Circuits, require_circuits
+from dclk_runtime.errors import ConflictWarning, DclkError, counted
+
+# A row's costs are cut off here, far beyond any gap that the loss promises to resolve.
+_MOST_COST = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Decoding:
+    labels: NDArray[np.int64]  # one for each row
+    optimal: bool  # whether no other labels can be better
+    violated: list[int]  # the statements that do not hold, hard or soft, in order
+
+
+def decode(
+    circuits: Circuits,
+    S: ArrayLike | None = None,
+    *,
+    logits: ArrayLike | None = None,
+    time_limit: float | None = 10.0,
+) -> Decoding:
+    """The most probable labels, under S, that satisfy every hard statement.
+
+    >>> import dclk
+    >>> best = decode(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.9, 0.1], [0.6, 0.4]])
+    >>> best.labels.tolist(), best.optimal, best.violated
+    ([0, 1], True, [])
+
+    A violated soft statement costs `weight * log(p / (1 - p))`. If the hard statements cannot all
+    hold, it warns and violates as few as it can find. `time_limit`, in seconds, ends the search
+    in the groups that are too wide to solve directly.
+    """
+    require_circuits(circuits, "decode")
+    costs = _costs(circuits, S, logits)
+    best, trouble = best_labels(circuits, costs, Budget.of_seconds(time_limit))
+    if trouble:
+        warnings.warn(trouble, ConflictWarning, stacklevel=2)
+    return best
+
+
+def best_labels(circuits: Circuits, costs: Floats, budget: Budget) -> tuple[Decoding, str]:
+    """`costs` is minus log S. The text is empty unless hard statements are violated."""
+    costs = np.minimum(costs - costs.min(1, keepdims=True), _MOST_COST)
+    with np.errstate(divide="ignore", over="ignore"):
+        penalties = circuits.weights * np.log(circuits.confidences / (1 - circuits.confidences))
+    hard = circuits.confidences == 1
+    penalties[~hard] = np.minimum(penalties[~hard], 1 + costs.sum() + _MOST_COST**2)
+    networks, labels = Networks(circuits), costs.argmin(1)
+    network = networks.of(np.arange(len(circuits)), penalties)
+    problem = _problem(network, costs)
+    chosen, optimal, contradictory = problem.costs.argmin(1), True, False
+    failed: list[tuple[Ints, Ints]] = []
+    for variables, part, last in problem.parts(troubled(problem, chosen)):
+        found = _feasible(part, budget.share(0.8 if last else 0.5))
+        optimal &= found.proven
+        if found.labels is None:
+            failed.append((variables, statements_of(list(part.factors))))
+            contradictory |= found.proven
+        else:
+            chosen[variables] = found.labels
+    labels[network.points] = chosen[network.variable_of]
+
+    if failed:
+        variables, statements = map(np.concatenate, zip(*failed, strict=True))
+        statements = _whole(circuits, network, variables, statements)
+        optimal &= _give_way(networks, statements, penalties, costs, labels, budget)
+    violated = np.flatnonzero(~circuits.satisfied(labels))
+    best = Decoding(labels, optimal, violated.tolist())
+    return best, _trouble(circuits, violated[hard[violated]], contradictory)
+
+
+def _problem(network: Network, costs: Floats, dire: float = np.inf) -> Problem:
+    summed = np.zeros((len(network), network.k))
+    np.add.at(summed, network.variable_of, costs[network.points])
+    return Problem(summed, network.factors, dire).within(network.allowed())
+
+
+def _feasible(problem: Problem, budget: Budget) -> Outcome:
+    """The best labels found, or failing that any at all."""
+    found = solve_connected(problem, budget.share(0.7))
+    if found.labels is not None or found.proven:
+        return found
+    if (found := satisfy(problem, budget.reserve or budget)).labels is None:
+        return found
+    return Outcome(improved(problem, found.labels), False)
+
+
+def _whole(circuits: Circuits, network: Network, variables: Ints, statements: Ints) -> Ints:
+    """These variables' statements, and all that share a point with them, however remotely.
+
+    A statement's factors can lie in several parts, and it can only be given up as a whole.
+    """
+    groups = statement_groups(circuits, np.arange(len(circuits)))
+    return np.flatnonzero(
+        np.isin(groups, groups[np.union1d(statements, network.behind(variables))])
+    )
+
+
+def _give_way(
+    networks: Networks,
+    statements: Ints,
+    penalties: Floats,
+    costs: Floats,
+    labels: Ints,
+    budget: Budget,
+) -> bool:
+    """Relabel with hard statements that may be violated, at more than all else together costs."""
+    network = networks.of(statements, np.ones(len(penalties)))
+    soft = penalties[statements]
+    dire = 2 * (1 + costs[network.points].max(1).sum() + soft[np.isfinite(soft)].sum())
+    network = networks.of(statements, np.minimum(penalties, dire))
+    problem = _problem(network, costs, dire)
+    found = solve(problem, budget)
+    earlier = labels[network.points]
+    labels[network.points] = min(found.labels, earlier, key=problem.value)
+    return found.proven
+
+
+def _trouble(circuits: Circuits, violated: Ints, contradictory: bool) -> str:
+    if not len(violated):
+        return ""
+    cause = "no labels that satisfy all the hard statements were found within the limit"
+    if contradictory:
+        cause = "the hard statements contradict each other"
+    return (
+        f"{cause}, so the labels violate {counted(len(violated), 'hard statement')}:\n"
+        f"{circuits.describe(violated.tolist(), most=5)}\n"
+        "help: `dclk.find_conflict` or `dclkc check` looks for statements that cannot all hold"
+    )
+
+
+def _costs(circuits: Circuits, S: Any, logits: Any) -> Floats:
+    """Minus the log of the rows, up to a constant in each."""
+    if (S is None) == (logits is None):
+        raise DclkError("give either S or logits=, and not both")
+    name, given = ("logits", logits) if S is None else ("S", S)
+    if hasattr(given, "detach"):  # NumPy has no bfloat16, which has the range of float32
+        given = given.detach().cpu()
+        given = given.float() if str(given.dtype) == "torch.bfloat16" else given
+    try:
+        x = np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise DclkError(f"{name} must be a dense array of numbers: {error}") from None
+    k = circuits.n_clusters
+    if x.dtype.kind not in "biuf" or x.ndim != 2 or x.shape[1] != k:
+        raise DclkError(
+            f"{name} must hold numbers in the shape (n, {k}), for {counted(k, 'cluster')}, "
+            f"but it has shape {x.shape} and type {x.dtype}"
+        )
+    circuits.check_rows(len(x), name)
+    tiny = float(np.finfo(x.dtype if x.dtype.kind == "f" else np.float64).tiny)
+    x = x.astype(np.float64)
+    top = x.max(1, keepdims=True)
+    faults = {"holds NaN": np.isnan(top), "holds +inf": top == np.inf}
+    if S is None:
+        faults["is all -inf, so no cluster is possible"] = top == -np.inf
+    else:
+        faults["has a negative entry; if these are logits, pass `logits=`"] = x < 0
+        faults["is all zero, so no cluster is possible"] = top == 0
+    for fault, found in faults.items():
+        if found.any():
+            raise DclkError(f"row {found.any(1).argmax()} of {name} {fault}")
+    costs: Floats = -np.log(np.maximum(x, tiny)) if logits is None else top - x
+    return np.where(np.isinf(costs), -np.log(tiny), costs)

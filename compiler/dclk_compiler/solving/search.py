@@ -1,0 +1,107 @@
+"""Chooses a method for each connected part of a problem."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dclk_compiler.solving.branching import by_cases, next_wide, thinned
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.elimination import eliminate
+from dclk_compiler.solving.moves import descend
+from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
+from dclk_runtime.formula import Size
+
+_SMALL_SIZE = 8  # points in a `size` that is treated like any other factor
+_LAZY_ROUNDS = 25
+_DESCENT_ENTRIES = 5e7  # slots x clusters x rounds
+
+
+def troubled(problem: Problem, labels: Ints) -> Flags:
+    """The variables that cannot simply keep these labels."""
+    return problem.touched(problem.broken(labels)) | np.isinf(problem.costs).all(1)
+
+
+def solve(problem: Problem, budget: Budget) -> Outcome:
+    """Labels of least value, as far as the budget goes. Exact methods run whatever it is."""
+    labels, proven = problem.costs.argmin(1), True
+    for variables, part, last in problem.parts(troubled(problem, labels)):
+        found = solve_connected(part, budget if last else budget.share(1 / 2))
+        if found.labels is None:
+            return found
+        labels[variables], proven = found.labels, proven and found.proven
+    return Outcome(labels, proven)
+
+
+def solve_connected(problem: Problem, budget: Budget) -> Outcome:
+    if np.isinf(problem.costs).all(1).any():
+        return Outcome(None, True)
+    if (exact := eliminate(problem)) is not None:
+        return exact
+    if next_wide(problem) is not None:
+        return by_cases(problem, budget, solve)
+    large = [
+        np.isinf(table.penalties) & (isinstance(table.formula, Size) and table.width > _SMALL_SIZE)
+        for table in problem.factors
+    ]
+    if sizes := problem.where(large).factors:
+        from dclk_compiler.solving.capacities import bounded
+
+        rest = problem.where([~flags for flags in large])
+        return bounded(problem, list(sizes), rest, budget, solve)
+    return _dense(problem, budget)
+
+
+def satisfy(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcome:
+    """Any labels under which the hard factors hold."""
+    hard = problem.where([np.isinf(table.penalties) for table in problem.factors])
+    free = replace(hard, costs=np.where(np.isinf(problem.costs), np.inf, 0.0))
+    return eliminate(free) or _search(free, budget, hint)
+
+
+def improved(problem: Problem, labels: Ints, most_rounds: int = 200) -> Ints:
+    rounds = int(_DESCENT_ENTRIES / max(problem.n_slots * problem.k, 1))
+    return descend(problem, labels, min(max(rounds, 20), most_rounds))
+
+
+def _dense(problem: Problem, budget: Budget) -> Outcome:
+    labels, proven = _lazily(problem, budget.share(1 / 2))
+    if labels is None or proven:
+        return Outcome(labels, proven)
+    labels = improved(problem, labels)
+    if problem.value(labels) == np.inf:
+        if (found := satisfy(problem, budget.reserve or budget, labels)).labels is None:
+            return found
+        labels = improved(problem, found.labels)
+    found = _search(thinned(problem), budget, labels)
+    return Outcome(min(found.labels, labels, key=problem.value), found.proven)
+
+
+def _lazily(problem: Problem, budget: Budget) -> Outcome:
+    """Solve with just the factors that were ever violated, which fall into much smaller parts.
+
+    Labels that are best for those, and violate no other, are best for all. Unproven labels are
+    only a start, and may violate anything.
+    """
+    labels = problem.costs.argmin(1)
+    active = [np.zeros(len(table), np.bool_) for table in problem.factors]
+    for _ in range(_LAZY_ROUNDS):
+        new = [bad & ~old for bad, old in zip(problem.broken(labels), active, strict=True)]
+        if not any(flags.any() for flags in new):
+            return Outcome(labels, True)
+        active = [old | flags for old, flags in zip(active, new, strict=True)]
+        for variables, part, _ in problem.where(active).parts(problem.touched(new)):
+            found = eliminate(part) or _search(thinned(part), budget, labels[variables])
+            if found.labels is None and found.proven:
+                return found
+            labels[variables] = labels[variables] if found.labels is None else found.labels
+            if not found.proven:
+                return Outcome(labels, False)
+    return Outcome(labels, False)
+
+
+def _search(problem: Problem, budget: Budget, hint: Ints | None) -> Outcome:
+    if not budget.left:
+        return Outcome(None, False)
+    from dclk_compiler.solving.cp_sat import search
+
+    return search(problem, budget, hint)
