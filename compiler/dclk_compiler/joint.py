@@ -8,6 +8,7 @@ length has a handful.
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -174,7 +175,7 @@ class _Planner:
             allowed &= truth[(..., *[None] * (width - truth.ndim))]
         packed = np.packbits(allowed.reshape(k, -1).T, axis=1, bitorder="little")
         draft = Draft([range(k ** len(own)) for own in axes])
-        tables = [
+        tables: list[Any] = [
             np.reshape(block, (k,) * len(own))
             for block, own in zip(draft.blocks, axes, strict=True)
         ]

@@ -203,7 +203,7 @@ def _rewriting(formula: Formula) -> str:
     if len(large) > 1:
         return "give each large group a statement of its own"
     if large and isinstance(large[0], Apart):
-        return "`size(1) g` puts each point of g in a cluster of its own; or write `Apart` for each pair"
+        return "`size(1) g` says the same of a group g, at any size; so does `Apart` for each pair"
     if large and isinstance(large[0], Span):
         return (
             "name the clusters, as in `In(g, {0..4})`; or use a smaller number of clusters, "

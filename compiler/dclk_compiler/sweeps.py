@@ -132,14 +132,20 @@ def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
     tests = [automaton.tests[atom] for atom in sorted({atom for own in runs for atom in own})]
     # Rough costs. They order the attempts, refuse the hopeless at once, and go in the message.
     states = [_subsets(test, k) for test in tests]
-    large = [count for count, test in zip(states, tests, strict=True) if len(test.slots) > 8]
-    guesses = {_by_point: n * 4 * max(prod(large), *states), _by_cluster: (n * k) << min(n, 1000)}
+    large = {
+        t.slots: count for count, t in sorted(zip(states, tests, strict=True)) if len(t.slots) > 8
+    }
+    guesses = {
+        _by_point: n * 4 * max(prod(large.values()), *states),
+        _by_cluster: (n * k) << min(n, 1000),
+    }
     if n > _MOST_BY_CLUSTER:
         guesses = {_by_point: guesses[_by_point]}
     found: list[Sweep] = []
     spent = before.work
     for direction in sorted(guesses, key=guesses.__getitem__):
-        if direction is _by_point and 3 * max(states) > limits.MAX_PLAN_WORK:
+        crowded = direction is _by_point and 3 * max(states) > limits.MAX_PLAN_WORK
+        if crowded or guesses[direction] > 50 * limits.MAX_PLAN_STEPS:
             continue
         if found and guesses[direction] > 4 * found[0].cost:
             break
@@ -198,7 +204,8 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
     def routine(states: States, kind: Hashable, count: int) -> tuple[Routine, States]:
         def read(draft: Draft, values: Values) -> Values:
             for row in draft.blocks[1:]:
-                sums, after = Sums(draft, row), defaultdict(int)
+                sums = Sums(draft, row)
+                after: Values = defaultdict(int)
                 for state, value in values.items():
                     for target, mask in moves(state, kind).items():
                         if target.residual == FALSE:

@@ -7,6 +7,8 @@ import dclk
 from dclk.cli.output import AddParser, check_outputs, summary_stream
 from dclk_runtime.files import reporting
 
+JOINT_HELP = "score hard statements that share points by their joint probability"
+
 _SHAPES_SHOWN = 12
 
 
@@ -15,6 +17,12 @@ def register(add_parser: AddParser) -> None:
     parser = add_parser("compile", help=summary, description=summary)
     parser.add_argument("source", type=Path, metavar="RULES.dclk")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: RULES.dclkc")
+    parser.add_argument("--joint", action="store_true", help=JOINT_HELP)
+    add_source_options(parser)
+    parser.set_defaults(run=run, parser=parser)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clusters", type=int, metavar="K", help="overrides the `clusters` line")
     parser.add_argument("--points", type=int, metavar="N", help="overrides the `points` line")
     parser.add_argument(
@@ -23,7 +31,6 @@ def register(add_parser: AddParser) -> None:
     parser.add_argument(
         "--id-column", metavar="NAME", help="read --ids as a CSV table, and take this column"
     )
-    parser.set_defaults(run=run, parser=parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -39,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
         source.stat()
     check_outputs([output], [source, options.ids])
     ids = read_ids(options.ids, options.id_column) if options.ids else None
-    circuits = dclk.compile_file(source, options.clusters, options.points, ids)
+    circuits = dclk.compile_file(source, options.clusters, options.points, ids, options.joint)
     stream = summary_stream(output)
     circuits.save(output)
     print(f"{output}: {headline(circuits)}", file=stream)

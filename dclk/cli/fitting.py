@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import dclk
+from dclk.cli.compiling import JOINT_HELP
 from dclk.cli.output import AddParser, check_outputs, summary_stream
 from dclk_runtime.errors import counted
 from dclk_runtime.files import write_atomically
@@ -74,6 +75,12 @@ def register(add_parser: AddParser) -> None:
     add("-o", "--output", type=Path, metavar="FILE", required=True, help="the labels, as CSV")
     add("--method", choices=_METHODS, default="default", help="default: ConstrainedClustering")
     add("--clusters", type=int, metavar="K", help="needed unless RULES gives it")
+    add("--joint", action="store_true", help=JOINT_HELP)
+    add(
+        "--enforce",
+        action=argparse.BooleanOptionalAction,
+        help="make the labels satisfy the hard statements; on for the default method",
+    )
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
     add("--device", default="auto", help="a torch device; default: CUDA if there is one")
     add("--quiet", action="store_true", help="show no progress bars")
@@ -116,7 +123,11 @@ def run(options: argparse.Namespace) -> None:
 
     if options.rules is None and options.clusters is None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
+    if options.joint and options.rules is None:
+        options.parser.error("--joint needs RULES")
     settings = _settings(options)
+    if options.enforce is not None:
+        settings["enforce"] = options.enforce
     inputs = [options.data, options.rules, options.autoencoder]
     check_outputs([options.output, options.save_autoencoder], inputs)
     columns = options.id_column, options.ignore_columns
@@ -130,7 +141,8 @@ def run(options: argparse.Namespace) -> None:
         **settings,
     )
     started = time.perf_counter()
-    model.fit(data.X, constraints=options.rules, ids=data.ids)
+    rules = _jointly(options, data) if options.joint else options.rules
+    model.fit(data.X, constraints=rules, ids=data.ids)
     seconds = time.perf_counter() - started
 
     text = io.StringIO()
@@ -143,6 +155,15 @@ def run(options: argparse.Namespace) -> None:
     print(f"{options.output}: {_outcome(model, seconds)}", file=stream)
     if options.save_autoencoder:
         model.autoencoder_.save(options.save_autoencoder)
+
+
+def _jointly(options: argparse.Namespace, data: Any) -> "dclk.Circuits":
+    from dclk.training.constraints import gather
+    from dclk_compiler.joint import with_joint
+
+    circuits = gather(options.rules, None, None, data.ids, data.X.shape[0], options.clusters)
+    assert circuits is not None
+    return with_joint(circuits) if circuits.joint is None else circuits
 
 
 def _outcome(model: Any, seconds: float) -> str:
@@ -161,6 +182,11 @@ def _outcome(model: Any, seconds: float) -> str:
             lines.append(f"expert loss: {expert:.2f} s, {expert / clustering:.2%} of clustering")
     else:
         lines.append(f"clustering: {seconds:.1f} s")
+    if model.circuits_ and model.circuits_.joint is not None:
+        lines.append(f"joint: {model.circuits_.joint}")
+    if (decoding := model.decoding_) is not None:
+        quality = "the most probable" if decoding.optimal else "the best found"
+        lines.append(f"enforced: the labels are {quality} under the statements")
     if model.circuits_:
         violated = dclk.metrics.violations(model.circuits_, model.labels_)
         lines.append(f"violated: {violated:,} of {counted(len(model.circuits_), 'statement')}")

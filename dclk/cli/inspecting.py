@@ -74,4 +74,7 @@ def _described(circuits: "dclk.Circuits", index: int) -> str:
         "SDD size": f"{shape.sdd_size:,}" if shape.order else "",
         "steps": f"{shape.cost:,}",
     }
+    if circuits.joint and (group := circuits.joint.group_of[index]) >= 0:
+        size, cost = circuits.joint.sizes[group], circuits.joint.plans.costs[group]
+        fields["joint"] = f"scored in a group of {size:,} statements, in {cost:,} steps"
     return "\n".join(f"{name:<11}{value}" for name, value in fields.items() if value != "")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import dclk
-from dclk.cli import compiling, demo, fitting, inspecting
+from dclk.cli import checking, compiling, demo, fitting, inspecting
 from dclk_runtime.errors import DclkError, SourceWarning
 
 
@@ -19,14 +19,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"dclkc {dclk.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (compiling, inspecting, fitting, demo):
+    for module in (compiling, checking, inspecting, fitting, demo):
         module.register(commands.add_parser)
     options = parser.parse_args(arguments)
+    status = int(options.run is checking.run)  # a check that is cut short has not passed
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", dclk.DclkWarning)
             warnings.showwarning = _show_warning
-            options.run(options)
+            status = options.run(options) or 0
         sys.stdout.flush()
     except DclkError as error:
         print(error if error.diagnostics else f"dclkc: error: {error}", file=sys.stderr)
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not isinstance(error, BrokenPipeError):  # as in `dclkc inspect rules.dclkc | head`
             print(f"dclkc: error: {error}", file=sys.stderr)
             return 1
-    return 0
+    return status
 
 
 def run() -> None:

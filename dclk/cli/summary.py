@@ -6,7 +6,8 @@ from dclk.cli.output import table
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import counted
 from dclk_runtime.formula import render
-from dclk_runtime.shapes import Shape, SubsetSum
+from dclk_runtime.plans import Plans
+from dclk_runtime.shapes import Shape, SubsetSum, Tally
 
 
 def headline(circuits: Circuits) -> str:
@@ -40,11 +41,21 @@ def shape_table(circuits: Circuits, most: int | None = None) -> str:
     lines = [table(("statements", "first line", "SDD size", "steps", "form", "shape"), rows)]
     if hidden := len(first_uses) - len(rows):
         lines.append(f"and {counted(hidden, 'more shape')}; `dclkc inspect` lists them all")
-    lines.append(f"one pass over all statements takes {counted(sum(costs), 'step')}")
+    total = sum(costs)
+    if (joint := circuits.joint) is not None:
+        lines.append(str(joint))
+        alone = np.bincount(circuits.shape_of[joint.group_of < 0], minlength=len(counts)).tolist()
+        total = sum(count * shape.cost for count, shape in zip(alone, circuits.shapes, strict=True))
+        total += int(joint.plans.costs.sum())
+    lines.append(f"one pass over all statements takes {counted(total, 'step')}")
     return "\n".join(lines)
 
 
 def form_of(shape: Shape) -> str:
     if isinstance(shape.form, SubsetSum):
         return f"closed form, {counted(len(shape.form.coefficients), 'term')}"
+    if isinstance(shape.form, Plans):
+        return "dynamic program"
+    if isinstance(shape.form, Tally):
+        return "Poisson-binomial"
     return f"SDD, {shape.order}" if shape.order else "constant"

@@ -38,7 +38,7 @@ def read_data(
 ) -> Data:
     """`.npy`, `.npz`, sparse `.npz`, idx or CSV, plain or gzipped."""
     content = read_bytes(path)
-    if (values := _decoded(content, path, array)) is None:
+    if (values := decoded(content, path, array)) is None:
         return Data(*read_table(content, path).numbers(id_column, ignore_columns))
     if id_column or ignore_columns:
         raise DclkError(
@@ -52,7 +52,7 @@ def read_data(
 def read_array(path: PathLike, name: str | None = None, *, optional: bool = False) -> Any:
     """The array of a binary file, in its own shape. None if it is `optional` and not there."""
     try:
-        values = _decoded(read_bytes(path), path, name)
+        values = decoded(read_bytes(path), path, name)
     except _NoSuchArray as error:
         if optional:
             return None
@@ -91,7 +91,7 @@ def _reporting_damage(path: PathLike) -> Iterator[None]:
         raise DclkError(f"{path} is truncated or damaged: {error}") from None
 
 
-def _decoded(content: bytes, path: PathLike, name: str | None) -> Any:
+def decoded(content: bytes, path: PathLike, name: str | None) -> Any:
     """The array in `content`, or None if that may be text."""
     zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
     if name and not zipped:

@@ -100,6 +100,15 @@ class Table:
             raise DclkError(f"{self.path}:{self.lines[start + names.index('')]}: no class here")
         return X, names
 
+    def column_of_numbers(self, column: int, header: bool = False) -> NDArray[np.float64]:
+        """Without its first cell, if that is a name or there is known to be a `header`."""
+        first = self.records[0][column].strip()
+        start = int(header or _is_name(first))
+        if start == len(self.records):
+            raise DclkError(f"{self.path} has a header but no rows")
+        title = repr(first) if start else str(column + 1)
+        return self._numeric(column, title, start, self._has_decimal_comma([column]))
+
     def _has_header(self) -> bool:
         """Names alone are a header. Where numbers may be names too, the choice is announced."""
         first = [cell.strip() for cell in self.records[0]]

@@ -38,6 +38,7 @@ class ConstrainedClustering(Estimator):
         *,
         n_init: int = 4,
         n_steps: int = 200,
+        enforce: bool = True,
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -45,6 +46,7 @@ class ConstrainedClustering(Estimator):
         self.n_clusters = n_clusters
         self.n_init = n_init
         self.n_steps = n_steps
+        self.enforce = enforce
         self.device = device
         self.random_state = random_state
         self.verbose = verbose

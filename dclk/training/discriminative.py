@@ -67,6 +67,7 @@ class DiscriminativeClustering(Estimator):
         scale: float | str = "auto",
         n_init: int = 16,
         n_steps: int = 400,
+        enforce: bool = False,
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -82,6 +83,7 @@ class DiscriminativeClustering(Estimator):
         self.scale = scale
         self.n_init = n_init
         self.n_steps = n_steps
+        self.enforce = enforce
         self.device = device
         self.random_state = random_state
         self.verbose = verbose

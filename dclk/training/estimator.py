@@ -16,11 +16,18 @@ from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.constraints import gather
 from dclk.training.run import Run, require_finite
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.conflicts import glance
+from dclk_compiler.solving.decoding import best_labels
 from dclk_runtime.circuits import Circuits
-from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
 
 DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
+
+# Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
+_IMPROVING_WORK = 0.5  # for more probable labels
+_SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
 
 
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -31,6 +38,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     _TAKES_SPARSE: ClassVar[bool] = True
 
     n_clusters: int | None
+    enforce: bool
     device: str | torch.device
     random_state: int | np.random.RandomState | None
     verbose: bool | None
@@ -58,7 +66,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored."""
         rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
-        checks.check_settings(self, rules)
+        checks.check_settings(self, {"enforce": checks.BOOLEAN, **rules})
         run = Run(self.random_state, self.device, self.verbose)
         with _unchanged_on_failure(self):
             data = self._checked(X, reset=not self._resumes())
@@ -69,12 +77,24 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
 
+            if conflict := glance(circuits) if circuits else "":
+                warnings.warn(conflict, ConflictWarning, stacklevel=2)
+
             with run.training():
                 logits = self._train(data, circuits or None, k, run).detach().cpu().double()
             require_finite(logits, "training")
-        self.labels_: NDArray[np.int64] = logits.argmax(1).numpy()
-        self.probabilities_: NDArray[np.float64] = logits.softmax(1).amax(1).numpy()
-        self.circuits_, self.n_clusters_ = circuits, k
+            decoding, trouble = None, ""
+            if self.enforce and circuits:
+                budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
+                decoding, trouble = best_labels(circuits, -logits.numpy(), budget)
+        labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
+        self.labels_: NDArray[np.int64] = labels
+        self.probabilities_: NDArray[np.float64] = logits.softmax(1).numpy()[
+            np.arange(n_rows), labels
+        ]
+        self.circuits_, self.n_clusters_, self.decoding_ = circuits, k, decoding
+        if trouble and not conflict:
+            warnings.warn(trouble, ConflictWarning, stacklevel=2)
         if (found := len(np.unique(self.labels_))) < k:
             message = f"only {found} of the {k} clusters hold any row"
             warnings.warn(message, DclkWarning, stacklevel=2)

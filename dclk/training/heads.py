@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dclk.training.objectives import confidence, imbalance, neighbour_loss
+from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
+from dclk.training.wide import Statements
 from dclk_runtime.batches import Batch
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
@@ -21,7 +22,9 @@ _CONSTANT = 0.3  # the feature whose weights are the biases
 _LEARNING_RATE = 0.3  # for features whose mean square length is 1
 _ROWS = 512  # in a step
 _STATEMENTS = 512  # in a step
+_STATEMENT_ROWS = 512  # of the wide statements, in a step
 _SCORED_ROWS = 16_384
+_SCORED_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,11 @@ class Problem:
         self.neighbours, self.raw_scores = neighbours, raw_scores
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
         self.n_statements = len(circuits or ())
-        self.shares: Tensor | None = None  # those expected of the clusters, (k, 1), if not equal
+        self.statements: Statements | None = None
+        if self.expert is not None:
+            self.statements = Statements(self.expert, _STATEMENT_ROWS, run.generator)
+        # Those expected of the clusters, (k, 1), if they are not equal.
+        self.shares = expected_shares(circuits, len(self.features), run.device)
 
     def view(self, name: str) -> Tensor:
         columns = np.flatnonzero(self.view_of == name)
@@ -85,11 +92,12 @@ class Problem:
         return torch.stack(weights, 2).to(self.features)
 
     def statement_batches(self) -> Iterator[Batch | None]:
-        """Without end, and of nearly equal size."""
-        if self.expert is None:
+        """The narrow statements without end, in batches of nearly equal size."""
+        if self.statements is None or not (count := len(self.statements.narrow)):
             return itertools.repeat(None)
-        size = math.ceil(self.n_statements / math.ceil(self.n_statements / _STATEMENTS))
-        return itertools.cycle(self.expert.batches(size, True, self.run.generator))
+        return itertools.cycle(
+            self.statements.batches(math.ceil(count / math.ceil(count / _STATEMENTS)))
+        )
 
 
 class Heads:
@@ -114,24 +122,38 @@ class Heads:
     def train(self, steps: int, title: str, melt: float = 1.0) -> None:
         """The decay starts `melt` times as strong, which smooths poor local optima away."""
         optimizer = adam([self.weights], _LEARNING_RATE, memory=0.99)
-        batches = self.problem.statement_batches()
+        batches, statements = self.problem.statement_batches(), self.problem.statements
         for step in self.problem.run.epochs(steps, title, "step"):
             left = 1 - step / steps
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * left)
             logits_of = self._lookup()
             loss = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
-            if (batch := next(batches)) is not None:
-                losses = self._statement_losses(logits_of, batch) * self.seen[:, batch.statements]
-                loss = loss + losses.mean(1) * self.problem.n_statements
+            if statements is not None:
+                if (batch := next(batches)) is not None:
+                    losses = (
+                        self._statement_losses(logits_of, batch) * self.seen[:, batch.statements]
+                    )
+                    loss = loss + losses.mean(1) * len(statements.narrow)
+                if step % statements.period == 0:
+                    statements.refresh(logits_of)
+                for draw in statements.draws(raw_scores=self.problem.raw_scores):
+                    loss = loss + draw.loss(logits_of(draw.rows), self.seen)
             require_finite(descend(optimizer, loss.sum()), title)
 
     @torch.no_grad()
     def statement_losses(self) -> Tensor:
-        """(heads, statements)."""
-        if self.problem.expert is None:
+        """(heads, statements), each weighed as in training."""
+        if self.problem.statements is None:
             return self.seen
-        logits_of, batches = self._lookup(), self.problem.expert.batches(4 * _STATEMENTS)
-        return torch.cat([self._statement_losses(logits_of, batch) for batch in batches], 1)
+        logits_of, losses = self._lookup(), torch.empty_like(self.seen)
+        for batch in self.problem.statements.expert.batches(4 * _STATEMENTS):
+            # A batch on all rows is scored a few heads at a time.
+            count = max(_SCORED_ENTRIES // (len(batch.points) * self.problem.k), 1)
+            for first in range(0, len(losses), count):
+                heads = slice(first, first + count)
+                own = logits_of if count >= len(losses) else self._lookup(heads)
+                losses[heads, batch.statements] = self._statement_losses(own, batch).to(losses)
+        return losses * losses.new_tensor(self.problem.statements.factors)
 
     @torch.no_grad()
     def losses(self) -> Tensor:
@@ -152,12 +174,12 @@ class Heads:
     def logits(self, head: int) -> Tensor:
         return self.problem.features @ self.linear_map(head)
 
-    def _lookup(self) -> Lookup:
+    def _lookup(self, heads: slice = slice(None)) -> Lookup:
         """From rows to their logits, (rows, k, heads), under the present weights.
 
         With the heads last, a softmax over few clusters is still SIMD work.
         """
-        weights, device = self.weights * self.scales, self.features.device
+        weights, device = (self.weights * self.scales)[..., heads], self.features.device
         if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
             table = torch.tensordot(self.features, weights, 1)
             return lambda rows: table.index_select(0, rows.to(device))

@@ -23,6 +23,7 @@ from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run, auto_epochs, require_finite
 from dclk.training.scaling import Scaling
 from dclk.training.start import first_centres
+from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
@@ -119,6 +120,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         n_init: int = 20,
         guided_start: bool = True,
         warm_start: bool = False,
+        enforce: bool = False,
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -144,6 +146,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.n_init = n_init
         self.guided_start = guided_start
         self.warm_start = warm_start
+        self.enforce = enforce
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -174,9 +177,14 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             start = first_centres(
                 codes.numpy(), k, circuits, self.n_init, self.guided_start, run.reseed()
             )
-        expert = ExpertLoss(circuits, "mean") if circuits and self.expert_weight else None
-        schedule = self._schedule(len(data), circuits)
-        training = Training(network, data.new_tensor(start), data, expert, schedule, run)
+        statements = None
+        if circuits and self.expert_weight:
+            statements = Statements(ExpertLoss(circuits, "mean"), self.batch_size, run.generator)
+        widths = (
+            np.diff(circuits.offsets)[statements.narrow].tolist() if circuits and statements else []
+        )
+        schedule = self._schedule(len(data), widths)
+        training = Training(network, data.new_tensor(start), data, statements, schedule, run)
         self.history_ = training.train()
 
         codes = network.encode(data)
@@ -223,13 +231,14 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             autoencoder.zero_grad()
         return autoencoder, data
 
-    def _schedule(self, n_rows: int, circuits: Circuits | None) -> Schedule:
-        n_statements = len(circuits or ())
+    def _schedule(self, n_rows: int, widths: Sequence[int]) -> Schedule:
+        """`widths` are those of the statements that go in batches."""
+        n_statements = len(widths)
         statements = self.statement_batch_size
         if isinstance(statements, str):  # about 32 steps, so that few statements still count
             statements = min(max(math.ceil(n_statements / 32), 16), 512)
-        # Wide statements take many small steps. One large one would wreck the codes.
-        width = max(len(circuits.rows) / n_statements / _NARROW, 1) if circuits else 1
+        # Statements on many points take many small steps. One large one would wreck the codes.
+        width = max(float(np.mean(widths)) / _NARROW, 1) if n_statements else 1
         weight, passes = self.expert_weight, self.statement_passes
         batches = math.ceil(n_rows / self.batch_size)
         return Schedule(
@@ -241,6 +250,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             self.clustering_weight,
             1 / width if isinstance(weight, str) else weight,
             min(round(width), _MOST_PASSES) if isinstance(passes, str) else passes,
+            1 if isinstance(weight, str) else weight,
         )
 
     def _logits(self, X: Matrix) -> Tensor:

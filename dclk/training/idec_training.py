@@ -12,7 +12,7 @@ from dclk.metrics import violations
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
 from dclk.training.start import first_centres
-from dclk_runtime.loss import ExpertLoss
+from dclk.training.wide import Statements
 
 _STAGE = "IDEC training"
 
@@ -27,6 +27,7 @@ class Schedule:
     clustering_weight: float
     expert_weight: float
     statement_passes: int = 1
+    wide_weight: float = 1.0
 
 
 def student_logits(codes: Tensor, centres: Tensor) -> Tensor:
@@ -41,11 +42,12 @@ class Training:
         autoencoder: Autoencoder,
         centres: Tensor,
         data: Tensor,
-        expert: ExpertLoss | None,
+        statements: Statements | None,
         schedule: Schedule,
         run: Run,
     ) -> None:
-        self.autoencoder, self.data, self.expert = autoencoder, data, expert
+        self.autoencoder, self.data, self.statements = autoencoder, data, statements
+        self.expert = None if statements is None else statements.expert
         self.schedule, self.run = schedule, run
         self.centres = nn.Parameter(centres)
         self.optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
@@ -59,10 +61,12 @@ class Training:
         bar = self.run.epochs(self.schedule.max_epochs, "clustering")
         for epoch in bar:
             earlier, record = labels, {}
-            if self.expert is not None:
+            if self.statements is not None and len(self.statements.narrow):
                 for _ in range(self.schedule.statement_passes):
-                    record["expert"] = self._expert_pass(self.expert)
+                    record["expert"] = self._expert_pass(self.statements)
                 assignments = self._assignments()
+            if self.statements is not None and self.statements.parts:
+                record["expert"] = self._refresh(self.statements, assignments)
             record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
             labels = _labels(assignments := self._assignments())
             # A split may break statements, so the last quarter is left for them to settle.
@@ -80,18 +84,32 @@ class Training:
         bar.close()
         return history
 
-    def _expert_pass(self, expert: ExpertLoss) -> float:
+    def _refresh(self, statements: Statements, assignments: Tensor) -> float:
+        """Returns the mean loss of all statements."""
+        started, logs = self._clock(), assignments.log()
+        statements.refresh(lambda rows: logs[rows, :, None])
+        loss = float(statements.expert(logits=logs))
+        self.expert_seconds += self._clock() - started
+        return loss
+
+    def _wide_loss(self, statements: Statements) -> Tensor:
+        total = self.centres.new_zeros(())
+        for draw in statements.draws(per_row=True):
+            codes = self.autoencoder.encoder(self.data[draw.rows.to(self.data.device)])
+            total = total + draw.loss(student_logits(codes, self.centres)[..., None], None)[0]
+        return self.schedule.wide_weight * total
+
+    def _expert_pass(self, statements: Statements) -> float:
         losses = []
         started = self._clock()
-        batches = expert.batches(self.schedule.statement_batch_size, True, self.run.generator)
-        for batch in batches:
+        for batch in statements.batches(self.schedule.statement_batch_size):
             self.expert_seconds += self._clock() - started
             codes = self.autoencoder.encoder(self.data[batch.points.to(self.data.device)])
             logits = student_logits(codes, self.centres)
             require_finite(logits, _STAGE)
             # The gradient is taken in two legs, so that the expert loss's own time is known.
             started = self._clock()
-            loss = expert(logits=logits, batch=batch)
+            loss = statements.expert(logits=logits, batch=batch)
             (gradient,) = torch.autograd.grad(loss, logits)
             self.expert_seconds += self._clock() - started
             descend(self.optimizer, self.schedule.expert_weight * (logits * gradient).sum())
@@ -107,7 +125,10 @@ class Training:
             logs = student_logits(codes, self.centres).log_softmax(1)
             reconstruction = nn.functional.mse_loss(self.autoencoder.decoder(codes), clean)
             divergence = nn.functional.kl_div(logs, target[rows], reduction="batchmean")
-            descend(self.optimizer, reconstruction + self.schedule.clustering_weight * divergence)
+            loss = reconstruction + self.schedule.clustering_weight * divergence
+            if self.statements is not None and self.statements.parts:
+                loss = loss + self._wide_loss(self.statements)
+            descend(self.optimizer, loss)
             reconstructions.append(reconstruction.detach())
             divergences.append(divergence.detach())
         return epoch_mean(reconstructions, _STAGE), epoch_mean(divergences, _STAGE)

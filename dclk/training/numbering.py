@@ -1,13 +1,20 @@
-"""Gives clusters the numbers that `In` statements use. No gradient can swap two clusters."""
+"""Gives clusters the numbers that `In` and `size ... in` use. No gradient can swap two clusters."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from dclk_runtime.batches import Batch
 from dclk_runtime.circuits import Circuits
-from dclk_runtime.formula import In, atoms
+from dclk_runtime.formula import In, Size, atoms
 from dclk_runtime.loss import ExpertLoss
+from dclk_runtime.truth import cluster_sizes
+
+
+def without_sizes(expert: ExpertLoss) -> Batch:
+    is_size = np.array([isinstance(shape.formula, Size) for shape in expert.circuits.shapes])
+    return expert.batch(np.flatnonzero(~is_size[expert.circuits.shape_of]))
 
 
 class Numbering:
@@ -19,20 +26,35 @@ class Numbering:
         # How much each row wants each number, (n, k). Where nothing is known (S uniform), only
         # statements that name clusters have a gradient.
         self.wishes: NDArray[np.float64] | None = None
-        formulas = [shape.formula for shape in circuits.shapes] if circuits else []
-        if circuits and any(isinstance(atom, In) for f in formulas for atom in atoms(f)):
+        self.sizes: list[tuple[Size, NDArray[np.int32], NDArray[np.float64]]] = []
+        if not circuits:
+            return
+        weights = np.ones(len(circuits)) if seen is None else seen.cpu().double().numpy()
+        for shape, statements, rows in circuits.tables():
+            if isinstance(shape.formula, Size) and shape.formula.cluster is not None:
+                self.sizes.append((shape.formula, rows, (weights * circuits.weights)[statements]))
+        if any(isinstance(atom, In) for s in circuits.shapes for atom in atoms(s.formula)):
             logits = torch.from_numpy(np.zeros((n_rows, k))).requires_grad_()
-            losses = ExpertLoss(circuits, "none")(logits=logits)
-            weights = torch.ones_like(losses) if seen is None else seen.to(losses)
-            (gradient,) = torch.autograd.grad(losses, logits, weights)
-            self.wishes = (-gradient).numpy()
+            batch = without_sizes(expert := ExpertLoss(circuits, "none"))
+            losses = expert(logits=logits[batch.points], batch=batch)
+            upstream = torch.from_numpy(weights)[batch.statements]
+            self.wishes = -torch.autograd.grad(losses, logits, upstream)[0].numpy()
+
+    @property
+    def matters(self) -> bool:
+        return self.wishes is not None or bool(self.sizes)
 
     def numbers(self, labels: NDArray[np.integer]) -> NDArray[np.int64]:
         """The number that each of the clusters in `labels` should bear."""
-        if self.wishes is None:
+        if not self.matters:
             return np.arange(self.k)
         votes = 1e-12 * np.eye(self.k)  # a cluster keeps its number unless there is a reason
-        np.add.at(votes, labels, self.wishes)
+        if self.wishes is not None:
+            np.add.at(votes, labels, self.wishes)
+        for size, rows, weights in self.sizes:
+            counts = cluster_sizes(labels[rows], self.k)
+            misses = counts - counts.clip(size.low, min(size.high, size.count))
+            votes[:, size.cluster] -= weights @ misses**2 / size.count
         numbers: NDArray[np.int64] = linear_sum_assignment(votes, maximize=True)[1]
         return numbers
 

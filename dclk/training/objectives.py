@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dclk.training.numbering import Numbering
+from dclk.training.numbering import Numbering, without_sizes
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
+from dclk_runtime.shapes import Tally
 
 _TINY = 1e-8
 _COLLAPSED = 5.0  # the log odds of the one cluster, in a model that has collapsed
@@ -33,6 +35,23 @@ def imbalance(assignments: Tensor, expected: Tensor | None = None) -> Tensor:
     return (shares * (ratios + _TINY).log()).sum(0)
 
 
+def expected_shares(circuits: Circuits | None, n_rows: int, device: torch.device) -> Tensor | None:
+    """The most equal shares, (k, 1), that hard bounds on all rows allow. None if they are equal."""
+    if not circuits:
+        return None
+    lows, highs = np.zeros(circuits.n_clusters), np.full(circuits.n_clusters, n_rows)
+    for number in np.unique(circuits.shape_of[circuits.confidences == 1]):
+        shape = circuits.shapes[number]
+        if isinstance(shape.form, Tally) and shape.n_slots == n_rows:
+            lows, highs = np.maximum(lows, shape.form.lows), np.minimum(highs, shape.form.highs)
+    levels = np.unique([lows, highs])
+    totals = [np.clip(level, lows, highs).sum() for level in levels]
+    sizes = np.clip(np.interp(n_rows, totals, levels), lows, highs).clip(min=0.5)
+    if np.ptp(sizes) == 0:
+        return None
+    return torch.tensor(sizes / sizes.sum(), dtype=torch.float32, device=device)[:, None]
+
+
 def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
     """The weight of `imbalance` that cancels what the statements gain from one single cluster.
 
@@ -44,7 +63,9 @@ def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
     wishes = Numbering(circuits, n_rows, k).wishes
     favourite = 0 if wishes is None else int(wishes.sum(axis=0).argmax())
     logits[1, :, favourite] = _COLLAPSED + math.log(k)
-    by_chance, collapsed = ExpertLoss(circuits)(logits=logits).tolist()
+    expert = ExpertLoss(circuits)
+    batch = without_sizes(expert)
+    by_chance, collapsed = expert(logits=logits[:, batch.points], batch=batch).tolist()
     # Near equal shares, a must-link's chance grows twice as fast as the divergence.
     return float(2 * max(by_chance - collapsed, 0) / math.log(k))
 

@@ -112,6 +112,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         entropy_weight: float = 5.0,
         expert_weight: float = 0.1,
         warm_start: bool = False,
+        enforce: bool = False,
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -138,6 +139,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.entropy_weight = entropy_weight
         self.expert_weight = expert_weight
         self.warm_start = warm_start
+        self.enforce = enforce
         self.device = device
         self.random_state = random_state
         self.verbose = verbose

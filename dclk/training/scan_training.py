@@ -11,10 +11,12 @@ from torch import Tensor, nn
 
 from dclk.metrics import violations
 from dclk.training.numbering import Numbering
-from dclk.training.objectives import imbalance, neighbour_loss
+from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, set_training, settled
+from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
+from dclk_runtime.ragged import ranges
 
 _STAGE = "SCAN training"
 _FEWEST_STEPS = 100  # before standing labels count: at a small rate they have not begun to move
@@ -65,10 +67,11 @@ class Network(nn.Module):
 class Completion:
     """Chooses at random, for each row of a batch, one of the statements that name it."""
 
-    def __init__(self, circuits: Circuits, n_rows: int) -> None:
-        owners = np.repeat(np.arange(len(circuits)), np.diff(circuits.offsets))
-        self.statements = owners[np.argsort(circuits.rows, kind="stable")]
-        self.counts = np.bincount(circuits.rows, minlength=n_rows)
+    def __init__(self, circuits: Circuits, n_rows: int, among: NDArray[np.int64]) -> None:
+        widths = np.diff(circuits.offsets)[among]
+        rows = circuits.rows[ranges(circuits.offsets[among], widths)]
+        self.statements = np.repeat(among, widths)[np.argsort(rows, kind="stable")]
+        self.counts = np.bincount(rows, minlength=n_rows)
         self.starts = np.cumsum(self.counts) - self.counts
 
     def choose(self, rows: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int64]:
@@ -92,9 +95,12 @@ class Training:
         self.network, self.view, self.clean_logits = network, view, clean_logits
         self.neighbours, self.schedule, self.run = neighbours, schedule, run
         self.rng = np.random.default_rng(run.reseed())
-        self.expert = ExpertLoss(circuits) if circuits and schedule.expert_weight else None
+        self.expert = ExpertLoss(circuits, "none") if circuits and schedule.expert_weight else None
         if self.expert is not None:
-            self.completion = Completion(self.expert.circuits, len(neighbours))
+            self.statements = Statements(self.expert, schedule.batch_size, run.generator)
+            narrow = self.statements.narrow
+            self.completion = Completion(self.expert.circuits, len(neighbours), narrow)
+        self.shares = expected_shares(circuits, len(neighbours), run.device)
         self.numbering = Numbering(circuits, len(neighbours), len(network.biases))
         heads = [network.weights, network.biases]
         self.optimizer = adam(heads, schedule.head_learning_rate, decay=schedule.weight_decay)
@@ -118,7 +124,7 @@ class Training:
             labels = logits[..., head].argmax(1)
             record["changed"] = float((labels != earlier[:, head]).float().mean())
             if self.expert is not None:
-                record["expert"] = float(self.expert(logits=logits[..., head]))
+                record["expert"] = float(self.expert(logits=logits[..., head]).sum())
                 record["violated"] = violations(self.expert.circuits, labels)
             self.history.append(record)
             bar.set_postfix(record, refresh=False)
@@ -132,12 +138,13 @@ class Training:
     def _batch_loss(self, rows: Tensor) -> Tensor:
         """Eq. 15, summed over the heads. The backbone makes one pass over all the rows needed."""
         picks = torch.from_numpy(self.rng.integers(self.neighbours.shape[1], size=len(rows)))
-        parts, batch = [rows, self.neighbours[rows, picks]], None
+        parts, batch, draws = [rows, self.neighbours[rows, picks]], None, []
         if self.expert is not None:
             batch = self.expert.batch(self.completion.choose(rows.numpy(), self.rng))
             parts.append(batch.points[~torch.isin(batch.points, rows)])
+            draws = self.statements.draws()
         needed = torch.cat(parts)
-        logits = self.network(self.view(needed))
+        logits = self.network(self.view(torch.cat([needed, *(draw.rows for draw in draws)])))
         require_finite(logits, _STAGE)
         own, near = logits[: 2 * len(rows)].softmax(1).chunk(2)
         loss = neighbour_loss(own, near) + self._regularisers(own)
@@ -145,19 +152,22 @@ class Training:
             first_places = np.unique(needed.numpy(), return_index=True)
             places = first_places[1][first_places[0].searchsorted(batch.points.numpy())]
             expert = self.expert(logits=logits[places].permute(2, 0, 1), batch=batch)
-            loss = loss + self.schedule.expert_weight * expert
+            loss = loss + self.schedule.expert_weight * expert.sum(1)
+        drawn = logits.split([len(needed), *(len(draw.rows) for draw in draws)])[1:]
+        for draw, own in zip(draws, drawn, strict=True):
+            loss = loss + self.schedule.expert_weight * draw.loss(own, None)
         return loss.sum()
 
     def _regularisers(self, assignments: Tensor) -> Tensor:
         weights = self.network.weights
         decay = self.schedule.head_decay * len(weights) * weights.square().sum((0, 1))
-        return self.schedule.entropy_weight * imbalance(assignments) + decay
+        return self.schedule.entropy_weight * imbalance(assignments, self.shares) + decay
 
     @torch.no_grad()
     def _review(self, renumber: bool) -> tuple[Tensor, int]:
         logits = self.clean_logits()
         require_finite(logits, _STAGE)
-        if renumber and self.numbering.wishes is not None:
+        if renumber and self.numbering.matters:
             for head in range(logits.shape[2]):
                 order = self.numbering.order(logits[..., head])
                 for values in (logits, self.network.weights, self.network.biases):
@@ -169,7 +179,9 @@ class Training:
         if self.expert is not None:  # weighed as in a batch of the mean number of statements
             counts = self.completion.counts
             chosen = min(self.schedule.batch_size, len(counts)) * np.mean(counts > 0)
-            share = min(chosen / len(self.expert.circuits), 1)
-            expert = self.expert(logits=logits.permute(2, 0, 1))
-            losses += self.schedule.expert_weight * share * expert
+            factors, narrow = self.statements.factors.copy(), self.statements.narrow
+            factors[narrow] = min(chosen / max(len(narrow), 1), 1)
+            expert = self.expert(logits=logits.permute(2, 0, 1)) @ logits.new_tensor(factors)
+            losses += self.schedule.expert_weight * expert
+            self.statements.refresh(logits.__getitem__)
         return logits, int(losses.argmin())

@@ -52,9 +52,14 @@ class Selection:
         self.run, self.k, self.circuits = problem.run, problem.k, problem.circuits
         n, m = len(problem.features), problem.n_statements
         self.lure = lure_of_collapse(self.circuits, n)
-        self.validates = m >= _FEWEST_TO_HOLD_OUT
+        # A joint group is held out whole.
+        units, unit_of = np.unique(
+            self.circuits.leaders if self.circuits else [], return_inverse=True
+        )
+        self.validates = len(units) >= _FEWEST_TO_HOLD_OUT
         # The statements that each group of heads holds out. The last group holds none.
-        fold = torch.randperm(m, generator=self.run.generator, device="cpu").to(self.run.device)
+        fold = torch.randperm(len(units), generator=self.run.generator, device="cpu")[unit_of]
+        fold = fold.to(self.run.device)
         groups = torch.arange(FOLDS + 1, device=fold.device)[:, None]
         self.held = (fold % FOLDS == groups) & self.validates
         self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)

@@ -54,8 +54,8 @@ class Joint:
     def __str__(self) -> str:
         scored = counted(int(self.sizes.sum()), "statement")
         return (
-            f"{counted(len(self), 'group')} of {scored} scored jointly; "
-            f"left in product form: {self.too_wide:,} too wide, {self.contradictory:,} contradictory"
+            f"{counted(len(self), 'group')} of {scored} scored jointly; left in product form: "
+            f"{self.too_wide:,} too wide, {self.contradictory:,} contradictory"
         )
 
     @cached_property

@@ -81,7 +81,7 @@ class Plans:
 
     def n_values(self, k: int) -> Offsets:
         """The length of each plan's memory."""
-        return np.diff(self.starts.slots) * k + np.diff(self.starts.results[self.starts.calls])
+        return np.diff(self.starts.slots * k + self.starts.results[self.starts.calls])
 
     def fault(self, k: int) -> str | None:
         """What keeps a kernel, which checks no index, from running these safely."""

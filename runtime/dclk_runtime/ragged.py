@@ -17,4 +17,5 @@ def places_within(counts: NDArray[np.integer]) -> NDArray[np.int64]:
 def ranges(firsts: NDArray[np.integer], counts: NDArray[np.integer]) -> NDArray[np.int64]:
     """`range(first, first + count)` for each pair, end to end."""
     starts = starts_of(counts)
-    return np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
+    result: NDArray[np.int64] = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
+    return result

@@ -125,7 +125,8 @@ def _give_way(
     problem = _problem(network, costs, dire)
     found = solve(problem, budget)
     earlier = labels[network.points]
-    labels[network.points] = min(found.labels, earlier, key=problem.value)
+    if problem.value(found.labels) <= problem.value(earlier) and found.labels is not None:
+        labels[network.points] = found.labels
     return found.proven
 
 

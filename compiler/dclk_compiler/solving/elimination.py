@@ -1,4 +1,4 @@
-"""Variable elimination, which is exact, and takes linear time where the factors form a thin graph."""
+"""Variable elimination, which is exact, and takes linear time on a thin graph of factors."""
 
 import heapq
 import math
@@ -67,7 +67,7 @@ def scoped(tables: Iterable[Factors], most: int) -> list[Row] | None:
 
 @lru_cache(maxsize=128)
 def truth_table(formula: Formula, axes: Scope, k: int) -> Flags:
-    """Where the formula holds, if slot i has the cluster on axis `axes[i]`. Other axes are 1 long."""
+    """Where the formula holds, with slot i on axis `axes[i]`. Other axes are 1 long."""
     shape = [k if axis in axes else 1 for axis in range(max(axes) + 1)]
     worlds = np.indices(shape, np.int16).reshape(len(shape), -1).T
     chunks = np.array_split(worlds, 1 + len(worlds) * len(axes) // 2**23)

@@ -56,11 +56,11 @@ def transport(costs: Floats, bounds: Bounds, prices: Floats | None = None) -> tu
     base, everyone = priced.argmin(1), np.arange(len(costs))
     included = np.zeros(costs.shape, np.bool_)
     included[everyone, base] = True
-    counts = included * sizes[:, None].astype(np.float64)
+    counts: Floats = included * sizes[:, None].astype(np.float64)
     doubts = priced - priced.min(1, keepdims=True)
     doubts[included] = np.inf
     for number in range(_MOST_PROGRAMS):
-        room = min(_MOVES << number, np.count_nonzero(np.isfinite(doubts)))
+        room = min(_MOVES << number, int(np.isfinite(doubts).sum()))
         if number and not room:
             break
         included.ravel()[np.argpartition(doubts, room - 1, axis=None)[:room]] = True

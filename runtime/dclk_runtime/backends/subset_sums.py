@@ -24,6 +24,7 @@ def score(
     batch, device = job.batch, job.x.device
     number, run_first, run_count = run
     shape = batch.library.circuits.shapes[number]
+    assert isinstance(shape.form, SubsetSum)
     clusters, coefficients = batch.library.derived(
         (number, device), partial(_tables, shape.form, device)
     )

@@ -1,0 +1,104 @@
+"""`dclkc check`."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dclk
+from dclk.cli.compiling import add_source_options
+from dclk.cli.output import AddParser
+from dclk_runtime.errors import DclkError, counted
+
+if TYPE_CHECKING:
+    from dclk.data.labels import Labels
+
+_STATUS = {"consistent": 0, "conflict": 1, "unknown": 3}
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return seconds
+
+
+def register(add_parser: AddParser) -> None:
+    summary = "find errors and contradictions, and the statements that some labels violate"
+    parser = add_parser("check", help=summary, description=summary)
+    add = parser.add_argument
+    add("rules", type=Path, metavar="RULES", help="a .dclk or .dclkc file")
+    add(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="the output of `dclkc fit`, or a column of clusters",
+    )
+    add("--time-limit", type=_seconds, metavar="SECONDS", default=60.0, help="default: 60; or inf")
+    add_source_options(parser)
+    parser.set_defaults(run=run, parser=parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from dclk.data.ids import read_ids
+    from dclk.data.labels import read_labels
+
+    if options.id_column and not (options.ids or options.labels):
+        options.parser.error("--id-column names a column of the file that --ids or --labels gives")
+    ids = read_ids(options.ids, options.id_column) if options.ids else None
+    labels = read_labels(options.labels, options.id_column) if options.labels else None
+    if options.id_column and ids is None and labels and labels.ids is None:
+        raise DclkError(f"{options.labels} has no column {options.id_column!r}")
+    circuits = _circuits(options, ids, labels)
+    if labels is not None and _report_violations(circuits, labels, options.labels):
+        print(f"{options.rules}: the labels show that the hard statements can all hold")
+        return 0
+    found = dclk.find_conflict(circuits, options.time_limit)
+    print(f"{options.rules}: {found}")
+    if found.status == "unknown" or (found.statements and not found.minimal):
+        print("help: allow more time with --time-limit")
+    return _STATUS[found.status] if labels is None else 1
+
+
+def _circuits(
+    options: argparse.Namespace, ids: list[str] | None, labels: "Labels | None"
+) -> "dclk.Circuits":
+    from dclk_compiler.pipeline import compile_source, read_source
+    from dclk_runtime.container import is_container
+
+    path, listed = options.rules, labels.ids if labels else None
+    if path.suffix == ".dclkc" or is_container(path):
+        if options.clusters or options.points or ids:
+            options.parser.error("--clusters, --points and --ids are for .dclk source")
+        circuits = dclk.load(path)
+    else:
+        counts_rows = labels is not None and options.points is None and ids is None
+        n = len(labels.clusters) if labels and counts_rows else options.points
+        circuits = compile_source(
+            read_source(path),
+            str(path),
+            options.clusters,
+            n,
+            ids or listed,
+            exact_points=counts_rows,
+        )
+    return circuits.match_ids(listed) if listed and circuits.ids is not None else circuits
+
+
+def _report_violations(circuits: "dclk.Circuits", labels: "Labels", path: Path) -> bool:
+    """Returns whether every hard statement holds."""
+    try:
+        broken = ~circuits.satisfied(labels.clusters)
+    except DclkError as error:
+        raise DclkError(f"{path}: {error}") from None
+    hard = circuits.confidences == 1
+    if not broken.any():
+        print(f"{path} violates none of {counted(len(circuits), 'statement')}")
+    for kind, own in (("hard", hard), ("soft", ~hard)):
+        if violated := (broken & own).nonzero()[0].tolist():
+            total = counted(int(own.sum()), f"{kind} statement")
+            print(f"{path} violates {len(violated):,} of {total}:\n{circuits.describe(violated)}")
+    return not (broken & hard).any()
