@@ -42,7 +42,7 @@ def test_against_enumeration(seed, every_method):
     circuits = dclk.compile(source(cases), k, n, check=False)
     for _ in every_method:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            best = dclk.decode(circuits, S)
+            best = dclk.decode(circuits, S, time_limit=None)
         world = worlds.index(tuple(best.labels))
         assert best.optimal
         assert failures[world] == failures.min()

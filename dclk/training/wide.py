@@ -21,7 +21,9 @@ from dclk_runtime.batches import Batch, cut, working_dtype
 from dclk_runtime.loss import ExpertLoss
 from dclk_runtime.shapes import Tally
 
-_MOST_STEPS = 200_000  # of arithmetic, for one statement at each step of training
+_MOST_STEPS = 50_000  # of arithmetic, in a statement that is scored at each step of training
+_REFRESH_STEPS = 2000  # statements that take p² times this many are refreshed every p steps
+_COUNTED_ROWS = 256  # in a sample of a `size` statement
 _SETS_IN_A_STEP = 4
 _CHUNK_ENTRIES = 2**22
 
@@ -52,15 +54,16 @@ class Statements:
         is_wide = (widths > step_rows) | ((costs > _MOST_STEPS) & ~is_size)
         self.narrow = np.flatnonzero(~is_wide)
         # What each statement's exact loss should be multiplied by, to weigh as it does in training.
-        self.factors = np.where(is_wide & is_size, step_rows / widths, 1.0)
+        counted = min(step_rows, _COUNTED_ROWS)
+        self.factors = np.where(is_wide & is_size, counted / widths, 1.0)
         self.parts: list[Messages | Counts] = []
         if len(others := np.flatnonzero(is_wide & ~is_size)):
             self.parts.append(Messages(expert, others, step_rows, generator))
         if len(sizes := np.flatnonzero(is_wide & is_size)):
-            self.parts.append(Counts(expert, sizes, step_rows, generator))
-        # Steps between refreshes, such that these cost about as much as the steps' own rows.
+            self.parts.append(Counts(expert, sizes, counted, generator))
+        # Steps between refreshes: one pass over the rows, or more if the scores are costly.
         leading = is_wide & (circuits.leaders == np.arange(len(circuits)))
-        by_cost = costs[leading & ~is_size].sum() / _MOST_STEPS
+        by_cost = math.sqrt(costs[leading & ~is_size].sum() / _REFRESH_STEPS)
         by_rows = sum(len(part.rows) for part in self.parts) / step_rows
         self.period = math.ceil(max(by_rows, by_cost, 1))
 
