@@ -15,7 +15,7 @@ from benchmarks import experiment
 from benchmarks.common import hardware
 from dclk.cli.output import table
 
-_EPOCHS = 15
+EPOCHS = 15
 
 
 def default(name: str, folder: Path, count: int) -> tuple[float, float]:
@@ -36,7 +36,7 @@ def idec(name: str, folder: Path, epochs: int) -> float:
     model = dclk.IDECLK(pretrain_epochs=0, max_epochs=0, n_init=1, device="cpu", random_state=0)
     model.set_params(n_clusters=int(data.y.max()) + 1).fit(data.X)
     model.set_params(warm_start=True, max_epochs=epochs, tol=0).fit(data.X)
-    return model.seconds_["clustering"] * _EPOCHS / epochs
+    return model.seconds_["clustering"] * EPOCHS / epochs
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ noisy    a tenth of the pairs flipped, given as certain and with confidence 0.9
 unseen   the STL-10 and CIFAR-10 features, which played no part in choosing the defaults
 """
 
+import warnings
 from functools import partial
 
 import dclk
@@ -31,7 +32,9 @@ def measure(name: str, data: Dataset, method: str, count: int, seed: int) -> Rec
     k = int(data.y.max()) + 1
     must, cannot = experiment.pair_arrays(name, data, count, seed, flipped=flipped)
     circuits = dclk.from_pairs(must, cannot, k, confidence)
-    return experiment.fitted(dclk.ConstrainedClustering(k, random_state=seed), data, circuits)
+    model = dclk.ConstrainedClustering(k, enforce=False, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=dclk.ConflictWarning):
+        return experiment.fitted(model, data, circuits)
 
 
 def main() -> None:

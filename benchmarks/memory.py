@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import os
 import re
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -20,12 +21,12 @@ def _status_mib(field: str) -> float:
     return int(found[0]) / 1024
 
 
-def peak_mib(contender: str, name: str, count: int, n_points: int) -> float:
-    """How far a pass raises the resident memory, once the tables are built."""
-    cpu = torch.device("cpu")
-    circuits = common.workload(name, count, n_points, 10)
-    loss = klay_loss(circuits, "real", cpu) if contender == "KLay" else dclk.ExpertLoss(circuits)
-    step = common.with_gradient(loss, common.random_logits(n_points, 10, cpu).softmax(1))
+def rise_mib(step: Callable[[], object]) -> float:
+    """How far a second call raises the resident memory.
+
+    Freed blocks must go back to the system, or the first call would hide it: set
+    MALLOC_MMAP_THRESHOLD_ before the process starts.
+    """
     step()
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _status_mib("VmRSS")
@@ -33,12 +34,18 @@ def peak_mib(contender: str, name: str, count: int, n_points: int) -> float:
     return _status_mib("VmHWM") - before
 
 
+def peak_mib(contender: str, name: str, count: int, n_points: int) -> float:
+    cpu = torch.device("cpu")
+    circuits = common.workload(name, count, n_points, 10)
+    loss = klay_loss(circuits, "real", cpu) if contender == "KLay" else dclk.ExpertLoss(circuits)
+    return rise_mib(common.with_gradient(loss, common.random_logits(n_points, 10, cpu).softmax(1)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=60_000, help="rows of S")
     parser.add_argument("--sizes", type=int, nargs="+", default=(20_000, 200_000, 2_000_000))
     options = parser.parse_args()
-    # Freed blocks must go back to the system, or the warm-up pass would hide the measured one.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"
     rows = []
     spawn = multiprocessing.get_context("spawn")

@@ -20,7 +20,7 @@ def blocks(page, language):
 
 
 def test_the_tour_compiles():
-    assert len(dclk.compile_file(ROOT / "examples" / "tour.dclk")) == 12
+    assert len(dclk.compile_file(ROOT / "examples" / "tour.dclk")) == 15
 
 
 def test_the_training_script_clusters_irises(tmp_path, monkeypatch, capsys):

@@ -38,6 +38,9 @@ def showcase(classes: NDArray[np.int64], rng: np.random.Generator) -> str:
             "span(2) lookalikes",
             f"span(2..3) {{{of(*kinds(3, 1)[0], count=2)}}}",
         ],
+        "No cluster is far from an equal share.": [
+            f"size({len(classes) * 9 // (10 * k)}..{len(classes) * 11 // (10 * k)}) all"
+        ],
         "One example of each class fixes the clusters' numbers.": [
             *(f"In({of(c)}, {c}) weight 3" for c in range(k)),
             f"In({{{of(0, 1, count=2)}}}, {{0, 1}})",
