@@ -6,6 +6,7 @@ to fixed centres within the bounds.
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -51,7 +52,7 @@ def assignment(data: Dataset) -> list[Any]:
     """The peer's `predict` minimises the sum of the distances, so `decode` gets those too."""
     X, circuits = data.X.astype(np.float64), capacities(data)
     peer = KMeansConstrained(*bounds(data), n_init=1, max_iter=1, random_state=0).fit(X)
-    steps = {
+    steps: dict[str, Callable[[], Any]] = {
         "peer": lambda: peer.predict(X),
         "dclk": lambda: (
             dclk.decode(circuits, logits=-pairwise_distances(X, peer.cluster_centers_)).labels

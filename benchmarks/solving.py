@@ -41,7 +41,7 @@ def measure(n_pairs: int) -> list[tuple[object, ...]]:
     parsing = lark_alone(lines)
     logits = rng.normal(size=(n, K)) + 3 * np.eye(K)[classes]
     cycle = [f"Together({K * i}, {K * (i + 1)})" for i in range(9)] + [f"Apart(0, {9 * K})"]
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for title, more in (
         ("consistent", []),
         ("one conflict", cycle),

@@ -1,8 +1,11 @@
 import importlib.util
 import os
+from functools import partial
 
 import pytest
 import torch
+
+from helpers import QUICK, quick
 
 # Without a GPU the Triton kernels run in Triton's interpreter. It is chosen on import.
 if not torch.cuda.is_available():
@@ -21,6 +24,29 @@ def backend(request):
 @pytest.fixture
 def device(backend):
     return "cuda" if backend == "triton" and torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture(params=QUICK)
+def make(request):
+    """Makes each kind of estimator in turn, with settings for a short fit."""
+    return partial(quick, request.param)
+
+
+@pytest.fixture
+def dclkc(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and gives its status, output and errors."""
+    from dclk.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
 
 
 def pytest_addoption(parser):

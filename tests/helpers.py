@@ -1,9 +1,22 @@
 import os
+from functools import partial
 
 import pytest
 import torch
 
 import dclk
+
+QUICK = {
+    "default": partial(dclk.ConstrainedClustering, n_init=1, n_steps=12),
+    "idec": partial(dclk.IDECLK, hidden_dims=(32,), pretrain_epochs=30, max_epochs=10, n_init=3),
+    "scan": partial(dclk.SCANLK, n_heads=4, max_epochs=20),
+    "linear": partial(dclk.DiscriminativeClustering, n_init=2, n_steps=30),
+    "rbf": partial(dclk.DiscriminativeClustering, kernel="rbf", n_init=2, n_steps=30),
+}
+
+
+def quick(name, n_clusters=3, **settings):
+    return QUICK[name](n_clusters, **{"device": "cpu", "random_state": 0, **settings})
 
 
 def refusal(function, *arguments, **keywords):

@@ -13,29 +13,18 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.cli import fitting
-from dclk.cli.main import main
 from dclk.metrics import accuracy
 
 X, CLASSES = make_blobs(60, 3, centers=3, random_state=1)
 QUICK = "--method idec --hidden-dims 32 --pretrain-epochs 30 --max-epochs 5"
 
 
-@pytest.fixture
-def dclkc(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(dclkc):
     Path("rules.dclk").write_text(
         "clusters 3\nApart(0, 1)\nApart(2, 3)\nodd: Triplet(4, 5, 6) weight 2\n"
     )
     np.save("data.npy", X)
-
-    def run(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def rows(path):
@@ -132,6 +121,43 @@ def test_fit_runs_the_estimator_that_the_method_names(dclkc, flags, model):
     np.testing.assert_allclose(written[:, 2], model.probabilities_, rtol=1e-5)
 
 
+def test_fit_enforces_where_it_is_asked_to(dclkc):
+    a, b = np.flatnonzero(CLASSES == 0)[:2]
+    Path("rules.dclk").write_text(f"clusters 3\nApart({a}, {b}) weight 1e-6")
+    for flags, enforced in [
+        ("--n-steps 12", True),
+        ("--n-steps 12 --no-enforce", False),
+        (QUICK, False),
+        (f"{QUICK} --enforce", True),
+    ]:
+        status, output, _ = dclkc(f"fit data.npy rules.dclk -o a.csv {flags}")
+        assert status == 0
+        assert ("enforced: the labels are the most probable" in output) == enforced
+        assert f"violated: {1 - enforced} of 1 statement" in output
+        assert (rows("a.csv")[a + 1][1] != rows("a.csv")[b + 1][1]) == enforced
+
+
+def test_joint_groups_are_counted(dclkc):
+    clique = "".join(f"Apart({a}, {b})\n" for a in range(10, 16) for b in range(10, a))
+    chain, loop = "Apart(0, 1)\nApart(1, 2)\n", "Together(5, 6)\nApart(5, 6)\n"
+    Path("rules.dclk").write_text(f"clusters 10\n{chain}{loop}{clique}")
+    words = "1 group of 2 statements scored jointly; left in product form: 1 too wide, 1 contra"
+    status, output, errors = dclkc("compile rules.dclk --joint")
+    assert (status, words in output, "line 5: Apart(5, 6)" in errors) == (0, True, True)
+    assert dclkc("inspect rules.dclkc")[1] == output
+    assert words in dclkc("fit data.npy rules.dclk --joint --n-steps 5 -o a.csv")[1]
+    assert "jointly" not in dclkc("compile rules.dclk")[1]
+
+
+def test_inspect_names_each_form(dclkc):
+    Path("rules.dclk").write_text("span(2) all\nnot span(2) all\nsize(30) all")
+    output = dclkc("compile rules.dclk --clusters 3 --points 60")[1]
+    for line, form in enumerate(["closed form", "dynamic program", "Poisson-binomial"], 1):
+        assert form in output
+        assert form in dclkc(f"inspect rules.dclkc --line {line}")[1]
+        assert "has no SDD" in dclkc(f"inspect rules.dclkc --line {line} --dot a.dot")[2]
+
+
 def test_each_flag_names_the_methods_that_have_its_parameter():
     for name, (_, _, methods, _) in fitting._SETTINGS.items():
         having = [m for m, kind in fitting._METHODS.items() if hasattr(getattr(dclk, kind)(), name)]
@@ -184,6 +210,7 @@ def test_rows_are_matched_by_id(dclkc):
         ("inspect rules.dclkc --line 1", 1, "starts on line 1"),
         ("inspect rules.dclkc --dot a.dot", 2, "say which statement"),
         ("fit data.npy -o a.csv", 2, "--clusters"),
+        ("fit data.npy --clusters 3 --joint -o a.csv", 2, "--joint needs RULES"),
         ("fit data.npy --clusters 3 -o data.npy", 1, "it is also an input"),
         ("fit data.npy --clusters 3 -o .", 1, "it is a folder"),
         ("fit data.npy --clusters 61 -o a.csv", 1, "60 rows, too few for 61"),
@@ -225,6 +252,7 @@ def test_the_installed_command_runs_the_demo(tmp_path):
         "In(",
         "implies",
         "span",
+        "size",
         "group",
         "def",
         "weight",

@@ -1,7 +1,6 @@
 """The contract that all four estimators keep."""
 
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -15,27 +14,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import dclk
 from dclk.metrics import accuracy
 from dclk.training.estimator import Estimator
-from helpers import refusal
+from helpers import QUICK, quick, refusal
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
 SAME = [np.flatnonzero(CLASSES == 0)[:2]]
-
-QUICK = {
-    "default": partial(dclk.ConstrainedClustering, n_init=1, n_steps=12),
-    "idec": partial(dclk.IDECLK, hidden_dims=(32,), pretrain_epochs=30, max_epochs=10, n_init=3),
-    "scan": partial(dclk.SCANLK, n_heads=4, max_epochs=20),
-    "linear": partial(dclk.DiscriminativeClustering, n_init=2, n_steps=30),
-    "rbf": partial(dclk.DiscriminativeClustering, kernel="rbf", n_init=2, n_steps=30),
-}
-
-
-def quick(name, n_clusters=3, **settings):
-    return QUICK[name](n_clusters, **{"device": "cpu", "random_state": 0, **settings})
-
-
-@pytest.fixture(params=QUICK)
-def make(request):
-    return partial(quick, request.param)
 
 
 def inapplicable(estimator):

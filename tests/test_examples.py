@@ -32,6 +32,23 @@ def test_the_training_script_clusters_irises(tmp_path, monkeypatch, capsys):
     assert right >= 85
 
 
+def test_the_cohorts_keep_their_bounds(capsys):
+    found = runpy.run_path(str(ROOT / "examples" / "group_bounds.py"))
+    assert found["bounds"].satisfied(found["labels"]).all()
+    free, bounded = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
+    assert bounded < free + 5
+
+
+def test_both_tools_keep_the_capacities(capsys):
+    runpy.run_path(str(ROOT / "examples" / "capacity.py"))
+    ours, theirs = (
+        [int(figure) for figure in re.findall(r"\d+", line)]
+        for line in capsys.readouterr().out.splitlines()
+    )
+    assert all(170 <= size <= 190 for size in ours[:2] + theirs[:2])
+    assert ours[2] >= theirs[2]
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:dclk|python)")], ids=lambda page: page.name
 )

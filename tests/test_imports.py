@@ -39,13 +39,15 @@ def test_no_import_statement_breaks_the_rules(folder):
 
 
 def test_compiling_and_inspecting_load_no_torch(tmp_path):
-    (source := tmp_path / "a.dclk").write_text("clusters 3\nApart(0, 1)\nspan(2) {0..99}")
+    (source := tmp_path / "a.dclk").write_text(
+        "clusters 3\nApart(0, 1)\nspan(2) {0..99}\nsize(1) {3, 4}"
+    )
     loaded = loaded_by(
         f"from dclk.cli.main import main\nassert main(['compile', {str(source)!r}]) == 0\n"
         f"assert main(['inspect', {str(source) + 'c'!r}]) == 0"
     )
     assert "lark" in loaded
-    assert not loaded & {"torch", "numba", "sklearn", "pysdd"}
+    assert not loaded & {"torch", "numba", "sklearn", "pysdd", "scipy", "ortools"}
 
 
 def test_the_loss_loads_no_compiler():

@@ -24,9 +24,14 @@ def compiled():
     return dclk.compile_file(STORED / "version1.dclk", ids=IDS)
 
 
-def rewritten(path, change, version=storage.VERSION):
-    """The stored file after `change`, with a checksum that matches."""
-    with container.read(STORED / "version1.dclkc", storage.KIND, 1) as (header, tensors):
+def jointly():
+    return dclk.compile_file(STORED / "version2.dclk", joint=True)
+
+
+def rewritten(path, change, version=storage.VERSION, stored=1):
+    """A stored file after `change`, with a checksum that matches."""
+    source = STORED / f"version{stored}.dclkc"
+    with container.read(source, storage.KIND, stored) as (header, tensors):
         tensors = {name: tensor.copy() for name, tensor in tensors.items()}
     shapes = json.loads(tensors["shapes"].tobytes())
     change(header, tensors, shapes)
@@ -55,8 +60,27 @@ def test_version_1_files_open_whole(opened):
     assert (-losses).exp().tolist() == pytest.approx(scores, rel=1e-12, abs=0)
 
 
+@pytest.mark.parametrize("opened", [jointly, lambda: dclk.load(STORED / "version2.dclkc")])
+def test_version_2_files_open_whole(opened):
+    circuits = opened()
+    assert circuits.joint.group_of.tolist() == [0, 0, 0, -1, -1, -1]
+    text = "link: Apart(1, 2) weight 3"
+    assert circuits.statement(1) == dclk.Statement(text, "link", 6, (1, 2), 3.0, 1.0, 1)
+    assert circuits.satisfied(np.arange(60) % 3).tolist() == [False, *[True] * 5]
+    # Counted by hand for a uniform S. The group has 1/3 * 2/3 * 2/3, at its mean weight of 5/3.
+    group = (4 / 27) ** (5 / 9)
+    spread = (1 - 3 * (2 / 3) ** 40 + 3 * 3.0**-40) ** 2
+    scores = [group, group, group, spread, 0.1 + 0.8 * (56 / 81) ** 3, 20 / 27]
+    losses = dclk.ExpertLoss(circuits, "none")(torch.ones(60, 3, dtype=torch.float64))
+    assert (-losses).exp().tolist() == pytest.approx(scores, rel=1e-12, abs=0)
+
+
 @pytest.mark.parametrize(
-    "make", [compiled, lambda: dclk.compile("", 2), lambda: dclk.from_pairs([(0, 1)], [(1, 2)], 5)]
+    "make",
+    [
+        *(compiled, jointly, lambda: dclk.from_pairs([(0, 1)], [(1, 2)], 5)),
+        *(lambda: dclk.compile("", 2), lambda: dclk.compile("", 2, joint=True)),
+    ],
 )
 def test_saving_what_was_loaded_changes_nothing(make, tmp_path):
     first = saved_bytes(make(), tmp_path)
@@ -64,10 +88,14 @@ def test_saving_what_was_loaded_changes_nothing(make, tmp_path):
 
 
 def test_the_same_source_gives_the_same_bytes_in_another_process(tmp_path):
-    code = f"import dclk, sys; dclk.compile_file(sys.argv[1], ids={IDS}).save(sys.argv[2])"
-    command = [sys.executable, "-c", code, STORED / "version1.dclk", tmp_path / "other"]
-    subprocess.run(command, check=True, env={**os.environ, "PYTHONHASHSEED": "123"})
-    assert (tmp_path / "other").read_bytes() == saved_bytes(compiled(), tmp_path)
+    code = (
+        f"import dclk, sys; dclk.compile_file(sys.argv[1], ids={IDS}).save('first')\n"
+        "dclk.compile_file(sys.argv[2], joint=True).save('second')"
+    )
+    command = [sys.executable, "-c", code, STORED / "version1.dclk", STORED / "version2.dclk"]
+    subprocess.run(command, check=True, cwd=tmp_path, env={**os.environ, "PYTHONHASHSEED": "123"})
+    assert (tmp_path / "first").read_bytes() == saved_bytes(compiled(), tmp_path)
+    assert (tmp_path / "second").read_bytes() == saved_bytes(jointly(), tmp_path)
 
 
 def test_the_header_is_one_key_of_sorted_json():
@@ -88,8 +116,8 @@ def test_every_truncation_and_alteration_is_refused_by_name(tmp_path):
 
 
 def test_other_files_are_refused_by_name(tmp_path):
-    newer = rewritten(tmp_path / "newer.dclkc", lambda *_: None, version=2)
-    assert "newer.dclkc is newer than this dclk: it has format version 2" in refusal(
+    newer = rewritten(tmp_path / "newer.dclkc", lambda *_: None, version=3)
+    assert "newer.dclkc is newer than this dclk: it has format version 3" in refusal(
         dclk.load, newer
     )
     assert "looks like source" in refusal(dclk.load, STORED / "version1.dclk")
@@ -115,19 +143,30 @@ def test_indices_are_checked_even_under_a_valid_checksum(name, value, tmp_path):
     assert "is damaged" in refusal(dclk.load, path)
 
 
-def test_mangled_descriptions_are_refused_or_safe_to_run(tmp_path):
+@pytest.mark.parametrize("name", ["plans", "joint.plans", "joint.group_of", "joint.rows"])
+def test_every_index_of_a_plan_is_checked(name, tmp_path):
+    lengths = []
+    rewritten(tmp_path / "x", lambda _, tensors, __: lengths.append(len(tensors[name])), stored=2)
+    for at in range(0, lengths[0], 1 + lengths[0] // 150):
+        for value in (-2, 10**8):
+            path = rewritten(tmp_path / "x", lambda _, t, __: t[name].put(at, value), stored=2)  # noqa: B023
+            assert "is damaged" in refusal(dclk.load, path)
+
+
+@pytest.mark.parametrize(("stored", "shape"), [(1, (40, 4)), (2, (60, 3))])
+def test_mangled_descriptions_are_refused_or_safe_to_run(stored, shape, tmp_path):
     rng = random.Random(0)
     junk = [None, -1, 0, 1, 3, 10**6, 10**30, 1.5, "x", [], {}, ["not"], ["in", [0], [9]]]
 
     def mangle(header, tensors, shapes):
-        target = rng.choice([header, *shapes])
+        target = rng.choice([header, header.get("joint", header), *shapes])
         target[rng.choice([key for key in target if key != "checksum"])] = rng.choice(junk)
 
     outcomes = set()
     for _ in range(400):
         try:
-            circuits = dclk.load(rewritten(tmp_path / "x", mangle))
-            dclk.ExpertLoss(circuits)(torch.ones(40, 4, requires_grad=True)).backward()
+            circuits = dclk.load(rewritten(tmp_path / "x", mangle, stored=stored))
+            dclk.ExpertLoss(circuits)(torch.ones(shape, requires_grad=True)).backward()
             outcomes.add("ran")
         except dclk.DclkError:
             outcomes.add("refused")

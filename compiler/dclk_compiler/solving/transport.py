@@ -56,7 +56,7 @@ def transport(costs: Floats, bounds: Bounds, prices: Floats | None = None) -> tu
     base, everyone = priced.argmin(1), np.arange(len(costs))
     included = np.zeros(costs.shape, np.bool_)
     included[everyone, base] = True
-    counts: Floats = included * sizes[:, None].astype(np.float64)
+    counts: Floats = np.where(included, sizes[:, None], 0.0)
     doubts = priced - priced.min(1, keepdims=True)
     doubts[included] = np.inf
     for number in range(_MOST_PROGRAMS):
