@@ -46,13 +46,10 @@ class Study:
         else:
             circuits = simulate.pairs(y, PAIRS, must_share=0.5, random_state=rng)
         model = copy.deepcopy(self.free if kind.endswith("from SCAN") else self.model)
-        if kind.startswith("span"):  # each step scores all 3,000 points, once for each head
-            model.set_params(n_heads=1)
         record = experiment.fitted(model.set_params(warm_start=True), self.data, circuits)
         record["violated without"] = metrics.violations(circuits, self.free.labels_)
         if kind.startswith("span"):
-            control = copy.deepcopy(self.free).set_params(warm_start=True, n_heads=1)
-            control.fit(self.data.X)
+            control = copy.deepcopy(self.free).set_params(warm_start=True).fit(self.data.X)
             record |= experiment.strays(circuits, SPAN_CLASSES, self.data, control, model)
         return record
 

@@ -88,13 +88,11 @@ def test_training_moves_the_sizes_towards_their_bounds(make):
 def test_training_keeps_a_wide_group_together(make):
     X, blob = make_blobs(N, centers=[(0, 0), (0, 6), (9, 0), (9, 6)], random_state=0)
     free = make(2).fit_predict(X)
-    low = np.flatnonzero(
-        (blob == 0)
-        | (blob == (2 if free[blob == 1].mean().round() == free[blob == 0].mean().round() else 1))
-    )
-    circuits = dclk.compile(f"Together({{{', '.join(map(str, low))}}})", 2)
+    usual = [np.bincount(free[blob == number]).argmax() for number in range(4)]
+    group = np.flatnonzero(np.isin(blob, [0, 2 if usual[1] == usual[0] else 1]))
+    circuits = dclk.compile(f"Together({{{', '.join(map(str, group))}}})", 2)
     guided = make(2, enforce=False).fit_predict(X, constraints=circuits)
-    assert np.bincount(free[low]).max() < 400 < 570 < np.bincount(guided[low]).max()
+    assert np.bincount(free[group]).max() < 400 < 570 < np.bincount(guided[group]).max()
 
 
 @pytest.mark.parametrize("number", [0, 2])
@@ -116,4 +114,4 @@ def test_no_step_passes_all_the_points_through_the_network():
     quick("scan", 2, backbone=Watched(2, 8), batch_size=64, max_epochs=2).fit(
         SQUARE, constraints=circuits
     )
-    assert set(seen) == {4 * 64} or max(seen) <= 4 * 64
+    assert max(seen) <= 4 * 64

@@ -6,12 +6,14 @@ import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.elimination import eliminate
+from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.network import APART, Network, statements_of
 from dclk_compiler.solving.problem import Factors, Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.search import improved, satisfy, solve, troubled
 from dclk_runtime.formula import Size
 
 _PEELING_ROUNDS = 100
+_LONG_DESCENT = 100_000  # rounds
 # What a glance may look at: slots x clusters, variables to eliminate, and cells in a table.
 _GLANCE_ENTRIES, _GLANCE_VARIABLES, _GLANCE_CELLS = 300_000, 2000, 20_000
 _FEW_TIED = 3000  # slots x clusters that CP-SAT takes beside size bounds with no try before it
@@ -134,4 +136,10 @@ def _decided(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
         found = solve(replace(problem, costs=problem.costs + noise), Budget(work=0))
         if found.labels is not None or found.proven:
             return found
-    return satisfy(problem, budget, hint)
+    if len(tied) < len(problem.factors):
+        return satisfy(problem, budget, hint)
+    if (found := satisfy(problem, budget.share(2 / 3), hint)).labels is not None or found.proven:
+        return found
+    # A long descent colours graphs that are too large for CP-SAT, though it can refute nothing.
+    labels = descend(problem, hint, _LONG_DESCENT, budget)
+    return Outcome(labels if problem.value(labels) < np.inf else None, False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.problem import WIDE, Factors, Flags, Floats, Ints, Problem
 from dclk_runtime import formula as f
 from dclk_runtime.truth import holds
@@ -71,7 +72,7 @@ def independent(factors: list[Factors], priorities: Floats, wanted: Flags, round
     return chosen
 
 
-def descend(problem: Problem, labels: Ints, most_rounds: int) -> Ints:
+def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget | None = None) -> Ints:
     """The best labels met on the way down. They may still violate hard factors.
 
     Where no move helps and some are violated, those weigh more from then on, which frees the
@@ -92,7 +93,7 @@ def descend(problem: Problem, labels: Ints, most_rounds: int) -> Ints:
         stale += 1
         if mark < least:
             best, least, stale = labels.copy(), mark, 0
-        if stale > most_rounds // 4:
+        if stale > most_rounds // 4 or (budget and not budget.left):
             break
         costs = move_costs(problem, labels, weights)
         choices = (costs + 1e-10 * rng.random(costs.shape)).argmin(1)
