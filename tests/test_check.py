@@ -111,7 +111,7 @@ def test_labels_are_matched_by_id(dclkc):
     [
         ("0\n0\n1\n", "", 1, "point 3 is out of range: the data has 3 rows"),
         ("1\n1\n2\n3\n", "", 1, "labels.csv: row 3 has the label 3"),
-        ("0\n0\nx\n1\n", "", 1, "line 3"),
+        ("0\n0\nx\n1\n", "", 1, "labels.csv:3:"),
         ("a,b\n0,0\n", "", 1, "no column named `cluster`"),
         ("row,cluster\n1,0\n2,0\n3,0\n4,0\n", "", 1, "none for row 0"),
         ("0\n0\n1\n2\n", "--id-column id", 1, "no column 'id'"),

@@ -10,6 +10,7 @@ import torch
 from pysdd.sdd import SddManager, Vtree
 
 import dclk
+from dclk_compiler import shapes
 from dclk_compiler.shapes import export_sdd
 from helpers import loss_and_gradient, normal, refusal
 from oracle import random_cases
@@ -42,7 +43,8 @@ def weighted_model_count(manager, root, probs):
 @pytest.mark.parametrize(("n", "k"), [(6, 2), (5, 3), (4, 6)])
 def test_scores_equal_pysdds_weighted_model_count(n, k, tmp_path):
     lines = [case.text for case in random_cases(random.Random(k), n, k, 15)]
-    circuits = dclk.compile("\n".join([*lines, SIX_POINTS, "span(1..1) {0..5} or In(6, 1)"]), k)
+    lines += [SIX_POINTS, "span(1..1) {0..5} or In(6, 1)"]
+    circuits = dclk.compile("\n".join(lines), k, check=False)
     S = normal(7, k).softmax(1)
     scores = (-dclk.ExpertLoss(circuits, "none")(S)).exp()
     for number, score in enumerate(scores):
@@ -68,15 +70,18 @@ def test_the_sdds_are_those_of_theorem_1(tmp_path):
         assert root.id == (~together if negated else together).id
 
 
-def test_a_closed_form_equals_the_count_of_its_sdd(tmp_path):
-    circuits = dclk.compile("span(2) {0..39}\nspan(2) {0..39} and span(2) {0..39}", 5)
-    assert [shape.order for shape in circuits.shapes] == ["", "point by point"]
+@pytest.mark.parametrize(
+    "text", ["span(2) {0..39}", "not span(2) {0..39}", "Apart(0, 1) implies span(2..3) {1..39}"]
+)
+def test_a_large_form_equals_the_count_of_an_sdd(text, tmp_path, monkeypatch):
+    large = dclk.compile(text, 5)
+    assert "too large for one" in refusal(export_sdd, large.shapes[0], 5)
+    monkeypatch.setattr(shapes, "_is_large", lambda *_: False)
+    small = dclk.compile(text, 5)
     S = (normal(40, 5) + torch.tensor([3, 3, 0, 0, 0])).softmax(1)
-    count = weighted_model_count(*read_back(circuits.shapes[1], 5, tmp_path), S)
-    assert (-dclk.ExpertLoss(circuits, "none")(S)).exp().tolist() == pytest.approx(
-        [count] * 2, rel=1e-10
-    )
-    assert "closed form" in refusal(export_sdd, circuits.shapes[0], 5)
+    rows = list(small.statement(0).points)
+    count = weighted_model_count(*read_back(small.shapes[0], 5, tmp_path), S[rows])
+    assert float((-dclk.ExpertLoss(large)(S)).exp()) == pytest.approx(count, rel=1e-10)
 
 
 def test_statements_share_shapes():
@@ -111,7 +116,7 @@ def test_the_order_suits_the_shape(text, k, order, most_elements):
 
 def test_shapes_that_differ_in_a_word_hash_differently():
     text = "Together(0, 1)\nApart(0, 1)\nIn(0, 0) and In(1, 0)\nIn(0, 0) or In(1, 0)"
-    assert len({hash(shape.formula) for shape in dclk.compile(text, 2).shapes}) == 4
+    assert len({hash(shape.formula) for shape in dclk.compile(text, 2, check=False).shapes}) == 4
 
 
 def test_an_open_span_costs_what_its_negation_does():
@@ -125,7 +130,8 @@ def test_a_must_link_becomes_a_dot_product():
 
 @pytest.mark.parametrize("k", [2, 3, 100, 1000])
 def test_pairs_triplets_and_implications_at_any_k(k):
-    circuits = dclk.compile(f"Together(0, 1)\nApart(0, 1)\nTriplet(0, 1, 2)\n{SIX_POINTS}", k)
+    text = f"Together(0, 1)\nApart(0, 1)\nTriplet(0, 1, 2)\n{SIX_POINTS}"
+    circuits = dclk.compile(text, k, check=False)
     z = (normal(6, k) + 3 * normal(1, k, seed=1)).requires_grad_()
     a, b, c, d, e, f = z.softmax(1)
     ab, cd = a * b, c * d

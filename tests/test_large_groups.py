@@ -67,7 +67,8 @@ def test_closed_forms_beside_circuits_in_chunks(backend, device, monkeypatch):
         within_two,
     ]
     expected = -torch.stack(scores, -1).log()
-    losses = dclk.ExpertLoss(dclk.compile(text, 3), "none", backend)(S.to(device)).cpu()
+    expert = dclk.ExpertLoss(dclk.compile(text, 3, check=False), "none", backend)
+    losses = expert(S.to(device)).cpu()
     torch.testing.assert_close(losses, expected, rtol=1e-10, atol=0)
     upstream = normal(2, 5, seed=1)
     got, wanted = (

@@ -39,13 +39,15 @@ DENSE = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if 
         ("Together(0, 3000000000)", 2, 1, "out of range"),
         ("clusters 1000000\n" + ATOM, None, 1, "between 1 and 10,000"),
         ("clusters 0\n" + ATOM, None, 1, "between 1 and 10,000"),
-        ("not Together({0..99999})", 10, 1, "SDD variables"),
-        ("Apart({0..29})", 100, 1, "2,000,000 SDD elements"),
-        ("not span(5) {0..99}", 100, 1, "2,000,000 SDD elements"),
-        ("span(50) {0..999}", 100, 1, "100,000 terms"),
-        ("span(5) {0..99999}", 10, 1, "steps to score"),
+        (" or ".join(f"Apart({i}, {i + 1})" for i in range(400)), 100, 1, "SDD variables"),
+        ("Apart({0..29})", 100, 1, "steps to score"),
+        ("not span(5) {0..99}", 100, 1, "steps to score"),
+        ("span(50) {0..999}", 100, 1, "steps to score"),
+        ("span(5) {0..999999}", 10, 1, "steps to score"),
+        ("span(5) {0..999} or span(5) {500..1499} or span(4) {200..700}", 10, 1, "steps to score"),
+        ("span(3) {0..999}", 100, 1, "400,000 distinct transitions"),
     ],
-    ids=range(22),
+    ids=range(24),
 )
 def test_refusals_name_the_line(text, k, line, words):
     first = refusal(dclk.compile, text, k).splitlines()[0]
@@ -74,7 +76,7 @@ def test_file_size(tmp_path, monkeypatch):
 
 
 def test_an_sdd_that_grows_too_large_is_stopped():
-    report = refusal(dclk.compile, f"{ATOM}\nApart({{0..9}})", 100)
+    report = refusal(dclk.compile, f"{ATOM}\n{DENSE}", 60)
     assert report.startswith("<text>:2:1: error: this statement is too large: building its SDD")
 
 

@@ -17,7 +17,7 @@ from dclk.training import checks
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
-from dclk.training.idec_training import Schedule, Training, student_logits
+from dclk.training.idec_training import SIZE_SHARPNESS, Schedule, Training, student_logits
 from dclk.training.numbering import Numbering
 from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run, auto_epochs, require_finite
@@ -179,7 +179,8 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             )
         statements = None
         if circuits and self.expert_weight:
-            statements = Statements(ExpertLoss(circuits, "mean"), self.batch_size, run.generator)
+            expert = ExpertLoss(circuits, "mean")
+            statements = Statements(expert, self.batch_size, run.generator, SIZE_SHARPNESS)
         widths = (
             np.diff(circuits.offsets)[statements.narrow].tolist() if circuits and statements else []
         )

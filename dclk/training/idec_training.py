@@ -1,6 +1,7 @@
 """Algorithm 1 of Nghiem, Vrain and Dao: IDEC and the expert loss, back-propagated separately."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,13 @@ from dclk.training.autoencoder import Autoencoder
 from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
 from dclk.training.start import first_centres
 from dclk.training.wide import Statements
+from dclk_runtime.batches import Batch
 
 _STAGE = "IDEC training"
+
+# Student's kernel is so flat that its soft counts are far nearer to equal than the true sizes.
+# So `size` statements see the logits times this.
+SIZE_SHARPNESS = 4.0
 
 
 @dataclass(frozen=True)
@@ -99,18 +105,25 @@ class Training:
             total = total + draw.loss(student_logits(codes, self.centres)[..., None], None)[0]
         return self.schedule.wide_weight * total
 
+    def _batches(self, statements: Statements) -> Iterator[tuple[Batch, float]]:
+        narrow, is_size = statements.narrow, statements.is_size[statements.narrow]
+        for among, sharpness in ((narrow[~is_size], 1), (narrow[is_size], SIZE_SHARPNESS)):
+            if len(among):
+                for batch in statements.batches(self.schedule.statement_batch_size, among):
+                    yield batch, sharpness
+
     def _expert_pass(self, statements: Statements) -> float:
         losses = []
         started = self._clock()
-        for batch in statements.batches(self.schedule.statement_batch_size):
+        for batch, sharpness in self._batches(statements):
             self.expert_seconds += self._clock() - started
             codes = self.autoencoder.encoder(self.data[batch.points.to(self.data.device)])
             logits = student_logits(codes, self.centres)
             require_finite(logits, _STAGE)
             # The gradient is taken in two legs, so that the expert loss's own time is known.
             started = self._clock()
-            loss = statements.expert(logits=logits, batch=batch)
-            (gradient,) = torch.autograd.grad(loss, logits)
+            loss = statements.expert(logits=sharpness * logits, batch=batch)
+            (gradient,) = torch.autograd.grad(loss / sharpness, logits)
             self.expert_seconds += self._clock() - started
             descend(self.optimizer, self.schedule.expert_weight * (logits * gradient).sum())
             losses.append(loss.detach())

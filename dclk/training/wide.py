@@ -39,7 +39,10 @@ class Draw:
 class Statements:
     """Splits statements into the narrow, which go in batches, and the wide, which are sampled."""
 
-    def __init__(self, expert: ExpertLoss, step_rows: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, expert: ExpertLoss, step_rows: int, generator: torch.Generator, sharpness: float = 1
+    ) -> None:
+        """`sharpness` multiplies the logits that a wide `size` statement counts."""
         self.expert, self.generator = expert, generator
         circuits = expert.circuits
         widths = np.diff(circuits.offsets)
@@ -52,7 +55,7 @@ class Statements:
         if joint:
             is_size &= joint.group_of < 0
         is_wide = (widths > step_rows) | ((costs > _MOST_STEPS) & ~is_size)
-        self.narrow = np.flatnonzero(~is_wide)
+        self.narrow, self.is_size = np.flatnonzero(~is_wide), is_size
         # What each statement's exact loss should be multiplied by, to weigh as it does in training.
         counted = min(step_rows, _COUNTED_ROWS)
         self.factors = np.where(is_wide & is_size, counted / widths, 1.0)
@@ -60,17 +63,18 @@ class Statements:
         if len(others := np.flatnonzero(is_wide & ~is_size)):
             self.parts.append(Messages(expert, others, step_rows, generator))
         if len(sizes := np.flatnonzero(is_wide & is_size)):
-            self.parts.append(Counts(expert, sizes, counted, generator))
+            self.parts.append(Counts(expert, sizes, counted, generator, sharpness))
         # Steps between refreshes: one pass over the rows, or more if the scores are costly.
         leading = is_wide & (circuits.leaders == np.arange(len(circuits)))
         by_cost = math.sqrt(costs[leading & ~is_size].sum() / _REFRESH_STEPS)
         by_rows = sum(len(part.rows) for part in self.parts) / step_rows
         self.period = math.ceil(max(by_rows, by_cost, 1))
 
-    def batches(self, size: int) -> Iterator[Batch]:
-        """One pass over the narrow statements, in random order."""
-        order = torch.randperm(len(self.narrow), generator=self.generator, device="cpu").numpy()
-        return map(self.expert.batch, cut(self.expert.circuits, self.narrow[order], size))
+    def batches(self, size: int, among: NDArray[np.intp] | None = None) -> Iterator[Batch]:
+        """One pass over the narrow statements, or those `among` them, in random order."""
+        among = self.narrow if among is None else among
+        order = torch.randperm(len(among), generator=self.generator, device="cpu").numpy()
+        return map(self.expert.batch, cut(self.expert.circuits, among[order], size))
 
     @torch.no_grad()
     def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
@@ -165,8 +169,10 @@ class Counts:
         statements: NDArray[np.int64],
         count: int,
         generator: torch.Generator,
+        sharpness: float,
     ) -> None:
         self.circuits, self.count, self.generator = expert.circuits, count, generator
+        self.sharpness = sharpness
         by_set: dict[bytes, list[int]] = {}
         for _, numbers, table in self.circuits.tables(statements):
             for number, rows in zip(numbers.tolist(), np.sort(table.astype(np.int64)), strict=True):
@@ -178,7 +184,7 @@ class Counts:
         self.turns = cycle(range(len(sets)))
 
     def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
-        self.chances = logits_of(self.rows).softmax(1)
+        self.chances = (self.sharpness * logits_of(self.rows)).softmax(1)
         whole = len(self.rows)
         self.means = [
             (self.chances if len(p) == whole else self.chances[p]).mean(0) for p in self.places
@@ -203,7 +209,7 @@ class Counts:
     ) -> Tensor:
         circuits, n, count = self.circuits, len(self.places[number]), len(drawn)
         shifts = (self.chances[drawn].sum(0) - count * self.means[number]).T.cpu().numpy()
-        logs = logits.detach().permute(2, 0, 1).cpu().double().log_softmax(2)
+        logs = (self.sharpness * logits.detach()).permute(2, 0, 1).cpu().double().log_softmax(2)
         require_finite(logs, "training")
         total = logits.new_zeros(logits.shape[2])
         for statement in self.statements[number]:
