@@ -18,7 +18,7 @@ TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-9}
 @cache
 def problem(n, k, count):
     cases = random_cases(random.Random(100 * n + k), n, k, count)
-    return cases, dclk.compile("\n".join(case.line for case in cases), n_clusters=k)
+    return cases, dclk.compile("\n".join(case.line for case in cases), k, check=False)
 
 
 def sized(n, k, backend):
@@ -98,7 +98,7 @@ def test_full_blocks_with_shared_rows_and_mixed_underflow(backend, device):
     cases = [case for case in random_cases(rng, n, k, 900) if "(" not in case.text[10:]]
     cases = [case for case in cases if case.text.startswith(("Together", "Apart", "Triplet"))]
     cases = rng.choices(cases, k=300)
-    circuits = dclk.compile("\n".join(case.line for case in cases), n_clusters=k)
+    circuits = dclk.compile("\n".join(case.line for case in cases), k, check=False)
     assert np.bincount(circuits.shape_of).max() > 32
     z = spread_logits(n, k, [1.0, 2000.0], torch.float64).requires_grad_()
     expected = enumerated_losses(cases, z)

@@ -197,7 +197,7 @@ def test_a_statement_that_cannot_hold_is_an_error(text):
 )
 def test_a_statement_that_always_holds_is_a_warning(text):
     with pytest.warns(dclk.DclkWarning, match=":2:1: warning: this statement always holds"):
-        assert len(dclk.compile(f"In(0, 0)\n{text}\nIn(0, 1)", 2)) == 3
+        assert len(dclk.compile(f"In(0, 0)\n{text}\nIn(1, 1)", 2)) == 3
 
 
 def test_ids_and_comments_are_not_mistaken_for_other_lines():

@@ -20,7 +20,7 @@ _STAGE = "IDEC training"
 
 # Student's kernel is so flat that its soft counts are far nearer to equal than the true sizes.
 # So `size` statements see the logits times this.
-SIZE_SHARPNESS = 4.0
+SIZE_SHARPNESS = 8.0
 
 
 @dataclass(frozen=True)
