@@ -20,8 +20,13 @@ lines = [
 ]
 bounds = dclk.compile("\n".join(lines), n_clusters=4)
 
-for title, constraints in (("free", None), ("bounded", bounds)):
-    labels = dclk.ConstrainedClustering(4, random_state=0).fit_predict(X, constraints=constraints)
+free = dclk.ConstrainedClustering(4, random_state=0).fit(X)
+results = {
+    "free": free.labels_,
+    "decoded": dclk.decode(bounds, free.predict_proba(X)).labels,  # keeps the free fit's cohorts
+    "trained": dclk.ConstrainedClustering(random_state=0).fit_predict(X, constraints=bounds),
+}
+for title, labels in results.items():
     first, second = (np.bincount(labels[rows], minlength=4) for rows in groups)
     spread = sum(X[labels == j].var(0) * np.mean(labels == j) for j in range(4)) / X.var(0)
     print(f"{title}: {first} and {second}; variance within cohorts {spread.mean():.0%}")

@@ -64,6 +64,9 @@ def every_method(monkeypatch):
         yield "no elimination"
         monkeypatch.setattr(search, "_SMALL_SIZE", 0)
         monkeypatch.setattr(cores, "_FEW_TIED", 0)
+        monkeypatch.setattr(search, "_FEW_SPANS", 0)
+        monkeypatch.setattr(branching, "_MEDIUM", 2)
+        yield "every span is of medium width"
         for module in (branching, cp_sat, moves):
             monkeypatch.setattr(module, "WIDE", 2)
         yield "nearly everything is wide"

@@ -104,6 +104,9 @@ def test_labels_are_matched_by_id(dclkc):
     dclkc("compile rules.dclk --ids ids.txt")
     for rules in ("rules.dclk", "rules.dclk --ids ids.txt", "rules.dclkc"):
         assert dclkc(f"check {rules} --labels labels.csv")[0] == 0
+    Path("labels.csv").write_text("cluster,name\n0,7\n1,007\n")
+    assert "if 'name' holds the ids" in dclkc("check rules.dclkc --labels labels.csv")[2]
+    assert dclkc("check rules.dclkc --labels labels.csv --id-column name")[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,11 @@ def test_the_training_script_clusters_irises(tmp_path, monkeypatch, capsys):
 
 def test_the_cohorts_keep_their_bounds(capsys):
     found = runpy.run_path(str(ROOT / "examples" / "group_bounds.py"))
-    assert found["bounds"].satisfied(found["labels"]).all()
-    free, bounded = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
-    assert bounded < free + 5
+    kept = [found["bounds"].satisfied(labels).all() for labels in found["results"].values()]
+    assert kept == [False, True, True]
+    free, decoded, trained = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
+    assert decoded < free + 5
+    assert trained < 75  # random cohorts have 99
 
 
 def test_both_tools_keep_the_capacities(capsys):

@@ -13,6 +13,7 @@ from dclk.simulate import pair_lines
 from dclk.training.idec_training import Schedule, Training, student_logits
 from dclk.training.run import Run
 from dclk.training.start import first_centres
+from dclk.training.wide import Statements
 from helpers import normal, refusal
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
@@ -116,7 +117,9 @@ def test_an_empty_cluster_takes_half_of_the_one_with_violations():
     pairs = np.column_stack([np.flatnonzero(c == CLASSES) for c in (1, 2)])
     expert = dclk.ExpertLoss(dclk.from_pairs(None, pairs, 3), "mean")
     schedule = Schedule(1, 0, 256, 128, 1e-6, 0.1, 1)
-    training = Training(autoencoder, centres, data, expert, schedule, Run(0, "cpu", False))
+    run = Run(0, "cpu", False)
+    statements = Statements(expert, 256, run.generator)
+    training = Training(autoencoder, centres, data, statements, schedule, run)
     assert training.train()[0]["violated"] == 0
     assert accuracy(CLASSES, student_logits(codes, training.centres).argmax(1)) == 1
 
@@ -131,7 +134,7 @@ def test_statements_may_leave_a_cluster_empty():
 @pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
 def test_wide_statements_take_many_small_steps():
     wide = dclk.compile("span(2) {0..79}", 3)
-    schedule = small()._schedule(90, wide)
+    schedule = small()._schedule(90, np.diff(wide.offsets).tolist())
     assert (schedule.expert_weight, schedule.statement_passes) == (0.1, 10)
     by_hand = small(expert_weight=0.1, statement_passes=10).fit(X, constraints=wide)
     once = small(expert_weight=0.1, statement_passes=1).fit(X, constraints=wide)

@@ -49,7 +49,8 @@ def test_pairs_improve_digits_with_default_settings():
 
 
 def test_each_row_brings_one_of_its_statements_at_random():
-    completion = Completion(dclk.from_pairs([(0, 1), (0, 2), (3, 4), (5, 6)], None, 2), 8)
+    circuits = dclk.from_pairs([(0, 1), (0, 2), (3, 4), (5, 6), (0, 7)], None, 2)
+    completion = Completion(circuits, 8, among=np.arange(4))
     rng = np.random.default_rng(0)
     chosen = {tuple(completion.choose(np.array([0, 3, 4, 7]), rng)) for _ in range(30)}
     assert chosen == {(0, 2), (1, 2)}

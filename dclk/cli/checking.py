@@ -53,6 +53,11 @@ def run(options: argparse.Namespace) -> int:
     if options.id_column and ids is None and labels and labels.ids is None:
         raise DclkError(f"{options.labels} has no column {options.id_column!r}")
     circuits = _circuits(options, ids, labels)
+    if labels is not None and labels.unused and circuits.ids is not None:
+        raise DclkError(
+            f"the points have ids, but {options.labels} does not start with a column of them"
+            f"\nhelp: if {labels.unused[0]!r} holds the ids, give it as --id-column"
+        )
     if labels is not None and _report_violations(circuits, labels, options.labels):
         print(f"{options.rules}: the labels show that the hard statements can all hold")
         return 0

@@ -12,12 +12,14 @@ from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
 _CLUSTER_NAMES = ("cluster", "label")
+_KNOWN_NAMES = (*_CLUSTER_NAMES, "probability")
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
     clusters: NDArray[Any]
     ids: list[str] | None = None
+    unused: tuple[str, ...] = ()  # the other columns, where rows are matched by position
 
 
 def read_labels(path: PathLike, id_column: str | None) -> Labels:
@@ -40,8 +42,8 @@ def read_labels(path: PathLike, id_column: str | None) -> Labels:
         return Labels(clusters, table.ids(id_column))
     if "row" in names or not names[0]:  # pandas leaves its index unnamed
         return Labels(clusters[_order(table, names.index("row") if "row" in names else 0)])
-    if names[0] in (*_CLUSTER_NAMES, "probability"):
-        return Labels(clusters)
+    if names[0] in _KNOWN_NAMES:
+        return Labels(clusters, None, tuple(n for n in header if n.lower() not in _KNOWN_NAMES))
     return Labels(clusters, table.ids(header[0]))
 
 

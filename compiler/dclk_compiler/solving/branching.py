@@ -18,9 +18,12 @@ from dclk_compiler.solving.problem import WIDE, Factors, Floats, Outcome, Proble
 from dclk_runtime import formula as f
 
 Solver = Callable[[Problem, Budget], Outcome]
+Picker = Callable[[Problem], tuple[int, int] | None]
 Case = tuple[float, float, Problem]  # a lower bound, the penalties paid so far, and what is left
 
+_MEDIUM = 6  # variables, above which a `span` is worth trying by cases
 _MOST_CHOICES = 200_000  # of clusters
+_MOST_HELD = 2**26  # costs, in all the cases that wait
 _WORK_FOR_A_COST = 5e-8  # in one case
 
 
@@ -42,24 +45,44 @@ def next_wide(problem: Problem) -> tuple[int, int] | None:
     return None
 
 
-def by_cases(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
-    """Branch and bound, depth first and the lowest bound first."""
-    best, least, proven, first_descent = None, np.inf, True, True
+def next_medium(problem: Problem) -> tuple[int, int] | None:
+    """The same for a `span` that CP-SAT could also take."""
+    for number, table in enumerate(problem.factors):
+        span, k = table.formula, problem.k
+        if not isinstance(span, f.Span) or is_existential(span, k):
+            continue
+        if table.width > _MEDIUM and comb(k, span.high) <= _MOST_CHOICES:
+            return number, 0
+    return None
+
+
+def by_cases(problem: Problem, budget: Budget, solve: Solver, pick: Picker) -> Outcome:
+    """Branch and bound, depth first and the lowest bound first. A descent runs to its end."""
+    best, least, proven, descending, last_paid = None, np.inf, True, True, 0.0
     stack: list[Iterator[Case]] = [iter([(-np.inf, 0.0, problem)])]
     while stack:
         bound, paid, case = next(stack[-1], (np.inf, 0.0, problem))
         if bound >= least - 1e-9:
             stack.pop()
-            first_descent = False
+            descending = False
             continue
-        if not first_descent and not budget.left:
-            return Outcome(best, False)
+        if not descending and not budget.left:
+            if best is not None:
+                return Outcome(best, False)
+            # With no labels yet, the cases that give up one more factor still get a descent.
+            proven, descending = False, paid > last_paid
+            if not descending:
+                stack.pop()
+                continue
+        last_paid = paid
         budget.spend(1e-3 + _WORK_FOR_A_COST * problem.costs.size)
-        if (wide := next_wide(case)) is not None:
-            stack.append(_cases(case, *wide, paid, budget, solve))
+        if (picked := pick(case)) is not None:
+            if len(stack) > max(_MOST_HELD // problem.costs.size, 8):
+                stack, proven = stack[1:], False
+            stack.append(_cases(case, *picked, paid, budget, solve))
             continue
         found = solve(case, budget.share(1 / 2))
-        proven, first_descent = proven and found.proven, False
+        proven, descending = proven and found.proven, False
         if (value := problem.value(found.labels)) < least:
             best, least = found.labels, value
     return Outcome(best, proven)

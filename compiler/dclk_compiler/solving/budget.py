@@ -24,9 +24,14 @@ class Budget:
     def of_seconds(cls, limit: object) -> Budget:
         if limit is None:
             return cls()
-        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not float(limit) >= 0:
+        if (
+            isinstance(limit, bool)
+            or not isinstance(limit, numbers.Real)
+            or limit < 0
+            or limit != limit
+        ):
             raise DclkError(f"the time limit must be a number of seconds from 0 up, not {limit!r}")
-        return cls(deadline=time.monotonic() + float(limit))
+        return cls(deadline=time.monotonic() + (float(limit) if limit < 1e18 else math.inf))
 
     @property
     def seconds(self) -> float:

@@ -27,6 +27,8 @@ def bounded(
         return free
     bounds = Bounds.of(sizes, len(problem), problem.k)
     labels, prices = transport(problem.costs, bounds)
+    if problem.having(sizes).value(labels) == np.inf and bounds.rule_out(problem.costs):
+        return Outcome(None, True)
     best, floor = None, rest.value(free.labels) if free.proven else -np.inf
     for number in range(_ROUNDS + 1):
         budget.spend(_WORK_FOR_A_COST * problem.costs.size)

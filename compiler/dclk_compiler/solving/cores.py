@@ -111,7 +111,7 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     problem = Problem(np.where(network.allowed(named), 0.0, np.inf), tables)
     labels = problem.costs.argmin(1)
     if len(problem) > 100 and not any(isinstance(table.formula, Size) for table in tables):
-        labels = improved(problem, labels, 10 if budget is None else 200)
+        labels = improved(problem, labels, budget or Budget(), 10 if budget is None else 200)
     undecided, seen = False, 0
     for variables, part, last in problem.parts(troubled(problem, labels)):
         if budget is not None:

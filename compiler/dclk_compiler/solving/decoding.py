@@ -95,7 +95,7 @@ def _feasible(problem: Problem, budget: Budget) -> Outcome:
         return found
     if (found := satisfy(problem, budget.reserve or budget)).labels is None:
         return found
-    return Outcome(improved(problem, found.labels), False)
+    return Outcome(improved(problem, found.labels, budget), False)
 
 
 def _whole(circuits: Circuits, network: Network, variables: Ints, statements: Ints) -> Ints:
@@ -153,7 +153,7 @@ def _costs(circuits: Circuits, S: Any, logits: Any) -> Floats:
         given = given.float() if str(given.dtype) == "torch.bfloat16" else given
     try:
         x = np.asarray(given)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         raise DclkError(f"{name} must be a dense array of numbers: {error}") from None
     k = circuits.n_clusters
     if x.dtype.kind not in "biuf" or x.ndim != 2 or x.shape[1] != k:
@@ -175,4 +175,5 @@ def _costs(circuits: Circuits, S: Any, logits: Any) -> Floats:
         if found.any():
             raise DclkError(f"row {found.any(1).argmax()} of {name} {fault}")
     costs: Floats = -np.log(np.maximum(x, tiny)) if logits is None else top - x
-    return np.where(np.isinf(costs), -np.log(tiny), costs)
+    highest = costs.max(1, keepdims=True, where=np.isfinite(costs), initial=0)
+    return np.where(np.isinf(costs), highest - np.log(tiny), costs)

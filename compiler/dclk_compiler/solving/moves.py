@@ -7,6 +7,9 @@ from dclk_compiler.solving.problem import WIDE, Factors, Flags, Floats, Ints, Pr
 from dclk_runtime import formula as f
 from dclk_runtime.truth import holds
 
+_CHUNK = 2**16  # labels that are judged at once
+_LATE_ROUNDS = 10  # that a descent may take past its deadline, while hard factors are violated
+
 
 def is_existential(formula: f.Formula, k: int) -> bool:
     """Whether a few points can make it hold, whatever the others do."""
@@ -35,9 +38,11 @@ def move_costs(problem: Problem, labels: Ints, weights: list[Floats] | None = No
         for slot, variables in enumerate(table.variables.T):
             same = table.variables == variables[:, None]
             once = same.argmax(1) == slot
-            for cluster in range(k):
-                bad = once & ~holds(table.formula, np.where(same, cluster, present), k)
-                costs[:, cluster] += np.bincount(variables[bad], penalties[bad], len(costs))
+            for clusters in np.array_split(np.arange(k), min(1 + k * same.size // _CHUNK, k)):
+                moved = np.where(same, clusters[:, None, None], present).reshape(-1, table.width)
+                bad = once & ~holds(table.formula, moved, k).reshape(len(clusters), -1)
+                targets, factors = np.nonzero(bad)
+                np.add.at(costs, (variables[factors], clusters[targets]), penalties[factors])
     return costs
 
 
@@ -72,7 +77,7 @@ def independent(factors: list[Factors], priorities: Floats, wanted: Flags, round
     return chosen
 
 
-def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget | None = None) -> Ints:
+def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget) -> Ints:
     """The best labels met on the way down. They may still violate hard factors.
 
     Where no move helps and some are violated, those weigh more from then on, which frees the
@@ -85,7 +90,7 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget | N
     heavy = 1 + np.ptp(finite) + sum(penalties.sum() for penalties in soft)
     weights = [penalties + heavy * own for penalties, own in zip(soft, hard, strict=True)]
     rng, best, least, stale = np.random.default_rng(0), labels.copy(), (np.inf, np.inf), 0
-    for _ in range(most_rounds + 1):
+    for number in range(most_rounds + 1):
         broken = problem.broken(labels)
         failing = [bad & own for bad, own in zip(broken, hard, strict=True)]
         paid = sum(penalties[bad].sum() for penalties, bad in zip(soft, broken, strict=True))
@@ -93,7 +98,8 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget | N
         stale += 1
         if mark < least:
             best, least, stale = labels.copy(), mark, 0
-        if stale > most_rounds // 4 or (budget and not budget.left):
+        late = not budget.seconds and (not least[0] or number >= _LATE_ROUNDS)
+        if late or stale > most_rounds // 4:
             break
         costs = move_costs(problem, labels, weights)
         choices = (costs + 1e-10 * rng.random(costs.shape)).argmin(1)

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dclk_compiler.solving.branching import by_cases, next_wide, thinned
+from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, thinned
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.elimination import eliminate
 from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
-from dclk_runtime.formula import Size
+from dclk_runtime.formula import Size, Span
 
 _SMALL_SIZE = 8  # points in a `size` that is treated like any other factor
+_FEW_SPANS = 3  # whose cases are each worth a linear program
 _LAZY_ROUNDS = 25
 _DESCENT_ENTRIES = 5e7  # slots x clusters x rounds
 
@@ -37,12 +38,33 @@ def solve_connected(problem: Problem, budget: Budget) -> Outcome:
         return Outcome(None, True)
     if (exact := eliminate(problem)) is not None:
         return exact
+    spans = sum(len(t) for t in problem.factors if isinstance(t.formula, Span))
+    if spans > _FEW_SPANS and any(flags.any() for flags in _large_sizes(problem)):
+        # Prices take the spans apart. Their cases may still find labels where prices do not.
+        found = _without_cases(problem, budget.share(1 / 2))
+        if found.labels is not None or found.proven:
+            return found
     if next_wide(problem) is not None:
-        return by_cases(problem, budget, solve)
-    large = [
+        return by_cases(problem, budget, solve, next_wide)
+    if next_medium(problem) is None:
+        return _without_cases(problem, budget)
+    if (first := by_cases(problem, budget.share(1 / 3), solve, next_medium)).proven:
+        return first
+    if first.labels is not None and not budget.left:
+        return first
+    second = _without_cases(problem, budget)
+    return Outcome(min(second.labels, first.labels, key=problem.value), second.proven)
+
+
+def _large_sizes(problem: Problem) -> list[Flags]:
+    return [
         np.isinf(table.penalties) & (isinstance(table.formula, Size) and table.width > _SMALL_SIZE)
         for table in problem.factors
     ]
+
+
+def _without_cases(problem: Problem, budget: Budget) -> Outcome:
+    large = _large_sizes(problem)
     if sizes := problem.where(large).factors:
         from dclk_compiler.solving.capacities import bounded
 
@@ -58,20 +80,20 @@ def satisfy(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outco
     return eliminate(free) or _search(free, budget, hint)
 
 
-def improved(problem: Problem, labels: Ints, most_rounds: int = 200) -> Ints:
+def improved(problem: Problem, labels: Ints, budget: Budget, most_rounds: int = 200) -> Ints:
     rounds = int(_DESCENT_ENTRIES / max(problem.n_slots * problem.k, 1))
-    return descend(problem, labels, min(max(rounds, 20), most_rounds))
+    return descend(problem, labels, min(max(rounds, 20), most_rounds), budget)
 
 
 def _dense(problem: Problem, budget: Budget) -> Outcome:
     labels, proven = _lazily(problem, budget.share(1 / 2))
     if labels is None or proven:
         return Outcome(labels, proven)
-    labels = improved(problem, labels)
+    labels = improved(problem, labels, budget)
     if problem.value(labels) == np.inf:
         if (found := satisfy(problem, budget.reserve or budget, labels)).labels is None:
             return found
-        labels = improved(problem, found.labels)
+        labels = improved(problem, found.labels, budget)
     found = _search(thinned(problem), budget, labels)
     return Outcome(min(found.labels, labels, key=problem.value), found.proven)
 

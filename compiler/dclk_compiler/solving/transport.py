@@ -45,6 +45,12 @@ class Bounds:
         """The most that labels within the bounds can be charged."""
         return float((prices * np.where(prices > 0, self.highs, self.lows)).sum())
 
+    def rule_out(self, costs: Floats) -> bool:
+        """Whether some prices charge all labels of finite cost more than the bounds allow."""
+        free = np.where(np.isinf(costs), np.inf, 0.0)
+        prices = transport(free, self)[1]
+        return bool((free + self.charges(prices)).min(1).sum() > self.refund(prices) + 1e-3)
+
 
 def transport(costs: Floats, bounds: Bounds, prices: Floats | None = None) -> tuple[Ints, Floats]:
     """Labels and prices. The labels pass the bounds as little as may be, up to rounding."""
