@@ -120,12 +120,31 @@ def test_wrong_judgements_among_dense_ones():
     assert 0 < len(found.violated) <= dclk.metrics.violations(circuits, classes)
 
 
+def test_many_spans_of_medium_width_are_optimal_with_no_time_at_all():
+    text = "".join(f"span(2) {{{first}..{first + 29}}}\n" for first in range(0, 600, 30))
+    z = noisy([0] * 600, 10, 0)
+    found = dclk.decode(dclk.compile(text, 10), logits=z, time_limit=0)
+    pairs = list(itertools.combinations(range(10), 2))
+    best = z.reshape(20, 30, 10)[..., pairs].max(3).sum(1).max(1).sum()
+    assert (found.optimal, found.violated) == (True, [])
+    assert score(z, found.labels) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("other", ["size(300..) all in 0", "span(2) {0..499}"])
+def test_of_two_wide_statements_that_clash_one_is_kept_with_no_time_at_all(other):
+    circuits = dclk.compile(f"size(190..210) all\n{other}", 5, 1000, check=False)
+    with pytest.warns(dclk.ConflictWarning, match="violate 1 hard statement"):
+        dclk.decode(circuits, logits=noisy([0] * 1000, 5, 1), time_limit=0)
+
+
 def test_tensors_zeros_and_rows_that_no_statement_names():
     circuits = dclk.compile("Apart(0, 1)", 2)
     S = torch.tensor([[1, 0], [0.75, 0.25], [0, 1]], dtype=torch.bfloat16, requires_grad=True)
     assert dclk.decode(circuits, S).labels.tolist() == [0, 1, 1]
     assert dclk.decode(circuits, [[1, 0], [1, 0]]).violated == []
     assert dclk.decode(circuits, logits=[[0, -np.inf], [3, 0]]).labels.tolist() == [0, 1]
+    gaps = np.float32([[0, -np.inf], [0, -100]])
+    assert dclk.decode(circuits, logits=gaps, time_limit=10**400).labels.tolist() == [0, 1]
     assert dclk.decode(dclk.compile("", 2), S).labels.tolist() == [0, 0, 1]
 
 
@@ -138,6 +157,7 @@ def test_tensors_zeros_and_rows_that_no_statement_names():
         ([[1, 0]], "the constraints need 2"),
         ([0, 1], "shape (n, 2)"),
         ([[1, 0], [1]], "a dense array of numbers"),
+        (list(torch.ones(2, 2, requires_grad=True)), "a dense array of numbers"),
         (None, "either S or logits="),
     ],
 )

@@ -80,11 +80,11 @@ def test_each_statement_is_held_out_once():
 def test_pairs_help_even_if_a_tenth_are_wrong():
     X, classes = make_blobs(300, 20, centers=4, cluster_std=9, random_state=0)
     hard, soft = (
-        default(4, n_steps=80).fit_predict(
-            X, constraints=simulate.pairs(classes, 600, flipped=0.1, confidence=p, random_state=0)
-        )
-        for p in (1, 0.9)
+        simulate.pairs(classes, 600, flipped=0.1, confidence=p, random_state=0) for p in (1, 0.9)
     )
+    with pytest.warns(dclk.ConflictWarning):
+        hard = default(4, n_steps=80).fit_predict(X, constraints=hard)
+    soft = default(4, n_steps=80).fit_predict(X, constraints=soft)
     without = accuracy(classes, default(4, n_steps=80).fit_predict(X))
     assert without < min(accuracy(classes, hard), accuracy(classes, soft))
 
@@ -123,7 +123,8 @@ def test_only_statements_that_gain_from_one_cluster_need_more_balance():
 def test_contradictory_statements_are_survived():
     X, classes = make_blobs(90, 4, random_state=1)
     circuits = dclk.from_pairs([(0, 1), (1, 2)], [(0, 2)], 3)
-    assert accuracy(classes, default(3).fit_predict(X, constraints=circuits)) > 0.95
+    with pytest.warns(dclk.ConflictWarning):
+        assert accuracy(classes, default(3).fit_predict(X, constraints=circuits)) > 0.95
 
 
 def topics(n_rows, n_words):

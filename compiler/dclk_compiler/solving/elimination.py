@@ -78,13 +78,22 @@ def eliminate(problem: Problem, cells: int = _MOST_CELLS) -> Outcome | None:
     """The optimum, or None if the problem is not narrow enough."""
     k, count = problem.k, len(problem)
     most = widest(k, cells)
-    if (factors := scoped(problem.factors, most)) is None:
+    if _is_dense(problem, most) or (factors := scoped(problem.factors, most)) is None:
         return None
     if (order := ordering(count, (row for _, row, _ in factors), most)) is None:
         return None
     if sum(k ** len(scope) for scope in order) > 8 * cells + _CELLS_FOR_A_VARIABLE * count:
         return None
     return minimise(problem.costs, factors, order)
+
+
+def _is_dense(problem: Problem, most: int) -> bool:
+    """A quick refusal: no variable can take `most` edges with it when it goes."""
+    count, ends = len(problem), [t.variables[:, :2] for t in problem.factors if t.width > 1]
+    if sum(map(len, ends)) <= most * count:
+        return False
+    edges = np.sort(np.concatenate(ends), axis=1)
+    return len(np.unique(edges[:, 0] * count + edges[:, 1])) > most * count
 
 
 def by_turn(factors: list[Row], turn: dict[int, int]) -> list[list[Row]]:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.network import APART
 from dclk_compiler.solving.problem import WIDE, Factors, Flags, Floats, Ints, Problem
 from dclk_runtime import formula as f
 from dclk_runtime.truth import holds
 
 _CHUNK = 2**16  # labels that are judged at once
-_LATE_ROUNDS = 10  # that a descent may take past its deadline, while hard factors are violated
+# What a descent may take past its deadline, while hard factors are violated.
+_LATE_ROUNDS, _LATE_ENTRIES = 10, 1e7  # the latter are slots x clusters x rounds
 
 
 def is_existential(formula: f.Formula, k: int) -> bool:
@@ -35,6 +37,10 @@ def move_costs(problem: Problem, labels: Ints, weights: list[Floats] | None = No
             continue
         penalties = table.penalties if weights is None else weights[number]
         present = labels[table.variables]
+        if table.formula == APART and np.not_equal(*table.variables.T).all():
+            ruled_out = (table.variables * k + present[:, ::-1]).ravel()
+            costs += np.bincount(ruled_out, penalties.repeat(2), costs.size).reshape(-1, k)
+            continue
         for slot, variables in enumerate(table.variables.T):
             same = table.variables == variables[:, None]
             once = same.argmax(1) == slot
@@ -90,6 +96,7 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget) ->
     heavy = 1 + np.ptp(finite) + sum(penalties.sum() for penalties in soft)
     weights = [penalties + heavy * own for penalties, own in zip(soft, hard, strict=True)]
     rng, best, least, stale = np.random.default_rng(0), labels.copy(), (np.inf, np.inf), 0
+    late_rounds = min(_LATE_ROUNDS, _LATE_ENTRIES / max(problem.n_slots * problem.k, 1))
     for number in range(most_rounds + 1):
         broken = problem.broken(labels)
         failing = [bad & own for bad, own in zip(broken, hard, strict=True)]
@@ -98,7 +105,7 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget) ->
         stale += 1
         if mark < least:
             best, least, stale = labels.copy(), mark, 0
-        late = not budget.seconds and (not least[0] or number >= _LATE_ROUNDS)
+        late = not budget.seconds and (not least[0] or number >= late_rounds)
         if late or stale > most_rounds // 4:
             break
         costs = move_costs(problem, labels, weights)
