@@ -175,5 +175,5 @@ def _costs(circuits: Circuits, S: Any, logits: Any) -> Floats:
         if found.any():
             raise DclkError(f"row {found.any(1).argmax()} of {name} {fault}")
     costs: Floats = -np.log(np.maximum(x, tiny)) if logits is None else top - x
-    highest = costs.max(1, keepdims=True, where=np.isfinite(costs), initial=0)
+    highest = costs.max(where=np.isfinite(costs), initial=0)
     return np.where(np.isinf(costs), highest - np.log(tiny), costs)
