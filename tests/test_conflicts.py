@@ -128,7 +128,7 @@ def test_pairs_from_arrays_and_bad_arguments():
 
 def test_a_colouring_that_the_solver_leaves_open_is_still_found(monkeypatch):
     pairs = dclk.simulate.pair_arrays(np.arange(2000) % 5, 10_000, must_share=0, random_state=0)
-    monkeypatch.setattr("dclk_compiler.solving.cores.improved", lambda _, labels, rounds: labels)
+    monkeypatch.setattr("dclk_compiler.solving.cores.improved", lambda _, labels, *rest: labels)
     monkeypatch.setattr("dclk_compiler.solving.cp_sat._SECONDS_FOR_AN_ENTRY", 1.0)
     assert dclk.find_conflict(dclk.from_pairs(*pairs, 5), time_limit=600).status == "consistent"
     assert dclk.find_conflict(dclk.from_pairs(*pairs, 3), time_limit=0.5).status == "unknown"
