@@ -28,6 +28,10 @@ DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _IMPROVING_WORK = 0.5  # for more probable labels
 _SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
+_RISK = (
+    "\nnote: enforced labels follow wrong statements too; if many may be wrong, "
+    "use enforce=False (--no-enforce)"
+)
 
 
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,7 +82,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
 
             if conflict := glance(circuits) if circuits else "":
-                warnings.warn(conflict, ConflictWarning, stacklevel=2)
+                warnings.warn(conflict + _RISK * self.enforce, ConflictWarning, stacklevel=2)
 
             with run.training():
                 logits = self._train(data, circuits or None, k, run).detach().cpu().double()
@@ -94,7 +98,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         ]
         self.circuits_, self.n_clusters_, self.decoding_ = circuits, k, decoding
         if trouble and not conflict:
-            warnings.warn(trouble, ConflictWarning, stacklevel=2)
+            warnings.warn(trouble + _RISK, ConflictWarning, stacklevel=2)
         if (found := len(np.unique(self.labels_))) < k:
             message = f"only {found} of the {k} clusters hold any row"
             warnings.warn(message, DclkWarning, stacklevel=2)
