@@ -82,7 +82,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
 
             if conflict := glance(circuits) if circuits else "":
-                warnings.warn(conflict + _RISK * self.enforce, ConflictWarning, stacklevel=2)
+                risk = _RISK if self.enforce else ""
+                warnings.warn(conflict + risk, ConflictWarning, stacklevel=2)
 
             with run.training():
                 logits = self._train(data, circuits or None, k, run).detach().cpu().double()
