@@ -22,6 +22,7 @@ def bounded(
     problem: Problem, sizes: list[Factors], rest: Problem, budget: Budget, solve: Solver
 ) -> Outcome:
     """`problem` is `rest` with the hard `sizes`, and `solve` is for what has none of those."""
+    any_will_do = bool(rest.factors) and not budget.left
     free = solve(rest, budget.share(1 / 4))
     if free.labels is None or problem.value(free.labels) < np.inf:
         return free
@@ -41,6 +42,8 @@ def bounded(
         if problem.value(best) <= floor + _GAP or number == (_ROUNDS if rest.factors else 1):
             break
         labels, prices = _fitted(problem, rest, bounds, found.labels, prices)
+        if any_will_do and problem.value(labels) < np.inf:
+            return Outcome(labels, False)
     if problem.value(best) <= floor + _GAP:
         return Outcome(best, True)
     return _polished(problem, priced, labels if best is None else best, floor, budget)

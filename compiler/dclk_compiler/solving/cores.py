@@ -132,8 +132,10 @@ def _decided(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
     tied = [table for table in problem.factors if not isinstance(table.formula, Size)]
     if len(tied) < len(problem.factors) and problem.having(tied).n_slots * problem.k > _FEW_TIED:
         # Under made-up costs, prices spread the points over the clusters far sooner than a search.
-        noise = np.random.default_rng(0).random(problem.costs.shape)
-        found = solve(replace(problem, costs=problem.costs + noise), Budget(work=0))
+        # The costs favour labels that suit the other factors, so that few parts need solving.
+        costs = problem.costs + np.random.default_rng(0).random(problem.costs.shape)
+        costs[np.arange(len(costs)), improved(problem.having(tied), costs.argmin(1), budget)] -= 1
+        found = solve(replace(problem, costs=costs), Budget(budget.deadline, work=0))
         if found.labels is not None or found.proven:
             return found
     if len(tied) < len(problem.factors):
