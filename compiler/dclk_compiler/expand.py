@@ -23,10 +23,16 @@ from dclk_runtime.formula import (
 )
 
 
-def expand_statement(statement: syntax.Statement, scope: Scope) -> tuple[Formula, Iterable[int]]:
+class ImpossibleSize(Mistake):
+    """The bounds of `size` do not fit the number of points in its set."""
+
+
+def expand_statement(
+    statement: syntax.Statement, scope: Scope, arguments: Arguments | None = None
+) -> tuple[Formula, Iterable[int]]:
     """Points become slots in order of first appearance, so equal formulas are one shape."""
     expansion = _Expansion(scope, statement.at, "statement", limits.MAX_STATEMENT_SIZE)
-    return expansion.formula(statement.formula, {}, 0), expansion.slot_of
+    return expansion.formula(statement.formula, arguments or {}, 0), expansion.slot_of
 
 
 def check_definition(definition: syntax.Definition, scope: Scope) -> None:
@@ -158,10 +164,10 @@ class _Expansion:
         each = f"{counted(sharing or 1, 'cluster')} of at"
         if (need := max(sharing, 1) * low) > n:
             message = f"{never}: {has}, and {each} least {low:,} would need {need:,}"
-            raise Mistake(size.bounds.at, message, advice)
+            raise ImpossibleSize(size.bounds.at, message, advice)
         if sharing and sharing * high < n:
             message = f"{never}: {has}, and {each} most {high:,} can take {sharing * high:,}"
-            raise Mistake(size.bounds.at, message, advice)
+            raise ImpossibleSize(size.bounds.at, message, advice)
         return Size(n, low, high, cluster)
 
     def _counted(

@@ -1,7 +1,6 @@
 """The compiler from end to end: source text in, circuits out."""
 
 import numbers
-import time
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.isolation import SddWorker
+from dclk_compiler.building import build_shapes, report_constant
 from dclk_compiler.joint import with_joint
 from dclk_compiler.report import Report
 from dclk_compiler.resolve import HEADER_LIMITS, Statements, resolve
 from dclk_compiler.scope import Scope
-from dclk_compiler.shapes import build_shape, constant_value
+from dclk_compiler.shapes import constant_value
 from dclk_compiler.solving.conflicts import glance
 from dclk_grammar import source
 from dclk_grammar.diagnostics import Mistake
@@ -23,10 +22,8 @@ from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 from dclk_runtime.files import PathLike, reporting
-from dclk_runtime.formula import Apart, Formula, Span, atoms
 from dclk_runtime.ids import index_ids
-from dclk_runtime.plans import Plans
-from dclk_runtime.shapes import Shape, SubsetSum
+from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 
 
@@ -156,57 +153,14 @@ def _require_file_size(size: int, file: str) -> None:
 
 def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape, ...]:
     """Reports each shape that is too large once, and each statement that is a constant."""
-    shapes: dict[int, Shape] = {}
-    entries, wasted = 0, 0.0
-    with SddWorker() as worker:
-        for formula, number in statements.shapes.items():
-            started = time.monotonic()
-            try:
-                shapes[number] = shape = build_shape(formula, k, worker)
-                if isinstance(shape.form, SubsetSum):
-                    entries += shape.form.clusters.size
-                elif isinstance(shape.form, Plans):
-                    entries += shape.form.n_entries
-                if entries + worker.elements_made > limits.MAX_FILE_ELEMENTS:
-                    report.stopped_early = True
-                    raise limits.TooLarge(
-                        f"with it, the file's circuits pass {limits.MAX_FILE_ELEMENTS:,} elements"
-                    )
-            except limits.TooLarge as error:
-                at = statements.extents[statements.shape_of.index(number)]
-                report.error(
-                    Mistake(at, f"this statement is too large: {error}", _rewriting(formula))
-                )
-                wasted += time.monotonic() - started
-                if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(statements.shapes):
-                    report.stopped_early = True
-            if report.stopped_early:
-                break
-
+    shapes = build_shapes(
+        list(statements.shapes),
+        k,
+        report,
+        lambda number: statements.extents[statements.shape_of.index(number)],
+    )
     constants = {number: constant_value(shape) for number, shape in shapes.items()}
-    with_k = f"with {counted(k, 'cluster')}"
     for number, at in zip(statements.shape_of, statements.extents, strict=True):
-        if (value := constants.get(number)) is None:
-            continue
-        if value:
-            advice = "it adds nothing to the loss; check its points, or remove it"
-            report.warn(Mistake(at, f"this statement always holds {with_k}", advice))
-        else:
-            advice = "check its points and the number of clusters, or remove it"
-            report.error(Mistake(at, f"this statement can never hold {with_k}", advice))
+        if (value := constants.get(number)) is not None:
+            report_constant(value, at, k, report)
     return tuple(shapes.values())
-
-
-def _rewriting(formula: Formula) -> str:
-    """How to say much the same within the limits."""
-    large = [atom for atom in dict.fromkeys(atoms(formula)) if len(atom.slots) > 6]
-    if len(large) > 1:
-        return "give each large group a statement of its own"
-    if large and isinstance(large[0], Apart):
-        return "`size(1) g` says the same of a group g, at any size; so does `Apart` for each pair"
-    if large and isinstance(large[0], Span):
-        return (
-            "name the clusters, as in `In(g, {0..4})`; or use a smaller number of clusters, "
-            "or several statements on subsets of 8 points or so"
-        )
-    return "put the parts that `and` joins on lines of their own"

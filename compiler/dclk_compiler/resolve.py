@@ -45,7 +45,7 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
                 case syntax.Header():
                     _check_header(item, seen_headers, scope, exact_points)
                 case syntax.Group() | syntax.Definition():
-                    _define(item, scope)
+                    define(item, scope)
                 case syntax.Statement():
                     _add(item, scope, statements)
         except AlreadyReported:
@@ -75,7 +75,7 @@ def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_poi
         )
 
 
-def _define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
+def define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
     name = item.name.value
     scope.require_new(item.name)
     try:
@@ -91,7 +91,7 @@ def _define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
 
 def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> None:
     formula, rows = expand_statement(statement, scope)
-    modifiers = _modifiers(statement)
+    modifiers = modifiers_of(statement)
     statements.shape_of.append(statements.shapes.setdefault(formula, len(statements.shapes)))
     statements.rows.extend(rows)
     statements.weights.append(modifiers.get("weight", 1.0))
@@ -102,7 +102,7 @@ def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> N
     statements.extents.append(statement.at)
 
 
-def _modifiers(statement: syntax.Statement) -> dict[str, float]:
+def modifiers_of(statement: syntax.Statement) -> dict[str, float]:
     values: dict[str, float] = {}
     for modifier in statement.modifiers:
         word, value = modifier.word, modifier.value
