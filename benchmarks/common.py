@@ -27,7 +27,7 @@ SIZES = (256, 1_000, 20_000)
 
 def workload(name: str, count: int, n_points: int, k: int) -> dclk.Circuits:
     """`count` statements that take the workload's shapes in turn, on random distinct rows."""
-    template = dclk.compile(WORKLOADS[name], n_clusters=k)
+    template = dclk.compile(WORKLOADS[name], n_clusters=k, check=False)
     width = template.shapes[0].n_slots
     rng = np.random.default_rng(0)
     gaps = rng.integers(1, n_points // width, (count, width))

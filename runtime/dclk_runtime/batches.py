@@ -1,5 +1,6 @@
 """A selection of statements, laid out for the kernels."""
 
+import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError
 from dclk_runtime.ragged import ranges
 from dclk_runtime.shapes import Program
 
@@ -113,6 +115,12 @@ class Batch(Cached):
     def __repr__(self) -> str:
         return f"<Batch: {len(self):,} statements on {len(self.used):,} points>"
 
+    def shard(self, rank: int, world_size: int) -> "Batch":
+        """One of `world_size` processes' share of these statements. It may be empty."""
+        return Batch(
+            self.library, share(self.library.circuits, self.statements.numpy(), rank, world_size)
+        )
+
     def blocks(self, lanes: int) -> NDArray[np.int64]:
         """`program_runs` cut into pieces of at most `lanes` statements."""
         shapes, firsts, counts = self.program_runs.T
@@ -152,3 +160,28 @@ def completed(circuits: Circuits, statements: NDArray[np.int64]) -> NDArray[np.i
     groups = np.unique(circuits.joint.group_of[statements])
     missing = np.setdiff1d(circuits.joint.members(groups[groups >= 0]), statements)
     return np.concatenate([statements, missing])
+
+
+def share(
+    circuits: Circuits, statements: NDArray[np.int64], rank: int, world_size: int
+) -> NDArray[np.int64]:
+    """One of `world_size` nearly equal stretches. A joint group goes with its first member."""
+    check_rank(rank, world_size)
+    places = np.arange(len(statements))
+    if circuits.joint:
+        _, firsts, unit = np.unique(circuits.leaders[statements], True, True)
+        places = firsts[unit]
+    owners: NDArray[np.int64] = places * world_size // max(len(statements), 1)
+    return statements[owners == rank]
+
+
+def check_rank(rank: object, world_size: object) -> None:
+    if not (
+        isinstance(rank, numbers.Integral)
+        and isinstance(world_size, numbers.Integral)
+        and 0 <= int(rank) < int(world_size)
+    ):
+        raise DclkError(
+            "rank and world_size must be whole numbers with 0 <= rank < world_size, "
+            f"not {rank!r} and {world_size!r}"
+        )

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dclk_runtime.autograd import Loss, kernel_dtype
 from dclk_runtime.backends import choice
-from dclk_runtime.batches import Batch, Library, completed, cut
+from dclk_runtime.batches import Batch, Library, check_rank, completed, cut, share
 from dclk_runtime.circuits import Circuits, require_circuits
 from dclk_runtime.errors import DclkError, counted
 
@@ -85,13 +85,32 @@ class ExpertLoss(torch.nn.Module):
         return choice.choose(self.backend, S.device, kernel_dtype(S.dtype))
 
     def batches(
-        self, batch_size: int, shuffle: bool = False, generator: torch.Generator | None = None
+        self,
+        batch_size: int,
+        shuffle: bool = False,
+        generator: torch.Generator | None = None,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> Iterator[Batch]:
         """One pass over the statements, `batch_size` at a time.
 
         Shuffling draws from `generator`, or else from torch's global one. A batch that would end
         inside a joint group takes the rest of it.
+
+        With `rank` and `world_size`, each batch is cut among that many processes, and this one's
+        share is given. All get the same number of batches, so a share may be empty.
         """
+        if rank is None and world_size is None:
+            rank, world_size = 0, 1
+        check_rank(rank, world_size)
+        assert rank is not None
+        assert world_size is not None
+        if shuffle and world_size > 1 and generator is None:
+            raise DclkError(
+                "every rank must shuffle alike, so give each the same generator, "
+                "such as `torch.Generator().manual_seed(epoch)`"
+            )
         if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
             raise DclkError(f"batch_size must be a whole number above 0, not {batch_size!r}")
         if not isinstance(generator, torch.Generator | None):
@@ -101,7 +120,10 @@ class ExpertLoss(torch.nn.Module):
         if shuffle:
             device = "cpu" if generator is None else generator.device
             order = torch.randperm(count, generator=generator, device=device).cpu().numpy()
-        return (Batch(self._library, part) for part in cut(self.circuits, order, batch_size))
+        parts = cut(self.circuits, order, batch_size)
+        if world_size > 1:
+            parts = (share(self.circuits, part, rank, world_size) for part in parts)
+        return (Batch(self._library, part) for part in parts)
 
     def batch(self, statements: ArrayLike) -> Batch:
         """The batch of the statements with these numbers, in this order.
