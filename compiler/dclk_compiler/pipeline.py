@@ -11,13 +11,15 @@ from dclk_compiler import limits
 from dclk_compiler.building import build_shapes, report_constant
 from dclk_compiler.joint import with_joint
 from dclk_compiler.report import Report
-from dclk_compiler.resolve import HEADER_LIMITS, Statements, resolve
+from dclk_compiler.resolve import HEADER_LIMITS, resolve
 from dclk_compiler.scope import Scope
 from dclk_compiler.shapes import constant_value
 from dclk_compiler.solving.conflicts import glance
+from dclk_compiler.statements import Statements
 from dclk_grammar import source
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import headers
+from dclk_grammar.syntax import Extent
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
@@ -114,13 +116,7 @@ def compile_source(
         n_points=n,
         ids=None if row_of is None else Strings.pack(list(row_of)),
         shapes=shapes,
-        rows=np.array(statements.rows, np.int32),
-        shape_of=np.array(statements.shape_of, np.int32),
-        weights=np.array(statements.weights, np.float64),
-        confidences=np.array(statements.confidences, np.float64),
-        lines=np.array(statements.lines, np.int32),
-        names=Strings.pack(statements.names),
-        texts=Strings.pack(statements.texts),
+        **statements.fields(),
     )
     if check and (conflict := glance(circuits)):
         warnings.warn(conflict, ConflictWarning, stacklevel=3)
@@ -153,14 +149,14 @@ def _require_file_size(size: int, file: str) -> None:
 
 def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape, ...]:
     """Reports each shape that is too large once, and each statement that is a constant."""
-    shapes = build_shapes(
-        list(statements.shapes),
-        k,
-        report,
-        lambda number: statements.extents[statements.shape_of.index(number)],
-    )
-    constants = {number: constant_value(shape) for number, shape in shapes.items()}
-    for number, at in zip(statements.shape_of, statements.extents, strict=True):
-        if (value := constants.get(number)) is not None:
-            report_constant(value, at, k, report)
+    shape_of = statements.column("shape_of")
+
+    def first_use(number: int) -> Extent:
+        return statements.extent(int((shape_of == number).argmax()))
+
+    shapes = build_shapes(list(statements.shapes), k, report, first_use)
+    values = {number: constant_value(shape) for number, shape in shapes.items()}
+    constants = {number: value for number, value in values.items() if value is not None}
+    for index in np.flatnonzero(np.isin(shape_of, list(constants))).tolist():
+        report_constant(constants[shape_of[index]], statements.extent(index), k, report)
     return tuple(shapes.values())

@@ -1,61 +1,93 @@
 """Reads a file's items in order, and gathers its statements by shape."""
 
 import math
-from array import array
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
+from dclk_compiler import precedents
 from dclk_compiler.expand import check_definition, expand_statement
+from dclk_compiler.precedents import Precedents, Resolved
+from dclk_compiler.progress import Progress
 from dclk_compiler.report import Report
 from dclk_compiler.scope import AlreadyReported, FileTooLarge, Scope
+from dclk_compiler.statements import Statements
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake
-from dclk_grammar.parser import parse
+from dclk_grammar.parser import LineParser, blocks
 from dclk_runtime.circuits import MAX_CLUSTERS, MAX_ROWS
-from dclk_runtime.formula import Formula
 
 HEADER_LIMITS = {"clusters": MAX_CLUSTERS, "points": MAX_ROWS}
 
 
-@dataclass
-class Statements:
-    """Columns, not objects: a file may hold millions."""
-
-    shapes: dict[Formula, int] = field(default_factory=dict)
-    rows: "array[int]" = field(default_factory=lambda: array("i"))
-    shape_of: list[int] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
-    confidences: list[float] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    extents: list[syntax.Extent] = field(default_factory=list)
-
-
 def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Statements:
     """With `exact_points`, `scope.n_points` is a fact that a `points` line may not contradict."""
-    statements = Statements()
-    seen_headers: set[str] = set()
-    for item in parse(text):
-        try:
-            match item:
-                case Mistake():
-                    report.error(item)
-                case syntax.BrokenDefinition(name):
-                    scope.broken.add(name)
-                case syntax.Header():
-                    _check_header(item, seen_headers, scope, exact_points)
-                case syntax.Group() | syntax.Definition():
-                    define(item, scope)
-                case syntax.Statement():
-                    _add(item, scope, statements)
-        except AlreadyReported:
-            pass
-        except Mistake as mistake:
-            report.error(mistake)
-            report.stopped_early |= isinstance(mistake, FileTooLarge)
-        if report.stopped_early:
-            break
-    return statements
+    resolver = _Resolver(scope, report, exact_points)
+    parser, follow = resolver.parser, resolver.precedents.follow
+    number, start = 1, 0
+    with Progress("reading", text.count("\n") + 1, "line") as progress:
+        for block in blocks(text):
+            for line in block:
+                if not (parser.idle and follow(line, number, start)):
+                    resolver.read(line, number, start)
+                    if report.stopped_early or parser.gave_up:
+                        break
+                number += 1
+                start += len(line) + 1
+            if report.stopped_early or parser.gave_up:
+                break
+            resolver.statements.pack()
+            progress.advance(len(block))
+    if not report.stopped_early:
+        resolver.take(parser.finish())
+    resolver.statements.pack()
+    return resolver.statements
+
+
+class _Resolver:
+    """The full path, for every line that has no precedent."""
+
+    def __init__(self, scope: Scope, report: Report, exact_points: bool) -> None:
+        self.scope, self.report, self.exact_points = scope, report, exact_points
+        self.parser = LineParser()
+        self.statements = Statements()
+        self.precedents = Precedents(scope, self.statements)
+        self.seen_headers: set[str] = set()
+
+    def read(self, line: str, number: int, start: int) -> None:
+        learns = self.parser.idle and len(line) <= precedents.MAX_LINE
+        items = list(self.parser.read(line, number, start))
+        resolved = self.take(items, traced=learns)
+        if learns and self.parser.idle:
+            if resolved:
+                self.precedents.learn(line, start, resolved)
+            elif not items:
+                self.precedents.learn_blank(line)
+
+    def take(self, items: Iterable[syntax.Item | Mistake], traced: bool = False) -> Resolved | None:
+        """Returns the last statement that had no mistake."""
+        scope, report = self.scope, self.report
+        resolved = None
+        for item in items:
+            scope.trace = [] if traced else None
+            try:
+                match item:
+                    case Mistake():
+                        report.error(item)
+                    case syntax.BrokenDefinition(name):
+                        scope.broken.add(name)
+                    case syntax.Header():
+                        _check_header(item, self.seen_headers, scope, self.exact_points)
+                    case syntax.Group() | syntax.Definition():
+                        define(item, scope)
+                    case syntax.Statement():
+                        resolved = _add(item, scope, self.statements)
+            except AlreadyReported:
+                pass
+            except Mistake as mistake:
+                report.error(mistake)
+                report.stopped_early |= isinstance(mistake, FileTooLarge)
+            if report.stopped_early:
+                break
+        return resolved
 
 
 def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_points: bool) -> None:
@@ -89,17 +121,18 @@ def define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
         raise
 
 
-def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> None:
+def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> Resolved:
+    nodes, points = scope.nodes, scope.points
     formula, rows = expand_statement(statement, scope)
     modifiers = modifiers_of(statement)
-    statements.shape_of.append(statements.shapes.setdefault(formula, len(statements.shapes)))
+    shape = statements.shapes.setdefault(formula, len(statements.shapes))
+    scored = shape, modifiers.get("weight", 1.0), modifiers.get("confidence", 1.0)
     statements.rows.extend(rows)
-    statements.weights.append(modifiers.get("weight", 1.0))
-    statements.confidences.append(modifiers.get("confidence", 1.0))
-    statements.lines.append(statement.line)
-    statements.names.append(statement.name)
-    statements.texts.append(statement.text)
-    statements.extents.append(statement.at)
+    statements.records.append(
+        (*scored, statement.line, *statement.at, statement.name, statement.text)
+    )
+    spent = scope.nodes - nodes, scope.points - points
+    return Resolved(statement, *scored, rows, scope.trace or [], *spent)
 
 
 def modifiers_of(statement: syntax.Statement) -> dict[str, float]:

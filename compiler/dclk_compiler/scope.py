@@ -11,6 +11,7 @@ from dclk_runtime.circuits import MAX_ROWS
 from dclk_runtime.errors import counted
 
 Arguments = Mapping[str, int]  # a def's parameters, with the rows that they stand for
+Trace = list[tuple[syntax.Term, Sequence[int]]]  # the terms that brought in rows, with those rows
 
 _OTHER_WORDS = {
     **dict.fromkeys(("ml", "mustlink", "must_link", "same"), "Together"),
@@ -40,6 +41,7 @@ class Scope:
     asked_for_ids: bool = False
     nodes: int = 0
     points: int = 0
+    trace: Trace | None = None
 
     def spend(self, at: syntax.Extent, points: int = 0) -> None:
         """Count one atom, connective or term, and the points or clusters that it stands for."""
@@ -103,6 +105,9 @@ class Scope:
                 rows = self.union((self.rows(member, arguments) for member in members), term.at)
         require_set_size(len(rows), term.at)
         self.spend(term.at, len(rows))
+        is_parameter = isinstance(term, syntax.Name) and term.value in arguments
+        if self.trace is not None and not is_parameter and not isinstance(term, syntax.Braces):
+            self.trace.append((term, rows))
         return rows
 
     def union(self, parts: Iterable[Sequence[int]], at: syntax.Extent) -> Sequence[int]:

@@ -20,6 +20,13 @@ def extent(token: Token) -> syntax.Extent:
     return start, start + len(token)
 
 
+def id_value(literal: str) -> str:
+    """The id between the quotes. Raises `ValueError` if it cannot be read."""
+    if UNDECODABLE in literal:
+        raise ValueError(literal)
+    return str(json.loads(literal, strict=False)) if "\\" in literal else literal[1:-1]
+
+
 def _name(token: Token) -> syntax.Name:
     return syntax.Name(str(token), extent(token))
 
@@ -113,7 +120,7 @@ class Builder(Transformer[Token, Any]):
         if UNDECODABLE in token:
             raise Mistake(extent(token), "this id is not UTF-8 or UTF-16", "save the file as UTF-8")
         try:
-            return syntax.Id(json.loads(token, strict=False), extent(token))
+            return syntax.Id(id_value(token), extent(token))
         except ValueError:
             raise Mistake(
                 extent(token),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import chain, islice
 from typing import Any
 
 from lark import Lark, Token, UnexpectedToken
@@ -26,13 +27,12 @@ _STARTS_AN_ITEM = {
     *("CLUSTERS", "POINTS", "_GROUP", "_DEF", "NAME", "NOT"),
     *("TOGETHER", "APART", "TRIPLET", "IN", "SPAN", "SIZE"),
 }
-_HEADER_LINE = re.compile(
-    r"^(?:[^\S\n]|[\u200b\ufeff])*+(?:clusters|points)\b.*", re.IGNORECASE | re.MULTILINE
-)
+_HEADER_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b\ufeff])*+(?i:clusters|points)\b.*")
+_BLOCK = 16_000  # characters
 
 
 class _KeepUnusedTerminals(PostLex):
-    always_accept = ("NEWLINE", "RESERVED", "STRAY")
+    always_accept = ("RESERVED", "STRAY")
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         return stream
@@ -51,32 +51,73 @@ def _lark() -> Lark:
     )
 
 
-def parse(text: str) -> Iterator[syntax.Item | Mistake]:
-    """The items of normalised text in order, with one `Mistake` for each that is malformed.
+@cache
+def _not_a_name() -> re.Pattern[str]:
+    others = (each for each in _lark().terminals if each.name not in ("NAME", "STRAY"))
+    return re.compile("|".join(f"(?:{each.pattern.to_regexp()})" for each in others))
 
-    It is a stream, so a large file's trees are never in memory together.
+
+def is_name(word: str) -> bool:
+    """Whether a word that has the form of a name is not a keyword, nor reserved."""
+    return not _not_a_name().fullmatch(word)
+
+
+class LineParser:
+    """Takes normalised text a line at a time, which no token outlasts.
+
+    While it is `idle`, a line that is a whole item may be left out.
     """
-    item = _Item()
-    previous = None
-    for token in _lark().lex(text):
-        if token.type == "NEWLINE":
-            if item.can_end():
-                yield from item.finish()
-                item = _Item()
-        elif not item.feed(token, opens_line=previous == "NEWLINE"):
-            yield from item.finish()
-            item = _Item()
-            item.feed(token, opens_line=True)
-        elif item.skipped > _MAX_SKIPPED_TOKENS:
+
+    def __init__(self) -> None:
+        self._item = _Item()
+        self.idle = True  # between items
+        self.gave_up = False
+
+    def read(self, line: str, number: int, start: int) -> Iterator[syntax.Item | Mistake]:
+        """The items that end with this line, which starts at offset `start`, or before it."""
+        lexing: Any = _lark().parse_interactive(line)
+        for place, token in enumerate(lexing.lexer_thread.lex(lexing.parser_state)):
+            token.line, token.start_pos = number, start + token.start_pos
+            token.end_pos += start
+            if not self._item.feed(token, opens_line=place == 0):
+                yield from self.finish()
+                self._item.feed(token, opens_line=True)
+            self.idle = False
+            if self._item.skipped > _MAX_SKIPPED_TOKENS:
+                self.gave_up = True
+                return
+        if self._item.can_end():
+            yield from self.finish()
+
+    def finish(self) -> Iterator[syntax.Item | Mistake]:
+        item, self._item, self.idle = self._item, _Item(), True
+        return item.finish()
+
+
+def blocks(text: str) -> Iterator[list[str]]:
+    """The text's lines without their breaks, some hundreds at a time."""
+    start = 0
+    while (stop := text.find("\n", start + _BLOCK)) >= 0:
+        yield text[start:stop].split("\n")
+        start = stop + 1
+    yield text[start:].split("\n")
+
+
+def parse(text: str) -> Iterator[syntax.Item | Mistake]:
+    """The items of normalised text in order, with one `Mistake` for each that is malformed."""
+    parser, start = LineParser(), 0
+    for number, line in enumerate(chain.from_iterable(blocks(text)), 1):
+        yield from parser.read(line, number, start)
+        start += len(line) + 1
+        if parser.gave_up:
             break
-        previous = token.type
-    yield from item.finish()
+    yield from parser.finish()
 
 
 def headers(text: str) -> dict[str, int]:
     """The first `clusters` and `points` values, found without parsing the other lines."""
     values: dict[str, int] = {}
-    for _, line in zip(range(100), _HEADER_LINE.finditer(text), strict=False):
+    for line in islice(_HEADER_LINE.finditer("\n" + text), 100):
         for item in parse(line.group()):
             if isinstance(item, syntax.Header):
                 values.setdefault(item.word, item.value.value)

@@ -1,7 +1,8 @@
 """Many strings as two arrays, so that a million of them save and load as tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -14,10 +15,19 @@ class Strings:
     ends: NDArray[np.int64]  # where each string stops in `data`
 
     @classmethod
-    def pack(cls, strings: list[str]) -> Self:
-        encoded = [string.encode(errors="replace") for string in strings]
-        ends = np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), ends)
+    def pack(cls, strings: Sequence[str]) -> Self:
+        whole = "".join(strings)
+        # In ASCII each character is one byte, so no string needs encoding by itself.
+        sized = strings if whole.isascii() else (each.encode(errors="replace") for each in strings)
+        ends = np.cumsum(np.fromiter(map(len, sized), np.int64, len(strings)))
+        return cls(np.frombuffer(whole.encode(errors="replace"), np.uint8), ends)
+
+    @classmethod
+    def join(cls, parts: Sequence["Strings"]) -> Self:
+        parts = [cls.blank(0), *parts]
+        starts = accumulate((len(part.data) for part in parts), initial=0)
+        ends = [part.ends + start for part, start in zip(parts, starts, strict=False)]
+        return cls(np.concatenate([part.data for part in parts]), np.concatenate(ends))
 
     @classmethod
     def blank(cls, count: int) -> Self:

@@ -1,0 +1,206 @@
+"""Resolves a line from an earlier one that differs only in its literals, without parsing it.
+
+A precedent is a line that the parser and `resolve` took as one whole statement, with no mistake.
+Whatever is new or doubtful about a later line sends it the same way, so every message, and every
+decision about syntax, is made there.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from dclk_compiler import limits
+from dclk_compiler.scope import Scope, Trace
+from dclk_compiler.statements import Statements
+from dclk_grammar import skeletons, syntax
+from dclk_grammar.builder import id_value
+from dclk_grammar.skeletons import Skeleton, dissect
+from dclk_runtime.circuits import MAX_ROWS
+
+MAX_LINE = 2_000  # characters; a longer line is always parsed
+_MAX_FIXED = 1_000  # rows that a line takes from groups, ranges and defs
+_MAX_KEPT = 2_000_000  # characters and rows in all precedents; then they are forgotten
+
+Picker = Callable[[Sequence[Any]], Any]
+
+
+class Resolved(NamedTuple):
+    """What the full path made of a statement, and what it spent of the file's limits."""
+
+    statement: syntax.Statement
+    shape: int
+    weight: float
+    confidence: float
+    rows: Iterable[int]
+    trace: Trace
+    nodes: int
+    points: int
+
+
+class _Recipe(NamedTuple):
+    shape: int
+    rows: Picker | None  # from the points, then the fixed rows; None is the points as they are
+    nodes: int
+    points: int
+
+
+@dataclass(slots=True)
+class _Form:
+    """What each literal of a skeleton is for."""
+
+    points: Picker
+    row_of: Callable[[str], int]
+    fixed: tuple[int, ...]
+    fixed_set: frozenset[int]
+    settings: Picker | None  # clusters and bounds, which belong to the shape
+    # The place of each among the literals, or None where it is the same on every line.
+    weight_at: int | None
+    confidence_at: int | None
+    weight: float
+    confidence: float
+    name: str | None  # None where it is the first literal
+    commented: bool
+    text: str | None  # a % format; None where the statement's text is the line
+    before: int  # characters around the statement, without the comment
+    after: int
+    # By the settings, and by which points are equal.
+    recipes: dict[object, _Recipe] = field(default_factory=dict)
+
+    def key(self, literals: Sequence[str], points: list[int]) -> object:
+        repeats = tuple(map(points.index, points)) if len(set(points)) < len(points) else None
+        return (self.settings(literals), repeats) if self.settings else repeats
+
+
+class Precedents:
+    def __init__(self, scope: Scope, statements: Statements) -> None:
+        self.scope, self.statements = scope, statements
+        self.n_rows = scope.n_points or MAX_ROWS
+        self.forms: dict[Skeleton, _Form] = {}
+        self.blanks: set[Skeleton] = set()
+        self.kept = 0
+
+    def follow(self, line: str, number: int, start: int) -> bool:
+        """Add the statement on this line, or change nothing and return False."""
+        if len(line) > MAX_LINE:
+            return False
+        skeleton, literals = dissect(line)
+        if (form := self.forms.get(skeleton)) is None:
+            return skeleton in self.blanks
+        try:
+            points = list(map(form.row_of, form.points(literals)))
+            shape, rows, nodes, named = form.recipes[form.key(literals, points)]
+        except (KeyError, ValueError):
+            return False
+        weight = form.weight if (at := form.weight_at) is None else float(literals[at])
+        confidence = form.confidence if (at := form.confidence_at) is None else float(literals[at])
+        scope = self.scope
+        nodes, named = nodes + scope.nodes, named + scope.points
+        if (
+            (points and max(points) >= self.n_rows)
+            or not (0 < weight < inf and 0.5 < confidence <= 1)
+            or nodes > scope.max_nodes
+            or named > limits.MAX_FILE_POINTS
+            or (form.fixed and not form.fixed_set.isdisjoint(points))
+        ):
+            return False
+        scope.nodes, scope.points = nodes, named
+        stop = start + len(line) - form.after - (len(literals[-1]) if form.commented else 0)
+        name = literals[0] if form.name is None else form.name
+        text = line if form.text is None else form.text % literals
+        statements = self.statements
+        statements.rows.extend(rows((*points, *form.fixed)) if rows else points)
+        statements.records.append(
+            (shape, weight, confidence, number, start + form.before, stop, name, text)
+        )
+        return True
+
+    def learn_blank(self, line: str) -> None:
+        """The parser found no token on this line."""
+        self._make_room(len(line))
+        self.blanks.add(dissect(line)[0])
+
+    def learn(self, line: str, start: int, resolved: Resolved) -> None:
+        """The statement lies wholly on this line, which starts at offset `start`."""
+        self._make_room(len(line))
+        skeleton, literals = dissect(line)
+        form = self.forms.get(skeleton) or self._form(line, start, resolved)
+        if form is None:
+            return
+        points = list(map(form.row_of, form.points(literals)))
+        if not form.fixed_set.isdisjoint(points):
+            return
+        place_of = {row: place for place, row in enumerate((*points, *form.fixed))}
+        places = [place_of[row] for row in resolved.rows]
+        rows = None if not form.fixed and places == list(range(len(points))) else _picker(places)
+        recipe = _Recipe(resolved.shape, rows, resolved.nodes, resolved.points)
+        form.recipes[form.key(literals, points)] = recipe
+        self.forms[skeleton] = form
+        self.kept += len(place_of)
+
+    def _make_room(self, size: int) -> None:
+        self.kept += size
+        if self.kept > _MAX_KEPT:
+            self.forms.clear()
+            self.blanks.clear()
+            self.kept = size
+
+    def _form(self, line: str, start: int, resolved: Resolved) -> _Form | None:
+        """A literal's part is that of the node which the parser put at just its place."""
+        statement = resolved.statement
+        skeleton, literals = dissect(line)
+        kinds = skeletons.kinds(skeleton)
+        commented = skeletons.COMMENT in kinds
+        text_skeleton, text_literals = dissect(statement.text)
+        if text_literals != literals[: len(literals) - commented]:
+            return None
+        extents = skeletons.extents(skeleton, literals, start)
+        place_of = {extent: place for place, extent in enumerate(extents)}
+        points: set[int] = set()
+        fixed: dict[int, None] = {}
+        for term, rows in resolved.trace:
+            if isinstance(term, syntax.Integer | syntax.Id) and term.at in place_of:
+                points.add(place_of[term.at])
+            elif len(fixed) + len(rows) > _MAX_FIXED:
+                return None
+            else:
+                fixed.update(dict.fromkeys(rows))
+        ending_at = {stop: place for (_, stop), place in place_of.items()}
+        modifiers = {each.word: ending_at.get(each.at[1]) for each in statement.modifiers}
+        settings = [
+            place
+            for place, kind in enumerate(kinds)
+            if kind in (skeletons.NUMBER, skeletons.ID)
+            and place not in points
+            and place not in modifiers.values()
+        ]
+        text = "%s".join(piece.replace("%", "%%") for piece in skeletons.pieces(text_skeleton))
+        return _Form(
+            points=_picker(sorted(points)),
+            row_of=self._row_or_id if skeletons.ID in kinds else int,
+            fixed=tuple(fixed),
+            fixed_set=frozenset(fixed),
+            settings=_picker(settings) if settings else None,
+            weight_at=modifiers.get("weight"),
+            confidence_at=modifiers.get("confidence"),
+            weight=resolved.weight,
+            confidence=resolved.confidence,
+            name=None if skeletons.NAME in kinds else statement.name,
+            commented=commented,
+            text=None if statement.text == line else text + "%.0s" * commented,
+            before=statement.at[0] - start,
+            after=(extents[-1][0] if commented else start + len(line)) - statement.at[1],
+        )
+
+    def _row_or_id(self, literal: str) -> int:
+        if literal[0] != skeletons.ID:
+            return int(literal)
+        return (self.scope.ids or {})[id_value(literal)]
+
+
+def _picker(places: Sequence[int]) -> Picker:
+    """Takes these places from a tuple, and gives a tuple however many they are."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))

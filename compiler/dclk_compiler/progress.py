@@ -1,0 +1,43 @@
+"""A progress bar that appears only once the work has taken a while."""
+
+import os
+import sys
+import time
+from typing import Any, Self
+
+DELAY_SECONDS = 1.0
+
+
+class Progress:
+    """A context manager. The bar goes to standard error, if a person is likely to be watching."""
+
+    def __init__(self, title: str, total: int, unit: str) -> None:
+        self._settings = {"desc": title, "total": total, "unit": unit}
+        self._due = time.monotonic() + DELAY_SECONDS if _watched() else None
+        self._done = 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, count: int = 1) -> None:
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif self._due is not None and time.monotonic() >= self._due:
+            from tqdm import tqdm  # only now: the import is a tenth of a small file's time
+
+            self._bar = tqdm(initial=self._done, leave=False, **self._settings)  # type: ignore[call-overload]
+
+
+def _watched() -> bool:
+    """A terminal or a notebook, unless DCLK_PROGRESS says otherwise. A log gets no bar."""
+    if sys.stderr is None:
+        return False
+    if (choice := os.environ.get("DCLK_PROGRESS")) in ("0", "1"):
+        return choice == "1"
+    return "ipykernel" in sys.modules or sys.stderr.isatty()
