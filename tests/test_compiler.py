@@ -20,8 +20,8 @@ SIX_POINTS = (
 )
 
 
-def read_back(shape, k, folder):
-    exported = export_sdd(shape, k)
+def read_back(shape, k, folder, among=()):
+    exported = export_sdd(shape, k, among)
     (folder / "s.sdd").write_text(exported.sdd)
     (folder / "s.vtree").write_text(exported.vtree)
     manager = SddManager.from_vtree(Vtree.from_file(bytes(folder / "s.vtree")))
@@ -52,6 +52,17 @@ def test_scores_equal_pysdds_weighted_model_count(n, k, tmp_path):
         manager, root = read_back(circuits.shapes[statement.shape], k, tmp_path)
         count = weighted_model_count(manager, root, S[list(statement.points)])
         assert float(score) == pytest.approx(count, rel=1e-10), statement.text
+
+
+def test_a_symmetric_shape_exports_its_own_sdd_in_the_order_that_it_shares(tmp_path):
+    first = "Apart(0, 1) and Together(1, 2) and Together(3, 0) implies Apart(2, 4)"
+    second = "Together(4, 2) and Together(3, 0) and Together(2, 1) implies not Apart(1, 0)"
+    circuits, S = dclk.compile(f"{first}\n{second}", 4), normal(5, 4).softmax(1)
+    manager, root = read_back(circuits.shapes[1], 4, tmp_path, circuits.shapes)
+    assert root.size() == circuits.shapes[1].sdd_size == circuits.shapes[0].sdd_size
+    assert root.size() != dclk.compile(second, 4).shapes[0].sdd_size
+    count = weighted_model_count(manager, root, S[list(circuits.statement(1).points)])
+    assert float((-dclk.ExpertLoss(circuits, "none")(S)[1]).exp()) == pytest.approx(count)
 
 
 def test_the_sdds_are_those_of_theorem_1(tmp_path):

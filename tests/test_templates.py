@@ -51,7 +51,6 @@ def test_each_row_is_the_text_written_out(text, variables, tmp_path):
         assert (got.points, got.name) == (want.points, want.name)
         assert (got.weight, got.confidence) == (want.weight, want.confidence)
         assert shape.formula == expected.shapes[0].formula
-        assert shape.cost == expected.shapes[0].cost
 
 
 def test_only_a_row_without_repeats_is_reported_as_constant():

@@ -1,18 +1,19 @@
 """Builds all the shapes of one source, and reports those that are too large or constant."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 
 from dclk_compiler import limits
-from dclk_compiler.isolation import SddWorker
+from dclk_compiler.pool import Built, build_all
+from dclk_compiler.progress import Progress
 from dclk_compiler.report import Report
-from dclk_compiler.shapes import build_shape
+from dclk_compiler.shapes import has_sdd
+from dclk_compiler.symmetry import find_twins, mirrored
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.syntax import Extent
 from dclk_runtime.errors import counted
 from dclk_runtime.formula import Apart, Formula, Span, atoms
-from dclk_runtime.plans import Plans
-from dclk_runtime.shapes import Shape, SubsetSum
+from dclk_runtime.shapes import Shape
 
 
 def build_shapes(
@@ -20,30 +21,48 @@ def build_shapes(
 ) -> dict[int, Shape]:
     """The shapes by number. One that is too large is left out, and reported at its first use."""
     shapes: dict[int, Shape] = {}
-    entries, wasted = 0, 0.0
-    with SddWorker() as worker:
-        for number, formula in enumerate(formulas):
-            started = time.monotonic()
-            try:
-                shapes[number] = shape = build_shape(formula, k, worker)
-                if isinstance(shape.form, SubsetSum):
-                    entries += shape.form.clusters.size
-                elif isinstance(shape.form, Plans):
-                    entries += shape.form.n_entries
-                if entries + worker.elements_made > limits.MAX_FILE_ELEMENTS:
-                    report.stopped_early = True
-                    raise limits.TooLarge(
-                        f"with it, the file's circuits pass {limits.MAX_FILE_ELEMENTS:,} elements"
-                    )
-            except limits.TooLarge as error:
-                message = f"this statement is too large: {error}"
-                report.error(Mistake(first_use(number), message, _rewriting(formula)))
-                wasted += time.monotonic() - started
+    elements, wasted = 0, 0.0
+    with (
+        Progress("compiling", len(formulas), "shape") as progress,
+        closing(_results(formulas, k)) as results,
+    ):
+        for number, (shape, size, seconds) in enumerate(results):
+            if isinstance(shape, Shape):
+                shapes[number] = shape
+            if (elements := elements + size) > (most := limits.MAX_FILE_ELEMENTS):
+                report.stopped_early = True
+                shape = limits.TooLarge(f"with it, the file's circuits pass {most:,} elements")
+            if isinstance(shape, limits.TooLarge):
+                message = f"this statement is too large: {shape}"
+                report.error(Mistake(first_use(number), message, _rewriting(formulas[number])))
+                wasted += seconds
                 if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(formulas):
                     report.stopped_early = True
             if report.stopped_early:
                 break
+            progress.advance()
     return shapes
+
+
+def _results(formulas: Sequence[Formula], k: int) -> Generator[Built, None, None]:
+    """One for each formula. Those that mirror an earlier one take its SDD, or its refusal."""
+    twins = {
+        number: twin
+        for number, twin in find_twins(formulas, k).items()
+        if has_sdd(formulas[twin.original], k)
+    }
+    originals = [formula for number, formula in enumerate(formulas) if number not in twins]
+    earlier: dict[int, Shape | limits.TooLarge] = {}
+    with closing(build_all(originals, k)) as results:
+        for number, formula in enumerate(formulas):
+            if (twin := twins.get(number)) is None:
+                built = next(results)
+                earlier[number] = built.shape
+                yield built
+            elif isinstance(original := earlier[twin.original], Shape):
+                yield Built(mirrored(original, formula, twin.slots, k), original.cost, 0.0)
+            else:
+                yield Built(original, 0, 0.0)
 
 
 def report_constant(value: bool, at: Extent, k: int, report: Report) -> None:

@@ -2,15 +2,21 @@
 
 import contextlib
 import json
+import os
 import pickle
 import subprocess
 import sys
+import threading
 import time
-from typing import IO, Self, cast
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Self, TypeVar, cast
 
 from dclk_compiler import limits
-from dclk_compiler.worker import Compiled, Exported, Request
+from dclk_compiler.worker import Compiled, Exported, Model, Request, compile_sdd, export_texts
 from dclk_runtime.formula import Formula, count_slots
+
+T = TypeVar("T")
 
 # Not `multiprocessing`, which would run the user's unguarded script again.
 _START = (
@@ -24,6 +30,8 @@ class SddWorker:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._cancelled = False
         self.elements_made = 0
 
     def __enter__(self) -> Self:
@@ -33,46 +41,54 @@ class SddWorker:
         self._stop()
 
     def compile(self, formula: Formula, k: int) -> Compiled:
-        compiled = cast(Compiled, self._ask(formula, k, export=False))
+        _require_few_variables(formula, k)
+        compiled = self.call(partial(compile_sdd, formula, k), limits.MAX_SDD_SECONDS)
         self.elements_made += compiled.elements_made
         return compiled
 
-    def export(self, formula: Formula, k: int) -> Exported:
-        return cast(Exported, self._ask(formula, k, export=True))
+    def export(self, formula: Formula, k: int, model: Model | None = None) -> Exported:
+        _require_few_variables(formula, k)
+        return self.call(partial(export_texts, formula, k, model), limits.MAX_SDD_SECONDS)
 
-    def _ask(self, formula: Formula, k: int, export: bool) -> object:
-        n_slots = count_slots(formula)
-        if n_slots * (k - 1) > limits.MAX_VARIABLES:
-            raise limits.TooLarge(
-                f"{n_slots:,} points at {k:,} clusters need {n_slots * (k - 1):,} SDD variables, "
-                f"and the limit is {limits.MAX_VARIABLES:,}"
-            )
+    def call(self, work: Callable[[], T], seconds: float | None = None) -> T:
+        """Do `work` in the process. It and its result must pickle."""
         requests, replies = self._pipes()
         started = time.monotonic()
         try:
-            pickle.dump(Request(formula, k, limits.MAX_SDD_SECONDS, export), requests)
+            pickle.dump(Request(work, seconds), requests)
             requests.flush()
             reply = pickle.load(replies)
         except (EOFError, OSError, pickle.UnpicklingError):
-            timed_out = time.monotonic() - started >= limits.MAX_SDD_SECONDS
             self._stop()
-            limit = f"{limits.MAX_SDD_SECONDS:g} seconds"
-            cause = (
-                f"passes the limit of {limit}" if timed_out else "ran out of memory or was killed"
-            )
-            raise limits.TooLarge(f"building its SDD {cause}") from None
+            if seconds is not None and time.monotonic() - started >= seconds:
+                cause = f"its SDD passes the limit of {seconds:g} seconds"
+            else:
+                cause = "it ran out of memory or was killed"
+            raise limits.TooLarge(f"building {cause}") from None
         if isinstance(reply, Exception):
             raise reply
-        return reply
+        return cast(T, reply)
+
+    def cancel(self) -> None:
+        """From another thread: fail the call in progress, and every later one."""
+        with self._lock:
+            self._cancelled = True
+            if (process := self._process) is not None:
+                process.kill()
 
     def _pipes(self) -> tuple[IO[bytes], IO[bytes]]:
-        if starting := self._process is None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, json.dumps(list(map(str, sys.path)))],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
+        with self._lock:
+            if self._cancelled:
+                raise RuntimeError("the SDD worker was cancelled")
+            if starting := self._process is None:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, json.dumps(list(map(str, sys.path)))],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    # NumPy's threads would each take a share of the memory limit.
+                    env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+                )
         assert self._process
         assert self._process.stdin
         assert self._process.stdout
@@ -86,3 +102,12 @@ class SddWorker:
         if process is not None:
             with contextlib.suppress(OSError), process:
                 process.kill()
+
+
+def _require_few_variables(formula: Formula, k: int) -> None:
+    n_slots = count_slots(formula)
+    if n_slots * (k - 1) > limits.MAX_VARIABLES:
+        raise limits.TooLarge(
+            f"{n_slots:,} points at {k:,} clusters need {n_slots * (k - 1):,} SDD variables, "
+            f"and the limit is {limits.MAX_VARIABLES:,}"
+        )

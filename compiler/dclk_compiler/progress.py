@@ -12,7 +12,7 @@ class Progress:
     """A context manager. The bar goes to standard error, if a person is likely to be watching."""
 
     def __init__(self, title: str, total: int, unit: str) -> None:
-        self._settings = {"desc": title, "total": total, "unit": unit}
+        self.title, self.total, self.unit = title, total, unit
         self._due = time.monotonic() + DELAY_SECONDS if _watched() else None
         self._done = 0
         self._bar: Any = None
@@ -29,9 +29,11 @@ class Progress:
         if self._bar is not None:
             self._bar.update(count)
         elif self._due is not None and time.monotonic() >= self._due:
-            from tqdm import tqdm  # only now: the import is a tenth of a small file's time
+            from tqdm import tqdm  # only now, so that a small file does not pay for it
 
-            self._bar = tqdm(initial=self._done, leave=False, **self._settings)  # type: ignore[call-overload]
+            self._bar = tqdm(
+                desc=self.title, total=self.total, unit=self.unit, initial=self._done, leave=False
+            )
 
 
 def _watched() -> bool:

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -24,11 +25,13 @@ from dclk_runtime.formula import Formula
 _STACK_BYTES = (2**31 - 2**20, 2**28 - 2**20, 2**26)
 
 
+# A formula whose variable order is to be taken, and what each of its slots is renamed to.
+Model = tuple[Formula, Sequence[int]]
+
+
 class Request(NamedTuple):
-    formula: Formula
-    k: int
-    seconds: float
-    export: bool
+    work: Callable[[], object]
+    seconds: float | None
 
 
 class Compiled(NamedTuple):
@@ -76,14 +79,14 @@ def _answer_all(replies: BinaryIO) -> None:
         while True:
             request = pickle.load(sys.stdin.buffer)
             # A watchdog in C: it fires during an apply, and also if the parent has died.
-            faulthandler.dump_traceback_later(request.seconds, exit=True)
-            reply: Compiled | Exported | Exception
+            if request.seconds is not None:
+                faulthandler.dump_traceback_later(request.seconds, exit=True)
             try:
-                reply = _answer(request)
+                reply = request.work()
             except limits.TooLarge as error:
                 reply = error
             except MemoryError:
-                reply = limits.TooLarge("building its SDD ran out of memory")
+                reply = limits.TooLarge("building it ran out of memory")
             except Exception:
                 reply = RuntimeError(f"the SDD worker failed:\n{traceback.format_exc()}")
             faulthandler.cancel_dump_traceback_later()
@@ -91,13 +94,25 @@ def _answer_all(replies: BinaryIO) -> None:
             replies.flush()
 
 
-def _answer(request: Request) -> Compiled | Exported:
+def compile_sdd(formula: Formula, k: int) -> Compiled:
     from dclk_compiler.sdd import as_diagram, smallest_sdd  # the parent never loads PySDD
 
-    build = smallest_sdd(request.formula, request.k)
-    if not request.export:
-        code = tensorize(as_diagram(build), request.k)
-        return Compiled(code, build.name, build.root.size(), build.work)
+    build = smallest_sdd(formula, k)
+    code = tensorize(as_diagram(build), k)
+    return Compiled(code, build.name, build.root.size(), build.work)
+
+
+def export_texts(formula: Formula, k: int, model: Model | None) -> Exported:
+    from dclk_compiler.lower import lower, variable
+    from dclk_compiler.sdd import Build, smallest_sdd
+
+    build = smallest_sdd(model[0] if model else formula, k)
+    if model:
+        places = (divmod(number - 1, k - 1) for number in build.order)
+        order = [variable(model[1][slot], cluster, k) for slot, cluster in places]
+        build = Build(lower(formula, k), build.name, order)
+        while not build.done:
+            build.step()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export")
         texts = []

@@ -48,7 +48,8 @@ def run(options: argparse.Namespace) -> None:
     if exports:
         from dclk_compiler.shapes import export_sdd
 
-        exported = export_sdd(circuits.shapes[circuits.shape_of[index]], circuits.n_clusters)
+        shape = circuits.shapes[circuits.shape_of[index]]
+        exported = export_sdd(shape, circuits.n_clusters, circuits.shapes)
         for name, path in exports.items():
             write_atomically(path, getattr(exported, name).encode())
             print(f"wrote {path}")

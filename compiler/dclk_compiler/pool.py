@@ -1,0 +1,99 @@
+"""Builds shapes on every core, and hands them back in order."""
+
+import math
+import os
+import queue
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dclk_compiler import limits
+from dclk_compiler.isolation import SddWorker
+from dclk_compiler.shapes import build_shape, entries_of
+from dclk_runtime.formula import Formula
+from dclk_runtime.shapes import Shape
+
+# One worker serves until either is passed. Less than this is not worth another's start.
+_SERIAL_SHAPES = 16
+_SERIAL_ELEMENTS = 50_000
+_AHEAD = 8  # results for each worker that may wait behind a slow shape
+_BYTES_PER_WORKER = 2**30
+
+
+class Built(NamedTuple):
+    shape: Shape | limits.TooLarge
+    elements: int  # that count against the file's limit
+    seconds: float
+
+
+def build_all(formulas: Sequence[Formula], k: int) -> Generator[Built, None, None]:
+    """Close the generator to end the workers, whatever they are doing."""
+    with ExitStack() as stack:
+        first = stack.enter_context(SddWorker())
+        elements = 0
+        for done, formula in enumerate(formulas):
+            busy = done >= _SERIAL_SHAPES or elements >= _SERIAL_ELEMENTS
+            if busy and (count := min(len(formulas) - done, usable_cores())) > 1:
+                others = [stack.enter_context(SddWorker()) for _ in range(count - 1)]
+                yield from _in_parallel(formulas[done:], k, [first, *others])
+                return
+            built = _build(formula, k, first, remote=False)
+            elements += built.elements
+            yield built
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota and the memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    bounds = [cores or 1]
+    with suppress(OSError, ValueError):  # "max" is no quota
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        bounds.append(math.ceil(quota / period))
+    with suppress(OSError, ValueError):
+        bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) // _BYTES_PER_WORKER)
+    with suppress(AttributeError, OSError, ValueError):
+        bounds.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_WORKER)
+    return max(min(bounds), 1)
+
+
+def _in_parallel(
+    formulas: Sequence[Formula], k: int, workers: list[SddWorker]
+) -> Generator[Built, None, None]:
+    """A thread for each worker, which does little but wait for it."""
+    free: queue.SimpleQueue[SddWorker] = queue.SimpleQueue()
+    for worker in workers:
+        free.put(worker)
+
+    def build(formula: Formula) -> Built:
+        worker = free.get()
+        try:
+            return _build(formula, k, worker, remote=True)
+        finally:
+            free.put(worker)
+
+    threads = ThreadPoolExecutor(len(workers))
+    waiting: deque[Future[Built]] = deque()
+    try:
+        for formula in formulas:
+            waiting.append(threads.submit(build, formula))
+            if len(waiting) > _AHEAD * len(workers):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for worker in workers:
+            worker.cancel()
+        threads.shutdown(cancel_futures=True)
+
+
+def _build(formula: Formula, k: int, worker: SddWorker, remote: bool) -> Built:
+    started, made = time.monotonic(), worker.elements_made
+    try:
+        shape = build_shape(formula, k, worker, remote)
+    except limits.TooLarge as error:
+        return Built(error.with_traceback(None), 0, time.monotonic() - started)
+    return Built(shape, worker.elements_made - made + entries_of(shape), time.monotonic() - started)
