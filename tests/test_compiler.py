@@ -1,6 +1,7 @@
 """Shapes, variable orders, and the tensorizer against the SDD that it came from."""
 
 import random
+import sys
 from functools import reduce
 from operator import and_, or_
 
@@ -180,6 +181,22 @@ class TestFromPairs:
         assert torch.equal(losses[0], 2 * losses[1])
         assert pairs.statement(2).text == "Apart(0, 4)"
 
+    def test_no_python_runs_for_each_pair(self):
+        from_pairs = dclk.from_pairs  # the import is not to be counted
+        pairs, events = np.arange(200_000).reshape(-1, 2), []
+
+        def trace(frame, event, argument):
+            events.append(event)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            from_pairs(pairs, pairs + 1, 3, np.full(200_000, 0.9))
+        finally:
+            sys.settrace(before)
+        assert 0 < len(events) < len(pairs) / 10
+
     @pytest.mark.parametrize("nothing", [None, [], np.zeros((0, 2))])
     def test_either_kind_may_be_missing(self, nothing):
         assert dclk.from_pairs(nothing, [(0, 1)], 2).satisfied([0, 1]).tolist() == [True]
@@ -198,6 +215,8 @@ class TestFromPairs:
             ({"must_link": [(0, 1), (2,)]}, "differ in length"),
             ({"must_link": [(0, 1), (0, -1)]}, "must_link[1] is [0, -1]"),
             ({"must_link": [(0, 1.5)]}, "whole numbers"),
+            ({"must_link": [(0, np.nan)]}, "whole numbers"),
+            ({"must_link": np.float32([(0, 2**31)])}, "from 0 to 2147483646"),
             ({"must_link": [("a", "b")]}, "row numbers"),
             ({"must_link": [(0, 5)], "n_points": 5}, "from 0 to 4"),
             ({"cannot_link": [(3, 3)]}, "can never hold"),

@@ -36,7 +36,9 @@ def processes(monkeypatch):
 
 
 def use_cores(monkeypatch, count):
+    """However little work there is."""
     monkeypatch.setattr(pool, "usable_cores", lambda: count)
+    monkeypatch.setattr(pool, "_WORTH_SHARING", 0)
 
 
 def test_the_number_of_cores_changes_no_byte_and_no_message(monkeypatch, processes, tmp_path):
@@ -55,27 +57,33 @@ def test_the_number_of_cores_changes_no_byte_and_no_message(monkeypatch, process
     assert ":30:1: error: this statement can never hold" in results[0][1]
 
 
-def test_a_small_file_starts_one_worker_at_most(monkeypatch, processes):
-    use_cores(monkeypatch, 8)
+def test_workers_start_only_where_there_is_work_for_them(monkeypatch, processes):
+    monkeypatch.setattr(pool, "usable_cores", lambda: 3)
     dclk.compile("size(1) {0, 1}\nspan(2) {0..99}", 5)
     assert not processes
-    dclk.compile("\n".join(DISTINCT.splitlines()[:10]), 5, check=False)
+    dclk.compile(DISTINCT, 5, check=False)
     assert len(processes) == 1
+    dclk.compile(
+        "\n".join(f"In(0, {{{i}, {j}}})" for i in range(16) for j in range(i)), 16, check=False
+    )
+    assert len(processes) == 1 + 3
 
 
 def test_an_interruption_leaves_no_worker(monkeypatch, processes):
     use_cores(monkeypatch, 2)
-    monkeypatch.setattr(pool, "_SERIAL_SHAPES", 0)
+
+    steps = []
 
     def interrupt(bar, count=1):
-        if bar.unit == "shape":
+        steps.append(bar.unit)
+        if steps.count("shape") == 3:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(progress.Progress, "advance", interrupt)
     dense = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if (i * j + i) % 3)
     slow = [f"{dense} and In(0, {cluster})" for cluster in range(20)]
     with pytest.raises(KeyboardInterrupt):
-        dclk.compile("\n".join(["Apart(0, 1)", *slow]), 60)
+        dclk.compile("\n".join(["Apart(0, 1)", "In(0, 0)", "In(1, 1)", *slow]), 60)
     assert [process.returncode is not None for process in processes] == [True, True]
 
 

@@ -1,6 +1,7 @@
 """Circuits straight from arrays of pairs, with no source text in between."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,40 +43,41 @@ def from_pairs(
     must, cannot = _pairs(must_link, "must_link", n), _pairs(cannot_link, "cannot_link", n)
     if len(never := np.flatnonzero((cannot[:, 0] == cannot[:, 1]) | (k == 1))):
         raise DclkError(
-            f"cannot_link[{never[0]}] is {cannot[never[0]].tolist()}, "
+            f"cannot_link[{never[0]}] is {cannot[never[0]].astype(int).tolist()}, "
             f"which can never hold with {counted(k, 'cluster')}"
         )
     looped = must[:, 0] == must[:, 1]
     if len(always := np.flatnonzero(looped | (k == 1))):
-        message = f"must_link[{always[0]}] is {must[always[0]].tolist()}, which always holds"
+        pair = must[always[0]].astype(int).tolist()
+        message = f"must_link[{always[0]}] is {pair}, which always holds"
         warnings.warn(f"{message} with {counted(k, 'cluster')}", DclkWarning, stacklevel=2)
 
-    kinds = np.concatenate([np.where(looped, _SELF, _MUST), np.full(len(cannot), _CANNOT)])
-    count = len(kinds)
-    weights, confidences = (
-        _column(weight, "weight", count),
-        _column(confidence, "confidence", count),
-    )
-    if (bad := ~(np.isfinite(weights) & (weights > 0))).any():
-        raise DclkError(f"a weight must be finite and above 0, not {weights[bad][0]:g}")
-    if (bad := ~((confidences > 0.5) & (confidences <= 1))).any():
-        raise DclkError(
-            f"a confidence must be above 0.5 and at most 1, not {confidences[bad][0]:g}"
-        )
+    count = len(must) + len(cannot)
+    weights = _column(weight, "weight", count)
+    confidences = _column(confidence, "confidence", count)
+    if len(bad := weights[~(np.isfinite(weights) & (weights > 0))]):
+        raise DclkError(f"a weight must be finite and above 0, not {bad[0]:g}")
+    if len(bad := confidences[~((confidences > 0.5) & (confidences <= 1))]):
+        raise DclkError(f"a confidence must be above 0.5 and at most 1, not {bad[0]:g}")
 
-    present = np.bincount(kinds, minlength=len(_FORMULAS)) > 0
+    loops = np.flatnonzero(looped)
+    present = np.array([len(must) - len(loops), len(cannot), len(loops)]) > 0
     with SddWorker() as worker:
         shapes = tuple(build_shape(_FORMULAS[kind], k, worker) for kind in np.flatnonzero(present))
+    numbers = np.cumsum(present, dtype=np.int32) - 1
+    shape_of = np.repeat(numbers[[_MUST, _CANNOT]], [len(must), len(cannot)])
+    shape_of[loops] = numbers[_SELF]
+    rows = np.concatenate([must, cannot], dtype=np.int32, casting="unsafe").ravel()
     blank = Strings.blank(count)
     circuits = Circuits(
         n_clusters=k,
         n_points=n,
         ids=None,
         shapes=shapes,
-        rows=np.delete(np.concatenate([must, cannot]).ravel(), 2 * np.flatnonzero(looped)),
-        shape_of=(np.cumsum(present, dtype=np.int32) - 1)[kinds],
-        weights=weights,
-        confidences=confidences,
+        rows=np.delete(rows, 2 * loops) if len(loops) else rows,
+        shape_of=shape_of,
+        weights=np.full(count, weights),
+        confidences=np.full(count, confidences),
         lines=np.zeros(count, np.int32),
         names=blank,
         texts=blank,
@@ -83,7 +85,8 @@ def from_pairs(
     return with_joint(circuits) if joint else circuits
 
 
-def _pairs(given: ArrayLike | None, name: str, n_points: int | None) -> NDArray[np.int32]:
+def _pairs(given: ArrayLike | None, name: str, n_points: int | None) -> NDArray[Any]:
+    """The checked pairs, in their own type and not copied."""
     try:
         pairs = np.asarray(list(given) if isinstance(given, set | zip) else given)
     except ValueError:
@@ -95,14 +98,16 @@ def _pairs(given: ArrayLike | None, name: str, n_points: int | None) -> NDArray[
     if pairs.dtype.kind not in "iuf":
         raise DclkError(f"{name} must hold row numbers, not values of type {pairs.dtype}")
     limit = n_points or MAX_ROWS
-    valid = (pairs >= 0) & (pairs < limit) & (pairs == np.floor(pairs))
-    if not valid.all():
+    # In Python's numbers, since the array's type may not hold the limit exactly.
+    within = pairs.min().item() >= 0 and pairs.max().item() < limit
+    if not within or (pairs.dtype.kind == "f" and (pairs != np.floor(pairs)).any()):
+        valid = (pairs >= 0) & (pairs < np.float64(limit)) & (pairs == np.floor(pairs))
         index = int(valid.all(axis=1).argmin())
         raise DclkError(
             f"{name}[{index}] is {pairs[index].tolist()}, "
             f"but rows are whole numbers from 0 to {limit - 1}"
         )
-    return pairs.astype(np.int32)
+    return pairs
 
 
 def _column(given: ArrayLike, name: str, count: int) -> NDArray[np.float64]:
@@ -112,4 +117,4 @@ def _column(given: ArrayLike, name: str, count: int) -> NDArray[np.float64]:
         raise DclkError(f"{name} must be a number or an array of numbers") from None
     if values.shape not in ((), (count,)):
         raise DclkError(f"{name} has shape {values.shape}, but there are {counted(count, 'pair')}")
-    return np.broadcast_to(values, count).copy()
+    return np.atleast_1d(values)[:count]

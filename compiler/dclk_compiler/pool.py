@@ -17,9 +17,9 @@ from dclk_compiler.shapes import build_shape, entries_of
 from dclk_runtime.formula import Formula
 from dclk_runtime.shapes import Shape
 
-# One worker serves until either is passed. Less than this is not worth another's start.
-_SERIAL_SHAPES = 16
-_SERIAL_ELEMENTS = 50_000
+# One worker serves until the shapes so far suggest that this much work is left: about a second's.
+_WORTH_SHARING = 100_000  # elements
+_SHAPE_OVERHEAD = 1_000  # the time that any shape takes, in elements
 _AHEAD = 8  # results for each worker that may wait behind a slow shape
 _BYTES_PER_WORKER = 2**30
 
@@ -34,15 +34,16 @@ def build_all(formulas: Sequence[Formula], k: int) -> Generator[Built, None, Non
     """Close the generator to end the workers, whatever they are doing."""
     with ExitStack() as stack:
         first = stack.enter_context(SddWorker())
-        elements = 0
+        work = 0
         for done, formula in enumerate(formulas):
-            busy = done >= _SERIAL_SHAPES or elements >= _SERIAL_ELEMENTS
-            if busy and (count := min(len(formulas) - done, usable_cores())) > 1:
+            left = len(formulas) - done
+            busy = work * left > _WORTH_SHARING * done
+            if busy and (count := min(left, usable_cores())) > 1:
                 others = [stack.enter_context(SddWorker()) for _ in range(count - 1)]
                 yield from _in_parallel(formulas[done:], k, [first, *others])
                 return
             built = _build(formula, k, first, remote=False)
-            elements += built.elements
+            work += built.elements + _SHAPE_OVERHEAD
             yield built
 
 

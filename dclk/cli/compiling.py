@@ -35,7 +35,6 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from dclk.cli.summary import headline, shape_table
-    from dclk.data.ids import read_ids
 
     if options.id_column and not options.ids:
         options.parser.error("--id-column names a column of the file that --ids gives")
@@ -45,7 +44,11 @@ def run(options: argparse.Namespace) -> None:
     with reporting("read", source):
         source.stat()
     check_outputs([output], [source, options.ids])
-    ids = read_ids(options.ids, options.id_column) if options.ids else None
+    ids = None
+    if options.ids:
+        from dclk.data.ids import read_ids
+
+        ids = read_ids(options.ids, options.id_column)
     circuits = dclk.compile_file(source, options.clusters, options.points, ids, options.joint)
     stream = summary_stream(output)
     circuits.save(output)
