@@ -1,5 +1,7 @@
 """Each representation against a plain computation of it."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -13,9 +15,11 @@ from dclk.features import neighbours
 from dclk.features.columns import Columns
 from dclk.features.diffusion import diffusion_map
 from dclk.features.graph import Graph
+from dclk.features.hnsw import SmallWorld
 from dclk.features.kernel import KernelMap
 from dclk.features.neighbours import Index, centres, without_self
 from dclk.features.projection import Projection
+from dclk.features.views import Views
 from dclk.metrics import accuracy
 from helpers import normal
 
@@ -48,14 +52,44 @@ def test_cells_find_nearly_all_neighbours(generator, monkeypatch):
     assert len(index.query(points[:1], 2000)[1].unique()) == 2000  # more than its cells hold
 
 
+def test_the_small_world_finds_nearly_all_neighbours_and_repeats():
+    points = normal(3000, 12, dtype=torch.float32)
+    index, again = (SmallWorld(points, torch.Generator().manual_seed(0)) for _ in range(2))
+    squares, found = index.query(points, 11)
+    assert (found[:, :, None] == neighbours.nearest(points, points, 11)[1][:, None]).sum() > 32_000
+    torch.testing.assert_close(squares, (points[found] - points[:, None]).square().sum(2))
+    for other in (again, pickle.loads(pickle.dumps(index))):
+        assert torch.equal(other.query(points, 11)[1], found)
+    assert torch.equal(index.query(points[7:8], 11)[1], found[7:8])
+
+
+@pytest.mark.parametrize("most_nodes", [2000, 900], ids=["all rows", "a sample"])
+def test_the_views_of_many_rows(most_nodes, monkeypatch):
+    """The thresholds are lowered. Each row must get its own features, and near neighbours."""
+    for name, value in {
+        **dict.fromkeys(["graph.MANY_NODES", "diffusion.MANY_NODES", "views._SAMPLE_ROWS"], 500),
+        "views._BLOCK_ROWS": 300,
+        "views.MOST_NODES": most_nodes,
+    }.items():
+        monkeypatch.setattr(f"dclk.features.{name}", value)
+    X, moon = make_moons(1500, noise=0.05, random_state=0)
+    X, moon = np.concatenate([X, X[:100]]), np.concatenate([moon, moon[:100]])
+    features, found = (views := Views()).fit(X, 2, 0)
+    assert isinstance(views.graph.index, SmallWorld)
+    torch.testing.assert_close(torch.cat(list(views.apply(X))), features.table, atol=1e-2, rtol=0)
+    assert np.linalg.norm(X[found] - X[:, None], axis=2).mean() < 0.08
+    assert accuracy(moon, features.table[:, 1 + features.widths["plain"]] > 0) > 0.99
+
+
 def test_equal_rows_are_not_their_own_neighbours(generator):
     found = graph(torch.zeros(40, 2), generator)
     assert found.shape == (40, 10)
     assert not (found == torch.arange(40)[:, None]).any()
 
 
-@pytest.mark.parametrize("n", [300, 1500], ids=["dense", "iterated"])
-def test_the_diffusion_map_holds_the_walks_slowest_eigenvectors(n, generator):
+@pytest.mark.parametrize("n", [300, 700, 1500], ids=["dense", "iterated", "many"])
+def test_the_diffusion_map_holds_the_walks_slowest_eigenvectors(n, generator, monkeypatch):
+    monkeypatch.setattr("dclk.features.diffusion.MANY_NODES", 1000)
     found = graph(normal(n, 3), generator)
     edges = np.zeros((n, n))
     np.put_along_axis(edges, found.numpy(), 1, axis=1)

@@ -4,6 +4,7 @@ import argparse
 import csv
 import io
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ _METHODS = {
     "scan": "SCANLK",
     "discriminative": "DiscriminativeClustering",
 }
+_SHARED_METHODS = ("idec", "scan")  # among the processes of torchrun
 
 # Flags that set the estimator's parameter of the same name, and the methods that have it.
 _SETTINGS: dict[str, tuple[Any, str, str, str]] = {
@@ -120,6 +122,7 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def run(options: argparse.Namespace) -> None:
     from dclk.data.reading import read_data
+    from dclk.training import launch
 
     if options.rules is None and options.clusters is None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
@@ -129,7 +132,12 @@ def run(options: argparse.Namespace) -> None:
     if options.enforce is not None:
         settings["enforce"] = options.enforce
     inputs = [options.data, options.rules, options.autoencoder]
-    check_outputs([options.output, options.save_autoencoder], inputs)
+    if leads := launch.place()[0] == 0:
+        check_outputs([options.output, options.save_autoencoder], inputs)
+    elif options.method in _SHARED_METHODS:
+        warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
+    else:
+        return
     columns = options.id_column, options.ignore_columns
     data = read_data(options.data, *columns, options.array, flatten=options.method != "scan")
     model = getattr(dclk, _METHODS[options.method]).preset(
@@ -143,12 +151,15 @@ def run(options: argparse.Namespace) -> None:
     started = time.perf_counter()
     rules = _jointly(options, data) if options.joint else options.rules
     model.fit(data.X, constraints=rules, ids=data.ids)
-    seconds = time.perf_counter() - started
+    if leads:
+        _write(options, model, data.ids, time.perf_counter() - started)
 
+
+def _write(options: argparse.Namespace, model: Any, ids: list[str] | None, seconds: float) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([options.id_column or "row", "cluster", "probability"])
-    names, chances = data.ids or range(len(model.labels_)), model.probabilities_
+    names, chances = ids or range(len(model.labels_)), model.probabilities_
     writer.writerows(zip(names, model.labels_, map("{:.6g}".format, chances), strict=True))
     stream = summary_stream(options.output)
     write_atomically(options.output, text.getvalue().encode())

@@ -5,7 +5,7 @@ import io
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.data import mapping
 from dclk.data.tables import read_table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, reporting
 
 MAX_UNZIPPED_BYTES = 2**32
 
+_NPY = b"\x93NUMPY"
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
@@ -36,10 +38,11 @@ def read_data(
     *,
     flatten: bool = True,
 ) -> Data:
-    """`.npy`, `.npz`, sparse `.npz`, idx or CSV, plain or gzipped."""
-    content = read_bytes(path)
-    if (values := decoded(content, path, array)) is None:
-        return Data(*read_table(content, path).numbers(id_column, ignore_columns))
+    """`.npy`, `.npz`, sparse `.npz`, idx or CSV, plain or gzipped. A large `.npy` is mapped."""
+    if array or (values := _mapped(path)) is None:
+        content = read_bytes(path)
+        if (values := decoded(content, path, array)) is None:
+            return Data(*read_table(content, path).numbers(id_column, ignore_columns))
     if id_column or ignore_columns:
         raise DclkError(
             f"{path} has no named columns; --id-column and --ignore-columns are for CSV"
@@ -86,7 +89,7 @@ def _reporting_damage(path: PathLike) -> Iterator[None]:
     except (DclkError, MemoryError):
         raise
     except Exception as error:  # NumPy, zipfile and gzip raise a dozen kinds for a damaged file
-        if "allow_pickle" in str(error):
+        if "allow_pickle" in str(error) or "Python objects" in str(error):
             raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
         raise DclkError(f"{path} is truncated or damaged: {error}") from None
 
@@ -99,18 +102,35 @@ def decoded(content: bytes, path: PathLike, name: str | None) -> Any:
     with _reporting_damage(path):
         if zipped:
             values = _from_npz(content, path, name)
-        elif content.startswith(b"\x93NUMPY"):
+        elif content.startswith(_NPY):
             values = np.load(io.BytesIO(content), allow_pickle=False)
         elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
             values = _from_idx(content, path)
         else:
             return None
+    _require_numbers(values, path)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _mapped(path: PathLike) -> NDArray[Any] | None:
+    """None for a small file, another format, a pipe, or a file system that has no maps."""
+    with _reporting_damage(path), suppress(OSError):
+        if Path(path).is_file() and Path(path).stat().st_size > mapping.BLOCK_ENTRIES:
+            with Path(path).open("rb") as file:
+                if file.read(len(_NPY)) != _NPY:
+                    return None
+            values: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+            _require_numbers(values, path)
+            return values
+    return None
+
+
+def _require_numbers(values: Any, path: PathLike) -> None:
     if values.dtype.kind not in "biuf" or values.ndim == 0 or 0 in values.shape:
         raise DclkError(
             f"{path} must hold numbers, one row for each point, "
             f"but its array has shape {values.shape} and type {values.dtype}"
         )
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def _from_npz(content: bytes, path: PathLike, name: str | None) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from dclk.data.mapping import BLOCK_ENTRIES, stretches
 from dclk.training.checks import Matrix
 from dclk_runtime.errors import DclkError
 
@@ -34,24 +35,21 @@ class Columns:
         low, high = (np.asarray(_dense(end(axis=0)), np.float64).ravel() for end in (X.min, X.max))
         if not (varies := high > low).any():
             raise DclkError(f"all {n} rows (n_samples={n}) are equal: nothing to cluster")
-        filled = np.asarray((X != 0).sum(axis=0)).ravel() / n
+        parts = [X] if sparse.issparse(X) else (X[rows] for rows in stretches(X))
+        filled = np.asarray(sum((part != 0).sum(axis=0) for part in parts)).ravel() / n
         is_amount = (filled < _FULL) & (filled[varies].mean() < 1 - _ZEROS)
         self.amounts = np.flatnonzero(varies & is_amount)
         self.measures = np.flatnonzero(varies & ~is_amount)
         self.units = np.maximum(high, -low)
 
         step = max(math.ceil(n * len(self.measures) / _SAMPLE_ENTRIES), 1)
-        sample = self._in_units(X[::step], self.measures)
-        self.centres = np.median(sample, axis=0)
-        deviations = np.abs(sample - self.centres)
-        usual = _or(np.quantile(deviations, 1 - 2 * _OUTLIERS, axis=0, method="lower"), np.inf)
-        self.spreads = _TAIL * _or(np.minimum(deviations, usual).mean(axis=0), 1)
-        compressed = np.arcsinh((sample - self.centres) / self.spreads)
-        compressed.sort(axis=0)
-        cut = round(_OUTLIERS * len(sample) + 0.4)  # at least one row, from 21 rows on
-        self.ranges = _or(
-            compressed[-1 - cut] - compressed[cut], _or(np.ptp(compressed, axis=0), 1)
-        )
+        sample = X[::step]
+        groups = max(math.ceil(sample.shape[0] * len(self.measures) / BLOCK_ENTRIES), 1)
+        found = [
+            _statistics(self._in_units(sample, columns))
+            for columns in np.array_split(self.measures, groups)
+        ]
+        self.centres, self.spreads, self.ranges = np.concatenate(found, axis=1)
 
     @property
     def width(self) -> int:
@@ -75,6 +73,19 @@ class Columns:
 
     def _in_units(self, X: Matrix, columns: NDArray[np.int64]) -> NDArray[np.float64]:
         return _ratio(_dense(X[:, columns]), self.units[columns])
+
+
+def _statistics(sample: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The measures' centres, the spreads beyond which they are compressed, and their ranges."""
+    centres = np.median(sample, axis=0)
+    deviations = np.abs(sample - centres)
+    usual = _or(np.quantile(deviations, 1 - 2 * _OUTLIERS, axis=0, method="lower"), np.inf)
+    spreads = _TAIL * _or(np.minimum(deviations, usual).mean(axis=0), 1)
+    compressed = np.arcsinh((sample - centres) / spreads)
+    compressed.sort(axis=0)
+    cut = round(_OUTLIERS * len(sample) + 0.4)  # at least one row, from 21 rows on
+    ranges = _or(compressed[-1 - cut] - compressed[cut], _or(np.ptp(compressed, axis=0), 1))
+    return np.stack([centres, spreads, ranges])
 
 
 def _ratio(values: NDArray[Any], units: NDArray[np.float64]) -> NDArray[np.float64]:

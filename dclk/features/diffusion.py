@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
+MANY_NODES = 80_000  # above which a graph gets the methods that cost more to start
 _EXTRA = 12  # vectors iterated beside the wanted ones
 _DENSE_ROWS = 600
 _MOST_ROUNDS = 12
@@ -54,14 +56,28 @@ def _slowest(
     for round_ in range(_MOST_ROUNDS):
         # Twice the map that takes the unwanted eigenvalues, -1 to `cut`, to -1 to 1.
         step = sparse.csr_array((4 * walk + 2 * (1 - cut) * identity) / (1 + cut), dtype=np.float32)
-        before, basis = basis, step @ basis / 2
+        before, basis = basis, _product(step, basis) / 2
         for _ in range(min(max(round(2.5 / math.sqrt(1 - cut)), 10), 150)):
-            before, basis = basis, step @ basis - before
+            after = _product(step, basis)
+            after -= before
+            before, basis = basis, after
         basis -= np.outer(constant, constant @ basis)
         basis = torch.linalg.qr(torch.from_numpy(basis))[0].contiguous().numpy()
-        values, rotation = np.linalg.eigh(basis.T @ (walk @ basis))
+        values, rotation = np.linalg.eigh(basis.T @ _product(walk, basis))
         basis, earlier = basis @ rotation, cut
         cut = float(np.clip(values[0], 0.5, 1 - _SLOWEST))
         if 1 - cut > 0.9 * (1 - earlier) and round_ > 1:  # even the last vector has nearly settled
             break
     return values, basis
+
+
+def _product(matrix: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+    if len(vectors) <= MANY_NODES:
+        return np.asarray(matrix @ vectors)
+    # The same sums, but with prefetching, SIMD and threads, which SciPy's loop has not.
+    columns, starts, values, rows = map(
+        torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data, vectors)
+    )
+    return embedding_bag(
+        columns, rows, starts, mode="sum", per_sample_weights=values, include_last_offset=True
+    ).numpy()

@@ -5,9 +5,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from dclk.features.diffusion import diffusion_map
-from dclk.features.neighbours import Index, without_self
+from dclk.features.diffusion import MANY_NODES, diffusion_map
+from dclk.features.hnsw import SmallWorld
+from dclk.features.neighbours import Index, by_locality, without_self
 
+MOST_NODES = 2**20  # of more rows, the graph is built on a sample, and the others are placed on it
 _NEIGHBOURS = 10
 
 
@@ -19,10 +21,13 @@ class Graph:
     ) -> tuple[Tensor, Tensor]:
         """Each point's coordinates, (n, at most `width`), and its neighbours, (n, count)."""
         firsts, node_of = _distinct(points)
-        nodes = len(firsts)
-        self.index = Index(points[firsts], generator)
+        if (nodes := len(firsts)) > MANY_NODES:
+            order = by_locality(points[firsts], generator)
+            firsts, node_of = firsts[order], order.argsort()[node_of]
+        self.firsts, points = firsts, points[firsts]
+        self.index = (SmallWorld if nodes > MANY_NODES else Index)(points, generator)
         self.count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
-        squares, nearest = self.index.query(self.index.points, min(self.count + 1, nodes))
+        squares, nearest = self.index.query(points, min(self.count + 1, nodes))
         if nodes < 2 * k:  # some cluster will be a single node
             self.diffusion = torch.eye(nodes, dtype=points.dtype, device="cpu")
             neighbours = nearest[:, :1]
@@ -33,13 +38,26 @@ class Graph:
         return self._blend(squares, nearest)[node_of], firsts[neighbours[node_of]]
 
     def apply(self, points: Tensor) -> Tensor:
-        return self._blend(*self.index.query(points, min(self.count + 1, len(self.diffusion))))
+        return self.place(points)[0]
+
+    def place(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """As `fit` returns them, for other points. Their neighbours are among the fitted ones."""
+        squares, nearest = self.index.query(points, min(self.count + 1, len(self.diffusion)))
+        return self._blend(squares, nearest), self.firsts[nearest[:, : self.count]]
 
     def _blend(self, squares: Tensor, nearest: Tensor) -> Tensor:
         """The weights fall to 0 at the last neighbour, so no tie between distances matters."""
         weights = 1 - squares / squares[:, -1:].clamp(min=1e-12)
         summed = embedding_bag(nearest, self.diffusion, mode="sum", per_sample_weights=weights)
         return normalize(summed, eps=1e-2)
+
+
+def node_rows(n_rows: int, most: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The rows to build a graph on, and the others, each in order."""
+    if n_rows <= most:
+        return torch.arange(n_rows, device="cpu"), torch.arange(0, device="cpu")
+    order = torch.randperm(n_rows, generator=generator, device="cpu")
+    return order[:most].sort().values, order[most:].sort().values
 
 
 def _distinct(points: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from dclk.data.rows import Table, collected
+
 _BLOCK_ROWS = 4096
 
 
@@ -15,9 +17,11 @@ class KernelMap:
         kept = values > 1e-6 * values[-1]
         self.basis = (vectors[:, kept] / values[kept].sqrt()).to(landmarks.dtype)
 
-    def apply(self, points: Tensor) -> Tensor:
-        blocks = points.split(_BLOCK_ROWS)
-        return torch.cat([self._kernel(block, self.landmarks) @ self.basis for block in blocks])
+    def apply(self, points: Table) -> Tensor:
+        def features(block: Tensor) -> Tensor:
+            return self._kernel(block, self.landmarks).matmul(self.basis)
+
+        return collected(points, features, _BLOCK_ROWS)
 
     def _kernel(self, points: Tensor, landmarks: Tensor) -> Tensor:
         # Weights far below float32's resolution are cut, since denormal numbers are slow.

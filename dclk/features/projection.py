@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
@@ -26,22 +27,23 @@ class Projection:
         self.columns = Columns(X)
         self.wide = self.columns.width > WIDE
         rows = np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])
-        parts = list(self._scaled(X[rows]))
+        parts = list(self._scaled(X, rows))
         sample = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
         self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
         self.axes, self.deviations = _principal(sample, self.mean, width, rng)
 
-    def apply(self, X: Matrix) -> Tensor:
-        """(n, components), centred."""
-        parts = [part @ self.axes - self.mean @ self.axes for part in self._scaled(X)]
+    def apply(self, X: Matrix, rows: NDArray[np.int64] | None = None) -> Tensor:
+        """(n, components), centred, for all of X or for some of its rows."""
+        parts = [part @ self.axes - self.mean @ self.axes for part in self._scaled(X, rows)]
         return torch.from_numpy(np.concatenate(parts))
 
-    def _scaled(self, X: Matrix) -> Iterator[Matrix]:
+    def _scaled(self, X: Matrix, rows: NDArray[np.int64] | None) -> Iterator[Matrix]:
         """A stretch of rows at a time, since the scaling works in float64."""
         step = _SAMPLE_ROWS if sparse.issparse(X) else max(_CHUNK_ENTRIES // X.shape[1], 1)
         by_direction = self.wide and len(self.columns.amounts) > len(self.columns.measures)
-        for start in range(0, X.shape[0], step):
-            scaled = self.columns.apply(X[start : start + step])
+        for start in range(0, X.shape[0] if rows is None else len(rows), step):
+            stretch = slice(start, start + step)
+            scaled = self.columns.apply(X[stretch if rows is None else rows[stretch]])
             yield normalize(scaled, copy=False) if by_direction else scaled
 
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from dclk.training.run import Run, descend, epoch_mean, pretraining_optimizer, set_training
+from dclk.training.parallel import Learner, spread
+from dclk.training.run import Run, pretraining_optimizer, set_training
 
 _PROJECTION = 128
 _WEIGHT_DECAY = 1e-4
@@ -49,6 +51,13 @@ def pretrain(
     network = nn.Sequential(backbone, nn.Flatten(), projector.to(run.device, torch.float32))
     set_training(network)
     optimizer = pretraining_optimizer(plan.optimizer, network, plan.learning_rate, _WEIGHT_DECAY)
+    learner = Learner(optimizer, run.team, network)
+
+    def part(rows: Tensor) -> Tensor:
+        # Every rank sees all projections, so the negatives are those of the global batch.
+        first, second = spread(run.team, lambda own: network(view(own)), rows.repeat(2)).chunk(2)
+        return contrastive_loss(first, second, plan.temperature) / run.team.size
+
     history = []
     bar = run.epochs(plan.epochs, "SimCLR")
     for epoch in bar:
@@ -57,8 +66,7 @@ def pretrain(
             done = (epoch + (step + 0.5) / len(batches)) / plan.epochs
             factor = min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
-            first, second = network(view(rows.repeat(2))).chunk(2)
-            losses.append(descend(optimizer, contrastive_loss(first, second, plan.temperature)))
-        history.append(epoch_mean(losses, "SimCLR"))
+            losses.append(learner.step(partial(part, rows)))
+        history.append(run.epoch_mean(losses, "SimCLR"))
         bar.set_postfix(loss=history[-1], refresh=False)
     return history

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from dclk.data.rows import Table, collected
 from dclk.training.scaling import Scaling
 from dclk_runtime import container
 from dclk_runtime.files import PathLike
@@ -54,10 +55,10 @@ class Autoencoder(nn.Module):
         return rebuilt
 
     @torch.no_grad()
-    def encode(self, scaled: Tensor) -> Tensor:
+    def encode(self, scaled: Table) -> Tensor:
         """The codes of any number of scaled rows, without gradients."""
         with torch.autocast(scaled.device.type, enabled=False):
-            return torch.cat([self.encoder(rows) for rows in scaled.split(_ENCODE_ROWS)])
+            return collected(scaled, self.encoder, _ENCODE_ROWS)
 
     def save(self, path: PathLike) -> None:
         tensors = {name: value.cpu().numpy() for name, value in self.state_dict().items()}

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
+from dclk.data.mapping import stretches
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
@@ -44,6 +45,7 @@ RATE = real(lambda value: 0 < value <= 1000, "a number above 0, and at most 1000
 NOT_NEGATIVE = real(lambda value: value >= 0, "a number of at least 0")
 FRACTION = real(lambda value: 0 <= value < 1, "a number from 0 to below 1")
 BOOLEAN: Rule = (lambda value: isinstance(value, bool | np.bool_)), "True or False"
+DISTRIBUTED = either(BOOLEAN, one_of("auto"))
 EPOCHS = either(whole(0), one_of("auto"))
 SCALE = either(POSITIVE, one_of("auto"))
 WIDTHS: Rule = (
@@ -82,8 +84,7 @@ def check_data(
         array.sum_duplicates()
         array.eliminate_zeros()
     values = array.data if issparse(array) else array
-    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-        first = int(finite.argmin())
+    if values.dtype.kind == "f" and (first := _first_not_finite(values)) is not None:
         if issparse(array):
             row, column = int(array.indptr.searchsorted(first, "right")) - 1, array.indices[first]
         else:
@@ -91,6 +92,14 @@ def check_data(
         found = "NaN" if np.isnan(values.flat[first]) else "infinity"
         raise DclkError(f"the data holds {found} at row {row}, column {column}")
     return array
+
+
+def _first_not_finite(values: Matrix) -> int | None:
+    """Its place in `values.flat`."""
+    for rows in stretches(values):
+        if not (finite := np.isfinite(values[rows])).all():
+            return int(rows.start * values[0].size + finite.argmin())
+    return None
 
 
 def _from_torch(tensor: Any) -> Matrix:

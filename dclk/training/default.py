@@ -8,7 +8,7 @@ from dclk.features.views import Views
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
-from dclk.training.heads import Problem, joined
+from dclk.training.heads import Problem
 from dclk.training.run import Run
 from dclk.training.selection import Selection
 from dclk_runtime.circuits import Circuits
@@ -55,11 +55,11 @@ class ConstrainedClustering(Estimator):
         views = Views()
         features, neighbours = views.fit(X, k, run.reseed())
         problem = Problem(features, circuits, k, run, neighbours=neighbours)
-        del features  # the problem has its own copy
+        del features  # on a GPU, the problem has its own copy
         selection = Selection(problem, self.n_init, self.n_steps)
         weights = selection.best()
         self.views_, self.weights_, self.candidates_ = views, weights.cpu(), selection.candidates
-        return problem.features @ weights
+        return problem.logits(weights)
 
     def _logits(self, X: Matrix) -> Tensor:
-        return joined(self.views_.apply(X)) @ self.weights_
+        return torch.cat([features @ self.weights_ for features in self.views_.apply(X)])

@@ -7,13 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dclk.features.graph import Graph
+from dclk.data.mapping import is_mapped
+from dclk.data.rows import (
+    Rows,
+    Table,
+    collected,
+    column_means,
+    column_variances,
+    derived,
+    on_demand,
+)
+from dclk.features.graph import MOST_NODES, Graph, node_rows
 from dclk.features.kernel import KernelMap
 from dclk.features.neighbours import Index, centres
+from dclk.features.table import Features, joined
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
-from dclk.training.heads import Heads, Problem, Recipe, joined
+from dclk.training.heads import Heads, Problem, Recipe
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import lure_of_collapse
 from dclk.training.run import Run
@@ -34,6 +45,8 @@ _PRESETS: dict[str, dict[str, Any]] = {"laptop": {}, "paper": {"objective": "pap
 _GUARDED_ROWS = 30  # all rows together weigh as much as this many statements, at most
 _GUARDED_DECAY = {"linear": 0.01, "rbf": 0.03}
 _MELT = 10.0
+_BLOCK_ROWS = 16_384
+_MAPPED_NODES = 20_000  # a graph holds its rows whole
 
 
 class DiscriminativeClustering(Estimator):
@@ -91,19 +104,20 @@ class DiscriminativeClustering(Estimator):
     def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
         run.reseed()
         scaling = Scaling.fit(X, self.scale)
-        points = scaling.apply(X)
-        centre = points.mean(0)
-        points -= centre  # so that distances lose no digits
+        points = scaling.table(X)
+        centre = column_means(points)
+        points = derived(points, lambda rows: rows.sub_(centre))  # so distances lose no digits
         kernel = self._kernel_map(points, run) if self.kernel == "rbf" else None
         features = points if kernel is None else kernel.apply(points)
-        mean, size = features.mean(0), features.var(0, correction=0).sum().sqrt().clamp(min=1e-12)
-        views = {"features": (features - mean) / size}
-        problem = Problem(views, circuits, k, run, raw_scores=self.objective == "paper")
+        mean = column_means(features)
+        size = column_variances(features).sum().sqrt().clamp(min=1e-12)
+        table = _standard(features, mean, size, is_mapped(X))
+        problem = Problem(table, circuits, k, run, raw_scores=self.objective == "paper")
 
         recipe = self._recipe(len(X), circuits)
         spaces = [points]
         if kernel is not None:  # k-means on a diffusion map finds curved clusters
-            spaces.append(Graph().fit(points, max(k - 1, 1), k, run.generator)[0])
+            spaces.append(_diffused(points, k, run))
         starts = [k_means_logits(space, k, run.reseed()).to(run.device) for space in spaces]
         search = Heads(problem, [recipe] * self.n_init, problem.random_weights(self.n_init))
         search.train(math.ceil(self.n_steps / 2), "searching", _MELT)
@@ -123,9 +137,12 @@ class DiscriminativeClustering(Estimator):
         return heads.logits(best)
 
     def _logits(self, X: Matrix) -> Tensor:
-        points = self.scaling_.apply(X) - self.centre_
-        features = points if self.kernel_map_ is None else self.kernel_map_.apply(points)
-        return joined({"features": (features - self.mean_) / self.size_}) @ self.weights_
+        def logits(scaled: Tensor) -> Tensor:
+            points = scaled - self.centre_
+            features = points if self.kernel_map_ is None else self.kernel_map_.apply(points)
+            return joined({"features": (features - self.mean_) / self.size_}) @ self.weights_
+
+        return collected(self.scaling_.table(X), logits, _BLOCK_ROWS)
 
     def _recipe(self, n_rows: int, circuits: Circuits | None) -> Recipe:
         def chosen(setting: float | str, guarded: float, paper: float) -> float:
@@ -140,14 +157,30 @@ class DiscriminativeClustering(Estimator):
         decay = chosen(self.decay, _GUARDED_DECAY[self.kernel] * rows / _GUARDED_ROWS, 0)
         return Recipe(("features",), balance=balance, decay=decay, confidence=confidence)
 
-    def _kernel_map(self, points: Tensor, run: Run) -> KernelMap:
+    def _kernel_map(self, points: Table, run: Run) -> KernelMap:
         exact = len(points) <= self.n_landmarks
-        landmarks = points if exact else centres(points, self.n_landmarks, run.generator)
+        landmarks = points[:] if exact else centres(points, self.n_landmarks, run.generator)
         if not isinstance(self.gamma, str):
             return KernelMap(landmarks, float(self.gamma))
         # A width that reaches the √m-th of m landmarks is narrow enough to follow curved clusters.
         distinct = landmarks.unique(dim=0)
         reach = min(math.isqrt(len(distinct)) + 1, len(distinct))
         squares = Index(distinct, run.generator).query(distinct, reach)[0][:, -1]
-        width = float(squares.median()) or float(points.var(0, correction=0).sum()) or 1.0
+        width = float(squares.median()) or float(column_variances(points).sum()) or 1.0
         return KernelMap(landmarks, 0.5 / width)
+
+
+def _standard(features: Table, mean: Tensor, size: Tensor, mapped: bool) -> Features:
+    """For a memory map, the result is never a second copy of the features."""
+    source = on_demand(features) if mapped else features
+    table = derived(source, lambda rows: joined({"features": (rows - mean) / size}))
+    return Features(table, {"features": len(mean)})
+
+
+def _diffused(points: Table, k: int, run: Run) -> Tensor:
+    """The points' k - 1 slowest diffusion coordinates."""
+    most = _MAPPED_NODES if isinstance(points, Rows) else MOST_NODES
+    sample, others = node_rows(len(points), max(most, 2 * k), run.generator)
+    graph = Graph()
+    coordinates = graph.fit(points[sample], max(k - 1, 1), k, run.generator)[0]
+    return collected(points, graph.apply, _BLOCK_ROWS) if len(others) else coordinates

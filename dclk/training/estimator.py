@@ -1,6 +1,9 @@
 """What the four estimators share: the checks before training, the result, and prediction."""
 
+import math
+import numbers
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -28,6 +31,8 @@ DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _IMPROVING_WORK = 0.5  # for more probable labels
 _SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
+_COMPARED_ROWS = 64
+_OWN_TO_A_RANK = ("device", "random_state", "verbose", "distributed")
 _RISK = (
     "\nnote: enforced labels follow wrong statements too; if many may be wrong, "
     "use enforce=False (--no-enforce)"
@@ -71,8 +76,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored."""
         rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
         checks.check_settings(self, {"enforce": checks.BOOLEAN, **rules})
-        run = Run(self.random_state, self.device, self.verbose)
-        with _unchanged_on_failure(self):
+        run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
+
+        def prepare() -> tuple[Matrix, Circuits | None, int]:
             data = self._checked(X, reset=not self._resumes())
             n_rows = data.shape[0]
             checks.check_ignored(y, n_rows)
@@ -80,7 +86,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             k = self._cluster_count(circuits)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
+            return data, circuits, k
 
+        with _unchanged_on_failure(self):
+            data, circuits, k = run.team.agreed(prepare, lambda given: self._description(*given))
             if conflict := glance(circuits) if circuits else "":
                 risk = _RISK if self.enforce else ""
                 warnings.warn(conflict + risk, ConflictWarning, stacklevel=2)
@@ -91,11 +100,13 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             decoding, trouble = None, ""
             if self.enforce and circuits:
                 budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-                decoding, trouble = best_labels(circuits, -logits.numpy(), budget)
+                decoding, trouble = run.team.decided(
+                    lambda: best_labels(circuits, -logits.numpy(), budget)
+                )
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
         self.labels_: NDArray[np.int64] = labels
         self.probabilities_: NDArray[np.float64] = logits.softmax(1).numpy()[
-            np.arange(n_rows), labels
+            np.arange(len(labels)), labels
         ]
         self.circuits_, self.n_clusters_, self.decoding_ = circuits, k, decoding
         if trouble and not conflict:
@@ -141,6 +152,25 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise DclkError(f"row {row} is too far from the training data to be assigned")
         return logits
 
+    def _description(self, X: Matrix, circuits: Circuits | None, k: int) -> dict[str, object]:
+        """What ranks that share a fit must have in common."""
+        settings = {
+            name: repr(value)
+            for name, value in self.get_params(deep=False).items()
+            if name not in _OWN_TO_A_RANK and isinstance(value, numbers.Number | str | tuple | list)
+        }
+        tables = (circuits.rows, circuits.shape_of, circuits.weights) if circuits else ()
+        return {
+            "the estimator": type(self).__name__,
+            "the data's shape": X.shape,
+            "the data's checksum": _checksum(X[:: math.ceil(len(X) / _COMPARED_ROWS)]),
+            "the number of clusters": k,
+            "the number of statements": len(circuits or ()),
+            "the statements' checksum": _checksum(*tables),
+            "whether a fit goes on": self._resumes(),
+            **settings,
+        }
+
     def _resumes(self) -> bool:
         """Whether this `fit` goes on from the last one."""
         return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
@@ -155,6 +185,13 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"but {asked} were asked for"
             )
         return self.n_clusters_
+
+
+def _checksum(*arrays: NDArray[Any]) -> str:
+    value = 0
+    for array in arrays:
+        value = zlib.crc32(array.tobytes(), value)
+    return f"{value:08x}"
 
 
 @contextmanager

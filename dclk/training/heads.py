@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dclk.data.rows import Table, collected, derived, placed, taken
+from dclk.features.table import Features
 from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
 from dclk.training.wide import Statements
@@ -18,12 +20,12 @@ from dclk_runtime.loss import ExpertLoss
 
 Lookup = Callable[[Tensor], Tensor]
 
-_CONSTANT = 0.3  # the feature whose weights are the biases
 _LEARNING_RATE = 0.3  # for features whose mean square length is 1
 _ROWS = 512  # in a step
 _STATEMENTS = 512  # in a step
 _STATEMENT_ROWS = 512  # of the wide statements, in a step
 _SCORED_ROWS = 16_384
+_LOOKUP_ROWS = 16_384
 _SCORED_ENTRIES = 2**22
 
 
@@ -46,7 +48,7 @@ class Problem:
 
     def __init__(
         self,
-        views: Mapping[str, Tensor],
+        features: Features,
         circuits: Circuits | None,
         k: int,
         run: Run,
@@ -54,8 +56,8 @@ class Problem:
         neighbours: Tensor | None = None,
         raw_scores: bool = False,
     ) -> None:
-        self.features = joined(views).to(run.device)  # (n, d)
-        self.view_of = np.repeat(["", *views], [1, *(view.shape[1] for view in views.values())])
+        self.features = placed(features.table, run.device)  # (n, d)
+        self.view_of = np.repeat(["", *features.widths], [1, *features.widths.values()])
         self.circuits, self.k, self.run = circuits, k, run
         self.neighbours, self.raw_scores = neighbours, raw_scores
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
@@ -66,14 +68,20 @@ class Problem:
         # Those expected of the clusters, (k, 1), if they are not equal.
         self.shares = expected_shares(circuits, len(self.features), run.device)
 
-    def view(self, name: str) -> Tensor:
-        columns = np.flatnonzero(self.view_of == name)
-        return self.features[:, columns[0] : columns[-1] + 1]
+    def view(self, name: str, most: int | None = None) -> Table:
+        """The view's columns, or the first `most` of them."""
+        columns = np.flatnonzero(self.view_of == name)[:most]
+        return derived(self.features, lambda rows: rows[:, columns[0] : columns[-1] + 1])
+
+    def logits(self, linear_map: Tensor) -> Tensor:
+        """Those of all rows, (n, k)."""
+        return collected(self.features, lambda rows: rows @ linear_map)
 
     def scales(self, recipes: Sequence[Recipe]) -> Tensor:
         """(d, 1, heads): how much each head sees of each feature."""
         seen = [np.isin(self.view_of, r.views) / math.sqrt(len(r.views)) for r in recipes]
-        return self.features.new_tensor(np.where(self.view_of == "", 1, seen).T[:, None])
+        scales = np.where(self.view_of == "", 1, seen).T[:, None]
+        return torch.tensor(scales, dtype=self.features.dtype, device=self.features.device)
 
     def random_weights(self, n_heads: int) -> Tensor:
         return 0.3 * self.run.normal(len(self.view_of), self.k, n_heads)
@@ -89,7 +97,7 @@ class Problem:
             centred = start[::step] - start[::step].mean(1, keepdim=True)
             targets = (sample.T @ centred).cpu().double() / len(sample)
             weights.append(torch.linalg.solve(scale * gram * scale.T + ridge, scale * targets))
-        return torch.stack(weights, 2).to(self.features)
+        return torch.stack(weights, 2).to(sample)
 
     def statement_batches(self) -> Iterator[Batch | None]:
         """The narrow statements without end, in batches of nearly equal size."""
@@ -114,7 +122,8 @@ class Heads:
         scales = problem.scales(recipes)
         # Later views, which no head sees, cost nothing.
         width = int(scales.nonzero()[:, 0].max()) + 1
-        self.features, self.scales = problem.features[:, :width], scales[:width]
+        self.features = derived(problem.features, lambda rows: rows[:, :width])
+        self.scales = scales[:width]
         self.weights = (weights[:width] * (self.scales > 0)).requires_grad_()
         terms = [(r.smoothness, r.balance, r.decay, r.confidence) for r in recipes]
         self.smoothness, self.balance, self.decay, self.confidence = weights.new_tensor(terms).T
@@ -172,7 +181,7 @@ class Heads:
         return torch.nn.functional.pad(weights, (0, 0, 0, missing))
 
     def logits(self, head: int) -> Tensor:
-        return self.problem.features @ self.linear_map(head)
+        return self.problem.logits(self.linear_map(head))
 
     def _lookup(self, heads: slice = slice(None)) -> Lookup:
         """From rows to their logits, (rows, k, heads), under the present weights.
@@ -181,11 +190,19 @@ class Heads:
         """
         weights, device = (self.weights * self.scales)[..., heads], self.features.device
         if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
-            table = torch.tensordot(self.features, weights, 1)
+            table = torch.tensordot(self.features[:], weights, 1)
             return lambda rows: table.index_select(0, rows.to(device))
-        return lambda rows: torch.tensordot(
-            self.features.index_select(0, rows.to(device)), weights, 1
-        )
+
+        def logits_of(rows: Tensor) -> Tensor:
+            # A wide statement asks for all its rows, whose features are not copied at once.
+            return torch.cat(
+                [
+                    torch.tensordot(taken(self.features, part), weights, 1)
+                    for part in rows.split(_LOOKUP_ROWS)
+                ]
+            )
+
+        return logits_of
 
     def _prior(self, logits_of: Lookup, most_rows: int, melt: float) -> Tensor:
         """Each head's loss without the statements, on all rows or on a sample."""
@@ -211,9 +228,3 @@ class Heads:
             return losses
         weights = losses.new_tensor(self.problem.expert.circuits.weights[batch.statements.numpy()])
         return -weights * (-losses / weights).exp()
-
-
-def joined(views: Mapping[str, Tensor]) -> Tensor:
-    """A constant, and then the views side by side."""
-    first = next(iter(views.values()))
-    return torch.cat([first.new_full((len(first), 1), _CONSTANT), *views.values()], 1)

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 from torch import Tensor
 
+from dclk.data.rows import Table, placed
 from dclk.training import checks
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.checks import Matrix
@@ -63,6 +65,7 @@ _RULES: dict[str, checks.Rule] = {
         "a dclk.Autoencoder, its path or None",
     ),
     **dict.fromkeys(("guided_start", "warm_start"), checks.BOOLEAN),
+    "distributed": checks.DISTRIBUTED,
     "noise": checks.FRACTION,
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "layerwise_epochs": checks.whole(0),
@@ -121,6 +124,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         guided_start: bool = True,
         warm_start: bool = False,
         enforce: bool = False,
+        distributed: bool | str = "auto",
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -147,6 +151,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.guided_start = guided_start
         self.warm_start = warm_start
         self.enforce = enforce
+        self.distributed = distributed
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -165,18 +170,20 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         if self._resumes():
             run.reseed()
             autoencoder, network = self.autoencoder_, copy.deepcopy(self.network_).to(run.device)
-            data = network.scaling.apply(X).to(run.device)
-            order = Numbering(circuits, len(X), k).order(self._assign(network.encode(data)))
-            start = self.cluster_centers_[order.numpy()]
+            run.team.synchronise(network)
+            data = placed(network.scaling.table(X), run.device)
+            logits = self._assign(run.team.over_rows(data, network.encode))
+            order = Numbering(circuits, len(X), k).order(logits)
+            start = run.team.decided(lambda: self.cluster_centers_[order.numpy()])
             pretrained = time.perf_counter()
         else:
             autoencoder, data = self._pretrained(X, run)
             pretrained = time.perf_counter()
-            network, codes = copy.deepcopy(autoencoder), autoencoder.encode(data).cpu()
+            network = copy.deepcopy(autoencoder)
+            codes = run.team.over_rows(data, network.encode).cpu()
             require_finite(codes, "pretraining")
-            start = first_centres(
-                codes.numpy(), k, circuits, self.n_init, self.guided_start, run.reseed()
-            )
+            settings = self.n_init, self.guided_start, run.reseed()
+            start = run.team.decided(partial(first_centres, codes.numpy(), k, circuits, *settings))
         statements = None
         if circuits and self.expert_weight:
             expert = ExpertLoss(circuits, "mean")
@@ -185,10 +192,11 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             np.diff(circuits.offsets)[statements.narrow].tolist() if circuits and statements else []
         )
         schedule = self._schedule(len(data), widths)
-        training = Training(network, data.new_tensor(start), data, statements, schedule, run)
+        centres = torch.tensor(start, dtype=data.dtype, device=data.device)
+        training = Training(network, centres, data, statements, schedule, run)
         self.history_ = training.train()
 
-        codes = network.encode(data)
+        codes = run.team.over_rows(data, network.encode)
         self.autoencoder_: Autoencoder = autoencoder.cpu()
         self.network_: Autoencoder = network.cpu()
         self.cluster_centers_: NDArray[np.float32] = training.centres.detach().cpu().numpy()
@@ -200,7 +208,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         }
         return self._assign(codes)
 
-    def _pretrained(self, X: NDArray[Any], run: Run) -> tuple[Autoencoder, Tensor]:
+    def _pretrained(self, X: NDArray[Any], run: Run) -> tuple[Autoencoder, Table]:
         """The autoencoder to start from and the scaled data, both on the run's device."""
         run.reseed()
         if self.autoencoder is None:
@@ -216,7 +224,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
                 f"the data has {counted(X.shape[1], 'column')}, "
                 f"but the autoencoder was trained on {autoencoder.n_features:,}"
             )
-        data = autoencoder.scaling.apply(X).to(run.device)
+        data = placed(autoencoder.scaling.table(X), run.device)
         autoencoder.to(run.device)
         if self.autoencoder is None:
             batches = math.ceil(len(X) / self.batch_size)
@@ -230,6 +238,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             )
             pretrain(autoencoder, data, plan, run)
             autoencoder.zero_grad()
+        run.team.synchronise(autoencoder)
         return autoencoder, data
 
     def _schedule(self, n_rows: int, widths: Sequence[int]) -> Schedule:
@@ -258,7 +267,7 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         return self._assign(self._codes(X))
 
     def _codes(self, X: Matrix) -> Tensor:
-        return self.network_.encode(self.network_.scaling.apply(X))
+        return self.network_.encode(self.network_.scaling.table(X))
 
     def _assign(self, codes: Tensor) -> Tensor:
         centres = torch.from_numpy(self.cluster_centers_.astype(np.float64))

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from dclk.data.rows import Table, taken
 from dclk.metrics import violations
 from dclk.training.autoencoder import Autoencoder
-from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, settled
+from dclk.training.parallel import Learner, spread
+from dclk.training.run import Run, adam, require_finite, settled
 from dclk.training.start import first_centres
 from dclk.training.wide import Statements
 from dclk_runtime.batches import Batch
@@ -47,16 +50,18 @@ class Training:
         self,
         autoencoder: Autoencoder,
         centres: Tensor,
-        data: Tensor,
+        data: Table,
         statements: Statements | None,
         schedule: Schedule,
         run: Run,
     ) -> None:
         self.autoencoder, self.data, self.statements = autoencoder, data, statements
         self.expert = None if statements is None else statements.expert
-        self.schedule, self.run = schedule, run
+        self.schedule, self.run, self.team = schedule, run, run.team
         self.centres = nn.Parameter(centres)
-        self.optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
+        optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
+        self.trained = nn.ModuleList([autoencoder, nn.ParameterList([self.centres])])
+        self.learner = Learner(optimizer, run.team, self.trained)
         self.expert_seconds = 0.0
 
     def train(self) -> list[dict[str, float]]:
@@ -83,11 +88,12 @@ class Training:
             record["changed"] = float(np.mean(labels != earlier))
             if self.expert is not None:
                 record["violated"] = violations(self.expert.circuits, labels)
-            history.append(record)
+            history.append(self.team.decided(record.copy))
             bar.set_postfix(record, refresh=False)
             if settled(history, self.schedule.tol):
                 break
         bar.close()
+        self.team.synchronise(self.trained)
         return history
 
     def _refresh(self, statements: Statements, assignments: Tensor) -> float:
@@ -101,9 +107,13 @@ class Training:
     def _wide_loss(self, statements: Statements) -> Tensor:
         total = self.centres.new_zeros(())
         for draw in statements.draws(per_row=True):
-            codes = self.autoencoder.encoder(self.data[draw.rows.to(self.data.device)])
-            total = total + draw.loss(student_logits(codes, self.centres)[..., None], None)[0]
-        return self.schedule.wide_weight * total
+            # A count is no sum over rows, so every rank scores the whole sample.
+            logits = spread(self.team, self._logits, draw.rows)
+            total = total + draw.loss(logits[..., None], None)[0]
+        return self.schedule.wide_weight / self.team.size * total
+
+    def _logits(self, rows: Tensor) -> Tensor:
+        return student_logits(self.autoencoder.encoder(taken(self.data, rows)), self.centres)
 
     def _batches(self, statements: Statements) -> Iterator[tuple[Batch, float]]:
         narrow, is_size = statements.narrow, statements.is_size[statements.narrow]
@@ -114,37 +124,51 @@ class Training:
 
     def _expert_pass(self, statements: Statements) -> float:
         losses = []
-        started = self._clock()
-        for batch, sharpness in self._batches(statements):
-            self.expert_seconds += self._clock() - started
-            codes = self.autoencoder.encoder(self.data[batch.points.to(self.data.device)])
-            logits = student_logits(codes, self.centres)
-            require_finite(logits, _STAGE)
+
+        def part(whole: Batch, batch: Batch, sharpness: float) -> Tensor:
+            logits = self._logits(batch.points)
+            self.run.require_finite_everywhere(logits, _STAGE)
             # The gradient is taken in two legs, so that the expert loss's own time is known.
             started = self._clock()
-            loss = statements.expert(logits=sharpness * logits, batch=batch)
+            mean = statements.expert(logits=sharpness * logits, batch=batch)
+            loss = self.team.part(mean, len(batch), len(whole))
             (gradient,) = torch.autograd.grad(loss / sharpness, logits)
             self.expert_seconds += self._clock() - started
-            descend(self.optimizer, self.schedule.expert_weight * (logits * gradient).sum())
             losses.append(loss.detach())
+            return self.schedule.expert_weight * (logits * gradient).sum()
+
+        started = self._clock()
+        for whole, sharpness in self._batches(statements):
+            batch = self.team.shard(whole)
+            self.expert_seconds += self._clock() - started
+            self.learner.step(partial(part, whole, batch, sharpness))
             started = self._clock()
-        return epoch_mean(losses, _STAGE)
+        return self.run.epoch_mean(losses, _STAGE)
 
     def _data_pass(self, target: Tensor) -> tuple[float, float]:
         reconstructions, divergences = [], []
-        for rows in self.run.batches(len(self.data), self.schedule.batch_size):
-            clean = self.data[rows]
+
+        def part(rows: Tensor) -> Tensor:
+            clean = self.data[own := rows[self.team.share(len(rows))]]
             codes = self.autoencoder.encoder(clean)
             logs = student_logits(codes, self.centres).log_softmax(1)
-            reconstruction = nn.functional.mse_loss(self.autoencoder.decoder(codes), clean)
-            divergence = nn.functional.kl_div(logs, target[rows], reduction="batchmean")
+            means = (
+                nn.functional.mse_loss(self.autoencoder.decoder(codes), clean),
+                nn.functional.kl_div(logs, target[own], reduction="batchmean"),
+            )
+            reconstruction, divergence = (self.team.part(m, len(own), len(rows)) for m in means)
+            reconstructions.append(reconstruction.detach())
+            divergences.append(divergence.detach())
             loss = reconstruction + self.schedule.clustering_weight * divergence
             if self.statements is not None and self.statements.parts:
                 loss = loss + self._wide_loss(self.statements)
-            descend(self.optimizer, loss)
-            reconstructions.append(reconstruction.detach())
-            divergences.append(divergence.detach())
-        return epoch_mean(reconstructions, _STAGE), epoch_mean(divergences, _STAGE)
+            return loss
+
+        for rows in self.run.batches(len(self.data), self.schedule.batch_size):
+            self.learner.step(partial(part, rows))
+        return self.run.epoch_mean(reconstructions, _STAGE), self.run.epoch_mean(
+            divergences, _STAGE
+        )
 
     @torch.no_grad()
     def _revive_a_cluster(self, labels: NDArray[np.int64]) -> None:
@@ -160,18 +184,25 @@ class Training:
             broken = np.repeat(~circuits.satisfied(labels), np.diff(circuits.offsets))
             blame = np.bincount(labels[circuits.rows[broken]], minlength=k)
         donor = int(np.lexsort((sizes, blame, sizes > 1))[-1])
-        codes = self.autoencoder.encode(self.data).cpu().numpy()[labels == donor]
-        halves = first_centres(codes, 2, None, 3, False, self.run.reseed())
+        codes = self.team.over_rows(self.data, self.autoencoder.encode).cpu().numpy()
+        halves = self.team.decided(
+            partial(first_centres, codes[labels == donor], 2, None, 3, False, self.run.reseed())
+        )
         self.centres[[donor, int(sizes.argmin())]] = self.centres.new_tensor(halves)
 
     @torch.no_grad()
     def _assignments(self) -> Tensor:
-        assignments = student_logits(self.autoencoder.encode(self.data), self.centres).softmax(1)
+        """Those of all rows on every rank, so the clusters' frequencies are those of all rows."""
+
+        def assign(rows: Table) -> Tensor:
+            return student_logits(self.autoencoder.encode(rows), self.centres).softmax(1)
+
+        assignments = self.team.over_rows(self.data, assign)
         require_finite(assignments, _STAGE)
         return assignments
 
     def _clock(self) -> float:
-        if self.data.is_cuda:
+        if self.centres.is_cuda:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
 

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dclk.data.rows import Table, converted, derived
 from dclk.images.augment import augment
 from dclk.training.scaling import Scaling
 from dclk_runtime.errors import DclkError
@@ -25,15 +26,17 @@ class Vectors:
     def __init__(self, X: NDArray[Any], scale: str | float, whole: bool) -> None:
         self.scaling, self.whole = Scaling.fit(X, scale), whole
 
-    def store(self, X: NDArray[Any]) -> Tensor:
+    def store(self, X: NDArray[Any]) -> Table:
         """The rows as they are kept during training."""
         if X.ndim != 2:
             raise DclkError(f"the model was trained on vectors, but the data has shape {X.shape}")
-        scaled = self.scaling.apply(X)
+        scaled = self.scaling.table(X)
         if not self.whole:
             return scaled
         kept = torch.from_numpy(np.flatnonzero(self.scaling.factors))
-        return scaled.new_zeros(X.shape).index_copy(1, kept, scaled)
+        return derived(
+            scaled, lambda rows: rows.new_zeros(len(rows), X.shape[1]).index_copy(1, kept, rows)
+        )
 
     def feed(self, stored: Tensor, change: Augment | None = None) -> Tensor:
         return stored if change is None else change(stored)
@@ -58,7 +61,7 @@ class Images:
         self.low, self.range = float(X.min()), float(X.max()) - float(X.min())
         if not self.range:
             raise DclkError(f"all {len(X)} images are blank: nothing to cluster")
-        sample = self._unit(self.store(X[:: -(-len(X) // _SAMPLE_IMAGES)]))
+        sample = self._unit(_channels_second(X[:: -(-len(X) // _SAMPLE_IMAGES)]))
         self.channels, self.side = sample.shape[1], min(sample.shape[2:])
         if isinstance(scale, str):
             self.mean = sample.mean((0, 2, 3), keepdim=True)
@@ -67,14 +70,11 @@ class Images:
             self.mean = sample.new_tensor(-self.low / self.range)
             self.factor = sample.new_tensor(scale * self.range)
 
-    def store(self, X: NDArray[Any]) -> Tensor:
+    def store(self, X: NDArray[Any]) -> Table:
         """(n, channels, height, width)."""
         if X.shape[1:] != self.shape:
             raise DclkError(f"the model was trained on images of {self.shape}, not {X.shape[1:]}")
-        images = torch.from_numpy(np.array(X, np.uint8 if X.dtype == np.uint8 else np.float32))
-        if X.ndim == 3:
-            return images[:, None]
-        return images.permute(0, 3, 1, 2) if X.shape[3] <= _MOST_CHANNELS < X.shape[1] else images
+        return converted(X, _channels_second)
 
     def feed(self, stored: Tensor, change: Augment | None = None) -> Tensor:
         unit = self._unit(stored) if change is None else change(self._unit(stored))
@@ -82,6 +82,13 @@ class Images:
 
     def _unit(self, stored: Tensor) -> Tensor:
         return (stored.float() - self.low) / self.range
+
+
+def _channels_second(X: NDArray[Any]) -> Tensor:
+    images = torch.from_numpy(np.array(X, np.uint8 if X.dtype == np.uint8 else np.float32))
+    if X.ndim == 3:
+        return images[:, None]
+    return images.permute(0, 3, 1, 2) if X.shape[3] <= _MOST_CHANNELS < X.shape[1] else images
 
 
 def checked(change: Augment) -> Augment:

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from dclk.data.rows import Table, derived
 from dclk.training.autoencoder import Autoencoder
-from dclk.training.run import Run, descend, epoch_mean, pretraining_optimizer
+from dclk.training.parallel import Learner
+from dclk.training.run import Run, pretraining_optimizer
 
 _SGD_EPOCHS_PER_DROP = 100
 
@@ -22,7 +25,7 @@ class Pretraining:
     batch_size: int
 
 
-def pretrain(autoencoder: Autoencoder, data: Tensor, plan: Pretraining, run: Run) -> None:
+def pretrain(autoencoder: Autoencoder, data: Table, plan: Pretraining, run: Run) -> None:
     """`data` is scaled, and on the same device as `autoencoder`."""
     if plan.layerwise_epochs:
         inputs = data
@@ -30,16 +33,22 @@ def pretrain(autoencoder: Autoencoder, data: Tensor, plan: Pretraining, run: Run
             encode, decode = autoencoder.level(depth)
             title = f"pretraining layer {depth + 1}"
             _denoise(nn.Sequential(encode, decode), inputs, plan.layerwise_epochs, title, plan, run)
-            with torch.no_grad():
-                inputs = encode(inputs)
+            inputs = derived(inputs, torch.no_grad()(encode.forward))
     _denoise(autoencoder, data, plan.epochs, "pretraining", plan, run)
 
 
 def _denoise(
-    network: nn.Module, data: Tensor, epochs: int, title: str, plan: Pretraining, run: Run
+    network: nn.Module, data: Table, epochs: int, title: str, plan: Pretraining, run: Run
 ) -> None:
     steps_per_epoch = math.ceil(len(data) / plan.batch_size)
     optimizer = pretraining_optimizer(plan.optimizer, network, plan.learning_rate)
+    learner = Learner(optimizer, run.team, network)
+
+    def part(rows: Tensor) -> Tensor:
+        clean = data[rows[run.team.share(len(rows))]]
+        rebuilt = network(run.masked(clean, len(rows), plan.noise))
+        return run.team.part(nn.functional.mse_loss(rebuilt, clean), len(clean), len(rows))
+
     total = epochs * steps_per_epoch
     bar = run.epochs(epochs, title)
     for epoch in bar:
@@ -52,7 +61,5 @@ def _denoise(
             else:
                 factor = min(1, (step + 1) / (0.02 * total), (total - step) / (0.2 * total))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
-            clean = data[rows]
-            rebuilt = network(run.masked(clean, plan.noise))
-            losses.append(descend(optimizer, nn.functional.mse_loss(rebuilt, clean)))
-        bar.set_postfix(loss=epoch_mean(losses, title), refresh=False)
+            losses.append(learner.step(partial(part, rows)))
+        bar.set_postfix(loss=run.epoch_mean(losses, title), refresh=False)

@@ -10,6 +10,8 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from dclk.training import launch
+from dclk.training.team import Team
 from dclk_runtime.errors import DclkError
 
 _PATIENCE = 5  # epochs
@@ -18,13 +20,30 @@ _PATIENCE = 5  # epochs
 class Run:
     """One call of `fit`. It has its own generators, and leaves torch's global one as it was."""
 
-    def __init__(self, random_state: Any, device: str | torch.device, verbose: bool | None) -> None:
+    def __init__(
+        self,
+        random_state: Any,
+        device: str | torch.device,
+        verbose: bool | None,
+        distributed: bool | str = False,
+    ) -> None:
         try:
             self._seeds = check_random_state(random_state)
         except ValueError as error:
             raise DclkError(f"random_state: {error}") from None
         self.device = find_device(device)
-        self.verbose = verbose
+        rank, size = launch.place()
+        self.verbose = verbose if rank == 0 else False
+        self.team = Team(0, 1, self.device)
+        if distributed and size > 1:
+            launch.connect(self.device)
+            self.team = Team(rank, size, self.device)
+            self._seeds = self.team.decided(lambda: self._seeds)
+        elif distributed and distributed != "auto":
+            raise DclkError(
+                "distributed=True needs several processes, and this is the only one"
+                '\nhelp: start it with torchrun --nproc-per-node 2, or leave distributed="auto"'
+            )
         self.generator = torch.Generator()
         self._noise = torch.Generator(self.device)
 
@@ -41,10 +60,13 @@ class Run:
 
     @contextmanager
     def borrowing_global_generator(self) -> Iterator[None]:
-        """Seed it for code that takes no generator, such as dropout, and then put it back."""
+        """Seed it for code that takes no generator, such as dropout, and then put it back.
+
+        Each rank has other rows, and so gets another seed.
+        """
         on_cuda = self.device.type == "cuda"
         with torch.random.fork_rng([self.device] if on_cuda else []):
-            torch.default_generator.manual_seed(seed := self.reseed() + 2)
+            torch.default_generator.manual_seed(seed := self.reseed() + 2 + self.team.rank)
             if on_cuda:
                 torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
             yield
@@ -56,12 +78,15 @@ class Run:
         self._noise.manual_seed(seed + 1)
         return seed
 
-    def masked(self, rows: Tensor, share: float) -> Tensor:
-        """The rows with a random share of their entries zeroed, and the rest scaled to make up."""
-        if not share:
+    def masked(self, rows: Tensor, count: int, noise: float) -> Tensor:
+        """The rows with the share `noise` of their entries zeroed, and the rest scaled to make up.
+
+        They are this rank's share of `count` rows, and get the noise that they would among those.
+        """
+        if not noise:
             return rows
-        kept = torch.rand(rows.shape, generator=self._noise, device=rows.device) >= share
-        return rows * kept / (1 - share)
+        drawn = torch.rand((count, *rows.shape[1:]), generator=self._noise, device=rows.device)
+        return rows * (drawn[self.team.share(count)] >= noise) / (1 - noise)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal float32 on the run's device, the same on every device."""
@@ -78,10 +103,23 @@ class Run:
         order = torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
         return order.tensor_split(math.ceil(n_rows / batch_size))
 
+    def epoch_mean(self, parts: Sequence[Tensor], stage: str) -> float:
+        """The mean loss of some steps, from this rank's part of each."""
+        mean = self.team.total(torch.stack(list(parts)).mean())
+        require_finite(mean, stage)
+        return float(mean)
+
+    def require_finite_everywhere(self, values: Tensor, stage: str) -> None:
+        """For values that only this rank has. All ranks raise, so that none is left waiting."""
+        if not self.team.everywhere(values.isfinite().all()):
+            raise _diverged(stage)
+
 
 def find_device(device: str | torch.device) -> torch.device:
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if str(device) == "cuda" and (own := launch.local_gpu()) is not None:
+        device = f"cuda:{own}"
     try:
         probe = torch.zeros(1, device=device)
         probe.item()
@@ -131,12 +169,6 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
     return loss.detach()
 
 
-def epoch_mean(losses: Sequence[Tensor], stage: str) -> float:
-    mean = torch.stack(list(losses)).mean()
-    require_finite(mean, stage)
-    return float(mean)
-
-
 def settled(history: Sequence[Mapping[str, float]], tol: float) -> bool:
     """Whether under `tol` of the labels changed, and the statements are not still being learned.
 
@@ -153,7 +185,11 @@ def settled(history: Sequence[Mapping[str, float]], tol: float) -> bool:
 
 def require_finite(values: Tensor, stage: str) -> None:
     if not values.isfinite().all():
-        raise DclkError(
-            f"{stage} diverged: its values are no longer finite"
-            '\nhelp: lower the learning rate, or let scale="auto" scale the data'
-        )
+        raise _diverged(stage)
+
+
+def _diverged(stage: str) -> DclkError:
+    return DclkError(
+        f"{stage} diverged: its values are no longer finite"
+        '\nhelp: lower the learning rate, or let scale="auto" scale the data'
+    )

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dclk.data.mapping import is_mapped, stretches
+from dclk.data.rows import Table, converted
 from dclk_runtime.errors import DclkError
 
-_CHUNK_ROWS = 4096
 _LARGEST = 1e15  # squared distances must fit in float32
 
 
@@ -37,27 +38,35 @@ class Scaling:
             raise DclkError(f"all {len(X)} rows (n_samples={len(X)}) are equal: nothing to cluster")
         offsets = np.where(low == 0, 0.0, X.mean(axis=0, dtype=np.float64))
         factors = np.divide(1, high - low, out=np.zeros(width), where=varies)
-        by_range = cls(offsets, factors).apply(X).numpy()
-        mean_square = np.einsum("ij,ij->", by_range, by_range, dtype=np.float64) / by_range.size
-        return cls(offsets, factors / np.sqrt(mean_square))
+        by_range, total = cls(offsets, factors), 0.0
+        for rows in stretches(X) if is_mapped(X) else [slice(None)]:
+            scaled = by_range.apply(X[rows]).numpy()
+            total += np.einsum("ij,ij->", scaled, scaled, dtype=np.float64)
+        return cls(offsets, factors / np.sqrt(total / (len(X) * by_range.width)))
 
     @property
     def width(self) -> int:
         return int(np.count_nonzero(self.factors))
 
-    def apply(self, X: NDArray[Any]) -> torch.Tensor:
-        """(n, width) float32. The offsets are taken off in float64, a chunk at a time."""
+    def table(self, X: NDArray[Any]) -> Table:
+        """`apply`, but a memory map is only checked now, and scaled whenever rows are read."""
+        if is_mapped(X):
+            for rows in stretches(X):
+                self.apply(X[rows], rows.start)
+        return converted(X, self.apply)
+
+    def apply(self, X: NDArray[Any], first_row: int = 0) -> torch.Tensor:
+        """(n, width) float32. The offsets are taken off in float64, a block at a time."""
         kept = np.flatnonzero(self.factors)
         offsets, factors = self.offsets[kept], self.factors[kept]
         scaled = np.empty((len(X), len(kept)), np.float32)
-        for start in range(0, len(X), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
+        for rows in stretches(X):
             values = (X[rows, kept] - offsets) * factors
             if not (usable := np.abs(values) < _LARGEST).all():
                 row, column = np.unravel_index(usable.argmin(), usable.shape)
                 raise DclkError(
-                    f"row {start + row}, column {kept[column]} is too large once it is scaled: "
-                    f"{values[row, column]:g}"
+                    f"row {first_row + rows.start + row}, column {kept[column]} is too large "
+                    f"once it is scaled: {values[row, column]:g}"
                 )
             scaled[rows] = values
         return torch.from_numpy(scaled)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 from torch import Tensor, nn
 
-from dclk.features.neighbours import Index, without_self
-from dclk.features.projection import WIDE
+from dclk.data.rows import placed, taken
 from dclk.images.resnet import resnet18
 from dclk.images.simclr import Contrast, pretrain
 from dclk.training import checks
+from dclk.training.backbones import codes_of, mined, output_width, outputs
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
 from dclk.training.inputs import Augment, Images, Vectors, checked
-from dclk.training.run import Run, auto_epochs, require_finite
+from dclk.training.run import Run, auto_epochs
 from dclk.training.scan_training import Network, Schedule, Training
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError
@@ -53,6 +54,7 @@ _RULES: dict[str, checks.Rule] = {
     "scale": checks.SCALE,
     "pretrain_optimizer": checks.one_of("adam", "sgd"),
     "warm_start": checks.BOOLEAN,
+    "distributed": checks.DISTRIBUTED,
     "head_learning_rate": checks.either(checks.RATE, checks.one_of("auto")),
     **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
     **dict.fromkeys(("backbone_width", "n_neighbors", "n_heads"), checks.whole(1)),
@@ -64,8 +66,6 @@ _RULES: dict[str, checks.Rule] = {
         checks.NOT_NEGATIVE,
     ),
 }
-
-_PASS_ENTRIES = 2**20  # of the input, in one pass without gradients
 
 
 class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
@@ -113,6 +113,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         expert_weight: float = 0.1,
         warm_start: bool = False,
         enforce: bool = False,
+        distributed: bool | str = "auto",
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -140,6 +141,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.expert_weight = expert_weight
         self.warm_start = warm_start
         self.enforce = enforce
+        self.distributed = distributed
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -152,7 +154,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         """The backbone's output, (n, d). Without a backbone, the scaled vectors."""
         rows = self._new_rows(X)
-        return _outputs(self.backbone_, self.inputs_, self.inputs_.store(rows)).flatten(1).numpy()
+        return outputs(self.backbone_, self.inputs_, self.inputs_.store(rows)).flatten(1).numpy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -166,12 +168,12 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         if len(X) < 2:
             raise DclkError("the data has one row (n_samples=1), and so no neighbours")
         inputs = self.inputs_ if self._resumes() else self._inputs(X)
-        data = inputs.store(X).to(run.device)
+        data = placed(inputs.store(X), run.device)
         own = checked(self.augment) if callable(self.augment) else None
         automatic = inputs.augment if self.augment == "auto" else None
 
         def view(rows: Tensor, change: Augment | None) -> Tensor:
-            return inputs.feed(data[rows.to(data.device)], change)
+            return inputs.feed(taken(data, rows), change)
 
         with run.borrowing_global_generator():
             if self._resumes():
@@ -180,21 +182,21 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
                 backbone, losses = network.backbone, self.pretraining_losses_
             else:
                 backbone = self._backbone(inputs).to(run.device, torch.float32)
-                width = _output_width(backbone, inputs.feed(data[:2]))
+                width = output_width(backbone, inputs.feed(data[:2]))
                 plan = self._contrast(backbone, len(X))
                 losses = pretrain(
                     backbone, width, lambda rows: view(rows, own or automatic), len(X), plan, run
                 )
-            codes = _outputs(backbone, inputs, data).flatten(1)
-            require_finite(codes, "pretraining")
+            run.team.synchronise(backbone)
+            codes = codes_of(backbone, inputs, data, run)
             if not self._resumes():
                 network = Network(backbone, codes, k, self.n_heads, run)
-            neighbours = _mined(codes, max(min(self.n_neighbors, len(X) // (2 * k)), 1), run)
+            neighbours = mined(codes, max(min(self.n_neighbors, len(X) // (2 * k)), 1), run)
             change = own or (automatic if isinstance(inputs, Images) else None)
             training = Training(
                 network,
                 lambda rows: view(rows, change),
-                lambda: _outputs(network, inputs, data),
+                lambda: run.team.over_rows(data, partial(outputs, network, inputs)),
                 neighbours,
                 circuits,
                 self._schedule(*codes.shape),
@@ -211,7 +213,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         return logits[..., self.head_]
 
     def _logits(self, X: Matrix) -> Tensor:
-        return _outputs(self.network_, self.inputs_, self.inputs_.store(X))[..., self.head_]
+        return outputs(self.network_, self.inputs_, self.inputs_.store(X))[..., self.head_]
 
     def _inputs(self, X: Matrix) -> Vectors | Images:
         if X.ndim > 2:
@@ -267,34 +269,3 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
             self.entropy_weight,
             self.expert_weight,
         )
-
-
-@torch.no_grad()
-def _outputs(module: nn.Module, inputs: Vectors | Images, stored: Tensor) -> Tensor:
-    module.eval()
-    with torch.autocast(stored.device.type, enabled=False):
-        blocks = stored.split(max(_PASS_ENTRIES // stored[0].numel(), 1))
-        return torch.cat([module(inputs.feed(block)) for block in blocks])
-
-
-@torch.no_grad()
-def _output_width(backbone: nn.Module, sample: Tensor) -> int:
-    shape = f"(n, {', '.join(map(str, sample.shape[1:]))})"
-    try:
-        output = backbone.eval()(sample)
-    except Exception as error:  # it is the user's code
-        raise DclkError(f"the backbone fails on float32 input of shape {shape}: {error}") from error
-    if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(sample):
-        found = (
-            f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-        )
-        raise DclkError(f"the backbone must return a tensor with a row for each input, not {found}")
-    return output[0].numel()
-
-
-def _mined(codes: Tensor, count: int, run: Run) -> Tensor:
-    """Each row's neighbours, (n, count), on the CPU. Wide codes are compared by angle."""
-    points = codes - codes.mean(0)
-    if points.shape[1] > WIDE:
-        points = nn.functional.normalize(points)
-    return without_self(Index(points, run.generator).query(points, count + 1)[1]).cpu()

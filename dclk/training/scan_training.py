@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from dclk.data.rows import Table, column_means, column_variances
 from dclk.metrics import violations
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
-from dclk.training.run import Run, adam, descend, epoch_mean, require_finite, set_training, settled
+from dclk.training.parallel import Learner, spread
+from dclk.training.run import Run, adam, require_finite, set_training, settled
 from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
@@ -41,15 +44,15 @@ class Network(nn.Module):
     mean: Tensor
     size: Tensor
 
-    def __init__(self, backbone: nn.Module, codes: Tensor, k: int, n_heads: int, run: Run) -> None:
+    def __init__(self, backbone: nn.Module, codes: Table, k: int, n_heads: int, run: Run) -> None:
         """`codes` is the backbone's output for the training rows, (n, d)."""
         super().__init__()
         self.backbone = backbone
-        self.register_buffer("mean", codes.mean(0))
-        self.register_buffer("size", codes.var(0, correction=0).mean().sqrt().clamp(min=1e-12))
+        self.register_buffer("mean", column_means(codes))
+        self.register_buffer("size", column_variances(codes).mean().sqrt().clamp(min=1e-12))
         width = codes.shape[1]
         self.weights = nn.Parameter(0.3 / math.sqrt(width) * run.normal(width, k, n_heads))
-        self.biases = nn.Parameter(codes.new_zeros(k, n_heads))
+        self.biases = nn.Parameter(self.mean.new_zeros(k, n_heads))
 
     def keep(self, count: int, first: int) -> None:
         """Drop all but `count` heads, of which the head `first` is one."""
@@ -105,6 +108,7 @@ class Training:
         heads = [network.weights, network.biases]
         self.optimizer = adam(heads, schedule.head_learning_rate, decay=schedule.weight_decay)
         self.optimizer.add_param_group({"params": list(network.backbone.parameters())})
+        self.team, self.learner = run.team, Learner(self.optimizer, run.team, network)
         self.history: list[dict[str, float]] = []
 
     def train(self) -> tuple[Tensor, int]:
@@ -118,15 +122,15 @@ class Training:
                 group["lr"] = rate * min(1, 2 * (1 - done))
             set_training(self.network)
             batches = self.run.batches(len(self.neighbours), self.schedule.batch_size)
-            losses = [descend(self.optimizer, self._batch_loss(rows.cpu())) for rows in batches]
-            record = {"loss": epoch_mean(losses, _STAGE) / logits.shape[2]}
+            losses = [self.learner.step(partial(self._batch_loss, rows.cpu())) for rows in batches]
+            record = {"loss": self.run.epoch_mean(losses, _STAGE) / logits.shape[2]}
             logits, head = self._review(renumber=done < 0.5)
             labels = logits[..., head].argmax(1)
             record["changed"] = float((labels != earlier[:, head]).float().mean())
             if self.expert is not None:
                 record["expert"] = float(self.expert(logits=logits[..., head]).sum())
                 record["violated"] = violations(self.expert.circuits, labels)
-            self.history.append(record)
+            self.history.append(self.team.decided(record.copy))
             bar.set_postfix(record, refresh=False)
             begun = (epoch + 1) * len(batches) >= _FEWEST_STEPS
             filled = len(labels.unique()) == logits.shape[1]
@@ -136,7 +140,11 @@ class Training:
         return logits, head
 
     def _batch_loss(self, rows: Tensor) -> Tensor:
-        """Eq. 15, summed over the heads. The backbone makes one pass over all the rows needed."""
+        """This rank's part of Eq. 15, summed over the heads.
+
+        The backbone makes one pass over all the rows needed. Every rank gets all their logits, so
+        the entropy is that of the global batch.
+        """
         picks = torch.from_numpy(self.rng.integers(self.neighbours.shape[1], size=len(rows)))
         parts, batch, draws = [rows, self.neighbours[rows, picks]], None, []
         if self.expert is not None:
@@ -144,18 +152,19 @@ class Training:
             parts.append(batch.points[~torch.isin(batch.points, rows)])
             draws = self.statements.draws()
         needed = torch.cat(parts)
-        logits = self.network(self.view(torch.cat([needed, *(draw.rows for draw in draws)])))
+        passed = torch.cat([needed, *(draw.rows for draw in draws)])
+        logits = spread(self.team, lambda own: self.network(self.view(own)), passed)
         require_finite(logits, _STAGE)
         own, near = logits[: 2 * len(rows)].softmax(1).chunk(2)
-        loss = neighbour_loss(own, near) + self._regularisers(own)
-        if self.expert is not None and batch:
+        loss = (neighbour_loss(own, near) + self._regularisers(own)) / self.team.size
+        if self.expert is not None and batch and (batch := self.team.shard(batch)):
             first_places = np.unique(needed.numpy(), return_index=True)
             places = first_places[1][first_places[0].searchsorted(batch.points.numpy())]
             expert = self.expert(logits=logits[places].permute(2, 0, 1), batch=batch)
             loss = loss + self.schedule.expert_weight * expert.sum(1)
         drawn = logits.split([len(needed), *(len(draw.rows) for draw in draws)])[1:]
         for draw, own in zip(draws, drawn, strict=True):
-            loss = loss + self.schedule.expert_weight * draw.loss(own, None)
+            loss = loss + self.schedule.expert_weight / self.team.size * draw.loss(own, None)
         return loss.sum()
 
     def _regularisers(self, assignments: Tensor) -> Tensor:
@@ -165,11 +174,12 @@ class Training:
 
     @torch.no_grad()
     def _review(self, renumber: bool) -> tuple[Tensor, int]:
+        self.team.synchronise(self.network)
         logits = self.clean_logits()
         require_finite(logits, _STAGE)
         if renumber and self.numbering.matters:
             for head in range(logits.shape[2]):
-                order = self.numbering.order(logits[..., head])
+                order = self.team.decided(partial(self.numbering.order, logits[..., head]))
                 for values in (logits, self.network.weights, self.network.biases):
                     values[..., head] = values[..., order, head]
         assignments = logits.softmax(1)
@@ -184,4 +194,4 @@ class Training:
             expert = self.expert(logits=logits.permute(2, 0, 1)) @ logits.new_tensor(factors)
             losses += self.schedule.expert_weight * expert
             self.statements.refresh(logits.__getitem__)
-        return logits, int(losses.argmin())
+        return logits, self.team.decided(lambda: int(losses.argmin()))

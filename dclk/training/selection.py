@@ -10,6 +10,7 @@ from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dclk.data.rows import derived
 from dclk.metrics import violations
 from dclk.training.heads import Heads, Problem, Recipe
 from dclk.training.numbering import Numbering
@@ -97,9 +98,9 @@ class Selection:
     def _natural(self) -> list[Tensor]:
         """The logits of three clusterings that take sizes as they come."""
         plain, k, seed = self.problem.view("plain"), self.k, self.run.reseed()
-        slowest = normalize(self.problem.view("graph")[:, : max(k - 1, 1)])
+        slowest = derived(self.problem.view("graph", max(k - 1, 1)), normalize)
         found = [k_means_logits(plain, k, seed), k_means_logits(slowest, k, seed)]
-        return [self._numbered(logits) for logits in (mixture_logits(plain, k, seed), *found)]
+        return [self._numbered(logits) for logits in (mixture_logits(plain[:], k, seed), *found)]
 
     def _search(self) -> list[list[Tensor]]:
         """For each search and group, the logits of the best head from several random starts."""
@@ -156,8 +157,8 @@ class Selection:
         """A clustering's normalised cut, its silhouette, and the statements that it violates."""
         assert self.problem.neighbours is not None
         labels = logits.argmax(1).cpu()
-        sample = self.sample.numpy()
-        points, found = self.problem.view("plain")[sample].cpu().numpy(), labels[sample].numpy()
+        points = self.problem.view("plain")[self.sample].cpu().numpy()
+        found = labels[self.sample].numpy()
         defined = 1 < len(np.unique(found)) < len(found)
         return (
             normalised_cut(labels, self.problem.neighbours, self.k),

@@ -1,5 +1,6 @@
 """Starts for training, from k-means and Gaussian mixtures."""
 
+import math
 import warnings
 
 import numpy as np
@@ -9,11 +10,13 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from dclk.data.rows import Table, collected
 from dclk.metrics import violations
 from dclk.training.numbering import Numbering
 from dclk_runtime.circuits import Circuits
 
 _SAMPLE_ROWS = 10_000
+_BLOCK_ROWS = 100_000
 
 
 def first_centres(
@@ -46,11 +49,12 @@ def first_centres(
     return centres
 
 
-def k_means_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
+def k_means_logits(points: Table, k: int, seed: int) -> torch.Tensor:
     """A clear soft assignment, (n, k), to the centres of k-means on a sample of the points."""
     sample = np.random.default_rng(seed).permutation(len(points))[: max(_SAMPLE_ROWS, k)]
-    centres = first_centres(points[sample].cpu().numpy(), k, None, 5, False, seed)
-    distances = torch.cdist(points, points.new_tensor(centres)).square()
+    drawn = points[torch.from_numpy(sample)]
+    centres = drawn.new_tensor(first_centres(drawn.cpu().numpy(), k, None, 5, False, seed))
+    distances = collected(points, lambda rows: torch.cdist(rows, centres).square(), _BLOCK_ROWS)
     margins = distances - distances.amin(1, keepdim=True)
     runner_up = margins.topk(min(2, k), largest=False).values[:, -1].mean()
     return (-6 * margins / runner_up.clamp(min=1e-12)).clamp(min=-10)
@@ -58,7 +62,14 @@ def k_means_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
 
 def mixture_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
     """The same for a mixture of round Gaussians, which keeps a small cluster beside a large one."""
-    values = (points / points.std(correction=0).clamp(min=1e-12)).cpu().double().numpy()
+    deviation = points[:: math.ceil(len(points) / _BLOCK_ROWS)].std(correction=0).clamp(min=1e-12)
+
+    def values(rows: torch.Tensor) -> NDArray[np.float64]:
+        return (rows / deviation).cpu().double().numpy()
+
+    def logits(rows: torch.Tensor) -> torch.Tensor:
+        return rows.new_tensor(np.log(mixture.predict_proba(values(rows)) + 1e-3))
+
     sample = np.random.default_rng(seed).permutation(len(points))[: max(_SAMPLE_ROWS // 2, k)]
     mixture = GaussianMixture(
         k,
@@ -69,5 +80,5 @@ def mixture_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
         random_state=seed,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        chances = mixture.fit(values[sample]).predict_proba(values)
-    return points.new_tensor(np.log(chances + 1e-3))
+        mixture.fit(values(points[sample]))
+    return collected(points, logits, _BLOCK_ROWS)

@@ -1,0 +1,101 @@
+"""Steps of training that a team takes together, with the gradients of a single process."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.overrides import TorchFunctionMode
+
+from dclk.training.run import descend
+from dclk.training.team import Team
+
+
+class Learner:
+    """An optimizer, and DistributedDataParallel over `modules` if the team has several ranks."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, team: Team, *modules: nn.Module) -> None:
+        self.optimizer, self.team = optimizer, team
+        self._parallel = None
+        if team.size > 1:
+            # A step on statements leaves out the decoder, and a user's module may have spare parts.
+            self._parallel = DistributedDataParallel(
+                _Step(modules, team.device), find_unused_parameters=True
+            )
+
+    def step(self, part: Callable[[], Tensor]) -> Tensor:
+        """Descend the sum of the ranks' parts of a loss, and return this one's."""
+        if self._parallel is None:
+            return descend(self.optimizer, part())
+        own: Tensor = self._parallel(part)
+        descend(self.optimizer, own * self.team.size)  # DDP takes the mean
+        return own.detach()
+
+
+class _Step(nn.Module):
+    """DDP wants one forward call for each backward one, and a loss may take several passes."""
+
+    def __init__(self, modules: Sequence[nn.Module], device: torch.device) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(modules)
+        # DDP prints a warning if it looks for unused parameters and finds none.
+        self.unused = nn.Parameter(torch.zeros(1, dtype=torch.float32, device=device))
+
+    def forward(self, part: Callable[[], Tensor]) -> Tensor:
+        return part()
+
+
+def spread(team: Team, forward: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`forward(rows)` on every rank, each of which passes only its share through the network."""
+    if team.size == 1:
+        return forward(rows)
+    own = rows[team.share(len(rows))]
+    # Few networks take an empty batch, so a rank without rows passes one that counts for nothing.
+    with _SharedNorms(team, counts=len(own) > 0):
+        outputs = forward(own if len(own) else rows[:1])
+    return team.stacked(outputs[: len(own)], len(rows))
+
+
+class _SharedNorms(TorchFunctionMode):
+    """Batch normalisation over all ranks' rows. torch's SyncBatchNorm does not run on a CPU."""
+
+    def __init__(self, team: Team, counts: bool) -> None:
+        super().__init__()
+        self.team, self.counts = team, counts
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func is nn.functional.batch_norm and kwargs and kwargs["training"]:
+            return self._normalised(*args, **kwargs)
+        return func(*args, **(kwargs or {}))
+
+    def _normalised(
+        self,
+        values: Tensor,
+        running_mean: Tensor | None,
+        running_var: Tensor | None,
+        *,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        training: bool,
+        momentum: float,
+        eps: float,
+    ) -> Tensor:
+        axes = [0, *range(2, values.ndim)]
+        variance, mean = (part.double() for part in torch.var_mean(values, axes, correction=0))
+        # In float64, the mean square less the squared mean keeps the digits that float32 has.
+        moments = torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
+        count, sums, squares = self.team.total(moments * (self.counts * values[:, 0].numel()))
+        mean = sums / count
+        variance = (squares / count - mean.square()).clamp(min=0)
+        if running_mean is not None and running_var is not None:
+            with torch.no_grad():
+                unbiased = variance * count / (count - 1).clamp(min=1)
+                running_mean.lerp_(mean.to(running_mean), momentum)
+                running_var.lerp_(unbiased.to(running_var), momentum)
+        shape = -1, *[1] * (values.ndim - 2)
+        scale = (variance + eps).rsqrt().to(values) * (1 if weight is None else weight)
+        normalised: Tensor = (values - mean.to(values).view(shape)) * scale.view(shape)
+        return normalised if bias is None else normalised + bias.view(shape)
