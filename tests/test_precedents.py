@@ -22,6 +22,7 @@ PREAMBLE = (
 # P is a point, C a cluster or a bound, W a weight, Q a confidence, N a name and K a comment.
 FORMULAS = [
     *("Together(P, P)", "apart( P,P , P,)", "Triplet(P, P, P)", "F(P, P)", "Near(P)"),
+    *("Together({C .. 4, P})", "In({0.. C, P}, 1)"),
     *("First(P, P)", "Together(P, g)", "Apart({P, 4..5})", "In(P, C)", "In({P, P}, {C, C})"),
     *("span(C) {P, P, P, P}", "size(C) {P, P, P} in C", "span(1..C) g", "In(all, C) or F(P, P)"),
     *("Together(P, P) and not Apart(P, P) implies\tApart(P, P)", "Together(\nP, P\n)"),
@@ -120,7 +121,7 @@ def test_both_paths_resolve_alike(faults, monkeypatch, parsed):
         max_nodes = rng.randrange(400) if faults and seed % 5 == 0 else 10**6
         monkeypatch.setattr(limits, "MAX_FILE_POINTS", 150 if seed % 11 == 0 else 10**6)
         monkeypatch.setattr(limits, "MAX_ERRORS", 3 if seed % 13 == 0 else 100)
-        monkeypatch.setattr(precedents, "_MAX_KEPT", 200 if seed % 6 == 0 else 10**6)
+        monkeypatch.setattr(precedents, "_MAX_KEPT", 600 if seed % 6 == 0 else 10**6)
         parsed.clear()
         expected = in_full(monkeypatch, resolved, text, ids, max_nodes)
         skipped += len(parsed)

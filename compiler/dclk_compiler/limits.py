@@ -19,7 +19,8 @@ MAX_GATES = 2_000_000  # in one shape's propositional formula
 MAX_SDD_ELEMENTS = 2_000_000  # made on the way to one SDD, in one variable order
 MAX_SDD_SECONDS = 30.0
 MAX_SDD_BYTES = 4 * 2**30
-# In all shapes together: SDD elements made, and the entries of closed forms and plans.
+# In all shapes together: SDD elements made, the steps of the shapes that share an earlier one's
+# SDD, and the entries of closed forms and plans.
 MAX_FILE_ELEMENTS = 30_000_000
 
 MAX_PLAN_STEPS = 1_000_000_000  # to score one statement by a plan or a closed form

@@ -5,7 +5,7 @@ Whatever is new or doubtful about a later line sends it the same way, so every m
 decision about syntax, is made there.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from operator import itemgetter
@@ -22,6 +22,7 @@ from dclk_runtime.circuits import MAX_ROWS
 MAX_LINE = 2_000  # characters; a longer line is always parsed
 _MAX_FIXED = 1_000  # rows that a line takes from groups, ranges and defs
 _MAX_KEPT = 2_000_000  # characters and rows in all precedents; then they are forgotten
+_ENTRY_SIZE = 50  # what each counts beside those
 
 Picker = Callable[[Sequence[Any]], Any]
 
@@ -42,6 +43,9 @@ class Resolved(NamedTuple):
 class _Recipe(NamedTuple):
     shape: int
     rows: Picker | None  # from the points, then the fixed rows; None is the points as they are
+    fixed: Collection[
+        int
+    ]  # the rows that no literal names by itself, in a set that keeps its order
     nodes: int
     points: int
 
@@ -52,9 +56,7 @@ class _Form:
 
     points: Picker
     row_of: Callable[[str], int]
-    fixed: tuple[int, ...]
-    fixed_set: frozenset[int]
-    settings: Picker | None  # clusters and bounds, which belong to the shape
+    settings: Picker | None  # clusters, bounds and the ends of ranges
     # The place of each among the literals, or None where it is the same on every line.
     weight_at: int | None
     confidence_at: int | None
@@ -90,7 +92,7 @@ class Precedents:
             return skeleton in self.blanks
         try:
             points = list(map(form.row_of, form.points(literals)))
-            shape, rows, nodes, named = form.recipes[form.key(literals, points)]
+            shape, rows, fixed, nodes, named = form.recipes[form.key(literals, points)]
         except (KeyError, ValueError):
             return False
         weight = form.weight if (at := form.weight_at) is None else float(literals[at])
@@ -102,7 +104,7 @@ class Precedents:
             or not (0 < weight < inf and 0.5 < confidence <= 1)
             or nodes > scope.max_nodes
             or named > limits.MAX_FILE_POINTS
-            or (form.fixed and not form.fixed_set.isdisjoint(points))
+            or (fixed and any(point in fixed for point in points))
         ):
             return False
         scope.nodes, scope.points = nodes, named
@@ -110,7 +112,7 @@ class Precedents:
         name = literals[0] if form.name is None else form.name
         text = line if form.text is None else form.text % literals
         statements = self.statements
-        statements.rows.extend(rows((*points, *form.fixed)) if rows else points)
+        statements.rows.extend(rows((*points, *fixed)) if rows else points)
         statements.records.append(
             (shape, weight, confidence, number, start + form.before, stop, name, text)
         )
@@ -125,29 +127,42 @@ class Precedents:
         """The statement lies wholly on this line, which starts at offset `start`."""
         self._make_room(len(line))
         skeleton, literals = dissect(line)
-        form = self.forms.get(skeleton) or self._form(line, start, resolved)
+        extents = skeletons.extents(skeleton, literals, start)
+        literal_at = {extent: place for place, extent in enumerate(extents)}
+        named: set[int] = set()
+        fixed: dict[int, None] = {}
+        # A literal's part is that of the node which the parser put at just its place.
+        for term, its_rows in resolved.trace:
+            if isinstance(term, syntax.Integer | syntax.Id) and term.at in literal_at:
+                named.add(literal_at[term.at])
+            elif len(fixed) + len(its_rows) > _MAX_FIXED:
+                return
+            else:
+                fixed.update(dict.fromkeys(its_rows))
+        form = self.forms.get(skeleton) or self._form(line, start, resolved, sorted(named))
         if form is None:
             return
         points = list(map(form.row_of, form.points(literals)))
-        if not form.fixed_set.isdisjoint(points):
+        if any(point in fixed for point in points):
             return
-        place_of = {row: place for place, row in enumerate((*points, *form.fixed))}
+        place_of = {row: place for place, row in enumerate((*points, *fixed))}
         places = [place_of[row] for row in resolved.rows]
-        rows = None if not form.fixed and places == list(range(len(points))) else _picker(places)
-        recipe = _Recipe(resolved.shape, rows, resolved.nodes, resolved.points)
+        rows = None if not fixed and places == list(range(len(points))) else _picker(places)
+        recipe = _Recipe(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
         form.recipes[form.key(literals, points)] = recipe
         self.forms[skeleton] = form
         self.kept += len(place_of)
 
     def _make_room(self, size: int) -> None:
+        size += _ENTRY_SIZE
         self.kept += size
         if self.kept > _MAX_KEPT:
             self.forms.clear()
             self.blanks.clear()
             self.kept = size
 
-    def _form(self, line: str, start: int, resolved: Resolved) -> _Form | None:
-        """A literal's part is that of the node which the parser put at just its place."""
+    def _form(self, line: str, start: int, resolved: Resolved, points: list[int]) -> _Form | None:
+        """`points` lists the literals that are points."""
         statement = resolved.statement
         skeleton, literals = dissect(line)
         kinds = skeletons.kinds(skeleton)
@@ -156,17 +171,7 @@ class Precedents:
         if text_literals != literals[: len(literals) - commented]:
             return None
         extents = skeletons.extents(skeleton, literals, start)
-        place_of = {extent: place for place, extent in enumerate(extents)}
-        points: set[int] = set()
-        fixed: dict[int, None] = {}
-        for term, rows in resolved.trace:
-            if isinstance(term, syntax.Integer | syntax.Id) and term.at in place_of:
-                points.add(place_of[term.at])
-            elif len(fixed) + len(rows) > _MAX_FIXED:
-                return None
-            else:
-                fixed.update(dict.fromkeys(rows))
-        ending_at = {stop: place for (_, stop), place in place_of.items()}
+        ending_at = {stop: place for place, (_, stop) in enumerate(extents)}
         modifiers = {each.word: ending_at.get(each.at[1]) for each in statement.modifiers}
         settings = [
             place
@@ -177,10 +182,8 @@ class Precedents:
         ]
         text = "%s".join(piece.replace("%", "%%") for piece in skeletons.pieces(text_skeleton))
         return _Form(
-            points=_picker(sorted(points)),
+            points=_picker(points),
             row_of=self._row_or_id if skeletons.ID in kinds else int,
-            fixed=tuple(fixed),
-            fixed_set=frozenset(fixed),
             settings=_picker(settings) if settings else None,
             weight_at=modifiers.get("weight"),
             confidence_at=modifiers.get("confidence"),

@@ -42,4 +42,7 @@ def _watched() -> bool:
         return False
     if (choice := os.environ.get("DCLK_PROGRESS")) in ("0", "1"):
         return choice == "1"
-    return "ipykernel" in sys.modules or sys.stderr.isatty()
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # a logger's stand-in, or a closed stream
+        return False

@@ -1,4 +1,4 @@
-"""The process in which PySDD runs.
+"""The process in which PySDD runs, and any other building that is shared among cores.
 
 The C library overflows an ordinary stack, calls `exit` when an allocation fails, and cannot be
 interrupted. Here none of that reaches the user's interpreter. Requests and replies are pickled
