@@ -63,6 +63,16 @@ def test_the_small_world_finds_nearly_all_neighbours_and_repeats():
     assert torch.equal(index.query(points[7:8], 11)[1], found[7:8])
 
 
+def test_the_small_world_does_not_strand_a_query_in_another_group(generator, monkeypatch):
+    X, blob = make_blobs(8000, 12, centers=100, cluster_std=0.2, random_state=0)
+    order = neighbours.by_locality(points := torch.tensor(X).float(), generator)
+    points, blob = points[order], blob[order]
+    index = SmallWorld(points, generator)
+    for most_exact in (8000, 0):
+        monkeypatch.setattr("dclk.features.hnsw._MOST_EXACT", most_exact)
+        assert (blob[index.query(points, 11)[1]] == blob[:, None]).all()
+
+
 @pytest.mark.parametrize("most_nodes", [2000, 900], ids=["all rows", "a sample"])
 def test_the_views_of_many_rows(most_nodes, monkeypatch):
     """The thresholds are lowered. Each row must get its own features, and near neighbours."""

@@ -7,9 +7,13 @@ import torch
 from torch import Tensor
 from usearch.index import Index
 
+from dclk.features.neighbours import Index as Cells
+
 _LINKS = 16  # of a point, on each level
 _BUILDING_BEAM = 40
 _SEARCH_BEAM = 24
+_MOST_EXACT = 256  # lost queries, for which an exhaustive search costs less than making cells
+_PROBES = 1024  # points that show how far apart neighbours usually are
 _SCAFFOLD = 16  # one point in this many goes in first, in random order
 _BLOCK_ROWS = 2**15
 
@@ -20,6 +24,8 @@ class SmallWorld:
     It is about twice as fast if near points lie near in memory, as `by_locality` puts them.
     """
 
+    _cells: Cells | None = None  # made when many queries get lost, and never pickled
+
     def __init__(self, points: Tensor, generator: torch.Generator) -> None:
         self._index = _empty_index(points.shape[1])
         shuffled = torch.randperm(len(points), generator=generator, device="cpu")
@@ -28,32 +34,45 @@ class SmallWorld:
         for rows in order.split(_BLOCK_ROWS):
             # Threads would insert in a different order each time, and so build a different graph.
             self._index.add(rows.numpy(), points[rows].numpy(), threads=1)
+        usual = self._search(points[shuffled[:_PROBES]], min(_LINKS, len(points)))[0][:, -1]
+        self._reach = 4 * float(usual.median())  # of squares, so twice the distance
 
     def query(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Squared distances and row numbers, each (queries, count), nearest first."""
-        found = [self._search(block, count, exact=False) for block in queries.split(_BLOCK_ROWS)]
+        found = [self._search(block, count) for block in queries.split(_BLOCK_ROWS)]
         squares, rows = map(torch.cat, zip(*found, strict=True))
+        # Among far-apart groups, a walk can end in the wrong one, and a wider beam is no cure.
+        if (lost := (squares[:, 0] > self._reach) | (squares[:, -1] > 4 * self._reach)).any():
+            squares[lost], rows[lost] = self._without_walking(queries[lost], count)
         return squares, rows
 
-    def _search(self, queries: Tensor, count: int, exact: bool) -> tuple[Tensor, Tensor]:
+    def _without_walking(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        if len(queries) <= _MOST_EXACT:
+            return self._search(queries, count, exact=True)
+        if self._cells is None:
+            points = np.asarray(self._index.get(np.arange(len(self._index))))
+            self._cells = Cells(torch.from_numpy(points), torch.Generator().manual_seed(0))
+        return self._cells.query(queries, count)
+
+    def _search(self, queries: Tensor, count: int, exact: bool = False) -> tuple[Tensor, Tensor]:
+        """Places that nothing was found for are at infinity."""
         if len(queries) == 1:  # USearch answers a single query in another form
             squares, rows = self._search(queries.repeat(2, 1), count, exact)
             return squares[:1], rows[:1]
         found: Any = self._index.search(
             queries.contiguous().numpy(), count, threads=torch.get_num_threads(), exact=exact
         )
+        found.distances[np.arange(count) >= found.counts[:, None]] = np.inf
         squares = torch.from_numpy(found.distances).clamp(min=0)
-        rows = torch.from_numpy(found.keys.astype(np.int64))
-        if not exact and (short := torch.from_numpy(found.counts < count)).any():
-            squares[short], rows[short] = self._search(queries[short], count, exact=True)
-        return squares, rows
+        return squares, torch.from_numpy(found.keys.astype(np.int64))
 
-    def __getstate__(self) -> tuple[int, Any]:
-        return self._index.ndim, self._index.save()
+    def __getstate__(self) -> tuple[int, float, Any]:
+        return self._index.ndim, self._reach, self._index.save()
 
-    def __setstate__(self, state: tuple[int, Any]) -> None:
-        self._index = _empty_index(state[0])
-        self._index.load(state[1])
+    def __setstate__(self, state: tuple[int, float, Any]) -> None:
+        width, self._reach, saved = state
+        self._index = _empty_index(width)
+        self._index.load(saved)
 
 
 def _empty_index(width: int) -> Index:
