@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dclk.training.parallel import Learner, spread
-from dclk.training.run import Run, pretraining_optimizer, set_training
+from dclk.training.run import Losses, Run, pretraining_optimizer, set_training
 
 _PROJECTION = 128
 _WEIGHT_DECAY = 1e-4
@@ -61,7 +61,7 @@ def pretrain(
     history = []
     bar = run.epochs(plan.epochs, "SimCLR")
     for epoch in bar:
-        losses, batches = [], run.batches(n_rows, plan.batch_size)
+        losses, batches = Losses(run.device), run.batches(n_rows, plan.batch_size)
         for step, rows in enumerate(batches):
             done = (epoch + (step + 0.5) / len(batches)) / plan.epochs
             factor = min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)

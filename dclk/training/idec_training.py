@@ -14,7 +14,7 @@ from dclk.data.rows import Table, taken
 from dclk.metrics import violations
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.parallel import Learner, spread
-from dclk.training.run import Run, adam, require_finite, settled
+from dclk.training.run import Losses, Run, adam, require_finite, settled
 from dclk.training.start import first_centres
 from dclk.training.wide import Statements
 from dclk_runtime.batches import Batch
@@ -123,7 +123,7 @@ class Training:
                     yield batch, sharpness
 
     def _expert_pass(self, statements: Statements) -> float:
-        losses = []
+        losses = Losses(self.run.device)
 
         def part(whole: Batch, batch: Batch, sharpness: float) -> Tensor:
             logits = self._logits(batch.points)
@@ -134,7 +134,7 @@ class Training:
             loss = self.team.part(mean, len(batch), len(whole))
             (gradient,) = torch.autograd.grad(loss / sharpness, logits)
             self.expert_seconds += self._clock() - started
-            losses.append(loss.detach())
+            losses.append(loss)
             return self.schedule.expert_weight * (logits * gradient).sum()
 
         started = self._clock()
@@ -146,7 +146,7 @@ class Training:
         return self.run.epoch_mean(losses, _STAGE)
 
     def _data_pass(self, target: Tensor) -> tuple[float, float]:
-        reconstructions, divergences = [], []
+        reconstructions, divergences = Losses(self.run.device), Losses(self.run.device)
 
         def part(rows: Tensor) -> Tensor:
             clean = self.data[own := rows[self.team.share(len(rows))]]
@@ -157,8 +157,8 @@ class Training:
                 nn.functional.kl_div(logs, target[own], reduction="batchmean"),
             )
             reconstruction, divergence = (self.team.part(m, len(own), len(rows)) for m in means)
-            reconstructions.append(reconstruction.detach())
-            divergences.append(divergence.detach())
+            reconstructions.append(reconstruction)
+            divergences.append(divergence)
             loss = reconstruction + self.schedule.clustering_weight * divergence
             if self.statements is not None and self.statements.parts:
                 loss = loss + self._wide_loss(self.statements)
@@ -166,9 +166,8 @@ class Training:
 
         for rows in self.run.batches(len(self.data), self.schedule.batch_size):
             self.learner.step(partial(part, rows))
-        return self.run.epoch_mean(reconstructions, _STAGE), self.run.epoch_mean(
-            divergences, _STAGE
-        )
+        mean = partial(self.run.epoch_mean, stage=_STAGE)
+        return mean(reconstructions), mean(divergences)
 
     @torch.no_grad()
     def _revive_a_cluster(self, labels: NDArray[np.int64]) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dclk.data.rows import Table, derived
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.parallel import Learner
-from dclk.training.run import Run, pretraining_optimizer
+from dclk.training.run import Losses, Run, pretraining_optimizer
 
 _SGD_EPOCHS_PER_DROP = 100
 
@@ -52,7 +52,7 @@ def _denoise(
     total = epochs * steps_per_epoch
     bar = run.epochs(epochs, title)
     for epoch in bar:
-        losses = []
+        losses = Losses(run.device)
         for step, rows in enumerate(
             run.batches(len(data), plan.batch_size), epoch * steps_per_epoch
         ):

@@ -17,6 +17,22 @@ from dclk_runtime.errors import DclkError
 _PATIENCE = 5  # epochs
 
 
+class Losses:
+    """Each step's loss, in one tensor. Many small ones would pin the heap between the batches."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._values, self._count = torch.empty(64, dtype=torch.float32, device=device), 0
+
+    def append(self, loss: Tensor) -> None:
+        if self._count == len(self._values):
+            self._values = self._values.repeat(2)
+        self._values[self._count] = loss.detach()
+        self._count += 1
+
+    def mean(self) -> Tensor:
+        return self._values[: self._count].mean()
+
+
 class Run:
     """One call of `fit`. It has its own generators, and leaves torch's global one as it was."""
 
@@ -103,9 +119,9 @@ class Run:
         order = torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
         return order.tensor_split(math.ceil(n_rows / batch_size))
 
-    def epoch_mean(self, parts: Sequence[Tensor], stage: str) -> float:
+    def epoch_mean(self, parts: Losses, stage: str) -> float:
         """The mean loss of some steps, from this rank's part of each."""
-        mean = self.team.total(torch.stack(list(parts)).mean())
+        mean = self.team.total(parts.mean())
         require_finite(mean, stage)
         return float(mean)
 

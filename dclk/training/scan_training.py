@@ -15,7 +15,7 @@ from dclk.metrics import violations
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
 from dclk.training.parallel import Learner, spread
-from dclk.training.run import Run, adam, require_finite, set_training, settled
+from dclk.training.run import Losses, Run, adam, require_finite, set_training, settled
 from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.loss import ExpertLoss
@@ -122,7 +122,9 @@ class Training:
                 group["lr"] = rate * min(1, 2 * (1 - done))
             set_training(self.network)
             batches = self.run.batches(len(self.neighbours), self.schedule.batch_size)
-            losses = [self.learner.step(partial(self._batch_loss, rows.cpu())) for rows in batches]
+            losses = Losses(self.run.device)
+            for rows in batches:
+                losses.append(self.learner.step(partial(self._batch_loss, rows.cpu())))
             record = {"loss": self.run.epoch_mean(losses, _STAGE) / logits.shape[2]}
             logits, head = self._review(renumber=done < 0.5)
             labels = logits[..., head].argmax(1)
