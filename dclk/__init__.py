@@ -26,6 +26,7 @@ _HOMES = {
     "DiscriminativeClustering": "dclk.training.discriminative",
     "ExpertLoss": "dclk_runtime.loss",
     "IDECLK": "dclk.training.idec",
+    "Rule": "dclk.rule",
     "SCANLK": "dclk.training.scan",
     "Statement": "dclk_runtime.circuits",
     "compile": "dclk_compiler.pipeline",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from dclk import datasets as datasets
     from dclk import metrics as metrics
     from dclk import simulate as simulate
+    from dclk.rule import Rule as Rule
     from dclk.training.autoencoder import Autoencoder as Autoencoder
     from dclk.training.default import ConstrainedClustering as ConstrainedClustering
     from dclk.training.discriminative import DiscriminativeClustering as DiscriminativeClustering

@@ -30,7 +30,7 @@ def compile_only(kernel, grid):
             # One layout with one lane on each thread: no thread reads another's scratch.
             (layout,) = re.findall(r"#ttg\.blocked<(.*)>", compiled.asm["ttgir"])
             assert "sizePerThread = [1]" in layout
-            assert 32 * compiled.metadata.num_warps == triton_kernels.LANES
+            assert 32 * compiled.metadata.num_warps == triton_kernels.LANES.value
         print(kernel.__name__)
 
     return launch
@@ -45,5 +45,7 @@ if __name__ == "__main__":
         (10, torch.float32, "sum", "S"),
         (1000, torch.float64, "none", "logits"),
     ]:
+        torch.use_deterministic_algorithms(k > 10)
         expert = dclk.ExpertLoss(dclk.compile("In(0, 1)\nTogether(0, 1)", k), reduction)
         expert(**{word: torch.ones(2, k, dtype=dtype, requires_grad=True)}).sum().backward()
+    dclk.Rule("Triplet(a, b, c)")(torch.ones(3, 2), [[0, 1, 2]] * 2, weight=torch.ones(2))

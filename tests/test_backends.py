@@ -75,20 +75,61 @@ def test_triton_passes_the_check_that_auto_makes():
 
 
 @needs_triton
+def test_triton_sums_in_a_fixed_order_when_asked(monkeypatch):
+    from dclk_runtime.backends import triton_backend
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    lines = (f"Triplet(0, 1, 2) weight {1.3**i}\nApart(1, 2) weight {i + 1}" for i in range(40))
+    circuits = dclk.compile("\n".join([*lines, "In(0, 1)"]), 3)
+    z = normal(2, 4, 3) * torch.tensor([1, 2000])[:, None, None]
+
+    def run(backend, programs):
+        monkeypatch.setattr(triton_backend, "_MAX_PROGRAMS", programs)
+        expert = dclk.ExpertLoss(circuits, "sum", backend)
+        return loss_and_gradient(expert, z, logits=True, device=device)[1]
+
+    wanted = run("torch", 1)
+    assert not torch.equal(run("triton", 1), run("triton", 2))  # the blocks ran in another order
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.equal(run("triton", 1), run("triton", 2))
+        monkeypatch.setattr(triton_backend, "_MAX_SCRATCH_BYTES", 15_000)  # two blocks at a time
+        torch.testing.assert_close(run("triton", 3), wanted, rtol=1e-12, atol=1e-9)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@needs_triton
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_triton_step_reads_no_value_and_has_few_launches(ordered, monkeypatch):
+    """Meta tensors have no values, so whatever would make a GPU's host wait raises."""
+    from dclk_runtime.backends import triton_rows
+
+    launches = []
+    monkeypatch.setattr(choice, "choose", lambda *_: "triton")
+    monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: ordered)
+    monkeypatch.setattr(
+        type(triton_rows.spread), "__getitem__", lambda *_: lambda *a, **_: launches.append(a)
+    )
+    text = "\n".join(f"Together({{0..{n}}})" for n in range(1, 30))
+    expert, rule = dclk.ExpertLoss(dclk.compile(text, 3)), dclk.Rule("Triplet(a, b, c)")
+    z = torch.ones(5, 10**5, 3, device="meta", requires_grad=True)
+    batch, points = expert.select(range(10**5)), z.new_zeros(999, 3, dtype=torch.int64)
+    for loss, count in [
+        (lambda: expert(logits=z), 3),
+        (lambda: expert(logits=z, batch=batch), 3),
+        (lambda: rule(logits=z, points=points, weight=z.new_ones(999), confidence=0.9), 4),
+    ]:
+        launches.clear()
+        loss().sum().backward()
+        assert len(launches) == count + ordered
+
+
+@needs_triton
 def test_triton_compiles_for_hopper(tmp_path):
     """In a process of its own, since this one may have chosen the interpreter."""
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     script = Path(__file__).with_name("compile_for_hopper.py")
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert set(done.stdout.split()) == {"normalise", "run_blocks", "spread"}
-
-
-def test_torch_compile_leaves_the_fused_kernel_in_use(expert):
-    def step(logits):
-        return 3 * expert(logits=2 * logits)
-
-    z = normal(2, 2)
-    compiled = loss_and_gradient(torch.compile(step, backend="aot_eager"), z)
-    torch.testing.assert_close(compiled, loss_and_gradient(step, z))
-    assert expert.backend_for(z) == "numba"
+    assert set(done.stdout.split()) == {"_lay_out", "normalise", "run_blocks", "collect", "spread"}

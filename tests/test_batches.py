@@ -39,3 +39,45 @@ def test_wrong_shares():
     assert "not 1 and None" in refusal(expert.batches, 4, rank=1)
     assert "not -1 and 2" in refusal(expert.batch([0]).shard, -1, 2)
     assert "the same generator" in refusal(expert.batches, 4, True, rank=0, world_size=2)
+
+
+def test_select_takes_what_lies_within_the_callers_rows(backend, device):
+    rng = np.random.default_rng(0)
+    lines = [
+        rng.choice(["Apart({}, {})", "Triplet({}, {}, {})", "In({}, 1)"]).format(
+            *rng.permutation(40)
+        )
+        for _ in range(60)
+    ]
+    circuits = dclk.compile(
+        "\n".join([*lines, "span(2) {0..35}", "size(20) {0..39}"]), 3, check=False
+    )
+    expert, z = dclk.ExpertLoss(circuits, "none", backend), normal(50, 3).requires_grad_()
+    whole = dclk.ExpertLoss(circuits, "none")(logits=z)
+    for rows in ([], [45], rng.integers(0, 50, 45), [*rng.permutation(36), 49], range(50)):
+        batch = expert.select(torch.tensor(list(rows), dtype=torch.int64))
+        inside = [i for i in range(62) if set(circuits.statement(i).points) <= set(rows)]
+        assert (batch.statements.tolist(), batch.points.tolist()) == (inside, list(rows))
+        got = expert(logits=z[batch.points].to(device), batch=batch).cpu()
+        torch.testing.assert_close(got, whole[inside])
+        gradients = (
+            torch.autograd.grad(y.sum(), z, retain_graph=True) for y in (got, whole[inside])
+        )
+        torch.testing.assert_close(*gradients)
+
+
+def test_select_takes_a_joint_group_whole_or_not_at_all():
+    expert, z = dclk.ExpertLoss(chains(True), "none"), normal(150, 3)
+    batch = expert.select([22, 11, 1, 12, 21, 0, 10, 20])  # the third group also needs 23
+    points = {expert.circuits.statement(i).points for i in batch.statements.tolist()}
+    assert points == {(0, 1), (10, 11), (11, 12)}
+    got = expert(logits=z[batch.points], batch=batch)
+    torch.testing.assert_close(got, expert(logits=z)[batch.statements])
+
+
+def test_wrong_selections():
+    expert = dclk.ExpertLoss(dclk.compile("Apart(0, 1)", 2, 5))
+    assert "from 0 to 4, so there is no 5" in refusal(expert.select, [0, 5])
+    assert "type bool" in refusal(expert.select, torch.ones(5, dtype=torch.bool))
+    S = torch.tensor([[1, 1], [0, 0], [1.0, 1]])
+    assert "row 1 of S (point 0)" in refusal(expert, S, expert.select([4, 0, 1]))

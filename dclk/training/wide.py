@@ -17,7 +17,8 @@ from torch import Tensor
 
 from dclk.training.run import require_finite
 from dclk_runtime.backends.large_forms import Host, tallies
-from dclk_runtime.batches import Batch, cut, working_dtype
+from dclk_runtime.batches import Batch, cut
+from dclk_runtime.devices import working_dtype
 from dclk_runtime.loss import ExpertLoss
 from dclk_runtime.shapes import Tally
 

@@ -1,26 +1,22 @@
 """The expert loss as a torch module."""
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from dclk_runtime.autograd import Loss, kernel_dtype
-from dclk_runtime.backends import choice
-from dclk_runtime.batches import Batch, Library, check_rank, completed, cut, share
-from dclk_runtime.circuits import Circuits, require_circuits
-from dclk_runtime.errors import DclkError, counted
-
-REDUCTIONS = ("sum", "mean", "none")
-_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_apply: Callable[..., Tensor] = Loss.apply
+from dclk_runtime.batches import Batch, check_rank, completed, cut, share
+from dclk_runtime.circuits import MAX_ROWS, Circuits, require_circuits
+from dclk_runtime.errors import DclkError
+from dclk_runtime.module import LossModule, given_input
+from dclk_runtime.stored import FOREIGN_BATCH, Stored
 
 
-class ExpertLoss(torch.nn.Module):
+class ExpertLoss(LossModule):
     """Minus the log of the probability that each statement holds, times its weight.
 
     >>> import dclk
@@ -35,20 +31,15 @@ class ExpertLoss(torch.nn.Module):
     The module has no parameters or buffers. Its tables go to the input's device on first use.
     """
 
+    _source: Stored
+
     def __init__(self, circuits: Circuits, reduction: str = "sum", backend: str = "auto") -> None:
-        super().__init__()
         require_circuits(circuits, "ExpertLoss")
-        if reduction not in REDUCTIONS:
-            raise DclkError(f"reduction must be one of {REDUCTIONS}, not {reduction!r}")
-        if backend not in ("auto", *choice.NAMES):
-            raise DclkError(f"backend must be one of {('auto', *choice.NAMES)}, not {backend!r}")
-        self.reduction = reduction
-        self.backend = backend
-        self._library = Library(circuits)
+        super().__init__(Stored(circuits), reduction, backend)
 
     @property
     def circuits(self) -> Circuits:
-        return self._library.circuits
+        return self._source.circuits
 
     def forward(
         self, S: Tensor | None = None, batch: Batch | None = None, *, logits: Tensor | None = None
@@ -58,31 +49,13 @@ class ExpertLoss(torch.nn.Module):
         With `batch`, only its statements count, and the rows are those of `batch.points`.
         The result has shape (...), or (..., statements) under `reduction="none"`.
         """
-        if torch.compiler.is_compiling():  # tracing would follow the call into Numba's compiler
-            loss: Tensor = torch.compiler.disable(self._loss)(S, batch, logits)
-            return loss
-        return self._loss(S, batch, logits)
-
-    def _loss(self, S: Tensor | None, batch: Batch | None, logits: Tensor | None) -> Tensor:
-        x = self._checked_input(S, logits, batch)
-        rows = "used" if batch is None else "compact"
+        x = given_input(S, logits, "batch")
         if batch is None:
-            batch = self._library.derived(
-                "whole", lambda: self.batch(np.arange(len(self.circuits)))
-            )
-        if not len(batch) or not x.numel():
-            nothing = x[..., :0, :].sum((-2, -1), dtype=kernel_dtype(x.dtype))
-            if self.reduction == "none":
-                return nothing[..., None].expand(*nothing.shape, len(batch))
-            return nothing
-        gradient = x.requires_grad and torch.is_grad_enabled()
-        return _apply(x, S is None, batch, rows, self.backend, self.reduction, gradient)
-
-    def backend_for(self, S: Tensor) -> str:
-        """What a call with `S` runs on: "numba", "triton" or "torch"."""
-        if not isinstance(S, Tensor):
-            raise DclkError(f"S must be a torch tensor, not {type(S).__name__}")
-        return choice.choose(self.backend, S.device, kernel_dtype(S.dtype))
+            return self._evaluate(x, S is None, self.reduction, [None], self._source.count)
+        if not isinstance(batch, Batch):
+            raise DclkError(FOREIGN_BATCH)
+        count = batch.statements.shape[0]
+        return self._evaluate(x, S is None, self.reduction, [batch.handle.ticket], count)
 
     def batches(
         self,
@@ -123,50 +96,47 @@ class ExpertLoss(torch.nn.Module):
         parts = cut(self.circuits, order, batch_size)
         if world_size > 1:
             parts = (share(self.circuits, part, rank, world_size) for part in parts)
-        return (Batch(self._library, part) for part in parts)
+        return (Batch(self._source.library, part) for part in parts)
 
     def batch(self, statements: ArrayLike) -> Batch:
         """The batch of the statements with these numbers, in this order.
 
         The rest of their joint groups follow them.
         """
-        numbers, count = np.asarray(statements), len(self.circuits)
-        if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
-            raise DclkError(
-                "a batch takes a list of statement numbers, "
-                f"not an array of shape {numbers.shape} and type {numbers.dtype}"
-            )
+        numbers, count = _integers(statements, "a batch", "statement"), len(self.circuits)
         if len(outside := numbers[(numbers < 0) | (numbers >= count)]):
             raise DclkError(
                 f"there is no statement {outside[0]} among {count:,}; they count from 0"
             )
-        return Batch(self._library, completed(self.circuits, numbers.astype(np.int64)))
+        return Batch(self._source.library, completed(self.circuits, numbers))
+
+    def select(self, rows: ArrayLike | Tensor) -> Batch:
+        """The batch of the statements that lie wholly within these rows, in source order.
+
+        >>> import dclk
+        >>> expert = ExpertLoss(dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=2))
+        >>> batch = expert.select([2, 7, 1])
+        >>> batch.statements, expert(torch.tensor([[0.3, 0.7], [0.5, 0.5], [0.8, 0.2]]), batch)
+        (tensor([1]), tensor(0.4780))
+
+        Its `points` are `rows` as they were given, so the input is the caller's own mini-batch.
+        A row that is listed twice is read at its first place. A joint group is taken whole or not
+        at all.
+        """
+        points, bound = _integers(rows, "select", "row"), self.circuits.n_points or MAX_ROWS
+        if len(outside := points[(points < 0) | (points >= bound)]):
+            raise DclkError(f"rows are numbered from 0 to {bound - 1}, so there is no {outside[0]}")
+        return Batch(self._source.library, self._source.within(points), points)
 
     def extra_repr(self) -> str:
         return f"{self.circuits!r}, reduction={self.reduction!r}, backend={self.backend!r}"
 
-    def _checked_input(self, S: Any, logits: Any, batch: Any) -> Tensor:
-        if (S is None) == (logits is None):
-            raise DclkError(
-                "give either S or logits=, and not both; a batch goes beside logits as batch="
-            )
-        name, x = ("logits", logits) if S is None else ("S", S)
-        if not isinstance(x, Tensor) or x.dtype not in _DTYPES or x.layout != torch.strided:
-            found = f"{x.layout} {x.dtype}" if isinstance(x, Tensor) else type(x).__name__
-            raise DclkError(f"{name} must be a dense floating-point torch tensor, not {found}")
-        k = self.circuits.n_clusters
-        if x.ndim < 2 or x.shape[-1] != k:
-            raise DclkError(
-                f"{name} has shape {tuple(x.shape)}, but the circuits were compiled for "
-                f"{counted(k, 'cluster')}, so it must be (n, {k}) or (..., n, {k})"
-            )
-        if batch is None:
-            self.circuits.check_rows(x.shape[-2], name)
-        elif not isinstance(batch, Batch) or batch.library.circuits is not self.circuits:
-            raise DclkError("batch must come from `batches` or `batch` of a loss on these circuits")
-        elif x.shape[-2] != len(batch.used):
-            raise DclkError(
-                f"{name} has {counted(x.shape[-2], 'row')}, but the batch has "
-                f"{counted(len(batch.used), 'point')}; compute it from X[batch.points]"
-            )
-        return x
+
+def _integers(given: Any, taker: str, what: str) -> NDArray[np.int64]:
+    array = np.asarray(given.detach().cpu() if isinstance(given, Tensor) else given)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise DclkError(
+            f"{taker} takes a list of {what} numbers, "
+            f"not an array of shape {array.shape} and type {array.dtype}"
+        )
+    return array.astype(np.int64)

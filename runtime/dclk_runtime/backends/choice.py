@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from dclk_runtime.backends.job import Backend, Job
-from dclk_runtime.batches import Batch, Library
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning
 from dclk_runtime.formula import Together
 from dclk_runtime.layout import ZERO
+from dclk_runtime.library import Library
 from dclk_runtime.shapes import Program, Shape
 from dclk_runtime.strings import Strings
+from dclk_runtime.tables import stored_tables
 
 NAMES = ("numba", "triton", "torch")
 _FUSED = {"cpu": "numba", "cuda": "triton"}
@@ -78,6 +79,7 @@ def _probe(name: str, device: torch.device, dtype: torch.dtype) -> list[torch.Te
         texts=Strings.blank(count),
     )
     x = torch.tensor([[[0, 1], [2, 0.5], [900, 0], [0, 901], [-1, 0]]], dtype=dtype, device=device)
-    job = Job(x, True, torch.finfo(dtype), Batch(Library(circuits), np.arange(count)), "used")
-    losses, summed = load(name).score(job, True, None)
+    tables = stored_tables(Library(circuits), np.arange(count), None)
+    job = Job(x, True, torch.finfo(dtype), tables)
+    losses, summed = load(name).score(job, True, True, None)
     return [losses, load(name).spread(job, summed, losses.new_ones(1))]

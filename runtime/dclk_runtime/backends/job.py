@@ -1,18 +1,35 @@
 """What the loss hands to a back end, and what it expects in return."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from dclk_runtime.batches import Batch
 from dclk_runtime.errors import DclkError
+from dclk_runtime.tables import Tables
 
 # Log-space kernels use this for log 0, since -inf minus -inf is NaN. No real value reaches it,
 # because a log-probability is cut off at LOG_FLOOR.
 LOG_ZERO = -1e308
 LOG_FLOOR = -1e300
+# In linear space every value and slope is at most 1, so a step loses less than 1e-307 to underflow.
+# Above this score, no program is long enough for that to show. The rest are done again in logs.
+SAFE_SCORE = 1e-280
+
+
+class Resident(NamedTuple):
+    """Flat tables in a GPU's memory. Most are those of `Tables`, by the same names."""
+
+    used: Tensor
+    slots: Tensor
+    blocks: Tensor  # rows of: first statement, statements, first slot, width
+    shapes: Tensor  # each statement's
+    places: Tensor
+    weights: Tensor
+    confidences: Tensor
+    room: int  # the most values that a lane holds
+    most_slots: int
 
 
 @dataclass(slots=True)
@@ -20,12 +37,12 @@ class Job:
     x: Tensor  # (heads, n, k), contiguous, float32 or float64
     logits: bool
     limits: torch.finfo  # of the dtype that the caller used, which may be narrower than x's
-    batch: Batch
-    rows: str  # the batch's array that says which row of x each point is: "used" or "compact"
+    tables: Tables
+    resident: Resident | None = None  # statements laid out on the GPU; `tables` then has none
 
     def bad_row(self, head: int, point: int) -> DclkError:
         """The error for a row that is not a distribution."""
-        row = int(getattr(self.batch, self.rows)[point])
+        row = int((self.resident or self.tables).used[point])
         values = self.x[head, row]
         if values.isnan().any():
             fault = "holds NaN"
@@ -38,8 +55,8 @@ class Job:
         else:
             fault = "is all zero, so no cluster is possible"
         where = f"row {row} of {'logits' if self.logits else 'S'}"
-        if self.rows == "compact":
-            where += f" (point {self.batch.used[point]})"
+        if len(self.tables.points):
+            where += f" (point {self.tables.points[row]})"
         if len(self.x) > 1:
             where += f" in head {head}"
         return DclkError(f"{where} {fault}")
@@ -48,14 +65,25 @@ class Job:
 class Backend(Protocol):
     """A module with these two functions."""
 
-    def score(self, job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Run the batch's programs, forward and, if `gradient`, backward.
+    def score(
+        self, job: Job, each: bool, gradient: bool, scales: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Run the job's programs, forward and, if `gradient`, backward.
 
-        Returns the losses, (heads, statements), and their summed gradient with respect to the
-        points' logits, (heads, points, k), both in the working dtype. That gradient is bounded
-        whatever S is, so it can be summed safely. `scales`, (heads, statements), multiplies each
-        statement's part in it. Entries for other forms are left for the caller to write.
+        Returns the losses, (heads, statements) if `each` and otherwise summed to (heads,), and
+        their summed gradient with respect to the points' logits, as parts that add up to it:
+        (parts, heads, points, k). Both have the working dtype. That gradient is bounded whatever S
+        is, so it can be summed safely. `scales`, (heads, statements), multiplies each statement's
+        share in it. The losses of other forms are left for the caller to write.
         """
 
     def spread(self, job: Job, summed: Tensor, scales: Tensor) -> Tensor:
         """Turn `score`'s gradient, times each head's scale, into the gradient for `job.x`."""
+
+
+class Totalling(Protocol):
+    """The two further functions of `numba_backend`, for a job whose x has any number of axes."""
+
+    def total(self, job: Job, gradient: bool, divisor: int) -> tuple[Tensor, Tensor]: ...
+
+    def spread_total(self, job: Job, summed: Tensor, scales: Tensor, divisor: int) -> Tensor: ...

@@ -14,6 +14,7 @@ from torch import Tensor
 from dclk_runtime.backends import subset_sums
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.tensor_math import log_probabilities, settle
+from dclk_runtime.backends.threads import run_all
 from dclk_runtime.plans import Plans
 from dclk_runtime.shapes import SubsetSum, Tally
 
@@ -27,29 +28,29 @@ _STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it sa
 
 def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
-    batch, logs = job.batch, log_probabilities(job)
-    circuits, on_cpu = batch.library.circuits, []
-    for run in batch.other_runs.tolist():
+    tables, logs = job.tables, log_probabilities(job)
+    circuits, on_cpu = tables.library.circuits, []
+    for run in tables.other_runs.tolist():
         if isinstance(circuits.shapes[run[0]].form, SubsetSum):
             subset_sums.score(job, logs, run, losses, summed, scales)
         else:
             on_cpu.append(run)
-    if not on_cpu and not len(batch.grouped):
+    if not on_cpu and not len(tables.grouped):
         return
 
     host = Host(logs, summed)
-    factors = np.ones(losses.shape) if scales is None else _array(scales)[:, batch.places]
-    for number, first, count in on_cpu:
+    factors = np.ones(losses.shape) if scales is None else _array(scales)[:, tables.places]
+    for number, first, count, start, width in on_cpu:
         shape, span = circuits.shapes[number], slice(first, first + count)
-        table = batch.slots[batch.starts[first] :][: count * shape.n_slots].reshape(count, -1)
+        table = tables.slots[start : start + count * width].reshape(count, width).astype(np.int64)
         if isinstance(form := shape.form, Tally):
             kernel = tallies(table, *(np.tile(b, (len(logs), 1)) for b in (form.lows, form.highs)))
         else:
             kernel = _plans(form, np.zeros(count, np.int64), table.ravel(), circuits.n_clusters)
-        weights = factors[:, span] * batch.weights[span]
-        log_scores = host.run(kernel, count * shape.cost, batch.confidences[span], weights)
+        weights = factors[:, span] * tables.weights[span]
+        log_scores = host.run(kernel, count * shape.cost, tables.confidences[span], weights)
         settle(job, first, _marked(log_scores, logs, table), losses, None)
-    if len(batch.grouped):
+    if len(tables.grouped):
         _score_groups(job, host, logs, factors, losses)
     if summed is not None and not summed.is_cpu:
         summed += summed.new_tensor(host.summed) + 0 * logs
@@ -67,8 +68,6 @@ class Host:
 
     def run(self, kernel: Kernel, steps: int, confidences: Array, scales: Array) -> Array:
         """The log scores, (heads, statements). Threads share out the heads."""
-        from dclk_runtime.backends.numba_support import pool
-
         with np.errstate(divide="ignore"):
             doubts = np.log((1 - confidences) / (2 * confidences - 1))
         heads, scales, log_scores = (
@@ -77,15 +76,13 @@ class Host:
             np.empty(scales.shape),
         )
 
-        def work(part: slice) -> None:
+        threads = max(min(torch.get_num_threads(), heads, heads * steps // _STEPS_PER_THREAD), 1)
+
+        def work(thread: int) -> None:
+            part = slice(heads * thread // threads, heads * (thread + 1) // threads)
             kernel(part, self.logs[part], doubts, scales[part], log_scores[part], self.summed[part])
 
-        threads = max(min(torch.get_num_threads(), heads, heads * steps // _STEPS_PER_THREAD), 1)
-        parts = [slice(heads * t // threads, heads * (t + 1) // threads) for t in range(threads)]
-        pending = [pool().submit(work, part) for part in parts[1:]]
-        work(parts[0])
-        for future in pending:
-            future.result()
+        run_all(work, threads)
         return log_scores
 
 
@@ -106,11 +103,11 @@ def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
 
 def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Tensor) -> None:
     """A group's loss has its statements' mean weight, and is split evenly among them."""
-    batch, circuits = job.batch, job.batch.library.circuits
-    joint, first = circuits.joint, len(batch) - len(batch.grouped)
+    tables, circuits = job.tables, job.tables.library.circuits
+    joint, first = circuits.joint, len(tables) - len(tables.grouped)
     assert joint is not None
     groups, member_of = np.unique(
-        joint.group_of[batch.grouped].astype(np.int64), return_inverse=True
+        joint.group_of[tables.grouped].astype(np.int64), return_inverse=True
     )
     sizes = joint.sizes[groups]
     owners = np.repeat(np.arange(len(groups)), sizes)
@@ -118,7 +115,7 @@ def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Te
     scales = np.zeros((len(factors), len(groups)))
     np.add.at(scales.T, member_of, factors[:, first:].T)
 
-    slots = np.searchsorted(batch.used, joint.points(groups))
+    slots = tables.slots_of(joint.points(groups))
     kernel = _plans(joint.plans, groups, slots, circuits.n_clusters)
     steps = int(joint.plans.costs[groups].sum())
     log_scores = host.run(kernel, steps, np.ones(len(groups)), scales * shares)
@@ -127,7 +124,7 @@ def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Te
         owners = np.repeat(np.arange(len(groups)), joint.plans.plans[groups, 0])
         np.add.at(log_scores.T, owners, np.where(bad, np.nan, 0).T)
     each = (np.maximum(0 - log_scores, 0) * shares)[:, member_of]
-    losses[:, batch.on(losses.device, "places")[first:]] = losses.new_tensor(each)
+    losses[:, tables.on(losses.device, "places")[first:]] = losses.new_tensor(each)
 
 
 def _marked(log_scores: Array, logs: Tensor, table: Indices) -> Tensor:

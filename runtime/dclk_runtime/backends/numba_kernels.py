@@ -1,257 +1,209 @@
-"""The CPU kernels. They interpret programs, so one compilation serves every shape.
+"""The CPU kernel. It interprets schedules, so one compilation serves every shape.
 
-A block of LANES statements of one shape is gathered, run forward and backward in linear
-space, and scattered, all within a scratch area that stays in the cache. A statement whose score
-underflows is done again in log space.
-
-Numba's cache watches this file alone: after editing what it imports, touch it.
+A block of LANES statements of one shape is gathered, normalised, run in linear space and
+scattered, all within a scratch area that stays in the cache.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO
-from dclk_runtime.backends.numba_lanes import LANES, prefetch, step_backward, step_forward
-from dclk_runtime.backends.numba_support import Floats, Ints, kernel, unsigned
+from dclk_runtime.backends.job import SAFE_SCORE
+from dclk_runtime.backends.numba_logs import run_in_logs
+from dclk_runtime.backends.numba_math import log
+from dclk_runtime.backends.numba_softmax import normalise, softmax, through_softmax
+from dclk_runtime.backends.numba_support import Floats, Ints, inline, inner, kernel
+from dclk_runtime.backends.numba_teams import in_team
+from dclk_runtime.backends.numba_tiles import add_to_rows, read_rows
+from dclk_runtime.backends.numba_vectors import (
+    LANES,
+    Pointer,
+    after,
+    bits,
+    filled,
+    load,
+    load_some,
+    per_line,
+    pointer,
+    prefetch,
+    store,
+    store_some,
+    where,
+)
+from dclk_runtime.backends.schedules import FORWARD, PLACES, ROOT, SLOPES, SLOTS, START, STEPS
 from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
 
-# Every value and slope is at most 1, so each step loses less than 1e-307 to underflow. Above
-# this score, no program is long enough for that to show.
-_SAFE_SCORE = 1e-280
+_STEPS_PER_ENTRY = 4  # what it costs to gather an entry and to scatter its gradient
 
 
 @kernel
-def normalise(x: Floats, rows: Ints, logits: bool, tiny: float, out: Floats) -> int:
-    """Fill `out`, (heads, points, k), with distributions. Returns the first bad one, or -1."""
-    heads, points, k = out.shape
-    for head in range(heads):
-        for point in range(points):
-            row = rows[point]
-            top, low, nan = -math.inf, math.inf, False
-            for j in range(k):
-                value: float = np.float64(x[head, row, j])
-                top, low, nan = max(top, value), min(low, value), nan | (value != value)
-            if nan or math.isinf(top) or (not logits and (low < 0 or top == 0)):
-                return int(head * points + point)
-            total = 0.0
-            if logits:
-                for j in range(k):
-                    value = math.exp(x[head, row, j] - top)
-                    out[head, point, j] = value
-                    total += value
-                if low == -math.inf:
-                    zero = tiny * total
-                    for j in range(k):
-                        if x[head, row, j] == -math.inf:
-                            out[head, point, j] = zero
-                            total += zero
-            else:
-                shrink = 1.0 if top < 1e290 else 1e-10  # so that the sum stays finite
-                for j in range(k):
-                    value = max(np.float64(x[head, row, j]), tiny) * shrink
-                    out[head, point, j] = value
-                    total += value
-            inverse = 1 / total
-            for j in range(k):
-                out[head, point, j] *= inverse
-    return -1
+def block_costs(runs: Ints, shapes: Ints, k: int) -> Ints:
+    """The work of all blocks up to each run, in steps, and then of them all."""
+    ends = np.zeros(len(runs) + 1, np.int64)
+    for run in range(len(runs)):
+        each = shapes[runs[run, 0], STEPS] + _STEPS_PER_ENTRY * k * runs[run, 4]
+        ends[run + 1] = ends[run] + each * -(-runs[run, 2] // LANES)
+    return ends
 
 
 @kernel
 def run_blocks(
+    start: int,
+    size: int,
+    first: int,
+    last: int,
     x: Floats,
-    rows: Ints,
-    logits: bool,
-    tiny: float,
-    probs: Floats,
-    code: Ints,
-    programs: Ints,
-    blocks: Ints,
-    slots: Ints,
-    starts: Ints,
-    places: Ints,
-    weights: Floats,
-    confidences: Floats,
+    settings: tuple[bool, float, int, int],
+    statements: tuple[Any, ...],
     scales: Floats,
-    most_values: int,
     losses: Floats,
     summed: Floats,
-) -> None:
-    """Write `losses` and add to `summed`. An empty `summed` or `scales` stands for none."""
-    heads, n_points, k = probs.shape
-    gradient = summed.size > 0
-    values = _aligned(most_values)
-    slopes = _aligned(most_values if gradient else 0)
-    values[ZERO], values[ONE] = 0.0, 1.0
-    means, inverses, pulls = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    for head in range(heads):
-        for block in range(len(blocks)):
-            shape, first, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
-            start, n_steps = programs[shape, 0], programs[shape, 1]
-            n_slots, root = programs[shape, 2], programs[shape, 3]
-            base = FIRST_INPUT + n_slots * k
+    sums: Floats,
+    totals: Floats,
+) -> bool:
+    """Score x, (heads, n, k), and say whether all its rows were valid. See `threads.run_parts`.
 
-            # Rows lie anywhere in S, and waiting for them costs more than a small circuit does.
-            # So the next block's are fetched while this one runs.
-            following = starts[min(first + count, len(starts) - 1)]
-            for at in range(following, min(following + LANES * n_slots, len(slots))):
-                offset = (head * n_points + slots[at]) * k
-                for j in (0, k // 2, k - 1):
-                    prefetch(probs, offset + j)
-                    if gradient:
-                        prefetch(summed, offset + j)
+    `settings` holds: logits, tiny, the number of groups of heads, and the divisor of `totals`,
+    (heads,). `statements` holds the arrays of a library, its schedules and some tables. Each head's
+    statements are cut into as many parts as `sums`, (parts, heads), has rows, and each part has its
+    own gradient in `summed`, (parts, heads, points, k). `scales` and `losses` are
+    (heads, statements). Where one of those three is empty, it stands for none.
+    """
+    given = x, settings, statements, scales, losses, summed, sums
+    in_team(start, size, first, last, _run_part, given)
+    valid = True
+    for head in range(len(x)):
+        total = 0.0
+        for part in range(len(sums)):
+            total += sums[part, head]
+        totals[head], valid = total / settings[3], valid and not math.isnan(total)
+    return valid
 
-            for lane in range(LANES):
-                at = starts[first + min(lane, count - 1)]  # idle lanes repeat the last statement
-                for slot in range(n_slots):
-                    point, entry = unsigned(slots[at + slot]), unsigned(FIRST_INPUT + slot * k)
-                    for j in range(unsigned(k)):
-                        values[entry + j, lane] = probs[head, point, j]
-            for step in range(n_steps):
-                at = unsigned(start + step)
-                step_forward(values, base + step, code[at, 0], code[at, 1], code[at, 2])
 
-            for lane in range(count):
-                i = first + lane
-                confidence = confidences[i]
-                scale = weights[i] * (scales[head, places[i]] if scales.size else 1.0)
+@inner
+def _run_part(thread: int, given: tuple[Any, ...]) -> None:
+    x, (logits, tiny, groups, _), statements, scales, losses, copies, sums = given
+    code, programs, shapes, steps, slopes = statements[:5]
+    runs, costs, named, slots, places, weights, confidences = statements[5:]
+    parts, heads = sums.shape
+    group, part = thread // parts, thread % parts
+    summed, k, gradient, each = copies[part], x.shape[2], copies.size > 0, losses.size > 0
+    n_places = 0
+    for run in range(len(runs)):
+        n_places = max(n_places, shapes[runs[run, 0], PLACES])
+    scratch, offsets = np.empty((n_places + k + 2) * LANES), np.empty(LANES, np.int64)
+    values = after(pointer(scratch), -np.int64(scratch.ctypes.data) % 64 // 8)  # on a cache line
+    notes, spare = after(values, n_places * LANES), after(values, (n_places + 1) * LANES)
+    at = pointer(offsets)
+
+    for head in range(heads * group // groups, heads * (group + 1) // groups):
+        matrix = after(pointer(x), head * x.shape[1] * k)
+        target = after(pointer(summed), head * summed.shape[1] * k)
+        for entry in range(summed.shape[1] * k):
+            target[entry] = 0.0
+        totals, bad, redone = filled(0.0), 0, 0.0
+        for run in range(len(runs)):
+            shape, width = after(pointer(shapes), runs[run, 0] * shapes.shape[1]), runs[run, 4]
+            schedule, slope = after(pointer(steps), 4 * shape[START]), shape[SLOPES]
+            store(values, ZERO * LANES, filled(0.0))
+            store(values, ONE * LANES, filled(1.0))
+            low, high = _cut(costs, run, runs[run, 2], part, parts)
+            for done in range(low, high, LANES):
+                first, count = runs[run, 1] + done, min(high - done, LANES)
+                start = runs[run, 3] + done * width
+                rows, points = after(pointer(named), start), after(pointer(slots), start)
+                coming = min(len(named) - start, (count + LANES) * width)
+
+                # Rows lie anywhere in x, and waiting for them costs more than a small circuit does.
+                for slot in range(width):
+                    _prefetch(matrix, rows, count * width + slot, coming, width, k)
+                    inputs = after(values, (FIRST_INPUT + slot * k) * LANES)
+                    inputs = inputs if slot < shape[SLOTS] else spare  # checked, though not read
+                    _locate(at, after(rows, slot), width, count, k)
+                    read_rows(matrix, at, k, inputs)
+                    bad |= softmax(inputs, k, tiny) if logits else normalise(inputs, k, tiny)
+                _run(values, schedule, shape[STEPS if gradient else FORWARD])
+
                 # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
-                total = (1 - confidence) + (2 * confidence - 1) * values[root, lane]
-                if total >= _SAFE_SCORE:
-                    log_score = math.log(total)
-                    inverses[lane], pulls[lane] = (2 * confidence - 1) / total, scale
-                else:  # only a hard statement gets here, since 1 - p is at least 1e-16
-                    points = slots[starts[i] : starts[i] + n_slots]
-                    steps = code[start : start + n_steps]
-                    log_score = _run_in_logs(
-                        x, head, rows, logits, tiny, points, steps, root, scale, summed
-                    )
-                    inverses[lane] = pulls[lane] = 0.0
-                losses[head, places[i]] = weights[i] * (-log_score if log_score < 0 else 0.0)
-            if not gradient:
-                continue
+                confidence = load_some(pointer(confidences), first, count)
+                trust = 2.0 * confidence - 1.0
+                score = (1.0 - confidence) + trust * load(values, shape[ROOT] * LANES)
+                safe = score > SAFE_SCORE  # true for soft statements: 1 - p is at least 1e-16
+                score = where(safe, score, 1.0)
+                store(notes, 0, filled(0.0))
+                store_some(notes, 0, count, load_some(pointer(weights), first, count))
+                pull = where(safe, load(notes, 0), 0.0)
+                loss = pull * where(score < 1.0, 0.0 - log(score), 0.0)
+                totals = totals + loss
+                if each:
+                    store(notes, 0, loss)
+                    for lane in range(count):
+                        losses[head, places[first + lane]] = notes[lane]
 
-            slopes[: base + n_steps] = 0.0
-            slopes[root] = 1.0
-            for step in range(n_steps - 1, -1, -1):
-                at = unsigned(start + step)
-                step_backward(values, slopes, base + step, code[at, 0], code[at, 1], code[at, 2])
-            for slot in range(n_slots):
-                entry = unsigned(FIRST_INPUT + slot * k)
-                means[:] = 0.0
-                for j in range(unsigned(k)):
-                    for lane in range(LANES):
-                        means[lane] += values[entry + j, lane] * slopes[entry + j, lane]
-                for lane in range(count):
-                    point = unsigned(slots[starts[first + lane] + slot])
-                    mean, inverse, pull = means[lane], inverses[lane], pulls[lane]
-                    for j in range(unsigned(k)):
-                        # In this order, no intermediate product underflows or overflows.
-                        ratio = (mean - slopes[entry + j, lane]) * inverse
-                        summed[head, point, j] += ratio * values[entry + j, lane] * pull
+                if gradient:
+                    if scales.size:
+                        store(notes, 0, filled(0.0))
+                        for lane in range(count):
+                            notes[lane] = scales[head, places[first + lane]]
+                        pull = pull * load(notes, 0)
+                    inverse = trust / score
+                    for slot in range(shape[SLOTS]):
+                        _prefetch(target, points, count * width + slot, coming, width, k)
+                        inputs = after(values, (FIRST_INPUT + slot * k) * LANES)
+                        own = after(pointer(slopes), slope + slot * k)
+                        through_softmax(values, inputs, own, k, inverse, pull, spare)
+                        _locate(at, after(points, slot), width, count, k)
+                        add_to_rows(target, at, k, spare)
 
-
-@kernel
-def spread(
-    x: Floats,
-    rows: Ints,
-    logits: bool,
-    tiny: float,
-    largest: float,
-    summed: Floats,
-    scales: Floats,
-    out: Floats,
-) -> None:
-    heads, points, k = summed.shape
-    for head in range(heads):
-        scale = scales[head]
-        for point in range(points):
-            row = unsigned(rows[point])
-            for j in range(k):
-                value = summed[head, point, j] * scale
-                if not logits:
-                    value /= max(np.float64(x[head, row, j]), tiny)
-                # Comparisons, not min and max, so that a NaN from above is kept.
-                value = largest if value > largest else value
-                out[head, row, j] = -largest if value < -largest else value
+                unsafe = 0 if bad else ~bits(safe) & (1 << count) - 1
+                for lane in range(count if unsafe else 0):
+                    if unsafe >> lane & 1:
+                        i, program = first + lane, programs[runs[run, 0]]
+                        own_slots = slice(start + lane * width, start + lane * width + program[2])
+                        place = x[head], named[own_slots], slots[own_slots], summed[head]
+                        own_code = code[program[0] : program[0] + program[1]]
+                        scale = weights[i] * (scales[head, places[i]] if scales.size else 1.0)
+                        log_score = run_in_logs(place, logits, tiny, own_code, program[3], scale)
+                        in_logs = -weights[i] * log_score
+                        redone += in_logs
+                        if each:
+                            losses[head, places[i]] = in_logs
+        store(notes, 0, totals)
+        for lane in range(LANES):
+            redone += notes[lane]
+        sums[part, head] = math.nan if bad else redone
+    scratch[0] = offsets[0] = 0  # the last use of an array frees it
 
 
-@kernel
-def _run_in_logs(
-    x: Floats,
-    head: int,
-    rows: Ints,
-    logits: bool,
-    tiny: float,
-    points: Ints,
-    steps: Ints,
-    root: int,
-    scale: float,
-    summed: Floats,
-) -> float:
-    """One statement's log score. Its gradient, times `scale`, is added to `summed`."""
-    k = x.shape[2]
-    base = FIRST_INPUT + len(points) * k
-    logs = np.empty(base + len(steps))
-    leads = np.empty(len(steps))  # the smaller of a step's two terms over the larger
-    logs[ZERO], logs[ONE] = LOG_ZERO, 0.0
-    for slot in range(len(points)):
-        entry = FIRST_INPUT + slot * k
-        _row_logs(x[head, rows[points[slot]]], logits, tiny, logs[entry : entry + k])
-    for step in range(len(steps)):
-        product, addend = logs[steps[step, 0]] + logs[steps[step, 1]], logs[steps[step, 2]]
-        gap = abs(product - addend)
-        leads[step] = lead = math.exp(-gap) if gap < 746 else 0.0
-        logs[base + step] = max(product, addend) + math.log1p(lead)
-    if summed.size == 0:
-        return float(logs[root])
-
-    flows = np.zeros(len(logs))  # the share of the score that passes through each value
-    flows[root] = 1.0
-    for step in range(len(steps) - 1, -1, -1):
-        a, b, c = steps[step, 0], steps[step, 1], steps[step, 2]
-        larger = flows[base + step] / (1 + leads[step])
-        smaller = larger * leads[step]
-        product_leads = logs[a] + logs[b] >= logs[c]
-        flows[a] += larger if product_leads else smaller
-        flows[b] += larger if product_leads else smaller
-        flows[c] += smaller if product_leads else larger
-    for slot in range(len(points)):
-        entry = FIRST_INPUT + slot * k
-        through = flows[entry : entry + k].sum()
-        for j in range(k):
-            part = math.exp(logs[entry + j]) * through - flows[entry + j]
-            summed[head, points[slot], j] += scale * part
-    return float(logs[root])
+@inline
+def _cut(costs: Ints, run: int, count: int, part: int, parts: int) -> tuple[int, int]:
+    """The run's statements that fall to one of several parts of equal cost, in whole blocks."""
+    blocks, cost = -(-count // LANES), costs[run + 1] - costs[run]
+    low = (costs[-1] * part // parts - costs[run]) // (cost // blocks)
+    high = (costs[-1] * (part + 1) // parts - costs[run]) // (cost // blocks)
+    return max(low, 0) * LANES, min(high * LANES, count)
 
 
-@kernel
-def _row_logs(row: Floats, logits: bool, tiny: float, out: Floats) -> None:
-    for j in range(len(row)):
-        out[j] = row[j] if logits else math.log(max(np.float64(row[j]), tiny))
-    _log_softmax(out)
-    if logits and row.min() == -math.inf:
-        for j in range(len(row)):
-            if row[j] == -math.inf:
-                out[j] = math.log(tiny)
-        _log_softmax(out)
+@inline
+def _prefetch(matrix: Pointer, rows: Pointer, start: int, stop: int, step: int, k: int) -> None:
+    while start < stop:
+        row, j = after(matrix, rows[start] * k), 0
+        while j < k - 1:
+            prefetch(row, j)
+            j += per_line(matrix)
+        prefetch(row, k - 1)
+        start += step
 
 
-@kernel
-def _log_softmax(row: Floats) -> None:
-    top, total = row.max(), 0.0
-    for j in range(len(row)):
-        row[j] = max(row[j] - top, LOG_FLOOR)
-        total += math.exp(row[j])
-    shift = math.log(total)
-    for j in range(len(row)):
-        row[j] -= shift
+@inline
+def _locate(offsets: Pointer, rows: Pointer, width: int, count: int, k: int) -> None:
+    for lane in range(LANES):
+        offsets[lane] = rows[min(lane, count - 1) * width] * k  # idle lanes repeat the last
 
 
-@kernel
-def _aligned(n_values: int) -> Floats:
-    """Scratch whose rows start on cache lines."""
-    room = np.empty(n_values * LANES + 8)
-    skip = (-np.int64(room.ctypes.data) % 64) // 8
-    return room[skip : skip + n_values * LANES].reshape(n_values, LANES)
+@inline
+def _run(values: Pointer, steps: Pointer, count: int) -> None:
+    for step in range(count):
+        a, b, c, d = steps[4 * step], steps[4 * step + 1], steps[4 * step + 2], steps[4 * step + 3]
+        store(values, d, load(values, a) * load(values, b) + load(values, c))

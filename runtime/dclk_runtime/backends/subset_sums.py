@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.tensor_math import CHUNK_ELEMENTS, settle
-from dclk_runtime.batches import to_device
+from dclk_runtime.devices import to_device
 from dclk_runtime.shapes import SubsetSum
 
 
@@ -20,22 +20,20 @@ def score(
     summed: Tensor | None,
     scales: Tensor | None,
 ) -> None:
-    """Fill in the losses of one run of the batch, and add their gradient to `summed`."""
-    batch, device = job.batch, job.x.device
-    number, run_first, run_count = run
-    shape = batch.library.circuits.shapes[number]
+    """Fill in the losses of one run of the tables, and add their gradient to `summed`."""
+    library, device = job.tables.library, job.x.device
+    number, first = run[:2]
+    shape = library.circuits.shapes[number]
     assert isinstance(shape.form, SubsetSum)
-    clusters, coefficients = batch.library.derived(
-        (number, device), partial(_tables, shape.form, device)
-    )
+    clusters, coefficients = library.derived((number, device), partial(_tables, shape.form, device))
     # Cut by statements, and where one statement is too much, by its points as well.
     points = max(1, CHUNK_ELEMENTS // (len(logs) * max(clusters.numel(), logs.shape[-1])))
     chunk = max(1, points // shape.n_slots)
-    for first in range(run_first, run_first + run_count, chunk):
-        count = min(chunk, run_first + run_count - first)
-        tables = batch.slot_table(device, first, count, shape.n_slots).split(points, dim=1)
+    for named in job.tables.slot_table(run, device).split(chunk):
+        tables = named.split(points, dim=1)
         log_scores, shares = _terms(logs, tables, clusters, coefficients)
         pull = settle(job, first, log_scores, losses, scales)
+        first += len(named)
         if summed is None:
             continue
         for table in tables:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, Job
-from dclk_runtime.batches import working_dtype
+from dclk_runtime.devices import working_dtype
 
 CHUNK_ELEMENTS = 2**21  # the size that temporary tensors are kept to
 
@@ -18,7 +18,7 @@ def log_zero(dtype: torch.dtype) -> float:
 def gathered(job: Job) -> Tensor:
     """The points' rows, (heads, points, k), in the working dtype."""
     device = job.x.device
-    return job.x[:, job.batch.on(device, job.rows)].to(working_dtype(device))
+    return job.x[:, job.tables.on(device, "used")].to(working_dtype(device))
 
 
 def log_probabilities(job: Job) -> Tensor:
@@ -45,9 +45,8 @@ def settle(
     Returns minus the derivative of each scaled loss by its log score.
     """
     span = slice(first, first + log_scores.shape[1])
-    places, weights, confidences = (
-        job.batch.on(log_scores.device, name)[span] for name in ("places", "weights", "confidences")
-    )
+    names = "places", "weights", "confidences"
+    places, weights, confidences = (job.tables.on(job.x.device, name)[span] for name in names)
     # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
     believed = log_scores + (2 * confidences - 1).log()
     total = torch.logaddexp(believed, (1 - confidences).log())
@@ -57,8 +56,8 @@ def settle(
 
 
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
-    values = summed * scales.to(summed.dtype)[:, None, None]
+    values = summed.sum(0) * scales.to(summed.dtype)[:, None, None]
     if not job.logits:
         values /= gathered(job).clamp(min=job.limits.tiny)
     values = values.clamp(-job.limits.max, job.limits.max).to(job.x.dtype)
-    return torch.zeros_like(job.x).index_copy_(1, job.batch.on(job.x.device, job.rows), values)
+    return torch.zeros_like(job.x).index_copy_(1, job.tables.on(job.x.device, "used"), values)

@@ -9,27 +9,27 @@ from torch import Tensor
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.tensor_math import CHUNK_ELEMENTS, log_probabilities, log_zero, settle
 from dclk_runtime.backends.tensor_math import spread as spread
-from dclk_runtime.batches import to_device
+from dclk_runtime.devices import to_device
 from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
 from dclk_runtime.shapes import Program
 
 Layer = tuple[slice, Tensor]  # the values written, and their operands as (3, steps)
 
 
-def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
-    batch, device = job.batch, job.x.device
+def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
+    tables, device = job.tables, job.x.device
     logs = log_probabilities(job)
     heads, _, k = logs.shape
-    losses = logs.new_empty(heads, len(batch))
+    losses = logs.new_empty(heads, len(tables))
     summed = torch.zeros_like(logs) if gradient else logs.new_empty(0, 0, 0)
-    for number, run_first, run_count in batch.program_runs.tolist():
-        program = batch.library.circuits.shapes[number].form
-        layers = batch.library.derived((number, device), partial(_layers, program, k, device))
+    for run in tables.program_runs.tolist():
+        number, first = run[:2]
+        program = tables.library.circuits.shapes[number].form
+        layers = tables.library.derived((number, device), partial(_layers, program, k, device))
         inputs = slice(FIRST_INPUT, program.first_result(k))
         chunk = max(1, CHUNK_ELEMENTS // (heads * program.n_values(k)))
-        for first in range(run_first, run_first + run_count, chunk):
-            count = min(chunk, run_first + run_count - first)
-            table = batch.slot_table(device, first, count, program.n_slots)
+        for named in tables.slot_table(run, device).split(chunk):
+            table, count = named[:, : program.n_slots], len(named)
             rows = logs[:, table]  # (heads, statements, slots, k)
             values = logs.new_empty(program.n_values(k), heads, count)
             values[ZERO], values[ONE] = log_zero(logs.dtype), 0
@@ -38,13 +38,14 @@ def score(job: Job, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tens
                 a, b, c = values[operands]
                 values[written] = torch.logaddexp(a + b, c)
             # Adding 0 or NaN: a bad row shows even where the circuit does not read it.
-            log_scores = values[program.root] + 0 * rows[..., 0].sum(-1)
+            log_scores = values[program.root] + 0 * logs[:, named, 0].sum(-1)
             pull = settle(job, first, log_scores, losses, scales)
+            first += count
             if gradient:
                 flow = _flows(values, layers, program.root)[inputs].permute(1, 2, 0).view_as(rows)
                 part = (rows.exp() * flow.sum(-1, keepdim=True) - flow) * pull[..., None, None]
                 summed.index_add_(1, table.flatten(), part.flatten(1, 2))
-    return losses, summed
+    return losses if each else losses.sum(-1), summed[None]
 
 
 def _flows(values: Tensor, layers: list[Layer], root: int) -> Tensor:

@@ -1,10 +1,9 @@
-"""The CUDA kernels. Like the CPU's they interpret programs, so one launch runs every shape.
+"""The CUDA kernel for the circuits. Like the CPU's it interprets them, so one launch runs all.
 
-They work in float64 log space throughout: a redo for the few lanes that underflow would stall
-all their neighbours.
+It works in float64 linear space. A block in which a score underflows runs once more, in log space.
 
-`run_blocks` keeps one statement on each thread, and a thread reads only scratch that it wrote
-itself, so it needs no barrier. That holds while LANES equals the number of threads.
+A statement stays on one thread, and a thread reads only scratch that it wrote itself, so no barrier
+is needed. That holds while LANES equals the number of threads.
 
 Loops are `while`, since Triton's interpreter cannot run `for` over a bound known only at run time.
 """
@@ -13,203 +12,244 @@ import triton
 import triton.language as tl
 
 from dclk_runtime import layout
+from dclk_runtime.backends import schedules
+from dclk_runtime.backends.triton_rows import LOG_ZERO, SAFE_SCORE
 
-WARPS = 2
-LANES = 32 * WARPS
+WARPS = 1  # so that a block's votes need no barrier either
+LANES = tl.constexpr(32 * WARPS)
 
 ZERO = tl.constexpr(layout.ZERO)
 ONE = tl.constexpr(layout.ONE)
 FIRST_INPUT = tl.constexpr(layout.FIRST_INPUT)
+START, FORWARD, STEPS, SLOPES, SLOTS, ROOT, _ = map(tl.constexpr, range(schedules.COLUMNS))
+COLUMNS = tl.constexpr(schedules.COLUMNS)
+DONE = tl.constexpr(2**31 - 1)  # in place of a lane's shape
 
-# Triton passes Python floats as float32, so these come in a float64 tensor, `constants`.
-TINY, LARGEST, LOG_FLOOR, LOG_ZERO = map(tl.constexpr, range(4))
-
-
-@triton.jit(do_not_specialize=["n_rows", "n_points", "total"])
-def normalise(
-    x: tl.tensor,
-    rows: tl.tensor,
-    constants: tl.tensor,
-    logs: tl.tensor,
-    n_rows: tl.tensor,
-    n_points: tl.tensor,
-    total: tl.tensor,
-    K: tl.constexpr,
-    LOGITS: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> None:
-    """Fill `logs`, (heads, points, k), with log-probabilities, and a bad row with NaN."""
-    item = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    j = tl.arange(0, COLUMNS)[None, :]
-    inside = (item < total)[:, None] & (j < K)
-    row = item // n_points * n_rows + tl.load(rows + item % n_points)
-    values = tl.load(x + row[:, None] * K + j, mask=inside, other=1).to(tl.float64)
-    tiny, lowest = tl.load(constants + TINY), tl.load(constants + LOG_ZERO)
-
-    faulty = (values != values) | (values == float("inf"))
-    if LOGITS:
-        zero = values == -float("inf")
-    else:
-        faulty = faulty | (values < 0)
-        zero = values == 0
-    present = (j < K) & ~zero & ~faulty
-    bad = (tl.max(faulty.to(tl.int32), 1) > 0) | (tl.max(present.to(tl.int32), 1) == 0)
-    values = tl.where(bad[:, None], 1.0, values)
-    if LOGITS:
-        values = tl.where((j < K) & (~zero | bad[:, None]), values, -float("inf"))
-        values = tl.maximum(values - tl.max(values, 1)[:, None], tl.load(constants + LOG_FLOOR))
-        values -= tl.log(tl.sum(tl.exp(values), 1))[:, None]
-        values = tl.where(zero, tl.log(tiny), values)
-    else:
-        values = tl.log(tl.maximum(values, tiny))
-    values = tl.where(j < K, values, lowest)
-    values -= tl.max(values, 1)[:, None]
-    values -= tl.log(tl.sum(tl.exp(values), 1))[:, None]
-    values = tl.where(bad[:, None], float("nan"), values)
-    tl.store(logs + item[:, None] * K + j, values, mask=inside)
+_COUNTS = ["first_task", "last_task", "n_blocks", "n_points", "n_statements", "room", "most_slots"]
 
 
-@triton.jit(do_not_specialize=["n_blocks", "n_tasks", "n_points", "n_statements", "most_values"])
+@triton.jit(do_not_specialize=_COUNTS)
 def run_blocks(
+    probs: tl.tensor,
     logs: tl.tensor,
+    constants: tl.tensor,
     code: tl.tensor,
     programs: tl.tensor,
-    blocks: tl.tensor,
+    shapes: tl.tensor,
+    steps: tl.tensor,
+    slopes: tl.tensor,
     slots: tl.tensor,
-    starts: tl.tensor,
+    blocks: tl.tensor,
+    shape_of: tl.tensor,
     places: tl.tensor,
     weights: tl.tensor,
     confidences: tl.tensor,
     scales: tl.tensor,
-    constants: tl.tensor,
     scratch: tl.tensor,
     losses: tl.tensor,
-    summed: tl.tensor,
+    out: tl.tensor,
+    keys: tl.tensor,
+    first_task: tl.tensor,
+    last_task: tl.tensor,
     n_blocks: tl.tensor,
-    n_tasks: tl.tensor,
     n_points: tl.tensor,
     n_statements: tl.tensor,
-    most_values: tl.tensor,
+    room: tl.tensor,
+    most_slots: tl.tensor,
     K: tl.constexpr,
     GRADIENT: tl.constexpr,
     SCALED: tl.constexpr,
-    LANES: tl.constexpr,
+    ORDERED: tl.constexpr,
 ) -> None:
-    """Each program takes every so-many-th (head, block), which bounds the scratch."""
+    """A task is a head and a block. Each program takes every so-many-th, in `room` values a lane.
+
+    The gradient is added to `out`, (heads, points, k). If `ORDERED`, `out` is instead
+    (tasks, lanes, most_slots, k), and `keys` takes the row that each of its rows belongs to.
+    """
     lane = tl.arange(0, LANES)
-    task = tl.program_id(0).to(tl.int64)
-    values = scratch + task * most_values * (2 * LANES) + lane  # (most_values, LANES), then
-    flows = values + most_values.to(tl.int64) * LANES  # the share of the score through each
-    nothing = tl.zeros((LANES,), tl.float64)
-    tl.store(values + ZERO * LANES, nothing + tl.load(constants + LOG_ZERO))
-    tl.store(values + ONE * LANES, nothing)
-    while task < n_tasks:
-        head, block = task // n_blocks, blocks + task % n_blocks * 3
-        program, count = programs + tl.load(block) * 4, tl.load(block + 2)
-        steps, n_steps = code + tl.load(program) * 3, tl.load(program + 1)
-        n_slots, root = tl.load(program + 2), tl.load(program + 3)
-        base = FIRST_INPUT + n_slots * K
-        active = lane < count
-        i = tl.load(block + 1) + tl.minimum(lane, count - 1)  # idle lanes repeat the last
-        points = slots + tl.load(starts + i)
-
-        poison = nothing  # 0, or NaN if a row is bad, whether or not the circuit reads it
-        slot = n_slots * 0
-        while slot < n_slots:
-            row = logs + (head * n_points + tl.load(points + slot)) * K
-            poison += 0 * tl.load(row)
-            for j in range(K):
-                entry = (FIRST_INPUT + slot * K + j) * LANES
-                tl.store(values + entry, tl.load(row + j))
-                if GRADIENT:
-                    tl.store(flows + entry, nothing)
-            slot += 1
-        step = n_steps * 0
-        while step < n_steps:
-            a, b, c = _operands(steps, step, LANES)
-            product = tl.load(values + a) + tl.load(values + b)
-            tl.store(values + (base + step) * LANES, _log_add(product, tl.load(values + c)))
-            if GRADIENT:
-                tl.store(flows + (base + step) * LANES, nothing)
-            step += 1
-
-        # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
-        weight, confidence = tl.load(weights + i), tl.load(confidences + i)
-        believed = tl.load(values + root * LANES) + tl.log(2 * confidence - 1)
-        doubt = tl.log(tl.where(confidence < 1, 1 - confidence, 1.0))
-        total = tl.where(confidence < 1, _log_add(believed, doubt), believed)
+    values = scratch + tl.program_id(0).to(tl.int64) * room * LANES + lane  # (room, LANES)
+    task = first_task.to(tl.int64) + tl.program_id(0)
+    while task < last_task:
+        head, block = task // n_blocks, blocks + task % n_blocks * 4
+        count, width = tl.load(block + 1), tl.load(block + 3)
+        own = tl.minimum(lane, count - 1)  # idle lanes repeat the last statement
+        i, points = tl.load(block) + own, slots + tl.load(block + 2) + own * width
         place = head * n_statements + tl.load(places + i)
-        tl.store(losses + place, weight * tl.where(total < 0, -total, 0.0) + poison, mask=active)
+        weight, confidence = tl.load(weights + i), tl.load(confidences + i)
+        pull = weight
+        if SCALED:
+            pull *= tl.load(scales + place)
+        base = head * n_points
+        outlet = out, keys, ((task - first_task) * LANES + lane) * most_slots, points, base
 
-        if GRADIENT:
-            pull = weight * tl.exp(believed - total) + poison
-            if SCALED:
-                pull *= tl.load(scales + place)
-            tl.store(flows + ZERO * LANES, nothing)
-            tl.store(flows + ONE * LANES, nothing)
-            tl.store(flows + root * LANES, nothing + 1)
-            while step > 0:
-                step -= 1
-                a, b, c = _operands(steps, step, LANES)
-                lead = tl.load(values + a) + tl.load(values + b) - tl.load(values + c)
-                ratio = tl.exp(-tl.abs(lead))
-                larger = tl.load(flows + (base + step) * LANES) / (1 + ratio)
-                to_product = tl.where(lead >= 0, larger, larger * ratio)
-                to_addend = tl.where(lead >= 0, larger * ratio, larger)
-                tl.store(flows + a, tl.load(flows + a) + to_product)
-                tl.store(flows + b, tl.load(flows + b) + to_product)
-                tl.store(flows + c, tl.load(flows + c) + to_addend)
-            while slot > 0:
-                slot -= 1
-                first = (FIRST_INPUT + slot * K) * LANES
-                through = nothing
-                for j in range(K):
-                    through += tl.load(flows + first + j * LANES)
-                target = summed + (head * n_points + tl.load(points + slot)) * K
-                for j in range(K):
-                    entry = first + j * LANES
-                    part = tl.exp(tl.load(values + entry)) * through - tl.load(flows + entry)
-                    tl.atomic_add(target + j, pull * part, mask=active, sem="relaxed")
+        poison = weight * 0  # 0, or NaN if a row is bad, whether or not the circuit reads it
+        slot = width * 0
+        while slot < width:
+            poison += 0 * tl.load(probs + (base + tl.load(points + slot)) * K)
+            slot += 1
+
+        # Stored statements come sorted by shape. A rule's may have several in one block.
+        pending = tl.where(lane < count, tl.load(shape_of + i), DONE)
+        number = tl.min(pending, 0)
+        while number < DONE:
+            active, shape = pending == number, shapes + number * COLUMNS
+            n_slots = tl.load(shape + SLOTS)
+            _gather(values, probs, points, base, n_slots, K)
+            tl.store(values + ZERO * LANES, tl.zeros((LANES,), tl.float64))
+            tl.store(values + ONE * LANES, tl.full((LANES,), 1, tl.float64))
+            step = steps + tl.load(shape + START) * 4
+            _run(values, step, tl.load(shape + (STEPS if GRADIENT else FORWARD)))
+
+            # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
+            trust = 2 * confidence - 1
+            score = (1 - confidence) + trust * tl.load(values + tl.load(shape + ROOT) * LANES)
+            unsafe = active & (score < tl.load(constants + SAFE_SCORE))  # never a soft statement
+            score = tl.where(score < tl.load(constants + SAFE_SCORE), 1.0, score)
+            log_score, safe = tl.log(score), active & ~unsafe
+            if GRADIENT:
+                slope, slot = slopes + tl.load(shape + SLOPES), n_slots * 0
+                while slot < n_slots:
+                    row, target = _row(values, slot, K), _target(outlet, slot, safe, K, ORDERED)
+                    mean = poison
+                    for j in range(K):
+                        mean += tl.load(row + j * LANES) * _at(values, slope + slot * K + j)
+                    for j in range(K):
+                        # In this order, no intermediate product underflows or overflows.
+                        ratio = (mean - _at(values, slope + slot * K + j)) * (trust / score)
+                        _add(target + j, ratio * tl.load(row + j * LANES) * pull, safe, ORDERED)
+                    slot += 1
+
+            if tl.max(unsafe.to(tl.int32), 0) > 0:
+                _gather(values, logs, points, base, n_slots, K)
+                redone = _run_in_logs(
+                    values,
+                    constants,
+                    code,
+                    programs + number * 4,
+                    outlet,
+                    pull,
+                    unsafe,
+                    K,
+                    GRADIENT,
+                    ORDERED,
+                )
+                log_score = tl.where(unsafe, redone, log_score)
+            loss = weight * tl.where(log_score < 0, -log_score, 0.0) + poison
+            tl.store(losses + place, loss, mask=active)
+            pending = tl.where(active, DONE, pending)
+            number = tl.min(pending, 0)
         task += tl.num_programs(0)
 
 
-@triton.jit(do_not_specialize=["n_rows", "n_points", "total"])
-def spread(
-    x: tl.tensor,
-    rows: tl.tensor,
-    constants: tl.tensor,
-    summed: tl.tensor,
-    scales: tl.tensor,
-    out: tl.tensor,
-    n_rows: tl.tensor,
-    n_points: tl.tensor,
-    total: tl.tensor,
+@triton.jit
+def _gather(
+    values: tl.tensor,
+    matrix: tl.tensor,
+    points: tl.tensor,
+    base: tl.tensor,
+    n_slots: tl.tensor,
     K: tl.constexpr,
-    LOGITS: tl.constexpr,
-    SIZE: tl.constexpr,
 ) -> None:
-    item = tl.program_id(0).to(tl.int64) * SIZE + tl.arange(0, SIZE)
-    inside = item < total
-    head = item // K // n_points
-    entry = (head * n_rows + tl.load(rows + item // K % n_points)) * K + item % K
-    values = tl.load(summed + item, mask=inside) * tl.load(scales + head, mask=inside)
-    if not LOGITS:
-        given = tl.load(x + entry, mask=inside, other=1).to(tl.float64)
-        values /= tl.maximum(given, tl.load(constants + TINY))
-    # Comparisons, not minimum and maximum, so that NaN is kept.
-    largest = tl.load(constants + LARGEST)
-    values = tl.where(values > largest, largest, tl.where(values < -largest, -largest, values))
-    tl.store(out + entry, values.to(out.dtype.element_ty), mask=inside)
+    slot = n_slots * 0
+    while slot < n_slots:
+        source, row = matrix + (base + tl.load(points + slot)) * K, _row(values, slot, K)
+        for j in range(K):
+            tl.store(row + j * LANES, tl.load(source + j))
+        slot += 1
 
 
 @triton.jit
-def _operands(steps: tl.tensor, step: tl.tensor, LANES: tl.constexpr) -> tl.tuple:
-    at = steps + step * 3
-    a, b, c = tl.load(at).to(tl.int64), tl.load(at + 1).to(tl.int64), tl.load(at + 2).to(tl.int64)
-    return a * LANES, b * LANES, c * LANES
+def _run(values: tl.tensor, step: tl.tensor, count: tl.tensor) -> None:
+    while count > 0:
+        result = _at(values, step) * _at(values, step + 1) + _at(values, step + 2)
+        tl.store(values + tl.load(step + 3).to(tl.int64) * LANES, result)
+        step += 4
+        count -= 1
 
 
 @triton.jit
-def _log_add(first: tl.tensor, second: tl.tensor) -> tl.tensor:
-    return tl.maximum(first, second) + tl.log(1 + tl.exp(-tl.abs(first - second)))
+def _run_in_logs(
+    values: tl.tensor,
+    constants: tl.tensor,
+    code: tl.tensor,
+    program: tl.tensor,
+    outlet: tl.tuple,
+    pull: tl.tensor,
+    wanted: tl.tensor,
+    K: tl.constexpr,
+    GRADIENT: tl.constexpr,
+    ORDERED: tl.constexpr,
+) -> tl.tensor:
+    """The log scores, from inputs that are logs. The `wanted` lanes give their gradient."""
+    steps, n_steps = code + tl.load(program) * 3, tl.load(program + 1)
+    n_slots, root = tl.load(program + 2), tl.load(program + 3)
+    first, nothing = n_slots * K + FIRST_INPUT, tl.zeros((LANES,), tl.float64)
+    tl.store(values + ZERO * LANES, nothing + tl.load(constants + LOG_ZERO))
+    tl.store(values + ONE * LANES, nothing)
+    step = n_steps * 0
+    while step < n_steps:
+        at = steps + step * 3
+        product, addend = _at(values, at) + _at(values, at + 1), _at(values, at + 2)
+        total = tl.maximum(product, addend) + tl.log(1 + tl.exp(-tl.abs(product - addend)))
+        tl.store(values + (first + step) * LANES, total)
+        step += 1
+
+    if GRADIENT:
+        flows = values + (first + n_steps) * LANES  # the share of the score through each value
+        value = n_steps * 0
+        while value < first + n_steps:
+            tl.store(flows + value * LANES, nothing + (value == root).to(tl.float64))
+            value += 1
+        while step > 0:
+            step -= 1
+            at = steps + step * 3
+            lead = _at(values, at) + _at(values, at + 1) - _at(values, at + 2)
+            ratio = tl.exp(-tl.abs(lead))
+            larger = tl.load(flows + (first + step) * LANES) / (1 + ratio)
+            for operand in tl.static_range(3):
+                leads = lead >= 0 if operand < 2 else lead < 0
+                flow = flows + tl.load(at + operand).to(tl.int64) * LANES
+                tl.store(flow, tl.load(flow) + tl.where(leads, larger, larger * ratio))
+        slot = n_slots * 0
+        while slot < n_slots:
+            row, own, through = _row(values, slot, K), _row(flows, slot, K), nothing
+            target = _target(outlet, slot, wanted, K, ORDERED)
+            for j in range(K):
+                through += tl.load(own + j * LANES)
+            for j in range(K):
+                part = tl.exp(tl.load(row + j * LANES)) * through - tl.load(own + j * LANES)
+                _add(target + j, pull * part, wanted, ORDERED)
+            slot += 1
+    return tl.load(values + root * LANES)
+
+
+@triton.jit
+def _at(values: tl.tensor, place: tl.tensor) -> tl.tensor:
+    """The value whose place stands at this pointer."""
+    return tl.load(values + tl.load(place).to(tl.int64) * LANES)
+
+
+@triton.jit
+def _row(values: tl.tensor, slot: tl.tensor, K: tl.constexpr) -> tl.tensor:
+    return values + (slot * K + FIRST_INPUT) * LANES
+
+
+@triton.jit
+def _target(
+    outlet: tl.tuple, slot: tl.tensor, mask: tl.tensor, K: tl.constexpr, ORDERED: tl.constexpr
+) -> tl.tensor:
+    """Where each lane's gradient for this slot goes."""
+    out, keys, own, points, base = outlet
+    row = base + tl.load(points + slot)
+    if ORDERED:
+        tl.store(keys + own + slot, row, mask=mask)
+        row = own + slot
+    return out + row * K
+
+
+@triton.jit
+def _add(target: tl.tensor, value: tl.tensor, mask: tl.tensor, ORDERED: tl.constexpr) -> None:
+    if ORDERED:
+        tl.store(target, value, mask=mask)
+    else:
+        tl.atomic_add(target, value, mask=mask, sem="relaxed")

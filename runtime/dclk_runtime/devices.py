@@ -1,0 +1,70 @@
+"""Copies of host arrays on a device."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.errors import DclkError
+from dclk_runtime.ragged import starts_of
+
+T = TypeVar("T")
+
+_ALIGNMENT = 16  # Triton compiles a kernel again for a pointer that lacks it
+
+
+class Cached:
+    """Keeps what is derived from an object, such as copies on a device, out of its pickle."""
+
+    _derived: dict[Hashable, Any]
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        cache = self.__dict__.setdefault("_derived", {})
+        if key not in cache:
+            cache[key] = make()
+        value: T = cache[key]
+        return value
+
+    def on(self, device: torch.device, name: str) -> Tensor:
+        """The array attribute `name` as a tensor on `device`."""
+        return self.derived((name, device), lambda: to_device(getattr(self, name), device))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_derived"}
+
+
+def working_dtype(device: torch.device) -> torch.dtype:
+    """float64, where the device has it."""
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    dtype = working_dtype(device) if array.dtype.kind == "f" else None
+    return moved(torch.tensor(array, dtype=dtype, device="cpu"), device)
+
+
+def all_to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+    """Flat copies of these arrays, made in one transfer. Their dtypes are kept."""
+    starts = starts_of(-(-np.array([array.nbytes for array in arrays]) // _ALIGNMENT) * _ALIGNMENT)
+    packed, places = np.zeros(starts[-1], np.uint8), []
+    for array, start in zip(arrays, starts.tolist(), strict=False):
+        places.append(slice(start, start + array.nbytes))
+        packed[places[-1]] = array.ravel().view(np.uint8)
+    sent = moved(torch.from_numpy(packed), device)
+    dtypes = (getattr(torch, array.dtype.name) for array in arrays)
+    return [sent[place].view(dtype) for place, dtype in zip(places, dtypes, strict=True)]
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """To CUDA it goes from pinned memory, since any other copy makes the host wait."""
+    if device.type != "cuda" or not tensor.is_cpu:
+        return tensor.to(device)
+    if torch.cuda.is_current_stream_capturing():  # a replay would read host memory that is gone
+        raise DclkError(
+            "a CUDA graph cannot hold a copy from the host: call the loss once before the capture, "
+            "with the same batch, and give a rule its tensors on the GPU"
+        )
+    return tensor.pin_memory().to(device, non_blocking=True)
