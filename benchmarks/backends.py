@@ -8,7 +8,6 @@ import argparse
 import importlib.util
 import os
 import sys
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -20,11 +19,6 @@ from dclk.cli.output import table
 TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-9}
 GAPS = (1.0, 30.0, 5e3)  # each multiplies the logits of one head
 OTHERS = "span(2) {0..39}\nIn(0, 1) weight 2\nApart(1, 2, 3) confidence 0.8"
-
-
-def _of_logits(expert: dclk.ExpertLoss, logits: Tensor) -> Tensor:
-    loss: Tensor = expert(logits=logits)
-    return loss
 
 
 def check(backend: str, device: torch.device, k: int, count: int) -> list[tuple[str, ...]]:
@@ -101,7 +95,7 @@ def main() -> None:
             circuits = common.workload(name, count, options.points, options.clusters)
             steps = {
                 f"{backend} {device.type} ms": common.with_gradient(
-                    partial(_of_logits, dclk.ExpertLoss(circuits, "sum", backend)),
+                    common.of_logits(dclk.ExpertLoss(circuits, "sum", backend)),
                     common.random_logits(options.points, options.clusters, device),
                 )
                 for backend, device in timed

@@ -1,9 +1,11 @@
 """The workloads and the stopwatch that the speed benchmarks share."""
 
+import itertools
 import os
 import platform
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -22,12 +24,13 @@ WORKLOADS = {
         "Together(0, 1) and Together(2, 3) and Apart(0, 4) implies Together(4, 5) and Apart(2, 4)"
     ),
 }
+TEXTS = {**WORKLOADS, "must-links": "Together(0, 1)"}
 SIZES = (256, 1_000, 20_000)
 
 
 def workload(name: str, count: int, n_points: int, k: int) -> dclk.Circuits:
     """`count` statements that take the workload's shapes in turn, on random distinct rows."""
-    template = dclk.compile(WORKLOADS[name], n_clusters=k, check=False)
+    template = dclk.compile(TEXTS[name], n_clusters=k, check=False)
     width = template.shapes[0].n_slots
     rng = np.random.default_rng(0)
     gaps = rng.integers(1, n_points // width, (count, width))
@@ -42,6 +45,29 @@ def workload(name: str, count: int, n_points: int, k: int) -> dclk.Circuits:
         names=Strings.blank(count),
         texts=Strings.blank(count),
     )
+
+
+def random_implications(count: int, n_points: int, k: int) -> dclk.Circuits:
+    """Three pair atoms that imply a fourth, on six rows at most, in 500 random forms."""
+    rng = np.random.default_rng(0)
+    forms: list[str] = []
+    pairs = list(itertools.combinations(range(6), 2))
+    while len(forms) < 500:
+        atoms = (
+            f"{rng.choice(['Together', 'Apart'])}({{{a}}}, {{{b}}})"
+            for a, b in rng.choice(pairs, 4, replace=False)
+        )
+        forms.append("{} and {} and {} implies {}".format(*atoms))
+    lines = (
+        forms[rng.integers(len(forms))].format(*rng.choice(n_points, 6, replace=False))
+        for _ in range(count)
+    )
+    with warnings.catch_warnings(action="ignore", category=dclk.DclkWarning):  # some always hold
+        return dclk.compile("\n".join(lines), k, check=False)
+
+
+def of_logits(loss: torch.nn.Module, **others: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda logits: loss(logits=logits, **others)
 
 
 def random_logits(n_points: int, k: int, device: torch.device) -> Tensor:

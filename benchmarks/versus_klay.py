@@ -1,6 +1,7 @@
 """Forward plus backward, from S to its gradient, beside KLay on the same SDDs."""
 
 import argparse
+import statistics
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ SEMIRINGS = ("real", "log")
 
 
 def klay_loss(
-    circuits: dclk.Circuits, semiring: str, device: torch.device
+    circuits: dclk.Circuits, semiring: str, compiled: bool, device: torch.device
 ) -> Callable[[Tensor], Tensor]:
     """One KLay module for each shape, called on all its statements at once."""
     parts = []
@@ -29,7 +30,7 @@ def klay_loss(
             path = Path(folder, "shape.sdd")
             path.write_text(export_sdd(shape, circuits.n_clusters).sdd)
             circuit.add_sdd_from_file(str(path), (), ())
-        module = circuit.to_torch_module(semiring, compile=False).to(device)
+        module = circuit.to_torch_module(semiring, compile=compiled).to(device)
         parts.append((module, torch.tensor(rows, dtype=torch.int64, device=device)))
 
     def loss(S: Tensor) -> Tensor:
@@ -55,28 +56,42 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=common.SIZES)
     parser.add_argument("--seconds", type=float, default=2.0, help="for each contender in a cell")
     parser.add_argument("--device", default="auto")
+    parser.add_argument(
+        "--compile",
+        action=argparse.BooleanOptionalAction,
+        help="also time KLay under torch.compile; by default, on CUDA only",
+    )
     options = parser.parse_args()
     device = find_device(options.device)
     S = common.random_logits(options.points, options.clusters, device).softmax(1)
 
-    rows = []
+    also_compiled = device.type == "cuda" if options.compile is None else options.compile
+    modes = {
+        f"KLay {semiring}{' compiled' * compiled}": (semiring, compiled)
+        for compiled in (False, True)[: 1 + also_compiled]
+        for semiring in SEMIRINGS
+    }
+
+    rows, ratios = [], []
     for name in common.WORKLOADS:
         for count in options.sizes:
+            torch.compiler.reset()  # or KLay would reach the limit on recompilations
             circuits = common.workload(name, count, options.points, options.clusters)
             steps = {"dclk": common.with_gradient(dclk.ExpertLoss(circuits), S)}
             loss, gradient = steps["dclk"]()
-            for semiring in SEMIRINGS:
-                steps[semiring] = common.with_gradient(klay_loss(circuits, semiring, device), S)
-                theirs = steps[semiring]()
+            for mode, settings in modes.items():
+                steps[mode] = common.with_gradient(klay_loss(circuits, *settings, device), S)
+                theirs = steps[mode]()
                 torch.testing.assert_close(theirs[0], loss, rtol=1e-4, atol=0)
                 torch.testing.assert_close(theirs[1] * S, gradient * S, rtol=0, atol=1e-3)
             seconds = common.median_seconds(steps, options.seconds)
-            ratio = min(seconds[semiring] for semiring in SEMIRINGS) / seconds["dclk"]
+            ratios.append(min(seconds[mode] for mode in modes) / seconds["dclk"])
             times = [f"{1e3 * seconds[contender]:.3f}" for contender in steps]
-            rows.append((name, count, *times, f"{ratio:.1f}"))
+            rows.append((name, count, *times, f"{ratios[-1]:.1f}"))
     print(f"{common.hardware(device)}; S is {tuple(S.shape)} float32")
-    header = ("workload", "statements", "dclk ms", "KLay real ms", "KLay log ms", "times as fast")
+    header = ("workload", "statements", *(f"{name} ms" for name in steps), "times as fast")
     print(table(header, rows))
+    print(f"geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
 
 
 if __name__ == "__main__":
