@@ -9,7 +9,7 @@ demo: $(VENV)/.product
 	$(BIN)/dclkc demo
 
 test: $(VENV)/.development
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
@@ -19,6 +19,7 @@ lint: $(VENV)/.development
 bench: $(VENV)/.development
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.versus_klay
+	$(BIN)/python -m benchmarks.speed
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache
