@@ -12,7 +12,7 @@ from dclk_runtime.changing import Changing
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.module import LossModule, given_input
 
-_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+_INTEGERS = [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)]
 
 
 class Rule(LossModule):
@@ -21,7 +21,7 @@ class Rule(LossModule):
     >>> rule = Rule("Together(a, b) implies Apart(a, c)")
     >>> S = torch.tensor([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
     >>> rule(S, torch.tensor([[0, 1, 2], [2, 1, 0]]))
-    tensor(0.5189)
+    tensor(0.5227)
 
     It is compiled once for each k that it meets. `variables` names the columns of `points`, by
     their first appearance. `reduction` and `backend` are those of `ExpertLoss`.
@@ -62,7 +62,8 @@ class Rule(LossModule):
             given: list[Tensor | None] = [points, weights, confidences]
             return self._evaluate(x, S is None, self.reduction, given, count)
 
-        ones = torch.where(weights.isfinite() & (weights >= 0), 1, weights.detach())  # or the fault
+        # A weight of 0 stays, since it may mask a row that can never hold. So does a faulty one.
+        ones = torch.where(weights.isfinite() & (weights > 0), 1, weights.detach())
         losses = self._evaluate(x, S is None, "none", [points, ones, confidences], count)
         losses = losses * weights.to(losses)
         if self.reduction == "none":

@@ -71,6 +71,7 @@ def test_select_takes_a_joint_group_whole_or_not_at_all():
     batch = expert.select([22, 11, 1, 12, 21, 0, 10, 20])  # the third group also needs 23
     points = {expert.circuits.statement(i).points for i in batch.statements.tolist()}
     assert points == {(0, 1), (10, 11), (11, 12)}
+    assert torch.equal(batch.shard(1, 2).points, batch.points)
     got = expert(logits=z[batch.points], batch=batch)
     torch.testing.assert_close(got, expert(logits=z)[batch.statements])
 

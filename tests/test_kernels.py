@@ -83,6 +83,17 @@ def python(code, **environment):
     return done.stdout.split()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    assert python(
+        "import os, signal, dclk, torch\ntorch.set_num_threads(2)\n"
+        "expert = dclk.ExpertLoss(dclk.from_pairs([(0, 1)] * 9000, None, 10))\n"
+        "loss = expert(S := torch.ones(2, 10)).item()\n"
+        "if not os.fork(): signal.alarm(60); os._exit(expert(S).item() != loss)\n"
+        "print(os.wait()[1])"
+    ) == ["0"]
+
+
 def test_a_second_process_compiles_nothing():
     call = "dclk.ExpertLoss(dclk.from_pairs([(0, 1)], None, 2))(torch.ones(2, 2))"
     eval(call)

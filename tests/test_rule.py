@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import dclk
+from conftest import HAS_TRITON
 from dclk_compiler.rules import Template
 from dclk_runtime import patterns
 from helpers import loss_and_gradient, normal, refusal
@@ -52,10 +53,12 @@ def test_every_way_to_repeat_a_point_is_exact(text, reduction, backend, device):
         torch.testing.assert_close(got, wanted, rtol=1e-10, atol=1e-10)
 
 
-def test_a_row_that_can_never_hold_may_be_soft_or_without_weight(backend, device):
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_row_that_can_never_hold_may_be_soft_or_without_weight(learned, backend, device):
     rule = dclk.Rule("Apart(a, b)", "none", backend)
     z, rows = normal(3, 2), [[0, 1], [2, 2], [2, 2]]
-    loss = called(rule, rows, device, weight=[1, 0, 1], confidence=[1, 1, 0.75])
+    weight = torch.tensor([1.0, 0, 1], requires_grad=learned)
+    loss = called(rule, rows, device, weight=weight, confidence=[1, 1, 0.75])
     losses, gradient = loss_and_gradient(loss, z, logits=True, device=device)
     assert losses[1:].tolist() == pytest.approx([0, math.log(4)])
     assert gradient[:2].all()
@@ -77,7 +80,7 @@ def test_numbers_replace_the_texts_own():
     z, rows = normal(3, 4), [[0, 1], [1, 2]]
     plain, marked = dclk.Rule("Apart(a, b)"), dclk.Rule("Apart(a, b) weight 3 confidence 0.6")
     assert plain(z.exp(), rows, weight=3, confidence=0.6) == marked(z.exp(), rows)
-    assert marked(z.exp(), rows, weight=1, confidence=1) == plain(z.exp(), np.array(rows, "u1"))
+    assert marked(z.exp(), rows, weight=1, confidence=1) == plain(z.exp(), np.array(rows, "u8"))
 
 
 def test_it_compiles_once_for_each_k_and_pattern(monkeypatch):
@@ -89,6 +92,22 @@ def test_it_compiles_once_for_each_k_and_pattern(monkeypatch):
     for k, rows in [(2, [[0, 1]]), (2, [[3, 2], [1, 1]]), (5, [[1, 0]]), (2, [[2, 2], [0, 3]])]:
         assert rule(torch.ones(4, k), rows).item() == pytest.approx(math.log(k))
     assert seen == [(2, [[0, 1]]), (2, [[0, 0]]), (5, [[0, 1]])]
+
+
+@pytest.mark.skipif(not HAS_TRITON, reason="Triton is built for Linux only")
+def test_triton_takes_a_repeat_among_seven_variables_for_a_fault():
+    rule = dclk.Rule("Together(a, b) and Together(c, d) and Together(e, f, g)", "none", "numba")
+    rows, S = [[0, 0, 1, 2, 3, 4, 5], [0, 1, 2, 2, 3, 4, 5], list(range(7))], torch.ones(7, 2)
+    assert rule(S, rows[:1]).item() == pytest.approx(math.log(8))  # the CPU now knows one pattern
+    rule.backend = "triton"
+    losses = rule(S.cuda() if torch.cuda.is_available() else S, rows)
+    assert losses.tolist() == pytest.approx([math.nan, math.nan, math.log(16)], nan_ok=True)
+
+
+def test_the_callers_points_can_still_be_resized():
+    points = torch.tensor([[0, 1]])
+    dclk.Rule("Apart(a, b)")(torch.ones(2, 2), points)
+    assert points.resize_(50, 2).shape == (50, 2)
 
 
 def test_large_atoms_and_size():

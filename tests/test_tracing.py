@@ -36,6 +36,13 @@ def test_a_step_is_one_graph(reduction, dtype):
     assert "logits has 9 rows, but the constraints need 40" in refusal(compiled, z[:9])
 
 
+def test_a_hook_that_copies_saved_tensors_is_named():
+    expert = torch.compile(dclk.ExpertLoss(dclk.compile(TEXT, 3)), backend="aot_eager")
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        loss = expert(logits=normal(40, 3).requires_grad_())
+    assert "hooks that copy saved tensors" in refusal(loss.backward)
+
+
 def test_new_batches_and_rows_compile_nothing_new():
     expert, rule = dclk.ExpertLoss(dclk.compile(TEXT, 3), "none"), dclk.Rule("Triplet(a, b, c)")
 

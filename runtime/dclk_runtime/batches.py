@@ -32,6 +32,7 @@ class Batch:
         self.tables = stored_tables(library, statements, points)
         self.statements = torch.from_numpy(statements)
         self.points = torch.from_numpy(self.tables.points.copy())
+        self._given_points = points
         self.handle = Handle(self.tables)
 
     def __len__(self) -> int:
@@ -41,9 +42,13 @@ class Batch:
         return f"<Batch: {len(self):,} statements on {len(self.points):,} points>"
 
     def shard(self, rank: int, world_size: int) -> "Batch":
-        """One of `world_size` processes' share of these statements. It may be empty."""
+        """One of `world_size` processes' share of these statements. It may be empty.
+
+        The share of a batch from `select` keeps all its points.
+        """
         library = self.tables.library
-        return Batch(library, share(library.circuits, self.statements.numpy(), rank, world_size))
+        own = share(library.circuits, self.statements.numpy(), rank, world_size)
+        return Batch(library, own, self._given_points)
 
 
 def cut(circuits: Circuits, order: NDArray[np.int64], size: int) -> Iterator[NDArray[np.int64]]:

@@ -26,7 +26,7 @@ _NO_RUNS = np.zeros((0, 5), np.int64)
 class Changing(Cached):
     def __init__(self, compiler: Compiler, width: int) -> None:
         self.compiler, self.width = compiler, width
-        self.known: dict[int, Patterns] = {}  # by k
+        self.known: dict[int, Patterns] = {}  # on the CPU, by k
 
     def prepare(
         self, x: Tensor, logits: bool, reduction: str, backend: str, given: Sequence[Tensor | None]
@@ -38,8 +38,6 @@ class Changing(Cached):
         if len(shape) < 2 or shape[-2] > MAX_ROWS:
             raise DclkError(f"{name} has shape {tuple(shape)}, but must be (n, k) or (..., n, k)")
         n_rows, k = shape[-2:]
-        if k not in self.known:
-            self.known[k] = Patterns.of(self.compiler, k, np.arange(self.width)[None])
         on_gpu = choice.choose(backend, x.device, kernel_dtype(x.dtype)) == "triton"
         if on_gpu and x.numel() and len(points):
             patterns = self.derived(k, lambda: self._all_patterns(k))
@@ -60,11 +58,14 @@ class Changing(Cached):
             return x.new_full((1,), values.item(), dtype=torch.float64)
         return values.detach()
 
+    def _distinct(self, k: int) -> Patterns:
+        return Patterns.of(self.compiler, k, np.arange(self.width)[None])
+
     def _all_patterns(self, k: int) -> Patterns | None:
         """None if a shape is not a program, since the host must then lay out the rows."""
-        patterns = self.known[k]
-        if self.width <= _MOST_VARIABLES_ON_A_GPU and patterns.library.all_programs:
-            patterns = Patterns.of(self.compiler, k, every_pattern(self.width))
+        patterns = self._distinct(k)  # the kernel takes every pattern, or this one alone
+        if 1 < self.width <= _MOST_VARIABLES_ON_A_GPU and patterns.library.all_programs:
+            patterns = Patterns.of(self.compiler, k, every_pattern(self.width)[1:], patterns)
         return patterns if patterns.library.all_programs else None
 
     def _tables(
@@ -78,6 +79,8 @@ class Changing(Cached):
     ) -> Tables:
         from dclk_runtime.backends import rule_kernels as kernels
 
+        if k not in self.known:
+            self.known[k] = self._distinct(k)
         patterns, given = self.known[k], (points, n_rows, weights, confidences)
         kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
         if least == kernels.INVALID:
@@ -113,7 +116,7 @@ def _on_host(
 def _array(values: Tensor, dtype: torch.dtype = torch.float64) -> NDArray[Any]:
     if values.dtype != dtype or not values.is_cpu or values.requires_grad:
         values = values.detach().cpu().to(dtype)
-    return np.ascontiguousarray(values.numpy())
+    return np.ascontiguousarray(np.from_dlpack(values))  # `numpy` would forbid resizing it
 
 
 def _fault(

@@ -62,9 +62,14 @@ def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """To CUDA it goes from pinned memory, since any other copy makes the host wait."""
     if device.type != "cuda" or not tensor.is_cpu:
         return tensor.to(device)
-    if torch.cuda.is_current_stream_capturing():  # a replay would read host memory that is gone
+    refuse_capture(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def refuse_capture(device: torch.device) -> None:
+    """For copies from the host: a replay would read memory that is gone."""
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         raise DclkError(
             "a CUDA graph cannot hold a copy from the host: call the loss once before the capture, "
             "with the same batch, and give a rule its tensors on the GPU"
         )
-    return tensor.pin_memory().to(device, non_blocking=True)

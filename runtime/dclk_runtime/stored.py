@@ -16,7 +16,10 @@ from dclk_runtime.ragged import ranges, starts_of
 from dclk_runtime.tables import Indices, Tables, stored_tables
 from dclk_runtime.tracing import redeem
 
-FOREIGN_BATCH = "batch must come from `batches`, `batch` or `select` of a loss on these circuits"
+FOREIGN_BATCH = (
+    "batch must come from `batches`, `batch` or `select` of a loss on these circuits, "
+    "in this process: one that was pickled, as by a DataLoader's worker, has a copy of them"
+)
 
 
 class Stored(Cached):

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.autograd import Call, kernel_dtype
+from dclk_runtime.errors import DclkError
 
 
 class Source(Protocol):
@@ -41,7 +42,12 @@ def _ticket(target: object) -> Tensor:
 
 
 def redeem(ticket: Tensor) -> Any:
-    return _alive[int(ticket)].target
+    if (memory := _alive.get(int(ticket))) is None:
+        raise DclkError(
+            "a compiled loss has lost the tables of its forward call\nhelp: leave it outside "
+            "hooks that copy saved tensors, such as `save_on_cpu`, or do not compile it"
+        )
+    return memory.target
 
 
 class Handle:

@@ -11,6 +11,7 @@ import torch
 
 from dclk_runtime.backends.job import Backend, Job
 from dclk_runtime.circuits import Circuits
+from dclk_runtime.devices import refuse_capture
 from dclk_runtime.errors import DclkError, DclkWarning
 from dclk_runtime.formula import Together
 from dclk_runtime.layout import ZERO
@@ -46,6 +47,7 @@ def load(name: str) -> Backend:
 
 @cache
 def _checked(device: torch.device, dtype: torch.dtype) -> str:
+    refuse_capture(device)  # or the check would fail, and its verdict be kept
     name = _FUSED.get(device.type, "torch")
     if name != "torch":
         try:

@@ -84,7 +84,7 @@ def run_blocks(
 @inner
 def _run_part(thread: int, given: tuple[Any, ...]) -> None:
     x, (logits, tiny, groups, _), statements, scales, losses, copies, sums = given
-    code, programs, shapes, steps, slopes = statements[:5]
+    shapes, steps, slopes = statements[2:5]
     runs, costs, named, slots, places, weights, confidences = statements[5:]
     parts, heads = sums.shape
     group, part = thread // parts, thread % parts
@@ -157,23 +157,34 @@ def _run_part(thread: int, given: tuple[Any, ...]) -> None:
                         add_to_rows(target, at, k, spare)
 
                 unsafe = 0 if bad else ~bits(safe) & (1 << count) - 1
-                for lane in range(count if unsafe else 0):
-                    if unsafe >> lane & 1:
-                        i, program = first + lane, programs[runs[run, 0]]
-                        own_slots = slice(start + lane * width, start + lane * width + program[2])
-                        place = x[head], named[own_slots], slots[own_slots], summed[head]
-                        own_code = code[program[0] : program[0] + program[1]]
-                        scale = weights[i] * (scales[head, places[i]] if scales.size else 1.0)
-                        log_score = run_in_logs(place, logits, tiny, own_code, program[3], scale)
-                        in_logs = -weights[i] * log_score
-                        redone += in_logs
-                        if each:
-                            losses[head, places[i]] = in_logs
+                if unsafe:
+                    redone += _redo(given, part, head, run, done, unsafe)
         store(notes, 0, totals)
         for lane in range(LANES):
             redone += notes[lane]
         sums[part, head] = math.nan if bad else redone
     scratch[0] = offsets[0] = 0  # the last use of an array frees it
+
+
+@inner
+def _redo(given: tuple[Any, ...], part: int, head: int, run: int, done: int, lanes: int) -> float:
+    """Score these lanes of the block after `done` statements in log space, and sum their losses."""
+    x, (logits, tiny, _, _), statements, scales, losses, copies, _ = given
+    code, programs = statements[:2]
+    runs, _, named, slots, places, weights, _ = statements[5:]
+    first_step, n_steps, n_slots, root = programs[runs[run, 0]]
+    steps, total = code[first_step : first_step + n_steps], 0.0
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            i, start = runs[run, 1] + done + lane, runs[run, 3] + (done + lane) * runs[run, 4]
+            own = slice(start, start + n_slots)
+            place = x[head], named[own], slots[own], copies[part, head]
+            scale = weights[i] * (scales[head, places[i]] if scales.size else 1.0)
+            loss = -weights[i] * run_in_logs(place, logits, tiny, steps, root, scale)
+            total += loss
+            if losses.size:
+                losses[head, places[i]] = loss
+    return total
 
 
 @inline

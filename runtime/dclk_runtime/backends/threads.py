@@ -16,6 +16,8 @@ import torch
 
 T = TypeVar("T")
 
+_PROCESS = os.getpid()  # in a forked child, OpenMP would wait for its parent's threads
+
 
 def run_parts(kernel: Callable[..., T], parts: int, *arguments: Any) -> T:
     """Run a kernel whose first four arguments are those of `numba_teams.in_team`.
@@ -24,7 +26,7 @@ def run_parts(kernel: Callable[..., T], parts: int, *arguments: Any) -> T:
     """
     if parts == 1:
         return kernel(0, 1, 0, 1, *arguments)
-    if start := _openmp():
+    if os.getpid() == _PROCESS and (start := _openmp()):
         # The size of torch's teams, since OpenMP ends the threads that a smaller team leaves over.
         return kernel(start, torch.get_num_threads(), 0, parts, *arguments)
     run_all(lambda part: kernel(0, 1, part, part + 1, *arguments), parts)
