@@ -11,6 +11,8 @@ from helpers import QUICK, quick
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+collect_ignore = ["two_ranks.py"]  # a script for torchrun, which runs on import
+
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 
 

@@ -129,3 +129,12 @@ def test_a_lone_process_refuses_to_be_distributed(monkeypatch):
     assert "RANK=2, but WORLD_SIZE=2" in refusal(quick("scan").fit, X)
     monkeypatch.setenv("RANK", "first")
     assert "RANK='first', not a whole number" in refusal(quick("scan").fit, X)
+
+
+def test_ranks_compare_all_that_the_loss_depends_on():
+    texts = ["Together(0, 1)", "Apart(0, 1)", "Apart(0, 1) confidence 0.6", "Apart(0, 1) weight 2"]
+    variants = [dclk.compile(f"{text}\nApart(1, 2)", 3) for text in texts]
+    variants.append(dclk.compile("Together(0, 1)\nApart(1, 2)", 3, joint=True))
+    variants.append(dclk.compile("Apart(0, 1)\nTogether(1, 2)", 3))
+    found = [dclk.IDECLK(3)._description(np.zeros((3, 2)), each, 3) for each in variants]
+    assert len(set(map(str, found))) == len(variants)

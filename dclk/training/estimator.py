@@ -159,14 +159,13 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             for name, value in self.get_params(deep=False).items()
             if name not in _OWN_TO_A_RANK and isinstance(value, numbers.Number | str | tuple | list)
         }
-        tables = (circuits.rows, circuits.shape_of, circuits.weights) if circuits else ()
         return {
             "the estimator": type(self).__name__,
             "the data's shape": X.shape,
             "the data's checksum": _checksum(X[:: math.ceil(len(X) / _COMPARED_ROWS)]),
             "the number of clusters": k,
             "the number of statements": len(circuits or ()),
-            "the statements' checksum": _checksum(*tables),
+            "the statements' checksum": _checksum(*_contents(circuits)) if circuits else None,
             "whether a fit goes on": self._resumes(),
             **settings,
         }
@@ -185,6 +184,12 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"but {asked} were asked for"
             )
         return self.n_clusters_
+
+
+def _contents(circuits: Circuits) -> tuple[NDArray[Any], ...]:
+    formulas = repr([shape.formula for shape in circuits.shapes]).encode()
+    columns = circuits.rows, circuits.shape_of, circuits.weights, circuits.confidences
+    return *columns, circuits.leaders, np.frombuffer(formulas, np.uint8)
 
 
 def _checksum(*arrays: NDArray[Any]) -> str:
