@@ -37,7 +37,11 @@ def rise_mib(step: Callable[[], object]) -> float:
 def peak_mib(contender: str, name: str, count: int, n_points: int) -> float:
     cpu = torch.device("cpu")
     circuits = common.workload(name, count, n_points, 10)
-    loss = klay_loss(circuits, "real", cpu) if contender == "KLay" else dclk.ExpertLoss(circuits)
+    loss = (
+        klay_loss(circuits, "real", False, cpu)
+        if contender == "KLay"
+        else dclk.ExpertLoss(circuits)
+    )
     return rise_mib(common.with_gradient(loss, common.random_logits(n_points, 10, cpu).softmax(1)))
 
 
