@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from dclk_runtime.backends import choice, large_forms
-from dclk_runtime.backends.job import Job, Resident, Totalling
+from dclk_runtime.backends.job import Job, Resident, Totalling, limits_of
 from dclk_runtime.errors import DclkError
 from dclk_runtime.tables import Tables
-
-_limits = cache(torch.finfo)
 
 
 def kernel_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -83,7 +80,7 @@ class Call:
         return len(self) if self.reduction == "mean" else 1
 
     def _job(self, x: Tensor, given: torch.dtype | None = None) -> Job:
-        return Job(x, self.logits, _limits(given or x.dtype), self.tables, self.resident)
+        return Job(x, self.logits, limits_of(given or x.dtype), self.tables, self.resident)
 
     def _score(
         self, job: Job, each: bool, gradient: bool, scales: Tensor | None

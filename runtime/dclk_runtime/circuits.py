@@ -191,17 +191,18 @@ class Circuits:
 
     def check_rows(self, n_rows: int, what: str) -> None:
         """Raise unless `what`, which has `n_rows` rows, fits these statements."""
+        if n_rows >= self.min_rows and self.n_points in (None, n_rows):
+            return
         has = f"{what} has {counted(n_rows, 'row')}"
         if self.n_points is not None and n_rows != self.n_points:
             raise DclkError(f"{has}, but the constraints declare {counted(self.n_points, 'point')}")
-        if n_rows < self.min_rows:
-            message = (
-                f"{has}, but the constraints need {self.min_rows:,}: "
-                f"{self._where(int(self.rows.argmax()))} uses row {self.min_rows - 1}"
-            )
-            if n_rows == self.min_rows - 1:
-                message += "\nhelp: rows count from 0; if these count from 1, subtract 1 from each"
-            raise DclkError(message)
+        message = (
+            f"{has}, but the constraints need {self.min_rows:,}: "
+            f"{self._where(int(self.rows.argmax()))} uses row {self.min_rows - 1}"
+        )
+        if n_rows == self.min_rows - 1:
+            message += "\nhelp: rows count from 0; if these count from 1, subtract 1 from each"
+        raise DclkError(message)
 
     def match_ids(self, ids: Iterable[object]) -> Self:
         """These statements for data whose rows carry `ids`, in any order."""

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from dclk_runtime.backends.job import Backend, Job
+from dclk_runtime.backends.job import Backend, Job, limits_of
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.devices import refuse_capture
 from dclk_runtime.errors import DclkError, DclkWarning
@@ -82,6 +82,6 @@ def _probe(name: str, device: torch.device, dtype: torch.dtype) -> list[torch.Te
     )
     x = torch.tensor([[[0, 1], [2, 0.5], [900, 0], [0, 901], [-1, 0]]], dtype=dtype, device=device)
     tables = stored_tables(Library(circuits), np.arange(count), None)
-    job = Job(x, True, torch.finfo(dtype), tables)
+    job = Job(x, True, limits_of(dtype), tables)
     losses, summed = load(name).score(job, True, True, None)
     return [losses, load(name).spread(job, summed, losses.new_ones(1))]

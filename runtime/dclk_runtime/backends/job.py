@@ -1,6 +1,7 @@
 """What the loss hands to a back end, and what it expects in return."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import torch
@@ -16,6 +17,18 @@ LOG_FLOOR = -1e300
 # In linear space every value and slope is at most 1, so a step loses less than 1e-307 to underflow.
 # Above this score, no program is long enough for that to show. The rest are done again in logs.
 SAFE_SCORE = 1e-280
+
+
+class Limits(NamedTuple):
+    """`torch.finfo`'s numbers, which it works out anew at each reading."""
+
+    tiny: float
+    max: float
+
+
+@cache
+def limits_of(dtype: torch.dtype) -> Limits:
+    return Limits(torch.finfo(dtype).tiny, torch.finfo(dtype).max)
 
 
 class Resident(NamedTuple):
@@ -36,7 +49,7 @@ class Resident(NamedTuple):
 class Job:
     x: Tensor  # (heads, n, k), contiguous, float32 or float64
     logits: bool
-    limits: torch.finfo  # of the dtype that the caller used, which may be narrower than x's
+    limits: Limits  # of the dtype that the caller used, which may be narrower than x's
     tables: Tables
     resident: Resident | None = None  # statements laid out on the GPU; `tables` then has none
 

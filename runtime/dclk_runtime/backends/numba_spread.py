@@ -36,7 +36,11 @@ def _spread_part(part: int, arguments: tuple[Any, ...]) -> None:
     given, result, rows = pointer(x), pointer(out), pointer(used)
     for head in range(heads):
         start, scale = head * x.shape[1], scales[head] / divisor
-        written = (start + top) * k
+        written, end = (start + top) * k, (start + bottom) * k
+        if 2 * (high - low) < bottom - top:  # one long fill is faster than one for each gap
+            for entry in range(written, end):
+                result[entry] = 0.0
+            written = end
         point = low
         while point < high:  # over stretches of neighbouring rows
             first = point
@@ -46,7 +50,7 @@ def _spread_part(part: int, arguments: tuple[Any, ...]) -> None:
             at, length = (start + rows[first]) * k, (point - first) * k
             for entry in range(written, at):
                 result[entry] = 0.0
-            written = at + length
+            written = max(written, at + length)
             sums = after(pointer(summed), (head * n_points + first) * k)
             for done in range(0, length, LANES):
                 count = min(length - done, LANES)
@@ -60,7 +64,7 @@ def _spread_part(part: int, arguments: tuple[Any, ...]) -> None:
                 # Comparisons, so that a NaN from above is kept.
                 value = where(value > largest, largest, where(value < -largest, -largest, value))
                 store_some(result, at + done, count, value)
-        for entry in range(written, (start + bottom) * k):
+        for entry in range(written, end):
             result[entry] = 0.0
 
 
