@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -77,18 +78,21 @@ def clusters(bench: Bench) -> Iterator[Row]:
 
 def threads(bench: Bench) -> Iterator[Row]:
     """1 thread, 2 threads"""
-    step, before = (
-        bench.step("triplets", 100_000, bench.logits().softmax(1)),
-        torch.get_num_threads(),
-    )
+    triplets = bench.step("triplets", 100_000, bench.logits().softmax(1))
+    before, matrix = torch.get_num_threads(), torch.ones(800, 800)
 
-    def on(count: int) -> object:
+    def on(count: int, step: Step) -> object:
         if torch.get_num_threads() != count:
             torch.set_num_threads(count)
         return step()
 
-    torch.testing.assert_close(on(2), on(2), rtol=0, atol=0)
-    yield bench.row("100,000 triplets", lambda: on(1), lambda: on(2))
+    torch.testing.assert_close(on(2, triplets), on(2, triplets), rtol=0, atol=0)
+    # The product shows what the machine gives just now: a virtual core may be half of a real one.
+    for work, step in [
+        ("100,000 triplets", triplets),
+        ("a matrix product", lambda: matrix @ matrix),
+    ]:
+        yield bench.row(work, partial(on, 1, step), partial(on, 2, step))
     torch.set_num_threads(before)
 
 
