@@ -29,20 +29,27 @@ _HOMES = {
     "Rule": "dclk.rule",
     "SCANLK": "dclk.training.scan",
     "Statement": "dclk_runtime.circuits",
+    "combine": "dclk_compiler.combining",
     "compile": "dclk_compiler.pipeline",
     "compile_file": "dclk_compiler.pipeline",
     "decode": "dclk_compiler.solving.decoding",
     "find_conflict": "dclk_compiler.solving.conflicts",
     "from_pairs": "dclk_compiler.pairs",
     "load": "dclk_runtime.storage",
+    "load_model": "dclk.models.loading",
+    "read_data": "dclk.data.reading",
 }
 
 _MODULES = ("datasets", "metrics", "simulate")
 
 if TYPE_CHECKING:
+    from dclk_compiler.combining import combine as combine
+
     from dclk import datasets as datasets
     from dclk import metrics as metrics
     from dclk import simulate as simulate
+    from dclk.data.reading import read_data as read_data
+    from dclk.models.loading import load_model as load_model
     from dclk.rule import Rule as Rule
     from dclk.training.autoencoder import Autoencoder as Autoencoder
     from dclk.training.default import ConstrainedClustering as ConstrainedClustering

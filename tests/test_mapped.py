@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 import dclk
 from dclk.data import rows
 from dclk.data.mapping import is_mapped
-from dclk.data.reading import read_data
+from dclk.data.reading import Data, read_data
 from dclk.features.columns import Columns
 from dclk.features.neighbours import Index
 from dclk.metrics import accuracy
@@ -101,7 +101,7 @@ def test_no_fit_or_prediction_holds_the_whole_data(name, dtype, settings, mapped
 def test_the_checks_and_the_columns_make_no_mask_of_the_data(mapped, small_samples):
     data = mapped(np.random.default_rng(0).random((40_000, 200), np.float32), 2**14)
     with traced() as peak:
-        Columns(check_data(dclk.IDECLK(), data, reset=True, sparse=False))
+        Columns(check_data(dclk.IDECLK(), Data(data), reset=True, sparse=False))
     assert peak.bytes < data.size / 2
 
 

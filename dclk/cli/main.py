@@ -10,6 +10,7 @@ from typing import Any
 
 import dclk
 from dclk.cli import checking, compiling, demo, fitting, inspecting
+from dclk.cli.output import Outcome
 from dclk_runtime.errors import DclkError, SourceWarning
 
 
@@ -27,7 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", dclk.DclkWarning)
             warnings.showwarning = _show_warning
-            status = options.run(options) or 0
+            outcome = options.run(options)
+        if isinstance(outcome, Outcome):
+            print(outcome.text, file=outcome.stream)
+            outcome = outcome.status
+        status = outcome or 0
         sys.stdout.flush()
     except DclkError as error:
         print(error if error.diagnostics else f"dclkc: error: {error}", file=sys.stderr)

@@ -3,14 +3,25 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from dclk_runtime.errors import DclkError
 
 AddParser = Callable[..., argparse.ArgumentParser]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A command's summary: as text for people, and as plain data for `--json`."""
+
+    text: str
+    facts: Mapping[str, Any]
+    status: int = 0
+    stream: TextIO | None = None  # from `summary_stream`; else standard output
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.data import mapping
+from dclk.data.layout import Layout
 from dclk.data.tables import read_table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, reporting
@@ -28,6 +29,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 class Data:
     X: Any  # a NumPy array or a SciPy CSR array, with one row for each point
     ids: list[str] | None = None
+    layout: Layout | None = None
 
 
 def read_data(

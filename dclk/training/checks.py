@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
 from dclk.data.mapping import stretches
+from dclk.data.reading import Data
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
@@ -61,10 +62,10 @@ def check_settings(estimator: Any, rules: Mapping[str, Rule]) -> None:
 
 
 def check_data(
-    estimator: Any, X: Any, *, reset: bool, sparse: bool, images: bool = False
+    estimator: Any, given: Data, *, reset: bool, sparse: bool, images: bool = False
 ) -> Matrix:
     """X as a finite array of numbers in its own dtype. Only `images` has more than two axes."""
-    if hasattr(X, "detach"):
+    if hasattr(X := given.X, "detach"):
         X = _from_torch(X)
     if issparse(X) and not sparse:
         raise DclkError(

@@ -6,7 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from dclk.data.frames import unpack
+from dclk.data.layout import Layout
+from dclk.data.reading import Data
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.constraints import gather
@@ -25,6 +28,9 @@ from dclk_compiler.solving.decoding import best_labels
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
+
+if TYPE_CHECKING:
+    from dclk.questions.choosing import Questions
 
 DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 
@@ -51,6 +57,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     device: str | torch.device
     random_state: int | np.random.RandomState | None
     verbose: bool | None
+    layout_: Layout | None
+    ids_: list[str] | None
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> Self:
@@ -79,10 +87,14 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
 
         def prepare() -> tuple[Matrix, Circuits | None, int]:
-            data = self._checked(X, reset=not self._resumes())
+            given = unpack(X, ids, self.layout_ if self._resumes() else None)
+            data = self._checked(given, reset=not self._resumes())
+            self.layout_, self.ids_ = given.layout, given.ids
             n_rows = data.shape[0]
             checks.check_ignored(y, n_rows)
-            circuits = gather(constraints, must_link, cannot_link, ids, n_rows, self.n_clusters)
+            circuits = gather(
+                constraints, must_link, cannot_link, given.ids, n_rows, self.n_clusters
+            )
             k = self._cluster_count(circuits)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
@@ -123,6 +135,29 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> NDArray[np.int64]:
         return self._new_logits(X).argmax(1).numpy()
 
+    def suggest(
+        self, X: ArrayLike, n_questions: int = 50, *, asked: ArrayLike | None = None
+    ) -> "Questions":
+        """The pairs of X's rows that are most worth asking about, besides those in `asked`."""
+        from dclk.questions.choosing import suggest
+
+        check_is_fitted(self, "labels_")
+        return suggest(self, X, n_questions, asked)
+
+    def report(self, X: ArrayLike, path: PathLike, *, title: str | None = None) -> None:
+        """Write one HTML page about this fit. X is the data that it was fitted on."""
+        from dclk.report.page import write_report
+
+        check_is_fitted(self, "labels_")
+        write_report(self, X, path, title)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model, without pickle, for `dclk.load_model` and `dclkc predict`."""
+        from dclk.models.saving import save_model
+
+        check_is_fitted(self, "labels_")
+        save_model(self, path)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._TAKES_SPARSE
@@ -136,12 +171,12 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """(n, k), on the CPU."""
         raise NotImplementedError
 
-    def _checked(self, X: ArrayLike, *, reset: bool) -> Matrix:
+    def _checked(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
 
     def _new_rows(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self, "labels_")
-        return self._checked(X, reset=False)
+        return self._checked(unpack(X, None, self.layout_), reset=False)
 
     def _new_logits(self, X: ArrayLike) -> Tensor:
         rows = self._new_rows(X)

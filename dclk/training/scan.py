@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 from torch import Tensor, nn
 
+from dclk.data.reading import Data
 from dclk.data.rows import placed, taken
 from dclk.images.resnet import resnet18
 from dclk.images.simclr import Contrast, pretrain
@@ -161,7 +162,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _checked(self, X: ArrayLike, *, reset: bool) -> Matrix:
+    def _checked(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=False, images=True)
 
     def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
