@@ -28,6 +28,8 @@ from dclk_runtime.ids import index_ids
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 
+_NO_FILE = "<text>"
+
 
 def compile(
     text: str,
@@ -52,7 +54,7 @@ def compile(
         raise DclkError(
             f"compile takes source text, not {type(text).__name__}; for a path, use compile_file"
         )
-    return compile_source(text, "<text>", n_clusters, n_points, ids, joint=joint, check=check)
+    return compile_source(text, _NO_FILE, n_clusters, n_points, ids, joint=joint, check=check)
 
 
 def compile_file(
@@ -116,6 +118,7 @@ def compile_source(
         n_points=n,
         ids=None if row_of is None else Strings.pack(list(row_of)),
         shapes=shapes,
+        origins=() if file == _NO_FILE else ((file, 0),),
         **statements.fields(),
     )
     if check and (conflict := glance(circuits)):

@@ -1,9 +1,11 @@
 """Compiled constraints: a few shapes, and for each statement a shape and the rows that fill it."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +26,7 @@ MAX_ROWS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Statement:
-    """One statement, for reports. `line` is 0 where it did not come from a file."""
+    """One statement, for reports. `line` is 0 and `file` is empty where they are not known."""
 
     text: str
     name: str
@@ -33,6 +35,7 @@ class Statement:
     weight: float
     confidence: float
     shape: int
+    file: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +104,8 @@ class Circuits:
     names: Strings
     texts: Strings
     joint: Joint | None = None
+    # Each file's name and its first statement, in order. They are not saved.
+    origins: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.shape_of)
@@ -145,16 +150,23 @@ class Circuits:
             float(self.weights[index]),
             float(self.confidences[index]),
             shape,
+            self._file_of(index),
         )
+
+    def _place(self, index: int) -> str:
+        """`line 7` or `statement 6`, after the file's name where there are several sources."""
+        line = int(self.lines[index])
+        place = f"line {line}" if line else f"statement {index}"
+        file = self._file_of(index) if len(self.origins) > 1 else ""
+        return f"{file}, {place}" if file else place
 
     def describe(self, statements: Sequence[int], most: int | None = None) -> str:
         """An indented line for each, such as `line 7: hunch: Apart(1, 2)`, or for the first few."""
         lines = []
         for index in statements[:most]:
-            found = self.statement(index)
-            text = found.text if len(found.text) <= 200 else f"{found.text[:197]}..."
+            text = self.statement(index).text
             lines.append(
-                f"  {f'line {found.line}' if found.line else f'statement {index}'}: {text}"
+                f"  {self._place(index)}: {text if len(text) <= 200 else f'{text[:197]}...'}"
             )
         if len(lines) < len(statements):
             lines.append(f"  and {len(statements) - len(lines):,} more")
@@ -222,9 +234,11 @@ class Circuits:
     def _where(self, position: int) -> str:
         """Names the statement that owns `rows[position]`."""
         index = int(np.searchsorted(self.offsets, position, side="right")) - 1
-        found = self.statement(index)
-        place = f"line {found.line}" if found.line else f"statement {index}"
-        return f"{place}, `{found.text[:80]}`,"
+        return f"{self._place(index)}, `{self.statement(index).text[:80]}`,"
+
+    def _file_of(self, index: int) -> str:
+        after = bisect_right(self.origins, index % len(self), key=itemgetter(1))
+        return self.origins[after - 1][0] if after else ""
 
     def _checked_labels(self, labels: Any) -> NDArray[np.int64]:
         array = np.asarray(labels.detach().cpu() if hasattr(labels, "detach") else labels)

@@ -6,6 +6,7 @@ Kernels index memory without bounds checks, so `load` checks every index first.
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from dclk_runtime import container
 from dclk_runtime.circuits import MAX_CLUSTERS, MAX_ROWS, Circuits, Joint
-from dclk_runtime.container import Tensors
+from dclk_runtime.container import Header, Tensors
 from dclk_runtime.files import PathLike
 from dclk_runtime.formula import In, Size, atoms, count_slots, from_json, to_json
 from dclk_runtime.plans import WIDTHS, Plans
@@ -32,6 +33,17 @@ _COLUMNS = {
 
 
 def save(circuits: Circuits, path: PathLike) -> None:
+    container.write(path, KIND, VERSION, *pack(circuits))
+
+
+def load(path: PathLike) -> Circuits:
+    """Open the circuits that `dclkc compile` or `Circuits.save` wrote."""
+    with container.read(path, KIND, VERSION) as (header, tensors):
+        return replace(unpack(header, tensors), origins=((str(path), 0),))
+
+
+def pack(circuits: Circuits) -> tuple[Header, Tensors]:
+    """What a container holds of these circuits, in format `VERSION`."""
     programs = [shape.form for shape in circuits.shapes if isinstance(shape.form, Program)]
     sums = [shape.form for shape in circuits.shapes if isinstance(shape.form, SubsetSum)]
     plans = [shape.form for shape in circuits.shapes if isinstance(shape.form, Plans)]
@@ -48,33 +60,32 @@ def save(circuits: Circuits, path: PathLike) -> None:
     for name in ("names", "texts", "ids"):
         if (strings := getattr(circuits, name)) is not None:
             tensors |= {f"{name}.data": strings.data, f"{name}.ends": strings.ends}
-    header: dict[str, Any] = {"k": circuits.n_clusters, "n": circuits.n_points}
+    header: Header = {"k": circuits.n_clusters, "n": circuits.n_points}
     if (joint := circuits.joint) is not None:
         left = {"too wide": joint.too_wide, "contradictory": joint.contradictory}
         header["joint"] = {"lengths": list(map(len, joint.plans.tables)), **left}
         tensors["joint.plans"] = _joined(joint.plans.tables, np.int32)
         tensors |= {"joint.group_of": joint.group_of, "joint.rows": joint.rows}
-    container.write(path, KIND, VERSION, header, tensors)
+    return header, tensors
 
 
-def load(path: PathLike) -> Circuits:
-    """Open the circuits that `dclkc compile` or `Circuits.save` wrote."""
-    with container.read(path, KIND, VERSION) as (header, tensors):
-        k, n = header["k"], header["n"]
-        circuits = Circuits(
-            n_clusters=_integer(k, 1, MAX_CLUSTERS, "k"),
-            n_points=None if n is None else _integer(n, 1, MAX_ROWS, "n"),
-            ids=_strings(tensors, "ids") if "ids.ends" in tensors else None,
-            shapes=_shapes(tensors, k),
-            rows=_vector(tensors, "rows", np.int32),
-            names=_strings(tensors, "names"),
-            texts=_strings(tensors, "texts"),
-            joint=_joint(header["joint"], tensors, k) if "joint" in header else None,
-            **{name: _vector(tensors, name, dtype) for name, dtype in _COLUMNS.items()},
-        )
-        _check_statements(circuits)
-        if circuits.joint is not None:
-            _check_groups(circuits, circuits.joint)
+def unpack(header: Header, tensors: Tensors) -> Circuits:
+    """The inverse of `pack`. Call it inside `container.read`, which reports faults as damage."""
+    k, n = header["k"], header["n"]
+    circuits = Circuits(
+        n_clusters=_integer(k, 1, MAX_CLUSTERS, "k"),
+        n_points=None if n is None else _integer(n, 1, MAX_ROWS, "n"),
+        ids=_strings(tensors, "ids") if "ids.ends" in tensors else None,
+        shapes=_shapes(tensors, k),
+        rows=_vector(tensors, "rows", np.int32),
+        names=_strings(tensors, "names"),
+        texts=_strings(tensors, "texts"),
+        joint=_joint(header["joint"], tensors, k) if "joint" in header else None,
+        **{name: _vector(tensors, name, dtype) for name, dtype in _COLUMNS.items()},
+    )
+    _check_statements(circuits)
+    if circuits.joint is not None:
+        _check_groups(circuits, circuits.joint)
     return circuits
 
 
