@@ -1,0 +1,1 @@
+"""Chooses the pairs of rows that are most worth asking a person about."""
