@@ -3,7 +3,7 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
@@ -35,7 +35,7 @@ class Statement:
     weight: float
     confidence: float
     shape: int
-    file: str = ""
+    file: str = field(default="", compare=False)  # it changes when circuits are saved and loaded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
