@@ -1,0 +1,52 @@
+"""Reads the small files beside the data, as text: judgements, labels and answers."""
+
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from dclk.data.delimited import Body
+from dclk.data.dialect import sniff
+from dclk.data.names import find_columns
+from dclk.data.text import as_utf8, read_bytes
+from dclk_compiler import limits
+from dclk_runtime.files import PathLike
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    path: PathLike
+    rows: list[list[str]]  # equally long, with no spaces around a cell; the header too, if any
+    lines: list[int]  # on which each row starts, from 1
+    delimiter: str
+
+    def column(self, name: str) -> int:
+        """Its place in the first row."""
+        return find_columns([name], self.rows[0], self.path)[0]
+
+
+def read_text(path: PathLike) -> str:
+    """A file in UTF-8, UTF-16 or Windows-1252, perhaps gzipped, with `\\n` as its line break."""
+    text = as_utf8(read_bytes(path, most=limits.MAX_FILE_BYTES), path).decode()
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_cells(
+    path: PathLike, *, delimiter: str | None = None, skip_lines: int | None = None
+) -> Cells:
+    """Every record that is not blank, without the titles above the table. Short ones are padded.
+
+    `skip_lines=0` takes no line for a title.
+    """
+    content = read_bytes(path, most=limits.MAX_FILE_BYTES)
+    return parse_cells(content, path, delimiter, skip_lines)
+
+
+def parse_cells(
+    content: bytes, path: PathLike, delimiter: str | None = None, skip_lines: int | None = None
+) -> Cells:
+    content = as_utf8(content, path)
+    dialect = sniff(content, path, delimiter, skip_lines)
+    grid = Body(content, path, dialect, dialect.records[0]).texts()
+    columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
+    rows = list(map(list, zip(*columns, strict=True)))
+    return Cells(path, rows, grid.lines.tolist(), dialect.delimiter)

@@ -1,0 +1,208 @@
+"""Parses delimited text with pyarrow, and keeps track of the line that each row starts on."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
+
+from dclk.data.dialect import Dialect, Record
+from dclk.data.numbers import MISSING
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import PathLike
+
+_BREAK = r"\r\n|\r|\n"
+_BLOCK = 2**20
+_LARGEST_BLOCK = 2**30
+_NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    table: Any  # a pyarrow table of the records that are not blank
+    lines: NDArray[np.int64]  # on which each starts
+    blank: list[int] = field(default_factory=list)  # the lines of the blank records among them
+    short: list[int] = field(default_factory=list)  # those of the records that were padded
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The text from the record `first` on."""
+
+    content: bytes
+    path: PathLike
+    dialect: Dialect
+    first: Record
+
+    def typed(self, numeric: Collection[int], decimal: str) -> Grid | None:
+        """With the `numeric` columns as floats. None unless all is regular: `texts` tells why."""
+        try:
+            table = self._parse(self._buffer, numeric, decimal)
+        except pa.ArrowInvalid:
+            return None
+        return None if _blank_rows(table).any() else Grid(table, self._lines(table))
+
+    def texts(self) -> Grid:
+        """Every cell as text. Short records are padded with empty cells."""
+        ragged: list[Any] = []
+        try:
+            table = self._parse(self._tidied(), ragged=ragged)
+            places = np.array([row.number - 1 for row in ragged], np.int64)
+            if ragged:
+                table = self._with_ragged(table, ragged, places)
+        except pa.ArrowInvalid as error:
+            self._check_quotes()
+            raise DclkError(f"{self.path} cannot be read as a table: {error}") from None
+        lines, blank = self._lines(table), _blank_rows(table)
+        short = []
+        for row, place in zip(ragged, places, strict=True):
+            if row.actual_columns < self.dialect.width and not blank[place]:
+                short.append(int(lines[place]))
+            elif self._fitted(row) is None:
+                self._check_quotes()
+                raise DclkError(
+                    f"{self.path}:{lines[place]}: this line has "
+                    f"{counted(row.actual_columns, 'cell')}; most have {self.dialect.width}"
+                    f"\nhelp: put a cell that holds {self.dialect.delimiter!r} in double quotes"
+                )
+        if blank.any():
+            table = table.filter(pa.array(~blank))
+        return Grid(table, lines[~blank], lines[blank].tolist(), short)
+
+    @cached_property
+    def _buffer(self) -> Any:
+        """Without the empty lines at the end."""
+        tail = self.content[-_BLOCK:]
+        end = len(self.content) - len(tail) + len(tail.rstrip(b"\r\n "))
+        if end < len(self.content) and self.content[end] in b"\r\n":
+            return pa.py_buffer(self.content)[self.first.offset : end + 1]
+        return pa.py_buffer(self.content[self.first.offset : end] + b"\n")
+
+    def _tidied(self) -> Any:
+        """Without the spaces that align cells, which pyarrow would take for content."""
+        mark, text = re.escape(self.dialect.delimiter.encode()), self._buffer.to_pybytes()
+        quoted = rb'("(?:[^"]|"")*+")'
+        if self.dialect.delimiter == " ":
+            spaces = rb"|(?<![^\r\n])[ \t]++|[ \t]++(?![^\r\n])|([ \t]++)"
+            tidy = re.sub(quoted + spaces, lambda m: m[1] or (b" " if m[2] else b""), text)
+        elif self.dialect.delimiter.encode() + b' "' in self.content:
+            tidy = re.sub(rb"(?<![^\r\n" + mark + rb"]) *+" + quoted, rb"\1", text)
+        else:
+            return self._buffer
+        return pa.py_buffer(tidy)
+
+    def _parse(
+        self,
+        buffer: Any,
+        numeric: Collection[int] = (),
+        decimal: str = ".",
+        ragged: list[Any] | None = None,
+    ) -> Any:
+        """One row for each record, blank or not. Those of another width go to `ragged`."""
+
+        def set_aside(row: Any) -> str:
+            assert ragged is not None
+            ragged.append(row)
+            return "skip"
+
+        records, careful = self.dialect.records, ragged is not None
+        types = {
+            str(column): pa.float64() if column in numeric else pa.string()
+            for column in range(self.dialect.width)
+        }
+        line = (records[-1].offset - records[0].offset) // len(records)
+        block = len(buffer) + 1 if careful else max(_BLOCK, 256 * line)
+        return arrow_csv.read_csv(
+            pa.BufferReader(buffer),
+            arrow_csv.ReadOptions(
+                use_threads=not careful,  # threads do not number the rows that they set aside
+                block_size=min(block, _LARGEST_BLOCK),
+                column_names=list(types),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.dialect.delimiter,
+                newlines_in_values=self._has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside if careful else None,
+            ),
+            arrow_csv.ConvertOptions(column_types=types, null_values=_NULLS, decimal_point=decimal),
+        )
+
+    @cached_property
+    def _has_quotes(self) -> bool:
+        return self.content.find(b'"', self.first.offset) >= 0
+
+    def _fitted(self, row: Any) -> str | None:
+        """A ragged record at the table's width. None if that would cut off some content."""
+        mark, extra = self.dialect.delimiter, row.actual_columns - self.dialect.width
+        if extra < 0:
+            return str(row.text + mark * -extra)
+        kept, *cut = row.text.rsplit(mark, extra)
+        return None if "".join(cut).strip(' \t"') else str(kept)
+
+    def _with_ragged(self, table: Any, ragged: list[Any], places: NDArray[np.int64]) -> Any:
+        filler = self.dialect.delimiter * (self.dialect.width - 1)
+        text = "".join(f"{self._fitted(row) or filler}\n" for row in ragged)
+        mended = self._parse(pa.py_buffer(text.encode()), ragged=[])
+        if len(mended) != len(ragged):
+            raise pa.ArrowInvalid("its quotes do not pair up")
+        others = np.delete(np.arange(len(table) + len(places)), places)
+        return pa.concat_tables([table, mended]).take(np.argsort(np.append(others, places)))
+
+    def _lines(self, table: Any) -> NDArray[np.int64]:
+        lines = np.arange(self.first.line, self.first.line + len(table))
+        suspect = False
+        for column in table.columns if self._has_quotes else ():
+            if column.type == pa.string() and _holds_break(column):
+                breaks = pc.count_substring_regex(column, _BREAK).to_numpy()
+                lines[1:] += breaks.cumsum()[:-1]
+                # A stray quote swallows rows, and with them at least a row's delimiters.
+                marks = pc.count_substring(column, self.dialect.delimiter).to_numpy()
+                suspect |= bool((marks[breaks > 0] >= self.dialect.width - 1).any())
+        if suspect:
+            self._check_quotes()
+        return lines
+
+    def _check_quotes(self) -> None:
+        """pyarrow reads on past a quote that is left open, and the rows after it would be lost."""
+        text = io.TextIOWrapper(pa.BufferReader(self._buffer), "utf-8", "replace", newline="")
+        reader = csv.reader(
+            text, delimiter=self.dialect.delimiter, skipinitialspace=True, strict=True
+        )
+        done = 0
+        while True:
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > done + 1:
+                    raise DclkError(
+                        f"{self.path}:{self.first.line + done}: a quote is left open, and would "
+                        'swallow the lines below\nhelp: close it, or write a quote in a cell as ""'
+                    ) from None
+            done = reader.line_num
+
+
+def _holds_break(column: Any) -> bool:
+    texts = (chunk.buffers()[2] for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in map(bytes, filter(None, texts)))
+
+
+def _blank_rows(table: Any) -> NDArray[np.bool_]:
+    blank = np.ones(len(table), bool)
+    for column in sorted(table.columns, key=lambda column: column.type == pa.string()):
+        if column.type == pa.string():
+            blank &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+        else:
+            blank &= column.is_null().to_numpy() if column.null_count else False
+        if not blank.any():
+            break
+    return blank

@@ -1,0 +1,38 @@
+"""Finds a table's columns by name."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from dclk_grammar.diagnostics import closest
+from dclk_runtime.errors import DclkError
+
+_SHOWN = 8
+
+
+def tidy(name: str) -> str:
+    """One spelling for what looks the same: single spaces, and composed accents."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + more
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], title: object) -> list[int]:
+    """The place of each wanted name. One error tells of all that are absent."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(tidy(name), []).append(place)
+    wanted = [tidy(name) for name in wanted]
+    if absent := [name for name in wanted if name not in places]:
+        free = sorted(places.keys() - set(wanted))
+        guesses = [guess for name in absent[:_SHOWN] if (guess := closest(name, free))]
+        advice = f"did you mean {listed(guesses)}?" if guesses else f"it has {listed(names)}"
+        raise DclkError(f"{title} has no column {listed(absent)}; {advice}")
+    for name in wanted:
+        if len(places[name]) > 1:
+            raise DclkError(
+                f"{title} has {len(places[name])} columns named {name!r}\nhelp: rename one of them"
+            )
+    return [places[name][0] for name in wanted]
