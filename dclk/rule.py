@@ -1,14 +1,18 @@
 """`Rule`, which joins the compiler to the runtime for constraints that change with every batch."""
 
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dclk_compiler.filling import fill
+from dclk_compiler.joint import with_joint
 from dclk_compiler.rules import parse_rule
 from dclk_runtime.changing import Changing
+from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.module import LossModule, given_input
 
@@ -69,6 +73,29 @@ class Rule(LossModule):
         if self.reduction == "none":
             return losses
         return losses.sum(-1) / (max(count, 1) if self.reduction == "mean" else 1)
+
+    def circuits(
+        self,
+        points: Any,
+        n_clusters: int,
+        *,
+        weight: Any = None,
+        confidence: Any = None,
+        n_points: int | None = None,
+        ids: Iterable[object] | None = None,
+        joint: bool = False,
+    ) -> Circuits:
+        """Circuits with one statement for each row of `points`, (m, variables).
+
+        >>> Rule("Triplet(anchor, near, far)").circuits([[0, 1, 2], [5, 4, 3]], n_clusters=3)
+        <Circuits: 2 statements in 1 shape, 3 clusters>
+
+        Points are row numbers, or the ids in `ids` as text. `weight` and `confidence` are each a
+        number or (m,), and replace the text's. The rest is as in `dclk.compile`.
+        """
+        template = parse_rule(self.text)
+        circuits = fill(template, points, n_clusters, weight, confidence, n_points, ids)
+        return with_joint(circuits) if joint else circuits
 
     def extra_repr(self) -> str:
         return f"{self.text!r}, reduction={self.reduction!r}, backend={self.backend!r}"

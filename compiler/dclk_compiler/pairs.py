@@ -1,16 +1,17 @@
 """Circuits straight from arrays of pairs, with no source text in between."""
 
 import warnings
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from dclk_compiler.arrays import checked_points, checked_scores, shown
 from dclk_compiler.isolation import SddWorker
 from dclk_compiler.joint import with_joint
-from dclk_compiler.pipeline import checked_count
+from dclk_compiler.pipeline import checked_count, checked_rows
 from dclk_compiler.shapes import build_shape
-from dclk_runtime.circuits import MAX_ROWS, Circuits
+from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.formula import Apart, Together
 from dclk_runtime.strings import Strings
@@ -27,6 +28,7 @@ def from_pairs(
     *,
     weight: ArrayLike = 1.0,
     n_points: int | None = None,
+    ids: Iterable[object] | None = None,
     joint: bool = False,
 ) -> Circuits:
     """`Together` for each must-link, then `Apart` for each cannot-link.
@@ -34,32 +36,25 @@ def from_pairs(
     >>> from_pairs([(0, 1)], [(1, 2), (0, 3)], n_clusters=4)
     <Circuits: 3 statements in 2 shapes, 4 clusters>
 
-    The pairs are (m, 2) arrays of row numbers. `confidence` and `weight` are each one number,
-    or one for each pair, must-links first. `joint` is that of `compile`.
+    The pairs are (m, 2) arrays of row numbers, or of the ids in `ids` as text. `confidence` and
+    `weight` are each one number, or one for each pair, must-links first. `joint` is that of
+    `compile`.
     """
-    k, n = checked_count(n_clusters, "clusters"), checked_count(n_points, "points")
+    k, (n, row_of) = checked_count(n_clusters, "clusters"), checked_rows(n_points, ids)
     if k is None:
         raise DclkError("from_pairs needs n_clusters")
-    must, cannot = _pairs(must_link, "must_link", n), _pairs(cannot_link, "cannot_link", n)
+    must = checked_points(must_link, "must_link", 2, n, row_of)
+    cannot = checked_points(cannot_link, "cannot_link", 2, n, row_of)
+    with_k = f"with {counted(k, 'cluster')}"
     if len(never := np.flatnonzero((cannot[:, 0] == cannot[:, 1]) | (k == 1))):
-        raise DclkError(
-            f"cannot_link[{never[0]}] is {cannot[never[0]].astype(int).tolist()}, "
-            f"which can never hold with {counted(k, 'cluster')}"
-        )
+        raise DclkError(f"{shown(cannot, 'cannot_link', never[0])}, which can never hold {with_k}")
     looped = must[:, 0] == must[:, 1]
     if len(always := np.flatnonzero(looped | (k == 1))):
-        pair = must[always[0]].astype(int).tolist()
-        message = f"must_link[{always[0]}] is {pair}, which always holds"
-        warnings.warn(f"{message} with {counted(k, 'cluster')}", DclkWarning, stacklevel=2)
+        message = f"{shown(must, 'must_link', always[0])}, which always holds {with_k}"
+        warnings.warn(message, DclkWarning, stacklevel=2)
 
     count = len(must) + len(cannot)
-    weights = _column(weight, "weight", count)
-    confidences = _column(confidence, "confidence", count)
-    if len(bad := weights[~(np.isfinite(weights) & (weights > 0))]):
-        raise DclkError(f"a weight must be finite and above 0, not {bad[0]:g}")
-    if len(bad := confidences[~((confidences > 0.5) & (confidences <= 1))]):
-        raise DclkError(f"a confidence must be above 0.5 and at most 1, not {bad[0]:g}")
-
+    weights, confidences = checked_scores(weight, confidence, count, "pair")
     loops = np.flatnonzero(looped)
     present = np.array([len(must) - len(loops), len(cannot), len(loops)]) > 0
     with SddWorker() as worker:
@@ -72,49 +67,14 @@ def from_pairs(
     circuits = Circuits(
         n_clusters=k,
         n_points=n,
-        ids=None,
+        ids=None if row_of is None else Strings.pack(list(row_of)),
         shapes=shapes,
         rows=np.delete(rows, 2 * loops) if len(loops) else rows,
         shape_of=shape_of,
-        weights=np.full(count, weights),
-        confidences=np.full(count, confidences),
+        weights=weights,
+        confidences=confidences,
         lines=np.zeros(count, np.int32),
         names=blank,
         texts=blank,
     )
     return with_joint(circuits) if joint else circuits
-
-
-def _pairs(given: ArrayLike | None, name: str, n_points: int | None) -> NDArray[Any]:
-    """The checked pairs, in their own type and not copied."""
-    try:
-        pairs = np.asarray(list(given) if isinstance(given, set | zip) else given)
-    except ValueError:
-        raise DclkError(f"{name} must have shape (m, 2), but its rows differ in length") from None
-    if given is None or pairs.size == 0:
-        return np.zeros((0, 2), np.int32)
-    if pairs.ndim != 2 or pairs.shape[1] != 2:
-        raise DclkError(f"{name} must have shape (m, 2), not {pairs.shape}")
-    if pairs.dtype.kind not in "iuf":
-        raise DclkError(f"{name} must hold row numbers, not values of type {pairs.dtype}")
-    limit = n_points or MAX_ROWS
-    # In Python's numbers, since the array's type may not hold the limit exactly.
-    within = pairs.min().item() >= 0 and pairs.max().item() < limit
-    if not within or (pairs.dtype.kind == "f" and (pairs != np.floor(pairs)).any()):
-        valid = (pairs >= 0) & (pairs < np.float64(limit)) & (pairs == np.floor(pairs))
-        index = int(valid.all(axis=1).argmin())
-        raise DclkError(
-            f"{name}[{index}] is {pairs[index].tolist()}, "
-            f"but rows are whole numbers from 0 to {limit - 1}"
-        )
-    return pairs
-
-
-def _column(given: ArrayLike, name: str, count: int) -> NDArray[np.float64]:
-    try:
-        values = np.asarray(given, np.float64)
-    except (TypeError, ValueError):
-        raise DclkError(f"{name} must be a number or an array of numbers") from None
-    if values.shape not in ((), (count,)):
-        raise DclkError(f"{name} has shape {values.shape}, but there are {counted(count, 'pair')}")
-    return np.atleast_1d(values)[:count]

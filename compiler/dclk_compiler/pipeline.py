@@ -93,12 +93,9 @@ def compile_source(
 ) -> Circuits:
     """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it."""
     _require_file_size(len(text), file)
-    k, n = checked_count(n_clusters, "clusters"), checked_count(n_points, "points")
-    row_of = None if ids is None else index_ids(ids)
-    if row_of is not None:
-        if n not in (None, len(row_of)):
-            raise DclkError(f"there are {n:,} points but {counted(len(row_of), 'id')}")
-        exact_points, n = exact_points or n is None, len(row_of)
+    k = checked_count(n_clusters, "clusters")
+    n, row_of = checked_rows(n_points, ids)
+    exact_points |= n_points is None and ids is not None
 
     text = source.normalise(text)
     declared = headers(text)
@@ -140,6 +137,19 @@ def checked_count(value: object, word: str) -> int | None:
     raise DclkError(
         f"the number of {word} must be a whole number from 1 to {most:,}, not {value!r}"
     )
+
+
+def checked_rows(
+    n_points: object, ids: Iterable[object] | None
+) -> tuple[int | None, dict[str, int] | None]:
+    """A caller's number of points, which ids imply, and the row of each id."""
+    n = checked_count(n_points, "points")
+    if ids is None:
+        return n, None
+    row_of = index_ids(ids)
+    if n not in (None, len(row_of)):
+        raise DclkError(f"there are {n:,} points but {counted(len(row_of), 'id')}")
+    return len(row_of), row_of
 
 
 def _require_file_size(size: int, file: str) -> None:

@@ -3,12 +3,14 @@
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from dclk_compiler import limits
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, closest, quoted
 from dclk_runtime.circuits import MAX_ROWS
 from dclk_runtime.errors import counted
+from dclk_runtime.ids import Suggestions
 
 Arguments = Mapping[str, int]  # a def's parameters, with the rows that they stand for
 Trace = list[tuple[syntax.Term, Sequence[int]]]  # the terms that brought in rows, with those rows
@@ -184,10 +186,13 @@ class Scope:
                 "give them with --ids, --id-column or ids=; a row number takes no quotes",
             )
         if point.value not in self.ids:
-            guess = closest(point.value, self.ids)
-            advice = f"did you mean {quoted(guess)}?" if guess else ""
+            advice = self._suggestions.advice(point.value)
             raise Mistake(point.at, f"unknown id {quoted(point.value)}", advice)
         return self.ids[point.value]
+
+    @cached_property
+    def _suggestions(self) -> Suggestions:
+        return Suggestions(self.ids or ())
 
     def _cluster(self, cluster: syntax.Integer) -> int:
         k = self.n_clusters

@@ -1,5 +1,6 @@
 """Compiled constraints: a few shapes, and for each statement a shape and the rows that fill it."""
 
+import json
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.formula import render
-from dclk_runtime.ids import index_ids
+from dclk_runtime.ids import Suggestions, index_ids
 from dclk_runtime.plans import Plans
 from dclk_runtime.ragged import ranges, starts_of
 from dclk_runtime.shapes import Shape
@@ -116,6 +117,16 @@ class Circuits:
             f"{counted(len(self.shapes), 'shape')}, {counted(self.n_clusters, 'cluster')}>"
         )
 
+    def __add__(self, other: "Circuits") -> "Circuits":
+        """`dclk.combine(self, other)`, for circuits without joint scores."""
+        from dclk_runtime.merging import merge  # which imports this module
+
+        if not isinstance(other, Circuits):
+            return NotImplemented
+        if self.joint is not None or other.joint is not None:
+            raise DclkError("joint scores must be compiled again\nhelp: use `dclk.combine(a, b)`")
+        return merge([self, other])
+
     @cached_property
     def offsets(self) -> NDArray[np.int64]:
         """Statement i's points are `rows[offsets[i]:offsets[i + 1]]`."""
@@ -143,7 +154,8 @@ class Circuits:
         points = tuple(self.rows[self.offsets[index] : self.offsets[index + 1]].tolist())
         shape = int(self.shape_of[index])
         return Statement(
-            self.texts[index] or render(self.shapes[shape].formula, lambda s: str(points[s])),
+            self.texts[index]
+            or render(self.shapes[shape].formula, lambda s: self._point(points[s])),
             self.names[index],
             int(self.lines[index]),
             points,
@@ -226,7 +238,10 @@ class Circuits:
         if rows.min(initial=0) < 0:
             position = int(rows.argmin())
             name = self.ids[int(self.rows[position])]
-            raise DclkError(f"the data has no id {name!r}, which {self._where(position)} uses")
+            raise DclkError(
+                f"the data has no id {name!r}, which {self._where(position)} uses"
+                f"\nhelp: {Suggestions(row_of).advice(name)}"
+            )
         self.check_rows(len(row_of), "the data")
         joint = replace(self.joint, rows=moved[self.joint.rows]) if self.joint else self.joint
         return replace(self, rows=rows, ids=Strings.pack(list(row_of)), joint=joint)
@@ -235,6 +250,9 @@ class Circuits:
         """Names the statement that owns `rows[position]`."""
         index = int(np.searchsorted(self.offsets, position, side="right")) - 1
         return f"{self._place(index)}, `{self.statement(index).text[:80]}`,"
+
+    def _point(self, row: int) -> str:
+        return str(row) if self.ids is None else json.dumps(self.ids[row], ensure_ascii=False)
 
     def _file_of(self, index: int) -> str:
         after = bisect_right(self.origins, index % len(self), key=itemgetter(1))

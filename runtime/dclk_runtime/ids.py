@@ -1,8 +1,17 @@
 """Row ids: the names by which constraints may point at rows."""
 
-from collections.abc import Iterable
+import difflib
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from dclk_runtime.errors import DclkError
+
+_LONGEST = 100  # characters that are compared
+_NEIGHBOURS = 25
+_WHOLE = re.compile(r"(\d+)[.,]0+")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 
 
 def index_ids(ids: Iterable[object]) -> dict[str, int]:
@@ -16,3 +25,57 @@ def index_ids(ids: Iterable[object]) -> dict[str, int]:
     if not rows:
         raise DclkError("the list of ids is empty")
     return rows
+
+
+class Suggestions:
+    """What an unknown id may have meant. Only the first question takes a pass over the ids."""
+
+    def __init__(self, ids: Collection[str]) -> None:
+        self._ids = ids
+
+    def advice(self, name: str) -> str:
+        """The text of a `help:` line."""
+        if _ROUNDED.fullmatch(name):
+            return "a spreadsheet has rounded this id as a number; format its column as text"
+        if (guess := self._closest(name)) is None:
+            return f"the ids look like {_shown(next(iter(self._ids)))}"
+        if name.isdigit() and guess != name and guess.lstrip("0") == name.lstrip("0"):
+            return f"did you mean {_shown(guess)}? Spreadsheets drop the zeros before a number"
+        return f"did you mean {_shown(guess)}?"
+
+    def _closest(self, name: str) -> str | None:
+        key = _plain(whole[1] if (whole := _WHOLE.fullmatch(name)) else name)
+        if key in self._by_key:
+            return self._by_key[key]
+        place = bisect_left(self._keys, key)
+        near = self._keys[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+        letters = set("".join(near + self._keys[:: len(self._keys) // _NEIGHBOURS + 1]))
+        slips = self._by_key.keys() & _slips(key[:_LONGEST], letters)
+        likely = {each[:_LONGEST]: each for each in sorted(slips) or near}
+        found = difflib.get_close_matches(key[:_LONGEST], likely, n=1, cutoff=0.6)
+        return self._by_key[likely[found[0]]] if found else None
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {_plain(name): name for name in self._ids}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(self._by_key)
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold().lstrip("0")
+
+
+def _slips(word: str, letters: set[str]) -> Iterator[str]:
+    """The words that differ by one letter, or by a swap of two."""
+    for cut in range(len(word) + 1):
+        start, rest = word[:cut], word[cut:]
+        yield start + rest[1:]
+        yield start + rest[:2][::-1] + rest[2:]
+        yield from (start + letter + end for letter in letters for end in (rest, rest[1:]))
+
+
+def _shown(name: str) -> str:
+    return f"`{''.join(char if char.isprintable() else ' ' for char in name[:_LONGEST])}`"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -33,6 +33,10 @@ class Strings:
     def blank(cls, count: int) -> Self:
         return cls(np.zeros(0, np.uint8), np.zeros(count, np.int64))
 
+    def repeated(self, count: int) -> Self:
+        starts = len(self.data) * np.arange(count)
+        return type(self)(np.tile(self.data, count), (starts[:, None] + self.ends).ravel())
+
     def __len__(self) -> int:
         return len(self.ends)
 
@@ -41,4 +45,9 @@ class Strings:
         return self.data[start : self.ends[index]].tobytes().decode(errors="replace")
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
+        data = self.data.tobytes()
+        stretches = pairwise([0, *self.ends.tolist()])
+        return (data[start:stop].decode(errors="replace") for start, stop in stretches)
+
+    def equals(self, other: "Strings") -> bool:
+        return np.array_equal(self.ends, other.ends) and np.array_equal(self.data, other.data)
