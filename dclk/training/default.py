@@ -7,6 +7,7 @@ from torch import Tensor
 from dclk.features.views import Views
 from dclk.training import checks
 from dclk.training.checks import Matrix
+from dclk.training.earlier import Labels
 from dclk.training.estimator import Estimator
 from dclk.training.heads import Problem
 from dclk.training.run import Run
@@ -51,15 +52,21 @@ class ConstrainedClustering(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
         views = Views()
         features, neighbours = views.fit(X, k, run.reseed())
-        problem = Problem(features, circuits, k, run, neighbours=neighbours)
+        problem = Problem(features, circuits, k, run, neighbours=neighbours, init=init)
         del features  # on a GPU, the problem has its own copy
         selection = Selection(problem, self.n_init, self.n_steps)
-        weights = selection.best()
+        heads, best = selection.best()
+        weights, self.history_ = heads.linear_map(best), heads.history(best)
         self.views_, self.weights_, self.candidates_ = views, weights.cpu(), selection.candidates
         return problem.logits(weights)
+
+    def _reorder(self, order: Tensor) -> None:
+        self.weights_ = self.weights_[:, order]
 
     def _logits(self, X: Matrix) -> Tensor:
         return torch.cat([features @ self.weights_ for features in self.views_.apply(X)])

@@ -23,8 +23,9 @@ from dclk.features.neighbours import Index, centres
 from dclk.features.table import Features, joined
 from dclk.training import checks
 from dclk.training.checks import Matrix
+from dclk.training.earlier import Labels, clear_logits, completed
 from dclk.training.estimator import Estimator
-from dclk.training.heads import Heads, Problem, Recipe
+from dclk.training.heads import Heads, Problem, Recipe, favouring
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import lure_of_collapse
 from dclk.training.run import Run
@@ -101,7 +102,9 @@ class DiscriminativeClustering(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
         run.reseed()
         scaling = Scaling.fit(X, self.scale)
         points = scaling.table(X)
@@ -122,19 +125,26 @@ class DiscriminativeClustering(Estimator):
         search = Heads(problem, [recipe] * self.n_init, problem.random_weights(self.n_init))
         search.train(math.ceil(self.n_steps / 2), "searching", _MELT)
         starts += [search.logits(head) for head in search.losses().argsort()[:4].tolist()]
-        numbering = Numbering(circuits, len(X), k)
+        favoured = None if init is None else len(starts)
+        if init is not None:
+            starts.append(clear_logits(completed(init, points, k), k).to(run.device))
+        numbering = Numbering(circuits, len(X), k, init=init)
         starts = [start[:, numbering.order(start)] for start in starts]
         recipes = [recipe] * len(starts)
         heads = Heads(problem, recipes, problem.imitate(starts, recipes))
         heads.train(math.ceil(self.n_steps / 2), "training")
         losses = heads.losses()
-        best = int(losses.argmin()) if self.objective == "paper" else heads.best()
+        least = int(favouring(losses, favoured).argmin())
+        best = least if self.objective == "paper" else heads.best(favoured)
 
         self.scaling_, self.centre_, self.kernel_map_ = scaling, centre, kernel
         self.mean_, self.size_, self.weights_ = mean, size, heads.linear_map(best).cpu()
         self.gamma_ = None if kernel is None else kernel.gamma
-        self.objective_ = -float(losses[best])
+        self.objective_, self.history_ = -float(losses[best]), heads.history(best)
         return heads.logits(best)
+
+    def _reorder(self, order: Tensor) -> None:
+        self.weights_ = self.weights_[:, order]
 
     def _logits(self, X: Matrix) -> Tensor:
         def logits(scaled: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from dclk.data.reading import Data
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.constraints import gather
+from dclk.training.earlier import Labels, check_room, checked_init
+from dclk.training.numbering import kept_numbers
 from dclk.training.run import Run, require_finite
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import glance
@@ -46,7 +49,7 @@ _RISK = (
 
 
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass supplies `_RULES` for its settings, `_train` and `_logits`."""
+    """A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`."""
 
     _RULES: ClassVar[Mapping[str, checks.Rule]]
     _PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"laptop": {}}
@@ -59,6 +62,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     verbose: bool | None
     layout_: Layout | None
     ids_: list[str] | None
+    history_: list[dict[str, float]]
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> Self:
@@ -80,34 +84,43 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         must_link: ArrayLike | None = None,
         cannot_link: ArrayLike | None = None,
         ids: Iterable[object] | None = None,
+        init: ArrayLike | None = None,
     ) -> Self:
-        """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored."""
+        """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored.
+
+        `init` holds an earlier round's cluster for each row, or -1. Training starts from those
+        clusters, and keeps their numbers.
+        """
         rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
         checks.check_settings(self, {"enforce": checks.BOOLEAN, **rules})
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
 
-        def prepare() -> tuple[Matrix, Circuits | None, int]:
+        def prepare() -> tuple[Matrix, Circuits | None, int, Labels | None]:
             given = unpack(X, ids, self.layout_ if self._resumes() else None)
             data = self._checked(given, reset=not self._resumes())
             self.layout_, self.ids_ = given.layout, given.ids
             n_rows = data.shape[0]
             checks.check_ignored(y, n_rows)
-            circuits = gather(
-                constraints, must_link, cannot_link, given.ids, n_rows, self.n_clusters
-            )
-            k = self._cluster_count(circuits)
+            earlier, asked = None if init is None else checked_init(init, n_rows), self.n_clusters
+            if earlier is not None and constraints is None and not (asked or self._resumes()):
+                asked = int(earlier.max()) + 1
+            circuits = gather(constraints, must_link, cannot_link, given.ids, n_rows, asked)
+            k = self._cluster_count(asked if circuits is None else circuits.n_clusters)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
-            return data, circuits, k
+            if earlier is not None:
+                check_room(earlier, k)
+            return data, circuits, k, earlier
 
         with _unchanged_on_failure(self):
-            data, circuits, k = run.team.agreed(prepare, lambda given: self._description(*given))
+            data, circuits, k, earlier = run.team.agreed(prepare, lambda it: self._description(*it))
             if conflict := glance(circuits) if circuits else "":
                 risk = _RISK if self.enforce else ""
                 warnings.warn(conflict + risk, ConflictWarning, stacklevel=2)
 
             with run.training():
-                logits = self._train(data, circuits or None, k, run).detach().cpu().double()
+                logits = self._train(data, circuits or None, k, earlier, run)
+            logits = logits.detach().cpu().double()
             require_finite(logits, "training")
             decoding, trouble = None, ""
             if self.enforce and circuits:
@@ -116,10 +129,14 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                     lambda: best_labels(circuits, -logits.numpy(), budget)
                 )
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
+        chances = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+        if earlier is not None:
+            renumbered = kept_numbers(labels, earlier, circuits, k)
+            self._reorder(torch.from_numpy(np.argsort(renumbered)))
+            labels = renumbered[labels]
+            decoding = decoding and replace(decoding, labels=labels)
         self.labels_: NDArray[np.int64] = labels
-        self.probabilities_: NDArray[np.float64] = logits.softmax(1).numpy()[
-            np.arange(len(labels)), labels
-        ]
+        self.probabilities_: NDArray[np.float64] = chances
         self.circuits_, self.n_clusters_, self.decoding_ = circuits, k, decoding
         if trouble and not conflict:
             warnings.warn(trouble + _RISK, ConflictWarning, stacklevel=2)
@@ -163,8 +180,14 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = self._TAKES_SPARSE
         return tags
 
-    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
         """Set the fitted attributes, and return the logits of X's rows."""
+        raise NotImplementedError
+
+    def _reorder(self, order: Tensor) -> None:
+        """Give the fitted model's cluster `order[j]` the number j."""
         raise NotImplementedError
 
     def _logits(self, X: Matrix) -> Tensor:
@@ -187,7 +210,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise DclkError(f"row {row} is too far from the training data to be assigned")
         return logits
 
-    def _description(self, X: Matrix, circuits: Circuits | None, k: int) -> dict[str, object]:
+    def _description(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None = None
+    ) -> dict[str, object]:
         """What ranks that share a fit must have in common."""
         settings = {
             name: repr(value)
@@ -201,6 +226,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             "the number of clusters": k,
             "the number of statements": len(circuits or ()),
             "the statements' checksum": _checksum(*_contents(circuits)) if circuits else None,
+            "init's checksum": None if init is None else _checksum(init),
             "whether a fit goes on": self._resumes(),
             **settings,
         }
@@ -209,8 +235,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Whether this `fit` goes on from the last one."""
         return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
 
-    def _cluster_count(self, circuits: Circuits | None) -> int:
-        asked = self.n_clusters if circuits is None else circuits.n_clusters
+    def _cluster_count(self, asked: int | None) -> int:
         if not self._resumes():
             return int(asked or DEFAULT_CLUSTERS)
         if asked not in (None, self.n_clusters_):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dclk.data.rows import Table, collected, derived, placed, taken
 from dclk.features.table import Features
+from dclk.training.earlier import Labels
 from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
 from dclk.training.wide import Statements
@@ -27,6 +28,8 @@ _STATEMENT_ROWS = 512  # of the wide statements, in a step
 _SCORED_ROWS = 16_384
 _LOOKUP_ROWS = 16_384
 _SCORED_ENTRIES = 2**22
+_RECORDS = 50  # in a history
+_CLEARLY = 1.0  # a lower loss, where a statement has 1
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,11 @@ class Problem:
         *,
         neighbours: Tensor | None = None,
         raw_scores: bool = False,
+        init: Labels | None = None,
     ) -> None:
         self.features = placed(features.table, run.device)  # (n, d)
         self.view_of = np.repeat(["", *features.widths], [1, *features.widths.values()])
-        self.circuits, self.k, self.run = circuits, k, run
+        self.circuits, self.k, self.run, self.init = circuits, k, run, init
         self.neighbours, self.raw_scores = neighbours, raw_scores
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
         self.n_statements = len(circuits or ())
@@ -108,6 +112,13 @@ class Problem:
         )
 
 
+def favouring(losses: Tensor, head: int | None) -> Tensor:
+    """The losses, such that this head has the least unless another is clearly better."""
+    if head is None:
+        return losses
+    return losses - _CLEARLY * (torch.arange(len(losses), device=losses.device) == head)
+
+
 class Heads:
     def __init__(
         self,
@@ -132,11 +143,12 @@ class Heads:
         """The decay starts `melt` times as strong, which smooths poor local optima away."""
         optimizer = adam([self.weights], _LEARNING_RATE, memory=0.99)
         batches, statements = self.problem.statement_batches(), self.problem.statements
+        self.curves = self.weights.new_zeros(steps, 2, len(self.seen))
         for step in self.problem.run.epochs(steps, title, "step"):
             left = 1 - step / steps
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * left)
             logits_of = self._lookup()
-            loss = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
+            loss = prior = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
             if statements is not None:
                 if (batch := next(batches)) is not None:
                     losses = (
@@ -148,6 +160,16 @@ class Heads:
                 for draw in statements.draws(raw_scores=self.problem.raw_scores):
                     loss = loss + draw.loss(logits_of(draw.rows), self.seen)
             require_finite(descend(optimizer, loss.sum()), title)
+            self.curves[step, 0], self.curves[step, 1] = loss.detach(), prior.detach()
+
+    def history(self, head: int) -> list[dict[str, float]]:
+        """The last `train` in stretches of steps, each with its last step and its mean losses."""
+        records, step = [], 0
+        for part in self.curves[..., head].cpu().split(math.ceil(len(self.curves) / _RECORDS)):
+            loss, prior = part.double().mean(0).tolist()
+            expert = {"expert": loss - prior} if self.problem.circuits else {}
+            records.append({"step": (step := step + len(part)), "loss": loss, **expert})
+        return records
 
     @torch.no_grad()
     def statement_losses(self) -> Tensor:
@@ -169,10 +191,11 @@ class Heads:
         prior = self._prior(self._lookup(), _SCORED_ROWS, 1)
         return prior + (self.statement_losses() * self.seen).sum(1)
 
-    def best(self) -> int:
+    def best(self, favoured: int | None = None) -> int:
         """The head with the least loss, among those that leave the fewest clusters empty."""
         filled = [len(self.logits(head).argmax(1).unique()) for head in range(len(self.seen))]
-        return int(np.lexsort((self.losses().cpu().numpy(), -np.array(filled)))[0])
+        losses = favouring(self.losses(), favoured)
+        return int(np.lexsort((losses.cpu().numpy(), -np.array(filled)))[0])
 
     def linear_map(self, head: int) -> Tensor:
         """(d, k): takes the features of `joined` to this head's logits."""

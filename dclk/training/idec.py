@@ -15,16 +15,18 @@ from sklearn.base import TransformerMixin
 from torch import Tensor
 
 from dclk.data.rows import Table, placed
+from dclk.metrics import violations
 from dclk.training import checks
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.checks import Matrix
+from dclk.training.earlier import Labels, cluster_means, completed
 from dclk.training.estimator import Estimator
 from dclk.training.idec_training import SIZE_SHARPNESS, Schedule, Training, student_logits
 from dclk.training.numbering import Numbering
 from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run, auto_epochs, require_finite
 from dclk.training.scaling import Scaling
-from dclk.training.start import first_centres
+from dclk.training.start import first_centres, first_near_the_fewest
 from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
@@ -165,15 +167,17 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
         started = time.perf_counter()
         if self._resumes():
             run.reseed()
             autoencoder, network = self.autoencoder_, copy.deepcopy(self.network_).to(run.device)
             run.team.synchronise(network)
             data = placed(network.scaling.table(X), run.device)
-            logits = self._assign(run.team.over_rows(data, network.encode))
-            order = Numbering(circuits, len(X), k).order(logits)
+            codes = run.team.over_rows(data, network.encode).cpu()
+            order = Numbering(circuits, len(X), k, init=init).order(self._assign(codes))
             start = run.team.decided(lambda: self.cluster_centers_[order.numpy()])
             pretrained = time.perf_counter()
         else:
@@ -182,8 +186,10 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             network = copy.deepcopy(autoencoder)
             codes = run.team.over_rows(data, network.encode).cpu()
             require_finite(codes, "pretraining")
-            settings = self.n_init, self.guided_start, run.reseed()
+            settings = self.n_init, self.guided_start, run.reseed(), init
             start = run.team.decided(partial(first_centres, codes.numpy(), k, circuits, *settings))
+        if init is not None:
+            start = run.team.decided(partial(self._earlier_centres, codes, circuits, init, start))
         statements = None
         if circuits and self.expert_weight:
             expert = ExpertLoss(circuits, "mean")
@@ -207,6 +213,19 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             "expert_loss": training.expert_seconds,
         }
         return self._assign(codes)
+
+    def _earlier_centres(
+        self, codes: Tensor, circuits: Circuits | None, init: Labels, rival: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """The means of `init`'s clusters, unless `rival` violates clearly fewer statements."""
+        k = len(rival)
+        labels = completed(init, codes, k)
+        numbers = Numbering(circuits, len(codes), k, init=init).numbers(labels.numpy())
+        starts = cluster_means(codes, labels, k)[np.argsort(numbers)], rival
+        if not circuits:
+            return starts[0]
+        found = (student_logits(codes, codes.new_tensor(start)).argmax(1) for start in starts)
+        return starts[first_near_the_fewest(np.array([violations(circuits, own) for own in found]))]
 
     def _pretrained(self, X: NDArray[Any], run: Run) -> tuple[Autoencoder, Table]:
         """The autoencoder to start from and the scaled data, both on the run's device."""
@@ -262,6 +281,9 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             min(round(width), _MOST_PASSES) if isinstance(passes, str) else passes,
             1 if isinstance(weight, str) else weight,
         )
+
+    def _reorder(self, order: Tensor) -> None:
+        self.cluster_centers_ = self.cluster_centers_[order.numpy()]
 
     def _logits(self, X: Matrix) -> Tensor:
         return self._assign(self._codes(X))

@@ -18,6 +18,7 @@ from dclk.images.simclr import Contrast, pretrain
 from dclk.training import checks
 from dclk.training.backbones import codes_of, mined, output_width, outputs
 from dclk.training.checks import Matrix
+from dclk.training.earlier import Labels, clear_logits, completed
 from dclk.training.estimator import Estimator
 from dclk.training.inputs import Augment, Images, Vectors, checked
 from dclk.training.run import Run, auto_epochs
@@ -165,7 +166,9 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
     def _checked(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=False, images=True)
 
-    def _train(self, X: Matrix, circuits: Circuits | None, k: int, run: Run) -> Tensor:
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
         if len(X) < 2:
             raise DclkError("the data has one row (n_samples=1), and so no neighbours")
         inputs = self.inputs_ if self._resumes() else self._inputs(X)
@@ -193,6 +196,8 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
             if not self._resumes():
                 network = Network(backbone, codes, k, self.n_heads, run)
             neighbours = mined(codes, max(min(self.n_neighbors, len(X) // (2 * k)), 1), run)
+            if init is not None:
+                network.imitate(codes, clear_logits(completed(init, codes, k), k))
             change = own or (automatic if isinstance(inputs, Images) else None)
             training = Training(
                 network,
@@ -202,6 +207,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
                 circuits,
                 self._schedule(*codes.shape),
                 run,
+                init,
             )
             logits, self.head_ = training.train()
 
@@ -212,6 +218,11 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.pretraining_losses_: list[float] = losses
         self.history_, self.n_iter_ = training.history, len(training.history)
         return logits[..., self.head_]
+
+    @torch.no_grad()
+    def _reorder(self, order: Tensor) -> None:
+        for values in (self.network_.weights, self.network_.biases):
+            values[..., self.head_] = values[..., order, self.head_]
 
     def _logits(self, X: Matrix) -> Tensor:
         return outputs(self.network_, self.inputs_, self.inputs_.store(X))[..., self.head_]

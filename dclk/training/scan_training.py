@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from dclk.data.rows import Table, column_means, column_variances
 from dclk.metrics import violations
+from dclk.training.earlier import Labels
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
 from dclk.training.parallel import Learner, spread
@@ -23,6 +24,8 @@ from dclk_runtime.ragged import ranges
 
 _STAGE = "SCAN training"
 _FEWEST_STEPS = 100  # before standing labels count: at a small rate they have not begun to move
+_IMITATED_ROWS = 16_384
+_CLEARLY = 0.02  # a lower loss than that of the head that started from `init`
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,19 @@ class Network(nn.Module):
             for values in (self.weights, self.biases)
         )
 
+    @torch.no_grad()
+    def imitate(self, codes: Table, logits: Tensor) -> None:
+        """Bring the first head close to these logits, (n, k), by ridge regression."""
+        step = math.ceil(len(codes) / _IMITATED_ROWS)
+        sample = ((codes[::step] - self.mean) / self.size).cpu().double()
+        targets = (logits[::step] - logits[::step].mean(1, keepdim=True)).cpu().double()
+        centred = sample - sample.mean(0)
+        gram = centred.T @ centred / len(sample)
+        gram.diagonal().add_(0.1)
+        weights = torch.linalg.solve(gram, centred.T @ targets / len(sample))
+        self.weights[..., 0].copy_(weights)
+        self.biases[..., 0].copy_((targets - sample @ weights).mean(0))
+
     def forward(self, inputs: Tensor) -> Tensor:
         """The logits, (n, k, heads)."""
         codes = (self.backbone(inputs).flatten(1) - self.mean) / self.size
@@ -93,8 +109,12 @@ class Training:
         circuits: Circuits | None,
         schedule: Schedule,
         run: Run,
+        init: Labels | None = None,
     ) -> None:
-        """`view` gives the network's input for some rows, and `clean_logits` its output for all."""
+        """`view` gives the network's input for some rows, and `clean_logits` its output for all.
+
+        The first head is the one that started from any `init`.
+        """
         self.network, self.view, self.clean_logits = network, view, clean_logits
         self.neighbours, self.schedule, self.run = neighbours, schedule, run
         self.rng = np.random.default_rng(run.reseed())
@@ -104,7 +124,8 @@ class Training:
             narrow = self.statements.narrow
             self.completion = Completion(self.expert.circuits, len(neighbours), narrow)
         self.shares = expected_shares(circuits, len(neighbours), run.device)
-        self.numbering = Numbering(circuits, len(neighbours), len(network.biases))
+        self.numbering = Numbering(circuits, len(neighbours), len(network.biases), init=init)
+        self.favour = 0.0 if init is None else _CLEARLY
         heads = [network.weights, network.biases]
         self.optimizer = adam(heads, schedule.head_learning_rate, decay=schedule.weight_decay)
         self.optimizer.add_param_group({"params": list(network.backbone.parameters())})
@@ -196,4 +217,5 @@ class Training:
             expert = self.expert(logits=logits.permute(2, 0, 1)) @ logits.new_tensor(factors)
             losses += self.schedule.expert_weight * expert
             self.statements.refresh(logits.__getitem__)
+        losses[0] -= self.favour
         return logits, self.team.decided(lambda: int(losses.argmin()))

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from dclk.data.rows import derived
 from dclk.metrics import violations
+from dclk.training.earlier import clear_logits, completed
 from dclk.training.heads import Heads, Problem, Recipe
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import lure_of_collapse, normalised_cut
@@ -64,22 +65,28 @@ class Selection:
         groups = torch.arange(FOLDS + 1, device=fold.device)[:, None]
         self.held = (fold % FOLDS == groups) & self.validates
         self.seen = (~self.held).float() * m / (~self.held).sum(1, keepdim=True)
-        self.numberings = [Numbering(self.circuits, n, self.k, seen) for seen in self.seen]
+        self.numberings = [Numbering(self.circuits, n, self.k, s, problem.init) for s in self.seen]
         shuffled = torch.randperm(n, generator=self.run.generator, device="cpu")
         self.sample = shuffled[:_SILHOUETTE_ROWS]
         self.candidates: list[dict[str, Any]] = []
 
-    def best(self) -> Tensor:
-        """The chosen head's `linear_map`."""
+    def best(self) -> tuple[Heads, int]:
+        """The chosen head, and those that it was last trained with."""
         natural = self._natural()
         found = self._search()
         recipe = self._validate(found)
-        starts = [*(start for groups in found for start in groups), *natural]
+        starts, favoured = [*(start for groups in found for start in groups), *natural], None
+        if self.problem.init is not None:
+            # Only now: it has seen the statements that validation holds out.
+            labels = completed(self.problem.init, self.problem.view("plain"), self.k)
+            earlier, favoured = self._numbered(clear_logits(labels, self.k)), len(starts)
+            starts, natural = [*starts, earlier], [earlier, *natural]
         heads = self._heads(starts, [recipe] * len(starts))
         heads.train(self.steps, "comparing", _MELT)
-        return self._finish(self._heed_sizes(heads.logits(heads.best()), natural), recipe, natural)
+        start = self._heed_sizes(heads.logits(heads.best(favoured)), natural)
+        return self._finish(start, recipe, natural)
 
-    def _finish(self, start: Tensor, recipe: Recipe, natural: list[Tensor]) -> Tensor:
+    def _finish(self, start: Tensor, recipe: Recipe, natural: list[Tensor]) -> tuple[Heads, int]:
         """Train longer. If a cluster ends empty, try again with less pull to the neighbours."""
         heads = self._heads([start], [recipe])
         heads.train(2 * self.steps, "training")
@@ -92,8 +99,8 @@ class Selection:
             found = again.logits(best := again.best()).argmax(1)
             fuller = len(found.unique()) > len(labels.unique())
             if fuller and self._violated(found) <= self._violated(labels):
-                return again.linear_map(best)
-        return heads.linear_map(0)
+                return again, best
+        return heads, 0
 
     def _natural(self) -> list[Tensor]:
         """The logits of three clusterings that take sizes as they come."""

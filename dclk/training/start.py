@@ -26,6 +26,7 @@ def first_centres(
     runs: int,
     guided: bool,
     seed: int,
+    init: NDArray[np.int64] | None = None,
 ) -> NDArray[np.float32]:
     """The centres, (k, code width), of the tightest of several k-means runs.
 
@@ -38,15 +39,19 @@ def first_centres(
     fits.sort(key=lambda fit: fit.inertia_)
     chosen, numbers = 0, [np.arange(k)] * runs
     if circuits:
-        numbering = Numbering(circuits, len(codes), k)
+        numbering = Numbering(circuits, len(codes), k, init=init)
         numbers = [numbering.numbers(fit.labels_) for fit in fits]
         if guided:
             labellings = [own[fit.labels_] for own, fit in zip(numbers, fits, strict=True)]
             violated = np.array([violations(circuits, labels) for labels in labellings])
-            # Half a standard deviation of such a count, so that a handful decides nothing.
-            chosen = int(np.argmax(violated <= violated.min() + 1 + np.sqrt(violated.min()) / 2))
+            chosen = first_near_the_fewest(violated)
     centres: NDArray[np.float32] = fits[chosen].cluster_centers_[np.argsort(numbers[chosen])]
     return centres
+
+
+def first_near_the_fewest(violated: NDArray[np.int64]) -> int:
+    """Within half a standard deviation of such a count, so that a handful decides nothing."""
+    return int(np.argmax(violated <= violated.min() + 1 + np.sqrt(violated.min()) / 2))
 
 
 def k_means_logits(points: Table, k: int, seed: int) -> torch.Tensor:

@@ -33,7 +33,7 @@ _CHUNK_ENTRIES = 2**22
 class Draw:
     rows: Tensor  # on the CPU
     # From those rows' logits, (rows, k, heads), and each head's weights of the statements, to a
-    # term for each head. Its gradient is the one to follow; its value means nothing.
+    # term for each head. Its gradient is the one to follow. Its value only estimates the loss.
     loss: Callable[[Tensor, Tensor | None], Tensor]
 
 
@@ -152,7 +152,12 @@ class Messages:
             if raw_scores:
                 weights = weights * (-self.losses[owners]).exp()
             mean = -(weights * changes.clamp(max=self.gains[drawn] + 1e-5)).mean(0)
-            return mean if per_row else mean * len(self.rows)
+            scored = -(-self.losses).exp() if raw_scores else self.losses
+            scored = scored if seen is None else scored * seen[:, self.leaders].T
+            value = self.weights.to(logits) @ scored
+            if per_row:
+                return mean - mean.detach() + value / len(self.rows)
+            return (mean - mean.detach()) * len(self.rows) + value
 
         yield Draw(self.rows[drawn], loss)
 
@@ -212,7 +217,7 @@ class Counts:
         shifts = (self.chances[drawn].sum(0) - count * self.means[number]).T.cpu().numpy()
         logs = (self.sharpness * logits.detach()).permute(2, 0, 1).cpu().double().log_softmax(2)
         require_finite(logs, "training")
-        total = logits.new_zeros(logits.shape[2])
+        total = value = logits.new_zeros(logits.shape[2])
         for statement in self.statements[number]:
             form = circuits.shapes[circuits.shape_of[statement]].form
             assert isinstance(form, Tally)
@@ -230,7 +235,8 @@ class Counts:
             weights = circuits.weights[statement] * scale * (scores if raw else 1)
             weights = weights if seen is None else weights * seen[:, statement]
             total = total + weights * (logits * gradient.permute(1, 2, 0).to(logits)).sum((0, 1))
-        return total - total.detach()
+            value = value - weights * (1 if raw else logits.new_tensor(log_scores[:, 0]))
+        return total - total.detach() + value
 
 
 def _sample(bound: int, count: int, generator: torch.Generator) -> Tensor:
