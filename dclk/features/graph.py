@@ -34,7 +34,7 @@ class Graph:
         else:
             neighbours = without_self(nearest)
             width = min(width, max(nodes // 4, k))
-            self.diffusion = normalize(diffusion_map(neighbours, width, k, generator))
+            self.diffusion = normalize(diffusion_map(neighbours, width, k, generator)).contiguous()
         return self._blend(squares, nearest)[node_of], firsts[neighbours[node_of]]
 
     def apply(self, points: Tensor) -> Tensor:

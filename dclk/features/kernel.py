@@ -12,10 +12,11 @@ class KernelMap:
     """For `exp(-gamma * |x - z|^2)`. It is exact where one of x and z is a landmark."""
 
     def __init__(self, landmarks: Tensor, gamma: float) -> None:
-        self.landmarks, self.gamma = landmarks, gamma
+        # Contiguous, as they are once loaded: a product's last bit depends on the strides.
+        self.landmarks, self.gamma = landmarks.contiguous(), gamma
         values, vectors = torch.linalg.eigh(self._kernel(landmarks.double(), landmarks.double()))
         kept = values > 1e-6 * values[-1]
-        self.basis = (vectors[:, kept] / values[kept].sqrt()).to(landmarks.dtype)
+        self.basis = (vectors[:, kept] / values[kept].sqrt()).to(landmarks.dtype).contiguous()
 
     def apply(self, points: Table) -> Tensor:
         def features(block: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from dclk.data.rows import Rows, Table, subset
 
 EXACT_ROWS = 12_000
-_PROBES = 12  # cells searched for each query
+PROBES = 12  # cells searched for each query
 _BLOCK = 2**22  # distances held at once
 _FEWEST_IN_A_PASS = 256  # points of a memory map, since each pass reads all the queries again
 
@@ -25,17 +25,17 @@ class Index:
         self.centres: Tensor | None = None
         if len(points) > EXACT_ROWS:
             self.centres = centres(points, 2 * math.isqrt(len(points)), generator)
-            self.cells = _members(nearest(points, self.centres, 1)[1][:, 0], len(self.centres))
+            self.cells = members(nearest(points, self.centres, 1)[1][:, 0], len(self.centres))
 
     def query(self, queries: Table, count: int) -> tuple[Tensor, Tensor]:
         """Squared distances and row numbers, each (queries, count), nearest first."""
         if self.centres is None:
             return nearest(queries, self.points, count)
-        probes = nearest(queries, self.centres, _PROBES)[1]
+        probes = nearest(queries, self.centres, PROBES)[1]
         distances = self.centres.new_full((len(queries), count), math.inf)
         rows = probes.new_zeros(len(queries), count)
-        for cell, visits in zip(self.cells, _members(probes.ravel(), len(self.cells)), strict=True):
-            if len(cell) and len(askers := visits // _PROBES):
+        for cell, visits in zip(self.cells, members(probes.ravel(), len(self.cells)), strict=True):
+            if len(cell) and len(askers := visits // PROBES):
                 asking = subset(queries, askers)
                 near, found = nearest(asking, self.points[cell], min(count, len(cell)))
                 best = torch.cat([distances[askers], near], 1).topk(count, largest=False)
@@ -61,8 +61,8 @@ def centres(points: Table, count: int, generator: torch.Generator) -> Tensor:
     for _ in range(5):
         cell = nearest(sample, found, 1)[1][:, 0]
         step = sample.block if isinstance(sample, Rows) else len(sample)
-        for cells, members in zip(cell.split(step), sample.split(step), strict=True):
-            found = found.index_add(0, cells, members)
+        for cells, rows in zip(cell.split(step), sample.split(step), strict=True):
+            found = found.index_add(0, cells, rows)
         found = found / (1 + cell.bincount(minlength=count))[:, None]
     return found
 
@@ -73,7 +73,7 @@ def by_locality(points: Tensor, generator: torch.Generator) -> Tensor:
     return nearest(points, found, 1)[1][:, 0].argsort(stable=True)
 
 
-def _members(cell_of: Tensor, n_cells: int) -> tuple[Tensor, ...]:
+def members(cell_of: Tensor, n_cells: int) -> tuple[Tensor, ...]:
     sizes = cell_of.bincount(minlength=n_cells).tolist()
     return tuple(cell_of.argsort(stable=True).split(sizes))
 

@@ -69,4 +69,4 @@ def _principal(
     axes = basis @ rotation[:, order]
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(len(order))])
     deviations = np.sqrt(variances[order].clip(min=1e-12))
-    return axes.astype(np.float32), torch.from_numpy(deviations.astype(np.float32))
+    return axes.astype(np.float32, "C"), torch.from_numpy(deviations.astype(np.float32))

@@ -1,0 +1,1 @@
+"""The model file, as docs/file-format.md describes it."""

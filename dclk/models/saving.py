@@ -1,0 +1,56 @@
+"""Writes a fitted estimator."""
+
+import json
+
+import numpy as np
+
+from dclk.models.estimators import KINDS
+from dclk.models.parameters import parameters_tree
+from dclk.models.sections import KIND, VERSION, Tree, flattened, narrow, strings_tree
+from dclk.models.values import records_tree
+from dclk.training.estimator import Estimator
+from dclk_compiler.solving.decoding import Decoding
+from dclk_runtime import container, storage
+from dclk_runtime.circuits import Circuits
+from dclk_runtime.errors import DclkError
+from dclk_runtime.files import PathLike
+
+
+def save_model(model: Estimator, path: PathLike) -> None:
+    method = next((name for name, kind in KINDS.items() if type(model) is kind.estimator), None)
+    if method is None:
+        raise DclkError(
+            f"cannot save a {type(model).__name__}: a model file holds no code, so it opens only "
+            "as one of dclk's own estimators\nhelp: a subclass can be pickled"
+        )
+    names, layout = getattr(model, "feature_names_in_", None), model.layout_
+    tree = {
+        "method": method,
+        "k": int(model.n_clusters_),
+        "features": int(model.n_features_in_),
+        "feature names": None if names is None else strings_tree(list(names)),
+        "layout": layout and np.frombuffer(json.dumps(layout.to_json()).encode(), np.uint8),
+        "labels": narrow(model.labels_),
+        "probabilities": model.probabilities_,
+        "ids": None if model.ids_ is None else strings_tree(model.ids_),
+        "history": records_tree(getattr(model, "history_", [])),
+        "circuits": None if model.circuits_ is None else _circuits_tree(model.circuits_),
+        "decoding": model.decoding_ and _decoding_tree(model.decoding_),
+        "parameters": parameters_tree(model),
+        "fitted": KINDS[method].tree(model),
+    }
+    container.write(path, KIND, VERSION, *flattened(tree))
+
+
+def _circuits_tree(circuits: Circuits) -> Tree:
+    header, tensors = storage.pack(circuits)
+    origins = [[name, int(first)] for name, first in circuits.origins]
+    return {**header, **tensors, "version": storage.VERSION, "origins": origins}
+
+
+def _decoding_tree(decoding: Decoding) -> Tree:
+    return {
+        "labels": narrow(decoding.labels),
+        "optimal": bool(decoding.optimal),
+        "violated": np.array(decoding.violated, np.int32),
+    }

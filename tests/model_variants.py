@@ -1,0 +1,71 @@
+"""One small fit of each kind of model that a file must hold."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.datasets import make_blobs
+from torch import nn
+
+import dclk
+from helpers import quick
+
+STORED = Path(__file__).parent / "stored"
+
+X = np.c_[make_blobs(60, 5, centers=3, random_state=0)[0], np.ones(60)]
+IDS = [f"é{row:03}" for row in range(len(X))]
+IMAGES = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
+WORDS = sparse.csr_array(sparse.random(60, 300, density=0.1, random_state=0))
+RULES = "Together(0, 1)\nhunch: Apart(1, 2) confidence 0.8\nApart(2, 3)\nsize(1..) {0..9}"
+
+
+def own_module(activation=nn.ReLU):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), activation(), nn.Linear(8, 4))
+
+
+def jitter(rows):
+    return rows + 0.01 * torch.randn_like(rows)
+
+
+_IDEC = {"hidden_dims": (8,), "code_dim": 3, "pretrain_epochs": 3, "max_epochs": 2, "n_init": 1}
+_SCAN = {"n_heads": 2, "max_epochs": 2}
+_RESNET = {**_SCAN, "backbone_width": 1, "pretrain_epochs": 1, "max_epochs": 1}
+# The estimator, its settings, its data, and a threshold to lower.
+VARIANTS = {
+    "default": ("default", {"random_state": np.random.RandomState(0)}, X, None),
+    "sparse": ("default", {"enforce": False}, WORDS, None),
+    "cells": ("default", {}, X, "neighbours.EXACT_ROWS"),
+    "hnsw": ("default", {}, X, "graph.MANY_NODES"),
+    "linear": ("linear", {"device": torch.device("cpu"), "n_steps": np.int64(10)}, X, None),
+    "rbf": ("rbf", {"n_landmarks": 20, "enforce": True}, X, None),
+    "idec": ("idec", _IDEC, X, None),
+    "scan": ("scan", _SCAN, X, None),
+    "resnet": ("scan", _RESNET, IMAGES, None),
+    "channels last": (
+        "scan",
+        {**_RESNET, "backbone_width": 16, "scale": 0.01},
+        IMAGES[..., 0],
+        None,
+    ),
+    "own": ("scan", {**_SCAN, "backbone": own_module(), "augment": jitter}, X, None),
+}
+
+
+@cache
+def fitted(variant):
+    """The model, its data, and what `load_model` must be given."""
+    name, settings, data, threshold = VARIANTS[variant]
+    ids = IDS[: data.shape[0]]
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "only . of the")
+        if threshold:
+            patch.setattr(f"dclk.features.{threshold}", 10)
+        circuits = dclk.compile(RULES, 3, ids=ids, joint=name == "default")
+        model = quick(name, **settings).fit(data, constraints=circuits, ids=ids)
+    return model, data, {key: settings[key] for key in ("backbone", "augment") if key in settings}
