@@ -39,7 +39,7 @@ class Views:
         """The views of X, and each row's neighbours, (n, count)."""
         generator = torch.Generator().manual_seed(seed)
         self.projection = Projection(X, max(_COMPONENTS, 2 * k), seed)
-        self.n_plain = max(_PLAIN_COMPONENTS, k)
+        self.n_plain = min(max(_PLAIN_COMPONENTS, k), self.projection.axes.shape[1])
         nodes, others = node_rows(X.shape[0], MOST_NODES, generator)
         plain, whitened = self._linear(X, nodes.numpy() if len(others) else None)
         self.graph = Graph()

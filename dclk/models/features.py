@@ -42,7 +42,7 @@ def read_kernel(part: Section, width: int) -> KernelMap:
 def views_tree(views: Views) -> Tree:
     return {
         "projection": _projection_tree(views.projection),
-        "plain": min(views.n_plain, views.projection.axes.shape[1]),
+        "plain": views.n_plain,
         "graph": _graph_tree(views.graph),
         "kernel": kernel_tree(views.kernel),
         "means": views.means,

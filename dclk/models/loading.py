@@ -21,6 +21,8 @@ from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
+_WIDEST_UNTIED = 2**16  # a layout is wider than the model if its matrix was reduced before `fit`
+
 
 def load_model(
     path: PathLike,
@@ -79,7 +81,9 @@ def _read_result(root: Section) -> Attributes:
         **dict.fromkeys(("layout_", "circuits_", "decoding_")),
     }
     if root.has("layout"):
-        fitted["layout_"] = Layout.from_json(json.loads(root.vector("layout", np.uint8).tobytes()))
+        layout = Layout.from_json(json.loads(root.vector("layout", np.uint8).tobytes()))
+        root.require(layout.width <= max(n_features, _WIDEST_UNTIED), "layout")
+        fitted["layout_"] = layout
     if root.has("feature names"):
         fitted["feature_names_in_"] = np.array(root.strings("feature names", n_features), object)
     return fitted

@@ -33,7 +33,7 @@ def save_model(model: Estimator, path: PathLike) -> None:
         "labels": narrow(model.labels_),
         "probabilities": model.probabilities_,
         "ids": None if model.ids_ is None else strings_tree(model.ids_),
-        "history": records_tree(getattr(model, "history_", [])),
+        "history": records_tree(model.history_),
         "circuits": None if model.circuits_ is None else _circuits_tree(model.circuits_),
         "decoding": model.decoding_ and _decoding_tree(model.decoding_),
         "parameters": parameters_tree(model),
