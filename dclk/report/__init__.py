@@ -1,0 +1,1 @@
+"""What a fit found, as plain data (`findings`) and as one HTML page (`page`)."""

@@ -1,0 +1,58 @@
+"""Small line charts of a model's training history."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 292, 10, 112  # the plot's edges, as in page.html
+_MOST_POINTS = 240
+_TITLES = {
+    "pretraining": "Pretraining loss",
+    "loss": "Total loss",
+    "expert": "Loss of the statements",
+    "violated": "Statements violated",
+    "changed": "Share of rows that moved",
+    "reconstruction": "Reconstruction loss",
+    "clustering": "Clustering loss",
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    unit: str  # "epoch" or "step"
+    first: int
+    last: int
+    low: float
+    high: float
+    final: float
+    points: tuple[tuple[float, float], ...]  # in the chart
+
+
+def curves_of(model: Any) -> list[Curve]:
+    history = getattr(model, "history_", [])
+    unit = "step" if history and "step" in history[0] else "epoch"
+    pretraining = list(enumerate(getattr(model, "pretraining_losses_", []), 1))
+    series: dict[str, list[tuple[int, float]]] = {name: [] for name in _TITLES}
+    series["pretraining"] = pretraining
+    for epoch, record in enumerate(history, 1):
+        for name, value in record.items():
+            if name != unit and isinstance(value, int | float):
+                series.setdefault(name, []).append((int(record.get(unit, epoch)), value))
+    finite = {name: [p for p in pairs if math.isfinite(p[1])] for name, pairs in series.items()}
+    return [_curve(_TITLES.get(name, name), unit, pairs) for name, pairs in finite.items() if pairs]
+
+
+def _curve(title: str, unit: str, pairs: list[tuple[int, float]]) -> Curve:
+    times, values = np.array(pairs, np.float64).T
+    low, high = float(values.min()), float(values.max())
+    if 0 <= low <= high / 2 or low == high > 0:
+        low = 0.0
+    high = high if high > low else low + 1
+    xs = _LEFT + (_RIGHT - _LEFT) * (times - times[0]) / (times[-1] - times[0] or 1)
+    ys = _BOTTOM - (_BOTTOM - _TOP) * (values - low) / (high - low)
+    kept = np.linspace(0, len(xs) - 1, min(len(xs), _MOST_POINTS)).round().astype(np.int64)
+    points = tuple(zip(xs[kept].round(1).tolist(), ys[kept].round(1).tolist(), strict=True))
+    return Curve(title, unit, pairs[0][0], pairs[-1][0], low, high, float(values[-1]), points)

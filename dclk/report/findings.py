@@ -1,0 +1,137 @@
+"""What a fit found, as plain data: `dataclasses.asdict` makes it ready for JSON."""
+
+import math
+import numbers
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dclk.report.doubts import Doubts, least_believable, shortlist
+from dclk.report.kinds import Satisfaction, satisfaction
+from dclk.report.sample import Floats, Ints, Sample, fitted_rows, take_sample
+from dclk.training.estimator import Estimator
+from dclk_compiler.solving.conflicts import glance
+
+_TYPICAL_ROWS = 3  # of each cluster
+_UNCERTAIN_ROWS = 30
+# The model is often sure of a row that enforcement moved, so more are looked at than are listed.
+_LEAST_PROBABLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Row:
+    row: int
+    id: str | None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    cluster: int
+    size: int
+    certainty: float | None  # its rows' mean probability of being in it
+    typical: tuple[Row, ...]  # the nearest to its middle
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    row: int
+    id: str | None
+    cluster: int  # in `labels_`, where enforcement may have put it
+    likeliest: tuple[int, int]
+    probabilities: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Findings:
+    method: str
+    settings: dict[str, str]
+    n_rows: int
+    certainty: float  # the rows' mean probability of being in their clusters
+    n_unsure: int  # rows where that is under a half
+    clusters: tuple[Cluster, ...]
+    uncertain: tuple[Uncertain, ...]  # the least certain first
+    satisfaction: tuple[Satisfaction, ...]
+    doubts: Doubts
+    enforced: bool
+    conflict: str  # among the hard statements, in words, if one is cheap to find
+
+
+def examine(model: Estimator, X: Any) -> Findings:
+    """The findings of a fitted model. X is the data that it was fitted on."""
+    return examine_with_sample(model, X)[0]
+
+
+def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
+    matrix, labels, certainty = fitted_rows(model, X), model.labels_, model.probabilities_
+
+    def id_of(row: int) -> str | None:
+        return model.ids_[row] if model.ids_ else None
+
+    unsure = _least(certainty, _LEAST_PROBABLE_ROWS)
+    kinds: tuple[Satisfaction, ...] = ()
+    doubts, conflict = Doubts(), ""
+    if circuits := model.circuits_:
+        held = circuits.satisfied(labels)
+        chosen = shortlist(circuits, held, labels, certainty)
+        sample = take_sample(model, matrix, np.concatenate([unsure, chosen.rows]))
+        kinds = satisfaction(circuits, held)
+        doubts = least_believable(circuits, held, labels, chosen, sample, id_of)
+        if not held[circuits.confidences == 1].all():
+            conflict = glance(circuits)
+    else:
+        sample = take_sample(model, matrix, unsure)
+
+    def uncertain(place: int) -> Uncertain:
+        row, logs = int(sample.rows[place]), sample.logs[place]
+        first, second = _least(-logs, 2).tolist()
+        chances = math.exp(logs[first]), math.exp(logs[second])
+        return Uncertain(row, id_of(row), int(labels[row]), (first, second), chances)
+
+    torn = _least(sample.logs.max(1), _UNCERTAIN_ROWS if model.n_clusters_ > 1 else 0)
+    sizes = np.bincount(labels, minlength=model.n_clusters_).tolist()
+    sums = np.bincount(labels, certainty, model.n_clusters_).tolist()
+    clusters = tuple(
+        Cluster(
+            cluster,
+            size,
+            total / size if size else None,
+            tuple(Row(row, id_of(row)) for row in _typical(sample, cluster).tolist()),
+        )
+        for cluster, (size, total) in enumerate(zip(sizes, sums, strict=True))
+    )
+    findings = Findings(
+        method=type(model).__name__,
+        settings={name: _plain(value) for name, value in model.get_params(deep=False).items()},
+        n_rows=len(labels),
+        certainty=float(certainty.mean()),
+        n_unsure=int((certainty < 0.5).sum()),
+        clusters=clusters,
+        uncertain=tuple(map(uncertain, torn.tolist())),
+        satisfaction=kinds,
+        doubts=doubts,
+        enforced=bool(model.enforce and circuits),
+        conflict=conflict,
+    )
+    return findings, sample
+
+
+def _least(values: Floats, count: int) -> Ints:
+    return np.argsort(values, kind="stable")[:count]
+
+
+def _typical(sample: Sample, cluster: int) -> Ints:
+    """Not the surest rows: those lie at a cluster's far edge."""
+    if not len(members := np.flatnonzero(sample.labels == cluster)):
+        return members
+    points = sample.features[members]
+    distances = np.square(points - np.median(points, axis=0)).sum(1)
+    return sample.rows[members[_least(distances, _TYPICAL_ROWS)]]
+
+
+def _plain(setting: object) -> str:
+    """A network or a function goes by its name, since its repr is long or holds an address."""
+    if isinstance(setting, str | numbers.Number | np.bool_ | tuple | list | os.PathLike | None):
+        return str(setting)
+    return getattr(setting, "__name__", type(setting).__name__)

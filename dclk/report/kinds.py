@@ -1,0 +1,67 @@
+"""How many statements of each kind hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk_runtime import formula as f
+from dclk_runtime.circuits import Circuits
+
+MEANINGS = {
+    "must-link": "rows share a cluster",
+    "cannot-link": "rows are in different clusters",
+    "triplet": "an anchor joins its negative only with its positive",
+    "span": "a group uses so many clusters",
+    "size": "clusters hold so many rows",
+    "in-cluster": "rows are in given clusters",
+    "other formula": "several conditions, joined by logic",
+}
+_KINDS = tuple(MEANINGS)
+
+
+@dataclass(frozen=True)
+class Satisfaction:
+    """The hard or the soft statements of one kind."""
+
+    kind: str  # a key of MEANINGS
+    hard: bool
+    statements: int
+    held: int
+
+
+def kind_of(formula: f.Formula) -> str:
+    match formula:
+        case f.Together() | f.Not((f.Apart((_, _)),)):
+            return "must-link"
+        case f.Apart() | f.Not((f.Together((_, _)),)):
+            return "cannot-link"
+        case f.Implies((f.Together((_, _) as first), f.Together((_, _) as second))) if (
+            len({*first, *second}) == 3
+        ):
+            return "triplet"
+        case f.Span():
+            return "span"
+        case f.Size():
+            return "size"
+        case f.In() | f.Not((f.In(),)):
+            return "in-cluster"
+    return "other formula"
+
+
+def satisfaction(circuits: Circuits, held: NDArray[np.bool_]) -> tuple[Satisfaction, ...]:
+    """An entry for each kind that occurs, hard before soft. `held` is from `Circuits.satisfied`.
+
+    >>> import dclk
+    >>> circuits = dclk.compile("Apart(0, 1)\\nApart(1, 2)", n_clusters=2)
+    >>> satisfaction(circuits, circuits.satisfied([0, 1, 1]))
+    (Satisfaction(kind='cannot-link', hard=True, statements=2, held=1),)
+    """
+    kinds = np.array([_KINDS.index(kind_of(shape.formula)) for shape in circuits.shapes], np.int64)
+    groups = 2 * kinds[circuits.shape_of] + (circuits.confidences < 1)
+    counts = np.bincount(2 * groups + held, minlength=4 * len(_KINDS)).reshape(-1, 2).tolist()
+    return tuple(
+        Satisfaction(_KINDS[group // 2], group % 2 == 0, violated + kept, kept)
+        for group, (violated, kept) in enumerate(counts)
+        if violated + kept
+    )
