@@ -1,0 +1,21 @@
+"""Turns other tools' constraint files, partial labels and answered questions into source."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from dclk_runtime.files import PathLike
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+def asked_pairs(path: PathLike, ids: Iterable[object] | None = None) -> "NDArray[np.int64]":
+    """(m, 2): the rows of every pair in a file of questions, answered or not.
+
+    `ids` are the data's, for a file that names its points by id.
+    """
+    # Every command imports this package for its flags, and most need no table library.
+    from dclk.importing.sheets import all_pairs
+
+    return all_pairs(path, ids)

@@ -1,0 +1,111 @@
+"""An import from end to end: a file in, source and a summary out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dclk.data.names import listed
+from dclk.importing.forms import read
+from dclk.importing.job import Body, Job
+from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
+from dclk.importing.words import literal
+from dclk_compiler import limits
+from dclk_compiler.pipeline import checked_count
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import PathLike
+
+
+@dataclass(frozen=True)
+class Conversion:
+    source: str
+    summary: list[str]
+    facts: dict[str, Any]
+
+
+def import_constraints(
+    path: PathLike,
+    n_clusters: int | None = None,
+    *,
+    form: str | None = None,
+    kind: str | None = None,
+    one_based: bool = False,
+    by: str | None = None,
+    confidence: float | None = None,
+    last_column: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    header: bool | None = None,
+) -> str:
+    """The `.dclk` source of another tool's constraints, of partial labels, or of answers.
+
+    Hand it to `dclk.compile`, or save it. The options are the flags of `dclkc import`, which
+    docs/importing.md describes.
+    """
+    settings = Settings(
+        n_clusters,
+        form,
+        kind,
+        one_based,
+        by,
+        confidence,
+        last_column,
+        id_column,
+        label_column,
+        header,
+    )
+    return convert(Job(path, settings)).source
+
+
+def convert(job: Job) -> Conversion:
+    k = checked_count(job.settings.n_clusters, "clusters")
+    if k == 1:
+        raise DclkError("with 1 cluster there is nothing to constrain\nhelp: ask for 2 or more")
+    body = read(job)
+    job.deliver()
+    summary = _summary(job, body)
+    opening = [f"# Imported from {literal(Path(job.path).name)}.", *(f"# {s}" for s in summary)]
+    headers = [f"{word} {n}" for word, n in (("clusters", k), ("points", body.n_points)) if n]
+    parts = ("\n".join(opening), "\n".join(headers), body.text.rstrip("\n"))
+    source = "\n\n".join(filter(None, parts)) + "\n"
+    if (len(source) if source.isascii() else len(source.encode())) > limits.MAX_FILE_BYTES:
+        raise job.refusal(
+            f"makes {counted(body.counts.total(), 'statement')}, more than a `.dclk` file may hold",
+            "split it; or in Python, give any number of pairs to `dclk.from_pairs`",
+        )
+    facts = {
+        "form": body.form,
+        "by": "id" if body.by_id else "row",
+        "statements": body.counts.total(),
+        **{f"{kind.replace('-', '_')}s": body.counts[kind] for kind in (MUST, CANNOT, TRIPLET)},
+        **{name: job.tally[name] for name in ("soft", "unanswered", "unlabelled", "left_out")},
+        "classes": body.classes,
+        "clusters": k,
+        "points": body.n_points,
+        "notes": job.notes,
+    }
+    return Conversion(source, summary, facts)
+
+
+def _summary(job: Job, body: Body) -> list[str]:
+    """Each is one printable line."""
+    tally = job.tally
+    kinds = ", ".join(counted(count, kind) for kind, count in body.counts.items() if count)
+    soft = f"; {tally['soft']:,} soft" if tally["soft"] else ""
+    lines = [f"{counted(body.counts.total(), 'statement')} from {FORMS[body.form]}"]
+    lines[0] += f": {kinds}{soft}" if kinds else ""
+    if body.classes is not None:
+        labelled = sum(body.classes.values())
+        lines.append(f"{labelled:,} of {counted(labelled + tally['unlabelled'], 'row')} labelled")
+        if body.classes:
+            lines[-1] += f"; the classes are {listed(list(body.classes))}"
+    if tally["unanswered"]:
+        lines.append(f"{counted(tally['unanswered'], 'pair')} with no answer skipped")
+    if tally["left_out"]:
+        lines.append(f"{counted(tally['left_out'], 'statement')} left out, and kept as comments")
+    if body.by_id:
+        lines.append("points are ids")
+    elif job.settings.one_based and body.form != "matrix" and body.classes is None:
+        lines.append("points are row numbers, which counted from 1 and now count from 0")
+    else:
+        lines.append("points are row numbers, which count from 0")
+    return lines + job.notes

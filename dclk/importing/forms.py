@@ -1,0 +1,172 @@
+"""Recognises which form a file has, and hands it to that form's reader."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+
+from dclk.importing.documents import read_document
+from dclk.importing.job import Body, Job, Record
+from dclk.importing.labels import is_one_column, read_labels
+from dclk.importing.lists import SIGNS, read_list
+from dclk.importing.matrices import has_row_names, read_matrix
+from dclk.importing.records import (
+    SAMPLE,
+    Records,
+    counts_up,
+    filled_lines,
+    is_plain,
+    plain_records,
+    table_records,
+)
+from dclk.importing.settings import FORMS, TRIPLET
+from dclk.importing.sheets import find_pairs, read_sheet
+from dclk.importing.words import LABEL_NAMES, answer, folded, number, points_by, tag, whole
+from dclk_runtime.errors import DclkError
+
+_AS_TRIPLETS = "bare triplets (--kind triplet)"
+
+
+def read(job: Job) -> Body:
+    settings = job.settings
+    form = "labels" if settings.names_columns else settings.form
+    if not (top := list(islice(filled_lines(job), SAMPLE))):
+        raise job.refusal("is empty", "there is nothing in it to import")
+    if form == "json" or (form is None and re.match(r'\s*(\{\s*["}\']|\[\s*[\[{\]])', job.text)):
+        return read_document(job)
+    if form == "labels" or (form is None and not settings.kind and is_one_column(job)):
+        return read_labels(job)
+    records = _records(job, top)
+    if form is None and has_row_names(records):
+        form = "matrix"
+    if not (form == "matrix" and has_row_names(records)):
+        records = records.without_index()
+    match form or _recognised(job, records):
+        case "labels":
+            job.notes.clear()
+            return read_labels(job)
+        case "sheet":
+            return read_sheet(job, records)
+        case "matrix":
+            return read_matrix(job, records)
+        case listed:
+            columns = find_pairs(records.names)
+            return read_list(job, records, listed, columns and columns.by)
+
+
+def _records(job: Job, top: list[Record]) -> Records:
+    header = job.settings.header
+    if job.settings.form == "sheet":
+        return table_records(job, has_header=True)
+    if 3 * sum(is_plain(cells) for _, cells in top) < len(top):
+        return table_records(job, _has_header(job) if header is None else header)
+    start = next(place for place, (_, cells) in enumerate(top) if _may_be_data(cells))
+    numbered = len(top[0][1]) > 3 and counts_up(top[0][1]) and len(top) > 1  # by pandas
+    start = 0 if header is False else max(start, int(header or numbered))
+    if start:
+        try:
+            if find_pairs(job.cells.rows[0]):
+                return table_records(job, has_header=True)
+        except DclkError:
+            if find_pairs(top[start - 1][1]):
+                raise
+    return plain_records(job, top[:start])
+
+
+def _may_be_data(cells: list[str]) -> bool:
+    """A line of data with a slip in it must not pass for a title."""
+    plain = sum(is_plain([cell]) for cell in cells[:SAMPLE])
+    if plain == len(cells[:SAMPLE]):
+        return True
+    return bool(cells[0]) and len(cells) <= 4 and (2 * plain > len(cells) or bool(tag(cells[0])))
+
+
+def _has_header(job: Job) -> bool:
+    first, *below = job.cells.rows[:SAMPLE]
+    if find_pairs(first):  # as it may in `doc-1,doc-2,same` and in `ML a b`
+        tagged = first[2:] and tag(first[2]) and (not below or any(tag(r[2]) for r in below))
+        return not (tagged or tag(first[0]) or any(number(cell) for cell in first[:3]))
+    labels = any(folded(name) in LABEL_NAMES[:-1] for name in first)
+    if labels or not first[0] or first[1:3] == [row[0] for row in below[:2]] != []:
+        return True
+    # Otherwise only a column of marks can tell that its first cell is a name.
+    marks = (c for c in range(len(first)) if below and all(answer(row[c]) for row in below))
+    return any(answer(first[column]) is None for column in marks) and len(below) > 1
+
+
+def _recognised(job: Job, records: Records) -> str:
+    sample, names, settings = records.sample(), records.names, job.settings
+    columns = find_pairs(names)
+    if columns and columns.relation is not None:
+        tagged = any(tag(cells[columns.relation]) for cells in sample if cells[columns.relation :])
+        if columns.may_be_data and not tagged:
+            raise _two_forms(job, "sheet", "partial labels (--label-column label)")
+        return "sheet"
+    if columns and (len(columns.points) == 3 or settings.kind not in (None, TRIPLET)):
+        return "sheet"
+    if settings.kind:
+        if sample[:1] == [list("012"[: len(sample[0])])] and settings.header is None and not names:
+            job.notes.append("the first line is read as points; if pandas wrote it, give --header")
+        return "bare"
+    if not sample:
+        raise job.refusal("has a header, but no rows", "there is nothing in it to import")
+    if any(folded(name) in LABEL_NAMES[:-1] for name in names) or len(sample[0]) == 1:
+        if len(sample[0]) == 1 or folded(names[0]) == "row" or _are_keys(names, sample):
+            return "labels"
+        advice = "name that with --label-column, and any column of ids with --id-column"
+        raise job.refusal("looks like a table with a column of labels", advice)
+    return _by_values(job, records, sample)
+
+
+def _are_keys(names: list[str], sample: list[list[str]]) -> bool:
+    """Whether the one column beside the labels names points."""
+    return len(names) == 2 and (any(map(points_by, names)) or number(sample[0][0]) is None)
+
+
+def _by_values(job: Job, records: Records, sample: list[list[str]]) -> str:
+    width = len(sample[0])
+    height = len(sample)  # as far as it tells a small square
+
+    def most(column: int, test: Callable[[str], object]) -> bool:
+        return 2 * sum(bool(c[column:] and test(c[column])) for c in sample) >= len(sample)
+
+    if most(0, tag) or most(2, lambda cell: number(cell) is None and answer(cell)):
+        return "tagged"
+    if height == 1 and width > 3 and not job.settings.last_column and _are_whole(sample[0]):
+        return "labels"
+    units = [number(cell) for cells in sample[:10] for cell in cells[:SAMPLE]]
+    mostly_units = 5 * sum(value in (-1, 0, 1) for value in units) > 4 * len(units)
+    if mostly_units and (width > 4 or (height == width and _fits_matrix(sample))):
+        if width == 2 and -1 not in units:
+            raise _two_forms(job, "matrix", "bare pairs (--kind must-link or --kind cannot-link)")
+        if width == 3 and -1 not in units:
+            raise _two_forms(job, "matrix", _AS_TRIPLETS)
+        return "matrix"
+    if width == 2:
+        return "bare"
+    if most(2, lambda cell: number(cell) in SIGNS):
+        thirds = (whole(cells[2]) for _, cells in records.read() if len(cells) == 3)
+        if width == 3 and _are_whole(sample[0]) and not any(third == -1 for third in thirds):
+            raise _two_forms(job, "signed", _AS_TRIPLETS)
+        return "signed"
+    if width == 3:
+        advice = "give --kind triplet; or for pairs and their 1 or -1, --form signed"
+        raise job.refusal("has three values on a line, and does not say what they are", advice)
+    raise job.refusal(
+        "has none of the forms that can be imported",
+        f"for a data table with labels, give --label-column; else --form: {', '.join(FORMS)}",
+    )
+
+
+def _are_whole(cells: list[str]) -> bool:
+    return all(whole(cell) is not None for cell in cells if cell)
+
+
+def _fits_matrix(sample: list[list[str]]) -> bool:
+    """Signed pairs have rows in their first two columns, and so no -1."""
+    return all(number(cell) in (-1, 0, 1) for cells in sample for cell in cells[:2])
+
+
+def _two_forms(job: Job, form: str, other: str) -> DclkError:
+    return job.refusal(
+        "fits two forms", f"say which it is: {FORMS[form]} (--form {form}), or {other}"
+    )

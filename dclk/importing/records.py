@@ -1,0 +1,104 @@
+"""Cuts a file into records. Lists of numbers are split here, since their lines may be ragged."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from dclk.importing.job import Job, Record
+from dclk.importing.words import number, tag, whole
+
+SAMPLE = 100  # records from which a form is recognised
+
+_LINE = re.compile(r".+")
+_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#")
+_TABBED = re.compile(r"\s*[;|]\s*|\s+")
+_ANY_MARK = re.compile(r"\s*[,;|]\s*|\s+")
+_SPACED_NUMBERS = re.compile(r"\w +[-+\d]")
+
+
+@dataclass(frozen=True)
+class Records:
+    """A file's records, which can be read again and again."""
+
+    read: Callable[[], Iterator[Record]]
+    names: list[str]  # of the columns, if a line above the records gives them
+
+    def sample(self) -> list[list[str]]:
+        return [cells for _, cells in islice(self.read(), SAMPLE)]
+
+    def without_index(self) -> "Records":
+        """pandas and R write a first column with no name that counts the rows."""
+        sample = self.sample()
+        if not self.names or not sample:
+            return self
+        unnamed = not self.names[0]
+        if not (unnamed or len(self.names) == len(sample[0]) - 1):
+            return self
+        if not counts_up([cells[0] for cells in sample]):
+            return self
+        names = self.names[1:] if unnamed else self.names
+        return replace(self, read=lambda: ((n, c[1:] or [""]) for n, c in self.read()), names=names)
+
+
+def counts_up(cells: list[str]) -> bool:
+    values = list(map(whole, cells))
+    return any(values == list(range(first, first + len(cells))) for first in (0, 1))
+
+
+def split(line: str) -> list[str]:
+    """The cells of a line of numbers, whatever parts them. A comma may be a decimal mark."""
+    if "#" in line and (comment := _COMMENT.search(line.lstrip())):
+        line = line.lstrip()[: comment.start()]
+    if '"' in line:
+        line = line.replace('"', "")
+    line = line.rstrip(",;| \t\xa0")
+    if ";" in line or "|" in line:
+        return _TABBED.split(line.strip())
+    if "," not in line:
+        return line.split()
+    if " " not in line and "\t" not in line:
+        return line.split(",")
+    decimal = ("\t" in line or _SPACED_NUMBERS.search(line)) and not re.search(r",\s", line)
+    return line.split() if decimal else _ANY_MARK.split(line.strip())
+
+
+def filled_lines(job: Job, first: int = 1) -> Iterator[Record]:
+    """The lines from the `first` on, split, that are neither blank nor comments."""
+    line, counted_to = 1, 0
+    for found in _LINE.finditer(job.text):
+        line += job.text.count("\n", counted_to, found.start())
+        counted_to = found.end()
+        if line >= first and (cells := split(found[0])):
+            yield line, cells
+
+
+def is_plain(cells: list[str]) -> bool:
+    """Whether they are numbers and tags alone."""
+    return all(number(cell) is not None or tag(cell) for cell in cells[:SAMPLE])
+
+
+def plain_records(job: Job, above: list[Record]) -> Records:
+    """The lines below some titles, the last of which may name the columns."""
+    first = above[-1][0] + 1 if above else 1
+    note_titles(job, [line for line, _ in above])
+    return Records(lambda: filled_lines(job, first), above[-1][1] if above else [])
+
+
+def table_records(job: Job, has_header: bool) -> Records:
+    cells, start = job.cells, int(has_header)
+    above = islice(filled_lines(job), SAMPLE)
+    note_titles(job, [line for line, _ in above if line < cells.lines[0]])
+
+    def read() -> Iterator[Record]:
+        rows = islice(zip(cells.lines, cells.rows, strict=True), start, None)
+        return (row for row in rows if not (row[1][0].startswith("# ") and not any(row[1][1:])))
+
+    names = cells.rows[0] if has_header else []
+    return Records(read, list(filter(None, names)) if cells.delimiter == " " else names)
+
+
+def note_titles(job: Job, lines: list[int]) -> None:
+    if lines:
+        which = f"lines {lines[0]} to {lines[-1]} were" if lines[1:] else f"line {lines[0]} was"
+        job.notes.append(f"{which} skipped as a heading")

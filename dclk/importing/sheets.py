@@ -1,0 +1,147 @@
+"""Reads tables whose header names the columns of pairs, such as those of `dclkc suggest`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.data.names import listed
+from dclk.data.writing import unguard
+from dclk.importing.job import Body, Job
+from dclk.importing.judgements import Judgements, Points
+from dclk.importing.records import Records, table_records
+from dclk.importing.settings import TRIPLET, Settings
+from dclk.importing.words import CONFIDENCE_NAMES, WEIGHT_NAMES, answer, folded, number, points_by
+from dclk_grammar.diagnostics import quoted
+from dclk_runtime.files import PathLike
+from dclk_runtime.ids import Suggestions, index_ids
+
+_RELATION_NAMES = (
+    *("answer", "relation", "relationship", "constraint", "constrainttype", "link", "linktype"),
+    *("judgement", "judgment", "sign", "same", "type", "kind", "label", "value"),
+)
+_TRIPLETS = (("anchor", "positive", "negative"), ("anchor", "pos", "neg"), ("a", "p", "n"))
+_PAIRS = (("i", "j"), ("u", "v"), ("from", "to"), ("source", "target"), ("first", "second"))
+_SIDES = (("a", "b"), ("1", "2"), ("left", "right"), ("i", "j"))
+_ANSWERS = "write same or different; yes, no, 1, 0 and -1 work too, and a blank or ? is skipped"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Their places."""
+
+    points: tuple[int, ...]
+    relation: int | None
+    weight: int | None
+    confidence: int | None
+    by: str | None  # what the points' names say that they are
+    asked: bool  # whether `dclkc suggest` wrote the file
+    may_be_data: bool  # like `x1,x2,label`
+
+
+def find_pairs(header: list[str]) -> Columns | None:
+    """None if this is not the header of a sheet of pairs or triplets."""
+    names = list(map(folded, header))
+    place = {name: column for column, name in reversed(list(enumerate(names))) if name}
+
+    def take(known: Iterable[str]) -> int | None:
+        return next((place.pop(name) for name in known if name in place), None)
+
+    stems = ["row", "id", *(n.removesuffix(a) for n in place for a, _ in _SIDES if n.endswith(a))]
+    sided = [(stem + a, stem + b) for stem in stems for a, b in _SIDES]
+    found = next((g for g in (*_TRIPLETS, *sided, *_PAIRS) if all(n in place for n in g)), ())
+    points = tuple(place.pop(name) for name in found)
+    relation, weight, confidence = map(take, (_RELATION_NAMES, WEIGHT_NAMES, CONFIDENCE_NAMES))
+    if not points and relation is not None and len(place) == 2:
+        points = tuple(sorted(place.values()))
+    if not points:
+        return None
+    by = points_by(header[points[0]]) if found else None
+    unclear = not by and found not in (("a", "b"), *_PAIRS)
+    return Columns(
+        points,
+        None if len(points) == 3 else relation,
+        weight,
+        confidence,
+        by,
+        asked=found in (("rowa", "rowb"), ("ida", "idb")) and "answer" in names,
+        may_be_data=unclear and relation is not None and names[relation] == "label",
+    )
+
+
+def read_sheet(job: Job, records: Records) -> Body:
+    columns, judgements = _columns(job, records), Judgements(job)
+    given = TRIPLET if len(columns.points) == 3 else job.settings.kind
+    if job.settings.kind and (columns.relation is not None or given != job.settings.kind):
+        raise job.refusal("says for itself of which kind its rows are", "leave --kind out")
+    if columns.relation is None and len(columns.points) == 2 and given in (None, TRIPLET):
+        advice = "add a column `relation`, or give --kind must-link or --kind cannot-link"
+        raise job.refusal("has two columns of points, and none that relates them", advice)
+    if columns.asked and job.settings.one_based:
+        raise job.refusal("holds questions, whose rows count from 0", "leave --one-based out")
+    used = {*columns.points, columns.relation, columns.weight, columns.confidence}
+    ignored = [name for column, name in enumerate(records.names) if name and column not in used]
+    if ignored and not columns.asked:
+        job.notes.append(f"these columns were not read: {listed(ignored)}")
+
+    first_with: dict[float | None, int] = {}
+    for line, cells in records.read():
+        if cells == records.names:  # as in sheets that were pasted end to end
+            continue
+        relation, weight, confidence = (
+            "" if column is None else cells[column]
+            for column in (columns.relation, columns.weight, columns.confidence)
+        )
+        relation = unguard(relation)
+        first_with.setdefault(number(relation), line)
+        if kind := given or answer(relation):
+            judgements.add(line, kind, _points(cells, columns), weight, confidence)
+        elif kind is None:
+            job.error(line, f"{quoted(relation)} is not an answer", _ANSWERS, relation)
+        else:
+            job.tally["unanswered"] += 1
+    if 0 in first_with and -1 in first_with:
+        advice = "if 0 stands for unknown, empty those cells"
+        job.warn(first_with[0], "both 0 and -1 are read as different", advice)
+    return judgements.body("sheet", columns.by)
+
+
+def all_pairs(path: PathLike, ids: Iterable[object] | None) -> NDArray[np.int64]:
+    job = Job(path, Settings())
+    records = table_records(job, has_header=True)
+    columns = _columns(job, records)
+    if len(columns.points) != 2:
+        raise job.refusal("holds triplets", "give a file that `dclkc suggest` wrote")
+    named = [
+        (line, cell)
+        for line, cells in records.read()
+        if cells != records.names
+        for cell in _points(cells, columns)
+    ]
+    points = Points(job, [cell for _, cell in named], columns.by)
+    if not points.by_id:
+        rows = [points.row(cell, line) for line, cell in named]
+    elif ids is None:
+        raise job.refusal("names its points by id, but the data has no ids", "give --id-column")
+    else:
+        row_of = index_ids(ids)
+        rows, suggestions = [row_of.get(cell) for _, cell in named], Suggestions(row_of)
+        for line, cell in (each for each in named if each[1] not in row_of):
+            job.error(line, f"unknown id {quoted(cell)}", suggestions.advice(cell), cell)
+    job.deliver()
+    return np.array(rows, np.int64).reshape(-1, 2)
+
+
+def _columns(job: Job, records: Records) -> Columns:
+    if (columns := find_pairs(records.names)) is None:
+        raise job.refusal(
+            f"has no two columns of points; its header is {listed(records.names)}",
+            "name them `a` and `b`, `row_a` and `row_b`, or `id_a` and `id_b`",
+        )
+    return columns
+
+
+def _points(cells: list[str], columns: Columns) -> list[str]:
+    points = [cells[column] for column in columns.points]
+    return list(map(unguard, points)) if columns.asked else points

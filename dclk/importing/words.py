@@ -1,0 +1,78 @@
+"""What people and tools write in cells and headers, and how text is written in source."""
+
+import json
+import re
+from functools import lru_cache
+
+from dclk.importing.settings import CANNOT, MUST
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+_MINUSES = str.maketrans("\u2212\u2013", "--")
+
+_TAGS = {
+    **dict.fromkeys(("ml", "must", "mustlink", "same", "together", "similar", "match"), MUST),
+    **dict.fromkeys(("cl", "cannot", "cannotlink", "different", "diff", "apart"), CANNOT),
+    **dict.fromkeys(("notsame", "dissimilar", "nomatch"), CANNOT),
+}
+_ANSWERS = {
+    **_TAGS,
+    **dict.fromkeys(("yes", "y", "true", "t", "s"), MUST),
+    **dict.fromkeys(("no", "n", "false", "f", "d"), CANNOT),
+}
+_UNANSWERED = {"", "unsure", "notsure", "skip", "skipped", "unknown", "dontknow", "maybe", "na"}
+
+LABEL_NAMES = ("label", "labels", "class", "category", "cluster", "target", "y")
+CONFIDENCE_NAMES = ("confidence", "conf", "probability", "proba", "prob", "p")
+WEIGHT_NAMES = ("weight", "w")
+
+
+def folded(cell: str) -> str:
+    """Without letter case, spaces and punctuation: `Must-Link` is `mustlink`."""
+    return "".join(filter(str.isalnum, cell.casefold()))
+
+
+def points_by(name: str) -> str | None:
+    """What a column's name says that its points are: `doc_id` and `ID2` are ids."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])I", " i", name).lower())
+    return next((word for word in ("id", "row") if word in words), None)
+
+
+@lru_cache(maxsize=1024)
+def number(cell: str) -> float | None:
+    cell = cell.translate(_MINUSES)
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+
+
+def whole(cell: str) -> int | None:
+    """Also as a float is written: `12.0`, `1.2e+01`."""
+    if cell.isascii() and cell.isdigit() and len(cell) < 19:
+        return int(cell)
+    value = number(cell)
+    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
+
+
+def is_padded(cell: str) -> bool:
+    """Like `007`, which is an id."""
+    return len(cell) > 1 and cell[0] == "0" and cell.isdigit()
+
+
+@lru_cache(maxsize=1024)
+def tag(cell: str) -> str | None:
+    return _TAGS.get(folded(cell))
+
+
+@lru_cache(maxsize=1024)
+def answer(cell: str) -> str | None:
+    """A kind of pair, an empty string for no answer, or None for what cannot be read."""
+    if (value := number(cell)) is not None:
+        return {1.0: MUST, 0.0: CANNOT, -1.0: CANNOT}.get(value)
+    word = folded(cell)
+    if "?" in cell or (word in _UNANSWERED and (word or not cell.strip("-_. "))):
+        return ""
+    return _ANSWERS.get(word)
+
+
+def literal(text: str) -> str:
+    """A string of the language, on one line whatever it holds. It is safe in a comment too."""
+    visible = text.isprintable() and "\ufffd" not in text
+    return json.dumps(text, ensure_ascii=not visible)
