@@ -12,6 +12,7 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.metrics import accuracy
+from dclk.training.description import Task, among_ranks
 from helpers import quick, refusal
 
 X, CLASSES = make_blobs(91, 4, centers=3, random_state=1)
@@ -136,5 +137,5 @@ def test_ranks_compare_all_that_the_loss_depends_on():
     variants = [dclk.compile(f"{text}\nApart(1, 2)", 3) for text in texts]
     variants.append(dclk.compile("Together(0, 1)\nApart(1, 2)", 3, joint=True))
     variants.append(dclk.compile("Apart(0, 1)\nTogether(1, 2)", 3))
-    found = [dclk.IDECLK(3)._description(np.zeros((3, 2)), each, 3) for each in variants]
+    found = [among_ranks(dclk.IDECLK(3), Task(np.zeros((3, 2)), each, 3)) for each in variants]
     assert len(set(map(str, found))) == len(variants)

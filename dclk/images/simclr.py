@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from dclk.training.loops import Loop, steps_in
 from dclk.training.parallel import Learner, spread
 from dclk.training.run import Losses, Run, pretraining_optimizer, set_training
 
@@ -58,15 +59,16 @@ def pretrain(
         first, second = spread(run.team, lambda own: network(view(own)), rows.repeat(2)).chunk(2)
         return contrastive_loss(first, second, plan.temperature) / run.team.size
 
-    history = []
-    bar = run.epochs(plan.epochs, "SimCLR")
-    for epoch in bar:
-        losses, batches = Losses(run.device), run.batches(n_rows, plan.batch_size)
-        for step, rows in enumerate(batches):
-            done = (epoch + (step + 0.5) / len(batches)) / plan.epochs
+    history: list[float] = []
+    changed = {"network": network, "optimizer": optimizer, "history": history}
+    loop = Loop(run, plan.epochs, "SimCLR", changed)
+    for epoch in loop:
+        losses = Losses(run.device)
+        for step, rows in loop.batches(n_rows, plan.batch_size, losses):
+            done = (epoch + (step + 0.5) / steps_in(n_rows, plan.batch_size)) / plan.epochs
             factor = min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
             losses.append(learner.step(partial(part, rows)))
         history.append(run.epoch_mean(losses, "SimCLR"))
-        bar.set_postfix(loss=history[-1], refresh=False)
+        loop.show({"loss": history[-1]})
     return history

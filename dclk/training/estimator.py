@@ -1,12 +1,11 @@
 """What the four estimators share: the checks before training, the result, and prediction."""
 
-import math
-import numbers
+import os
 import warnings
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -20,14 +19,16 @@ from dclk.data.frames import unpack
 from dclk.data.layout import Layout
 from dclk.data.reading import Data
 from dclk.training import checks
+from dclk.training.checkpoints import Checkpoint
 from dclk.training.checks import Matrix
 from dclk.training.constraints import gather
+from dclk.training.description import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.earlier import Labels, check_room, checked_init
 from dclk.training.numbering import kept_numbers
 from dclk.training.run import Run, require_finite
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import glance
-from dclk_compiler.solving.decoding import best_labels
+from dclk_compiler.solving.decoding import Decoding, best_labels
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
@@ -40,8 +41,11 @@ DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _IMPROVING_WORK = 0.5  # for more probable labels
 _SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
-_COMPARED_ROWS = 64
-_OWN_TO_A_RANK = ("device", "random_state", "verbose", "distributed")
+_CHECKPOINT_RULES: dict[str, checks.Rule] = {
+    "checkpoint": (lambda given: isinstance(given, str | os.PathLike | None), "a path or None"),
+    "checkpoint_every": checks.real(lambda value: value >= 0, "a number of seconds, at least 0"),
+    **dict.fromkeys(("resume", "keep_checkpoint"), checks.BOOLEAN),
+}
 _RISK = (
     "\nnote: enforced labels follow wrong statements too; if many may be wrong, "
     "use enforce=False (--no-enforce)"
@@ -85,17 +89,25 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         cannot_link: ArrayLike | None = None,
         ids: Iterable[object] | None = None,
         init: ArrayLike | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: float = 60.0,
+        resume: bool = False,
+        keep_checkpoint: bool = False,
     ) -> Self:
         """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored.
 
         `init` holds an earlier round's cluster for each row, or -1. Training starts from those
         clusters, and keeps their numbers.
+
+        Training is saved to `checkpoint` every `checkpoint_every` seconds, and `resume` goes on
+        from there. A finished fit removes the file, unless `keep_checkpoint`.
         """
         rules = {"n_clusters": checks.either(checks.whole(1), checks.one_of(None)), **self._RULES}
         checks.check_settings(self, {"enforce": checks.BOOLEAN, **rules})
+        _check_checkpointing(checkpoint, checkpoint_every, resume, keep_checkpoint)
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
 
-        def prepare() -> tuple[Matrix, Circuits | None, int, Labels | None]:
+        def prepare() -> Task:
             given = unpack(X, ids, self.layout_ if self._resumes() else None)
             data = self._checked(given, reset=not self._resumes())
             self.layout_, self.ids_ = given.layout, given.ids
@@ -110,10 +122,21 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
             if earlier is not None:
                 check_room(earlier, k)
-            return data, circuits, k, earlier
+            return Task(data, circuits, k, earlier)
 
+        modes = {
+            "whether a fit goes on": self._resumes(),
+            "whether there is a checkpoint": checkpoint is not None,
+        }
         with _unchanged_on_failure(self):
-            data, circuits, k, earlier = run.team.agreed(prepare, lambda it: self._description(*it))
+            task = run.team.agreed(prepare, lambda task: {**among_ranks(self, task), **modes})
+            data, circuits, k, earlier = task.X, task.circuits, task.k, task.init
+            if checkpoint is not None:
+                file = Checkpoint(
+                    checkpoint, checkpoint_every, self._described(task, run), run.team
+                )
+                file.open(resume)
+                run.keep_in(file)
             if conflict := glance(circuits) if circuits else "":
                 risk = _RISK if self.enforce else ""
                 warnings.warn(conflict + risk, ConflictWarning, stacklevel=2)
@@ -124,10 +147,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             require_finite(logits, "training")
             decoding, trouble = None, ""
             if self.enforce and circuits:
-                budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-                decoding, trouble = run.team.decided(
-                    lambda: best_labels(circuits, -logits.numpy(), budget)
-                )
+                decoding, trouble = _enforced(circuits, logits, run)
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
         chances = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
         if earlier is not None:
@@ -143,6 +163,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if (found := len(np.unique(self.labels_))) < k:
             message = f"only {found} of the {k} clusters hold any row"
             warnings.warn(message, DclkWarning, stacklevel=2)
+        if run.checkpoint is not None:
+            run.checkpoint.close(keep_checkpoint)
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -210,25 +232,13 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise DclkError(f"row {row} is too far from the training data to be assigned")
         return logits
 
-    def _description(
-        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None = None
-    ) -> dict[str, object]:
-        """What ranks that share a fit must have in common."""
-        settings = {
-            name: repr(value)
-            for name, value in self.get_params(deep=False).items()
-            if name not in _OWN_TO_A_RANK and isinstance(value, numbers.Number | str | tuple | list)
-        }
-        return {
-            "the estimator": type(self).__name__,
-            "the data's shape": X.shape,
-            "the data's checksum": _checksum(X[:: math.ceil(len(X) / _COMPARED_ROWS)]),
-            "the number of clusters": k,
-            "the number of statements": len(circuits or ()),
-            "the statements' checksum": _checksum(*_contents(circuits)) if circuits else None,
-            "init's checksum": None if init is None else _checksum(init),
-            "whether a fit goes on": self._resumes(),
-            **settings,
+    def _described(self, task: Task, run: Run) -> Callable[[], dict[str, str]]:
+        """For the checkpoint. A warm start replaces the earlier network, so that is read now."""
+        network = vars(self)["network_"] if self._resumes() else None
+        earlier = "none" if network is None else checksum_of_state(network.state_dict())
+        return lambda: {
+            **for_checkpoint(self, task, run.device, run.team.size),
+            "the warm start's checksum": earlier,
         }
 
     def _resumes(self) -> bool:
@@ -246,17 +256,25 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self.n_clusters_
 
 
-def _contents(circuits: Circuits) -> tuple[NDArray[Any], ...]:
-    formulas = repr([shape.formula for shape in circuits.shapes]).encode()
-    columns = circuits.rows, circuits.shape_of, circuits.weights, circuits.confidences
-    return *columns, circuits.leaders, np.frombuffer(formulas, np.uint8)
+def _enforced(circuits: Circuits, logits: Tensor, run: Run) -> tuple[Decoding, str]:
+    """The text is empty unless hard statements are violated."""
+
+    def search() -> tuple[dict[str, Any], str]:
+        budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
+        decoding, trouble = best_labels(circuits, -logits.numpy(), budget)
+        return vars(decoding), trouble
+
+    fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
+    return Decoding(**fields), trouble
 
 
-def _checksum(*arrays: NDArray[Any]) -> str:
-    value = 0
-    for array in arrays:
-        value = zlib.crc32(array.tobytes(), value)
-    return f"{value:08x}"
+def _check_checkpointing(path: object, seconds: object, resume: object, keep: object) -> None:
+    given = SimpleNamespace(
+        checkpoint=path, checkpoint_every=seconds, resume=resume, keep_checkpoint=keep
+    )
+    checks.check_settings(given, _CHECKPOINT_RULES)
+    if resume and path is None:
+        raise DclkError("resume=True needs checkpoint=, the path that the earlier fit was given")
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """Many linear softmax heads on fixed features, each with its own loss, trained side by side."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ from torch import Tensor
 
 from dclk.data.rows import Table, collected, derived, placed, taken
 from dclk.features.table import Features
+from dclk.training.description import checksum_of_state
 from dclk.training.earlier import Labels
+from dclk.training.loops import Loop
 from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
 from dclk.training.wide import Statements
@@ -28,6 +30,7 @@ _STATEMENT_ROWS = 512  # of the wide statements, in a step
 _SCORED_ROWS = 16_384
 _LOOKUP_ROWS = 16_384
 _SCORED_ENTRIES = 2**22
+_CHECKED_ROWS = 256
 _RECORDS = 50  # in a history
 _CLEARLY = 1.0  # a lower loss, where a statement has 1
 
@@ -103,13 +106,14 @@ class Problem:
             weights.append(torch.linalg.solve(scale * gram * scale.T + ridge, scale * targets))
         return torch.stack(weights, 2).to(sample)
 
-    def statement_batches(self) -> Iterator[Batch | None]:
-        """The narrow statements without end, in batches of nearly equal size."""
-        if self.statements is None or not (count := len(self.statements.narrow)):
-            return itertools.repeat(None)
-        return itertools.cycle(
-            self.statements.batches(math.ceil(count / math.ceil(count / _STATEMENTS)))
-        )
+    def statement_batches(self) -> Callable[[int], Batch | None]:
+        """For each step, a batch of the narrow statements. They are of nearly equal size."""
+        if (statements := self.statements) is None or not (count := len(statements.narrow)):
+            return lambda _: None
+        size = math.ceil(count / math.ceil(count / _STATEMENTS))
+        parts = list(statements.stretches(size, statements.narrow))
+        batch = cache(lambda number: statements.expert.batch(parts[number]))
+        return lambda step: batch(step % len(parts))
 
 
 def favouring(losses: Tensor, head: int | None) -> Tensor:
@@ -142,21 +146,33 @@ class Heads:
     def train(self, steps: int, title: str, melt: float = 1.0) -> None:
         """The decay starts `melt` times as strong, which smooths poor local optima away."""
         optimizer = adam([self.weights], _LEARNING_RATE, memory=0.99)
-        batches, statements = self.problem.statement_batches(), self.problem.statements
+        batch_of, statements = self.problem.statement_batches(), self.problem.statements
         self.curves = self.weights.new_zeros(steps, 2, len(self.seen))
-        for step in self.problem.run.epochs(steps, title, "step"):
+        refreshed = self.weights.detach().clone()  # as the wide statements last saw them
+        changed = {
+            "weights": self.weights,
+            "optimizer": optimizer,
+            "curves": self.curves,
+            "statements": statements,
+            "refreshed": refreshed,
+        }
+        loop = Loop(self.problem.run, steps, title, changed, unit="step", inputs=self._checksum())
+        if loop.resumed and statements is not None:
+            statements.refresh(self._lookup(weights=refreshed))
+        for step in loop:
             left = 1 - step / steps
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * left)
             logits_of = self._lookup()
             loss = prior = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
             if statements is not None:
-                if (batch := next(batches)) is not None:
+                if (batch := batch_of(step)) is not None:
                     losses = (
                         self._statement_losses(logits_of, batch) * self.seen[:, batch.statements]
                     )
                     loss = loss + losses.mean(1) * len(statements.narrow)
-                if step % statements.period == 0:
+                if statements.parts and step % statements.period == 0:
                     statements.refresh(logits_of)
+                    refreshed.copy_(self.weights.detach())
                 for draw in statements.draws(raw_scores=self.problem.raw_scores):
                     loss = loss + draw.loss(logits_of(draw.rows), self.seen)
             require_finite(descend(optimizer, loss.sum()), title)
@@ -206,12 +222,20 @@ class Heads:
     def logits(self, head: int) -> Tensor:
         return self.problem.logits(self.linear_map(head))
 
-    def _lookup(self, heads: slice = slice(None)) -> Lookup:
-        """From rows to their logits, (rows, k, heads), under the present weights.
+    def _checksum(self) -> str:
+        """Other rounding can turn a view's axes, and so rob saved weights of their meaning."""
+        if self.problem.run.checkpoint is None:
+            return ""
+        sample = self.features[:: math.ceil(len(self.features) / _CHECKED_ROWS)]
+        return checksum_of_state((sample, self.scales, self.smoothness, self.decay))
+
+    def _lookup(self, heads: slice = slice(None), weights: Tensor | None = None) -> Lookup:
+        """From rows to their logits, (rows, k, heads), under these weights or the present ones.
 
         With the heads last, a softmax over few clusters is still SIMD work.
         """
-        weights, device = (self.weights * self.scales)[..., heads], self.features.device
+        weights = ((self.weights if weights is None else weights) * self.scales)[..., heads]
+        device = self.features.device
         if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
             table = torch.tensordot(self.features[:], weights, 1)
             return lambda rows: table.index_select(0, rows.to(device))

@@ -187,7 +187,8 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
             codes = run.team.over_rows(data, network.encode).cpu()
             require_finite(codes, "pretraining")
             settings = self.n_init, self.guided_start, run.reseed(), init
-            start = run.team.decided(partial(first_centres, codes.numpy(), k, circuits, *settings))
+            k_means = partial(first_centres, codes.numpy(), k, circuits, *settings)
+            start = run.kept("k-means", lambda: run.team.decided(k_means))
         if init is not None:
             start = run.team.decided(partial(self._earlier_centres, codes, circuits, init, start))
         statements = None

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from dclk.data.rows import Table, taken
 from dclk.metrics import violations
 from dclk.training.autoencoder import Autoencoder
+from dclk.training.loops import Loop
 from dclk.training.parallel import Learner, spread
 from dclk.training.run import Losses, Run, adam, require_finite, settled
 from dclk.training.start import first_centres
@@ -37,6 +38,15 @@ class Schedule:
     expert_weight: float
     statement_passes: int = 1
     wide_weight: float = 1.0
+
+
+@dataclass
+class _Epoch:
+    """What an epoch's pass over the data starts from."""
+
+    assignments: Tensor
+    labels: NDArray[np.int64]  # at the end of the last epoch
+    record: dict[str, float]
 
 
 def student_logits(codes: Tensor, centres: Tensor) -> Tensor:
@@ -66,33 +76,42 @@ class Training:
 
     def train(self) -> list[dict[str, float]]:
         """Stops after `max_epochs`, or when under `tol` of the labels change in an epoch."""
-        history = []
-        assignments = self._assignments()
-        labels = _labels(assignments)
-        bar = self.run.epochs(self.schedule.max_epochs, "clustering")
-        for epoch in bar:
-            earlier, record = labels, {}
-            if self.statements is not None and len(self.statements.narrow):
-                for _ in range(self.schedule.statement_passes):
-                    record["expert"] = self._expert_pass(self.statements)
-                assignments = self._assignments()
+        history: list[dict[str, float]] = []
+        now = _Epoch(assignments := self._assignments(), _labels(assignments), {})
+        changed = {
+            "network": self.trained,
+            "optimizer": self.learner.optimizer,
+            "statements": self.statements,
+            "history": history,
+            "epoch": now,
+        }
+        loop = Loop(self.run, self.schedule.max_epochs, "clustering", changed)
+        for epoch in loop:
+            if not loop.midway:
+                now.record = {}
+                if self.statements is not None and len(self.statements.narrow):
+                    for _ in range(self.schedule.statement_passes):
+                        now.record["expert"] = self._expert_pass(self.statements)
+                    now.assignments = self._assignments()
+            record, earlier = now.record, now.labels
             if self.statements is not None and self.statements.parts:
-                record["expert"] = self._refresh(self.statements, assignments)
-            record["reconstruction"], record["clustering"] = self._data_pass(_target(assignments))
+                record["expert"] = self._refresh(self.statements, now.assignments)
+            target = _target(now.assignments)
+            record["reconstruction"], record["clustering"] = self._data_pass(target, loop)
             labels = _labels(assignments := self._assignments())
             # A split may break statements, so the last quarter is left for them to settle.
             in_time = self.expert is None or epoch < 0.75 * self.schedule.max_epochs
             if in_time and len(np.unique(labels)) < len(self.centres):
                 self._revive_a_cluster(labels)
                 labels = _labels(assignments := self._assignments())
+            now.assignments, now.labels = assignments, labels
             record["changed"] = float(np.mean(labels != earlier))
             if self.expert is not None:
                 record["violated"] = violations(self.expert.circuits, labels)
             history.append(self.team.decided(record.copy))
-            bar.set_postfix(record, refresh=False)
+            loop.show(record)
             if settled(history, self.schedule.tol):
-                break
-        bar.close()
+                loop.stop()
         self.team.synchronise(self.trained)
         return history
 
@@ -145,7 +164,7 @@ class Training:
             started = self._clock()
         return self.run.epoch_mean(losses, _STAGE)
 
-    def _data_pass(self, target: Tensor) -> tuple[float, float]:
+    def _data_pass(self, target: Tensor, loop: Loop) -> tuple[float, float]:
         reconstructions, divergences = Losses(self.run.device), Losses(self.run.device)
 
         def part(rows: Tensor) -> Tensor:
@@ -164,7 +183,8 @@ class Training:
                 loss = loss + self._wide_loss(self.statements)
             return loss
 
-        for rows in self.run.batches(len(self.data), self.schedule.batch_size):
+        size = self.schedule.batch_size
+        for _, rows in loop.batches(len(self.data), size, reconstructions, divergences):
             self.learner.step(partial(part, rows))
         mean = partial(self.run.epoch_mean, stage=_STAGE)
         return mean(reconstructions), mean(divergences)

@@ -1,6 +1,5 @@
 """Trains an autoencoder to undo masking noise, optionally one layer at a time first."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from dclk.data.rows import Table, derived
 from dclk.training.autoencoder import Autoencoder
+from dclk.training.loops import Loop, steps_in
 from dclk.training.parallel import Learner
 from dclk.training.run import Losses, Run, pretraining_optimizer
 
@@ -40,7 +40,7 @@ def pretrain(autoencoder: Autoencoder, data: Table, plan: Pretraining, run: Run)
 def _denoise(
     network: nn.Module, data: Table, epochs: int, title: str, plan: Pretraining, run: Run
 ) -> None:
-    steps_per_epoch = math.ceil(len(data) / plan.batch_size)
+    steps_per_epoch = steps_in(len(data), plan.batch_size)
     optimizer = pretraining_optimizer(plan.optimizer, network, plan.learning_rate)
     learner = Learner(optimizer, run.team, network)
 
@@ -50,16 +50,15 @@ def _denoise(
         return run.team.part(nn.functional.mse_loss(rebuilt, clean), len(clean), len(rows))
 
     total = epochs * steps_per_epoch
-    bar = run.epochs(epochs, title)
-    for epoch in bar:
+    loop = Loop(run, epochs, title, {"network": network, "optimizer": optimizer})
+    for epoch in loop:
         losses = Losses(run.device)
-        for step, rows in enumerate(
-            run.batches(len(data), plan.batch_size), epoch * steps_per_epoch
-        ):
+        for within, rows in loop.batches(len(data), plan.batch_size, losses):
+            step = epoch * steps_per_epoch + within
             if plan.optimizer == "sgd":
                 factor = 0.1 ** (epoch // _SGD_EPOCHS_PER_DROP)
             else:
                 factor = min(1, (step + 1) / (0.02 * total), (total - step) / (0.2 * total))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
             losses.append(learner.step(partial(part, rows)))
-        bar.set_postfix(loss=run.epoch_mean(losses, title), refresh=False)
+        loop.show({"loss": run.epoch_mean(losses, title)})

@@ -1,18 +1,21 @@
-"""What every training loop needs: randomness, a device, progress bars and a guarded step."""
+"""What every training loop needs: randomness, a device, a checkpoint and a guarded step."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from dclk.training import launch
+from dclk.training.checkpoints import Checkpoint, Stage
+from dclk.training.states import Packed, pack, unpack
 from dclk.training.team import Team
 from dclk_runtime.errors import DclkError
+
+T = TypeVar("T")
 
 _PATIENCE = 5  # epochs
 
@@ -31,6 +34,12 @@ class Losses:
 
     def mean(self) -> Tensor:
         return self._values[: self._count].mean()
+
+    def state_dict(self) -> list[float]:
+        return self._values[: self._count].tolist()
+
+    def load_state_dict(self, values: list[float]) -> None:
+        self._values, self._count = self._values.new_tensor([*values, 0.0]), len(values)
 
 
 class Run:
@@ -62,6 +71,53 @@ class Run:
             )
         self.generator = torch.Generator()
         self._noise = torch.Generator(self.device)
+        self._borrowed: list[torch.Generator] = []
+        self.checkpoint: Checkpoint | None = None
+
+    def keep_in(self, checkpoint: Checkpoint) -> None:
+        """Save the stages there, and take from it those that it has."""
+        self.checkpoint = checkpoint
+        if checkpoint.stages:  # the caller's generator, or NumPy's global one, must not be set back
+            self._seeds = copy.deepcopy(self._seeds)
+        self.kept("seeding", lambda: None)
+
+    def kept(self, name: str, compute: Callable[[], T]) -> T:
+        """`compute()` as a stage of the fit, which a resumed one does not repeat."""
+        if self.checkpoint is None:
+            return compute()
+        result: T
+        if stage := self.checkpoint.saved(name):
+            with self.reading(stage) as (result, _):
+                return result
+        result = compute()
+        self.checkpoint.finish(name, self.packed(result, None, copy=True))
+        return result
+
+    def packed(self, shared: object, own: object, *, copy: bool) -> Packed:
+        """A state that all ranks have, one that is this rank's own, and that of the generators."""
+        seeds = self._seeds.get_state(legacy=False)
+        drawing = [generator.get_state() for generator in self._generators()]
+        return pack((shared, seeds, self.team.gathered((own, drawing))), copy=copy)
+
+    @contextmanager
+    def reading(self, stage: Stage) -> Iterator[tuple[Any, Any]]:
+        """Set the generators back, and give the other two states of `packed`."""
+        assert self.checkpoint is not None
+        try:
+            shared, seeds, by_rank = unpack(stage.state, self.device)
+            own, drawing = by_rank[self.team.rank]
+            self._seeds.set_state(seeds)
+            for generator, state in zip(self._generators(), drawing, strict=True):
+                generator.set_state(state)
+            yield shared, own
+        except (RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise DclkError(
+                f"{self.checkpoint.path} does not suit this fit, at {stage.name!r}: {error}"
+                "\nhelp: delete it to start afresh"
+            ) from error
+
+    def _generators(self) -> list[torch.Generator]:
+        return [self.generator, self._noise, *self._borrowed]
 
     @contextmanager
     def training(self) -> Iterator[None]:
@@ -82,10 +138,13 @@ class Run:
         """
         on_cuda = self.device.type == "cuda"
         with torch.random.fork_rng([self.device] if on_cuda else []):
-            torch.default_generator.manual_seed(seed := self.reseed() + 2 + self.team.rank)
+            self._borrowed, seed = [torch.default_generator], self.reseed() + 2 + self.team.rank
             if on_cuda:
-                torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
+                self._borrowed.append(torch.cuda.default_generators[self.device.index or 0])
+            for generator in self._borrowed:
+                generator.manual_seed(seed)
             yield
+            self._borrowed = []
 
     def reseed(self) -> int:
         """Start a stage on the next seed, so that it does not depend on the stages before it."""
@@ -109,15 +168,8 @@ class Run:
         drawn = torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu")
         return drawn.to(self.device)
 
-    def epochs(self, count: int, title: str, unit: str = "epoch") -> "tqdm[int]":
-        """`range(count)` with a bar. With `verbose=None` it shows only where someone can see it."""
-        disable = None if self.verbose is None else not self.verbose
-        return tqdm(range(count), title, unit=unit, disable=disable, mininterval=0.5)
-
-    def batches(self, n_rows: int, batch_size: int) -> Sequence[Tensor]:
-        """The rows in random order, in batches of nearly equal size."""
-        order = torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
-        return order.tensor_split(math.ceil(n_rows / batch_size))
+    def shuffled(self, n_rows: int) -> Tensor:
+        return torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
 
     def epoch_mean(self, parts: Losses, stage: str) -> float:
         """The mean loss of some steps, from this rank's part of each."""

@@ -195,7 +195,8 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
             codes = codes_of(backbone, inputs, data, run)
             if not self._resumes():
                 network = Network(backbone, codes, k, self.n_heads, run)
-            neighbours = mined(codes, max(min(self.n_neighbors, len(X) // (2 * k)), 1), run)
+            count = max(min(self.n_neighbors, len(X) // (2 * k)), 1)
+            neighbours = run.kept("neighbours", lambda: mined(codes, count, run))
             if init is not None:
                 network.imitate(codes, clear_logits(completed(init, codes, k), k))
             change = own or (automatic if isinstance(inputs, Images) else None)
@@ -217,7 +218,7 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
         self.neighbours_ = neighbours.numpy()
         self.pretraining_losses_: list[float] = losses
         self.history_, self.n_iter_ = training.history, len(training.history)
-        return logits[..., self.head_]
+        return logits
 
     @torch.no_grad()
     def _reorder(self, order: Tensor) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from dclk.data.rows import Table, column_means, column_variances
 from dclk.metrics import violations
 from dclk.training.earlier import Labels
+from dclk.training.loops import Loop, steps_in
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
 from dclk.training.parallel import Learner, spread
@@ -39,6 +40,16 @@ class Schedule:
     head_decay: float
     entropy_weight: float
     expert_weight: float
+
+
+@dataclass
+class _Review:
+    """What the heads made of all rows, between two epochs."""
+
+    labels: Tensor  # (n, heads)
+    head: int  # with the least loss
+    logits: Tensor  # that head's, (n, k)
+    refreshed: Tensor | None  # all heads' logits, if wide statements have seen them
 
 
 class Network(nn.Module):
@@ -133,34 +144,42 @@ class Training:
         self.history: list[dict[str, float]] = []
 
     def train(self) -> tuple[Tensor, int]:
-        """The last logits, (n, k, heads), and the head with the least loss."""
-        logits, head = self._review(renumber=True)
-        bar = self.run.epochs(self.schedule.max_epochs, "clustering")
-        for epoch in bar:
-            earlier, done = logits.argmax(1), epoch / self.schedule.max_epochs
+        """The last logits, (n, k), of the head with the least loss, and that head."""
+        last, n_rows = self._review(renumber=True), len(self.neighbours)
+        changed = {
+            "network": self.network,
+            "optimizer": self.optimizer,
+            "generator": self.rng,
+            "statements": None if self.expert is None else self.statements,
+            "history": self.history,
+            "review": last,
+        }
+        loop = Loop(self.run, self.schedule.max_epochs, "clustering", changed)
+        if loop.resumed and last.refreshed is not None:
+            self.statements.refresh(last.refreshed.__getitem__)
+        for epoch in loop:
+            earlier, done = last.labels, epoch / self.schedule.max_epochs
             rates = self.schedule.head_learning_rate, self.schedule.learning_rate
             for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(1, 2 * (1 - done))
             set_training(self.network)
-            batches = self.run.batches(len(self.neighbours), self.schedule.batch_size)
             losses = Losses(self.run.device)
-            for rows in batches:
+            for _, rows in loop.batches(n_rows, self.schedule.batch_size, losses):
                 losses.append(self.learner.step(partial(self._batch_loss, rows.cpu())))
-            record = {"loss": self.run.epoch_mean(losses, _STAGE) / logits.shape[2]}
-            logits, head = self._review(renumber=done < 0.5)
-            labels = logits[..., head].argmax(1)
-            record["changed"] = float((labels != earlier[:, head]).float().mean())
+            record = {"loss": self.run.epoch_mean(losses, _STAGE) / earlier.shape[1]}
+            vars(last).update(vars(self._review(renumber=done < 0.5)))
+            labels = last.labels[:, last.head]
+            record["changed"] = float((labels != earlier[:, last.head]).float().mean())
             if self.expert is not None:
-                record["expert"] = float(self.expert(logits=logits[..., head]).sum())
+                record["expert"] = float(self.expert(logits=last.logits).sum())
                 record["violated"] = violations(self.expert.circuits, labels)
             self.history.append(self.team.decided(record.copy))
-            bar.set_postfix(record, refresh=False)
-            begun = (epoch + 1) * len(batches) >= _FEWEST_STEPS
-            filled = len(labels.unique()) == logits.shape[1]
+            loop.show(record)
+            begun = (epoch + 1) * steps_in(n_rows, self.schedule.batch_size) >= _FEWEST_STEPS
+            filled = len(labels.unique()) == last.logits.shape[1]
             if begun and filled and settled(self.history, self.schedule.tol):
-                break
-        bar.close()
-        return logits, head
+                loop.stop()
+        return last.logits, last.head
 
     def _batch_loss(self, rows: Tensor) -> Tensor:
         """This rank's part of Eq. 15, summed over the heads.
@@ -196,7 +215,7 @@ class Training:
         return self.schedule.entropy_weight * imbalance(assignments, self.shares) + decay
 
     @torch.no_grad()
-    def _review(self, renumber: bool) -> tuple[Tensor, int]:
+    def _review(self, renumber: bool) -> _Review:
         self.team.synchronise(self.network)
         logits = self.clean_logits()
         require_finite(logits, _STAGE)
@@ -218,4 +237,6 @@ class Training:
             losses += self.schedule.expert_weight * expert
             self.statements.refresh(logits.__getitem__)
         losses[0] -= self.favour
-        return logits, self.team.decided(lambda: int(losses.argmin()))
+        head = self.team.decided(lambda: int(losses.argmin()))
+        wide = self.expert is not None and self.statements.parts
+        return _Review(logits.argmax(1), head, logits[..., head], logits if wide else None)

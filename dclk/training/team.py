@@ -98,14 +98,20 @@ class Team:
             raise failure
         return result  # type: ignore[return-value]
 
+    def gathered(self, own: object) -> list[Any]:
+        """Every rank's value, on every rank."""
+        values = [own] * self.size
+        if self.size > 1:
+            with self._on_own_gpu():
+                dist.all_gather_object(values, own)
+        return values
+
     def agreed(self, prepare: Callable[[], T], describe: Callable[[T], Mapping[str, object]]) -> T:
         """`prepare()`. Every rank raises if it fails on any, or if their descriptions differ."""
         if self.size == 1:
             return prepare()
         result, failure = _attempt(prepare)
-        reports: list[Any] = [None] * self.size
-        with self._on_own_gpu():
-            dist.all_gather_object(reports, str(failure) if failure else describe(result))
+        reports = self.gathered(str(failure) if failure else describe(result))
         if failure is not None:
             raise failure
         for rank, report in enumerate(reports):

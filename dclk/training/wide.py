@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -73,9 +72,20 @@ class Statements:
 
     def batches(self, size: int, among: NDArray[np.intp] | None = None) -> Iterator[Batch]:
         """One pass over the narrow statements, or those `among` them, in random order."""
-        among = self.narrow if among is None else among
+        return map(self.expert.batch, self.stretches(size, self.narrow if among is None else among))
+
+    def stretches(self, size: int, among: NDArray[np.intp]) -> Iterator[NDArray[np.int64]]:
+        """The statements of each of `batches`."""
         order = torch.randperm(len(among), generator=self.generator, device="cpu").numpy()
-        return map(self.expert.batch, cut(self.expert.circuits, among[order], size))
+        return cut(self.expert.circuits, among[order], size)
+
+    def state_dict(self) -> list[int]:
+        """Without what `refresh` sets, which is large: a resumed trainer calls that again."""
+        return [part.turn for part in self.parts]
+
+    def load_state_dict(self, turns: list[int]) -> None:
+        for part, turn in zip(self.parts, turns, strict=True):
+            part.turn = turn
 
     @torch.no_grad()
     def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
@@ -94,6 +104,8 @@ class Messages:
     So a row's term has the exact gradient at the refresh. It may gain no more than twice its
     share of what the statement then lost, or every row would make up for the whole.
     """
+
+    turn = 0  # all rows are one set
 
     def __init__(
         self,
@@ -187,7 +199,7 @@ class Counts:
         self.rows = torch.from_numpy(np.unique(np.concatenate(sets)))
         self.places = [torch.from_numpy(self.rows.numpy().searchsorted(rows)) for rows in sets]
         self.statements = list(by_set.values())
-        self.turns = cycle(range(len(sets)))
+        self.turn = 0
 
     def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
         self.chances = (self.sharpness * logits_of(self.rows)).softmax(1)
@@ -199,7 +211,8 @@ class Counts:
     def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
         taken = min(len(self.places), _SETS_IN_A_STEP)
         scale = 1 / (taken * self.count) if per_row else len(self.places) / taken
-        for number in islice(self.turns, taken):
+        for _ in range(taken):
+            number, self.turn = self.turn, (self.turn + 1) % len(self.places)
             own = self.places[number]
             drawn = own[_sample(len(own), self.count, self.generator)]
             yield Draw(self.rows[drawn], partial(self._loss, number, drawn, scale, raw_scores))
