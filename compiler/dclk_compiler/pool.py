@@ -52,10 +52,10 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     bounds = [cores or 1]
     with suppress(OSError, ValueError):  # "max" is no quota
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
         bounds.append(math.ceil(quota / period))
     with suppress(OSError, ValueError):
-        bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) // _BYTES_PER_WORKER)
+        bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()) // _BYTES_PER_WORKER)
     with suppress(AttributeError, OSError, ValueError):
         bounds.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_WORKER)
     return max(min(bounds), 1)

@@ -65,12 +65,13 @@ def serve() -> None:
 def _limit_resources() -> None:
     if sys.platform == "win32":
         return
-    import resource
-
     memory = limits.MAX_SDD_BYTES + _STACK_BYTES[0]
-    for limit, value in ((resource.RLIMIT_AS, memory), (resource.RLIMIT_CORE, 0)):
-        with contextlib.suppress(ValueError, OSError):  # already lower, or not supported
-            resource.setrlimit(limit, (value, value))
+    for name, value in (("RLIMIT_AS", memory), ("RLIMIT_CORE", 0)):
+        # The limit may be lower already, or this system may have none.
+        with contextlib.suppress(ImportError, AttributeError, ValueError, OSError):
+            import resource
+
+            resource.setrlimit(getattr(resource, name), (value, value))
 
 
 def _answer_all(replies: BinaryIO) -> None:
@@ -113,10 +114,11 @@ def export_texts(formula: Formula, k: int, model: Model | None) -> Exported:
         build = Build(lower(formula, k), build.name, order)
         while not build.done:
             build.step()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "export")
+    # A relative name: on Windows, the C library cannot open a folder whose name is not ASCII.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        path = Path("export")
         texts = []
         for save in (build.root.save, build.manager.vtree().save, build.root.save_as_dot):
             save(bytes(path))
-            texts.append(path.read_text())
+            texts.append(path.read_text("utf-8"))
     return Exported(*texts)

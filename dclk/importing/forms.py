@@ -104,7 +104,11 @@ def _recognised(job: Job, records: Records) -> str:
     if columns and (len(columns.points) == 3 or settings.kind not in (None, TRIPLET)):
         return "sheet"
     if settings.kind:
-        if sample[:1] == [list("012"[: len(sample[0])])] and settings.header is None and not names:
+        if (
+            sample[:1] in ([["0", "1"]], [["0", "1", "2"]])
+            and settings.header is None
+            and not names
+        ):
             job.notes.append("the first line is read as points; if pandas wrote it, give --header")
         return "bare"
     if not sample:

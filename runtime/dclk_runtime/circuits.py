@@ -117,6 +117,11 @@ class Circuits:
             f"{counted(len(self.shapes), 'shape')}, {counted(self.n_clusters, 'cluster')}>"
         )
 
+    def _repr_html_(self) -> str:
+        from dclk_runtime.notebook import summary_html  # which imports this module
+
+        return summary_html(self)
+
     def __add__(self, other: "Circuits") -> "Circuits":
         """`dclk.combine(self, other)`, for circuits without joint scores."""
         from dclk_runtime.merging import merge  # which imports this module
