@@ -163,7 +163,7 @@ def test_an_own_backbone_is_asked_for_and_checked(path):
         (wide, "size mismatch for 3.weight"),
         (
             own_module().append(nn.ZeroPad1d(1)),
-            "gives 6 numbers for a row, but the fitted one gave 4",
+            "6 numbers for a row, but the fitted one gave 4",
         ),
         (own_module().append(nn.Unflatten(1, (3, 3))), "fails on float32 input of shape (n, 6)"),
         ("resnet18", "must be a torch.nn.Module"),
