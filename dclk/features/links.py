@@ -99,7 +99,8 @@ def _parts(buffer: Any, n: int, width: int) -> tuple[NDArray[Any], ...]:
     """Views of the opening, the vectors, the head, the levels and the records' 16-bit words."""
     sizes = _OPENING.itemsize, 4 * n * width, _HEAD.itemsize, 2 * n
     pieces = np.split(np.frombuffer(buffer, np.uint8), np.cumsum(sizes))
-    opening, vectors, *rest = map(np.ndarray.view, pieces, (_OPENING, "<f4", _HEAD, "<i2", "<u2"))
+    dtypes: list[Any] = [_OPENING, "<f4", _HEAD, "<i2", "<u2"]
+    opening, vectors, *rest = (each.view(dtype) for each, dtype in zip(pieces, dtypes, strict=True))
     return opening, vectors.reshape(n, width), *rest
 
 

@@ -61,7 +61,8 @@ def load_model(
         if root.has("decoding"):
             fitted["decoding_"] = _read_decoding(root.part("decoding"), fitted)
     model = kind.estimator(**parameters)
-    vars(model).update(fitted)
+    for name, value in fitted.items():
+        setattr(model, name, value)
     return model
 
 
@@ -71,13 +72,16 @@ def _read_result(root: Section) -> Attributes:
     labels = root.indices("labels", k, None)
     probabilities = root.array("probabilities", np.float64, len(labels))
     root.require(0 <= probabilities.min() <= probabilities.max() <= 1, "probabilities")
+    history = read_records(root, "history")
+    entries = (value for record in history for value in record.values())
+    root.require(all(isinstance(value, int | float | str) for value in entries), "history")
     fitted = {
         "n_clusters_": k,
         "n_features_in_": n_features,
         "labels_": labels,
         "probabilities_": probabilities,
         "ids_": root.strings("ids", len(labels)) if root.has("ids") else None,
-        "history_": read_records(root, "history"),
+        "history_": history,
         **dict.fromkeys(("layout_", "circuits_", "decoding_")),
     }
     if root.has("layout"):
