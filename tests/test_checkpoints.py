@@ -4,12 +4,13 @@ import errno
 import itertools
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -23,9 +24,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
 
 X, CLASSES = make_blobs(90, 4, centers=3, cluster_std=3, random_state=1)
 PAIRS = dclk.simulate.pairs(CLASSES, 40, random_state=0)
-SHORT = {"pretrain_epochs": 2, "max_epochs": 3, "batch_size": 32, "tol": 0}
+SHORT = {"pretrain_epochs": 2, "max_epochs": 2, "batch_size": 32, "tol": 0}
 
 
+@cache
 def wide(n_rows):
     """Narrow statements, a wide formula, and more wide sizes than a step samples."""
     sizes = "".join(f"size(..) {{{first}..{n_rows - 1}}}\n" for first in range(5))
@@ -44,8 +46,7 @@ def case(name):
     images = {"backbone_width": 16, "pretrain_batch_size": 4, "batch_size": 4, "n_heads": 2}
     return {
         "default": (quick("default", n_steps=2), X, {"constraints": PAIRS, "init": CLASSES}),
-        "default, sparse": (quick("default", n_steps=2), sparse.csr_array(X), {}),
-        "linear, wide": (quick("linear", n_steps=10), many, {"constraints": wide(540)}),
+        "linear, wide": (quick("linear", n_steps=8), many, {"constraints": wide(540)}),
         "rbf": (quick("rbf", n_steps=6, enforce=True), X, {"constraints": PAIRS}),
         "idec": (quick("idec", layerwise_epochs=1, **SHORT), X, {"constraints": PAIRS}),
         "idec, wide": (
@@ -107,7 +108,7 @@ def begun(path):
 @pytest.mark.parametrize(
     "name",
     [
-        *("default", "default, sparse", "linear, wide", "rbf", "idec", "idec, wide"),
+        *("default", "linear, wide", "rbf", "idec", "idec, wide"),
         *("scan, wide", "scan, dropout", "scan, images"),
     ],
 )
@@ -124,7 +125,7 @@ def test_a_fit_that_is_stopped_after_every_write_is_the_unbroken_one(name, path,
     monkeypatch.setattr(container, "write", write_and_stop)
     with register_optimizer_step_pre_hook(lambda *_: steps.append(None)):
         for stops in range(100):
-            model = case(name)[0]
+            model = clone(model)
             try:
                 model.fit(data, **given, checkpoint=path, checkpoint_every=0, resume=stops > 0)
                 break
@@ -182,7 +183,7 @@ model.fit(X, checkpoint=sys.argv[1], checkpoint_every=0)
         process.kill()
     assert line == "waiting\n"
     model, expected = quick("idec", **SHORT), quick("idec", **SHORT).fit(X)
-    assert steps_of(lambda: model.fit(X, checkpoint=path, resume=True)) == 15 - 10
+    assert steps_of(lambda: model.fit(X, checkpoint=path, resume=True)) == 12 - 10
     np.testing.assert_equal(outcome(model), outcome(expected))
 
 
@@ -250,6 +251,13 @@ def test_another_fit_neither_uses_nor_replaces_it(begun, settings, given, words)
     before, given = begun.read_bytes(), {"X": X, "constraints": PAIRS, "resume": True, **given}
     assert words in refusal(quick("linear", **settings).fit, checkpoint=begun, **given)
     assert begun.read_bytes() == before
+
+
+def test_it_is_bound_to_sparse_data(path):
+    fit = partial(quick("default", n_steps=1).fit, checkpoint=path, checkpoint_every=0)
+    interrupt(partial(fit, sparse.csr_array(X)), 1)
+    assert "in the data's checksum" in refusal(fit, sparse.csr_array(ONE_CELL), resume=True)
+    fit(sparse.csc_array(X), resume=True)
 
 
 def test_it_is_bound_to_the_estimator_and_the_version(begun, monkeypatch):

@@ -81,6 +81,21 @@ def test_a_shared_fit_learns_and_stops_early(ranks, name):
     assert ranks[1]["fits"][f"{name}, warm"][0][0] == 2
 
 
+@pytest.mark.parametrize("name", ["idec", "scan"])
+def test_all_ranks_keep_the_numbers_of_init(ranks, name):
+    for seen in ranks:
+        np.testing.assert_array_equal(seen["fits"][f"{name}, init"][0], (CLASSES + 1) % 3)
+
+
+@pytest.mark.parametrize("name", ["idec", "scan"])
+def test_all_ranks_resume_exactly_from_the_first_ones_file(ranks, name):
+    for rank, seen in enumerate(ranks):
+        unbroken, resumed, had_file = seen["resumed"][name]
+        np.testing.assert_equal(resumed, unbroken)
+        assert len(had_file) >= 2
+        assert set(had_file) == {rank == 0}
+
+
 def test_a_rank_passes_only_its_share_through_the_network(ranks):
     """A probe of two rows, the codes, the logits, a step with neighbours, and the logits."""
     assert [seen["rows"] for seen in ranks] == [[2, 45, 45, 91, 45], [2, 46, 46, 91, 46]]
@@ -93,6 +108,8 @@ def test_a_rank_passes_only_its_share_through_the_network(ranks):
         ("values", "the ranks differ in the data's checksum"),
         ("constraints", "the ranks differ in the statements' checksum"),
         ("settings", "max_epochs: 1 on rank 0, but 2 on rank 1"),
+        ("init", "the ranks differ in init's checksum"),
+        ("checkpoint", "X.npy exists, and is no checkpoint"),
         ("NaN", "the data holds NaN at row 0, column 0"),
         ("divergence", "SCAN training diverged"),
     ],

@@ -48,6 +48,7 @@ def test_a_conflict_is_one_warning_and_the_fit_ends(make):
     with pytest.warns(dclk.ConflictWarning, match="these 3 hard statements") as caught:
         model = make(enforce=True).fit(X, **pairs)
     assert len(caught) == 1
+    assert "may be worse than the model's own" in str(caught[0].message)
     assert model.decoding_.violated in ([0], [1], [2])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import runpy
 import sys
@@ -114,8 +115,31 @@ def fitted():
         found[name] = outcome(model.fit(X, constraints=pairs))
         model.set_params(warm_start=True, max_epochs=1)
         found[f"{name}, warm"] = outcome(model.fit(X, constraints=dclk.compile("In(0, 2)", 3)))
+        found[f"{name}, init"] = outcome(quick(name, max_epochs=2).fit(X, init=(CLASSES + 1) % 3))
     settings = {"backbone_width": 2, "pretrain_epochs": 1, "max_epochs": 1, "random_state": None}
     found["images"] = outcome(quick("scan", 1, **settings).fit(normal(9, 8, 8)))
+    return found
+
+
+def resumed():
+    """Both ranks are stopped several times. Dropout draws other numbers on each."""
+
+    def stop_now_and_then(*_):
+        if next(steps) % 15 == 14:
+            raise KeyboardInterrupt
+
+    short = {"pretrain_epochs": 2, "max_epochs": 3, "batch_size": 16, "tol": 0, "enforce": True}
+    given = {"checkpoint": FOLDER / f"checkpoint{RANK}", "checkpoint_every": 0, "resume": True}
+    noisy = {"backbone": backbone().append(nn.Dropout()), "pretrain_batch_size": 16}
+    pairs, found = dclk.simulate.pairs(CLASSES, 20, random_state=0), {}
+    for name, model in ("idec", quick("idec", **short)), ("scan", quick("scan", **noisy, **short)):
+        unbroken, steps, files = outcome(model.fit(X, constraints=pairs)), itertools.count(), []
+        with register_optimizer_step_pre_hook(stop_now_and_then):
+            for _ in range(20):
+                with contextlib.suppress(KeyboardInterrupt):
+                    found[name] = unbroken, outcome(model.fit(X, constraints=pairs, **given)), files
+                    break
+                files.append(given["checkpoint"].exists())
     return found
 
 
@@ -139,6 +163,8 @@ def refusals():
         "values": refusal(quick("idec").fit, X + RANK),
         "constraints": refusal(quick("scan").fit, X, must_link=[(0, 1 + RANK)]),
         "settings": refusal(quick("scan", max_epochs=1 + RANK).fit, X),
+        "init": refusal(quick("idec").fit, X, init=(CLASSES + RANK) % 3),
+        "checkpoint": refusal(quick("idec").fit, X, checkpoint=FOLDER / "X.npy"),
         "NaN": refusal(quick("idec").fit, spoil(X)),
         "divergence": refusal(quick("scan", augment=spoil).fit, X),
     }
@@ -163,6 +189,6 @@ seen["connected by the default"] = dist.is_initialized()
 seen["scan"] = command("scan", "--clusters 3 --device cpu --max-epochs 20")
 seen["progress"] = printed(lambda: quick("scan", verbose=True, max_epochs=1).fit(X))[2]
 seen["gradients"] = compared(dclk.load(FOLDER / "rules.dclkc"), np.load(FOLDER / "X.npy", "r"))
-seen |= {"refusals": refusals(), "fits": fitted(), "rows": rows_passed()}
+seen |= {"refusals": refusals(), "fits": fitted(), "rows": rows_passed(), "resumed": resumed()}
 seen["example"] = printed(EXAMPLE["main"])[1]
 torch.save(seen, FOLDER / f"seen{RANK}")

@@ -47,7 +47,8 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
     **dict.fromkeys(("resume", "keep_checkpoint"), checks.BOOLEAN),
 }
 _RISK = (
-    "\nnote: enforced labels follow wrong statements too; if many may be wrong, "
+    "\nnote: rows are moved to satisfy as many hard statements as possible, the wrong ones too, "
+    "so the labels may be worse than the model's own; if more than a few are wrong, "
     "use enforce=False (--no-enforce)"
 )
 

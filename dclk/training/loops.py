@@ -35,7 +35,7 @@ class Loop:
         self._epoch, self._stopped = 0, False
         self._pass: tuple[Tensor, int] | None = None  # an epoch's rows in order, and its steps done
         self._losses: tuple[Losses, ...] = ()
-        stage = run.checkpoint and run.checkpoint.saved(self._name)
+        stage = None if run.checkpoint is None else run.checkpoint.saved(self._name)
         self.finished = bool(stage and stage.finished)
         self.resumed = stage is not None and not self.finished
         if stage is not None:
@@ -53,7 +53,7 @@ class Loop:
             return
         # With `verbose=None` the bar shows only where someone can see it.
         hide = None if self.run.verbose is None else not self.run.verbose
-        layout = {"total": self.count, "initial": self._epoch, "unit": self.unit}
+        layout: dict[str, Any] = {"total": self.count, "initial": self._epoch, "unit": self.unit}
         with tqdm(desc=self.title, disable=hide, mininterval=0.5, **layout) as self._bar:
             while self._goes_on():
                 yield self._epoch

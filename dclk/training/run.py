@@ -82,7 +82,10 @@ class Run:
         self.kept("seeding", lambda: None)
 
     def kept(self, name: str, compute: Callable[[], T]) -> T:
-        """`compute()` as a stage of the fit, which a resumed one does not repeat."""
+        """`compute()` as a stage of the fit, which a resumed one does not repeat.
+
+        The result is saved later, from where it lies, so it must not be changed.
+        """
         if self.checkpoint is None:
             return compute()
         result: T
@@ -90,7 +93,7 @@ class Run:
             with self.reading(stage) as (result, _):
                 return result
         result = compute()
-        self.checkpoint.finish(name, self.packed(result, None, copy=True))
+        self.checkpoint.finish(name, self.packed(result, None, copy=False))
         return result
 
     def packed(self, shared: object, own: object, *, copy: bool) -> Packed:
