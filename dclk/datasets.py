@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.reading import read_array, read_bytes
-from dclk.data.tables import read_table
+from dclk.data.arrays import read_array
+from dclk.data.matrix import to_matrix
+from dclk.data.options import Options
+from dclk.data.sheets import read_sheet
+from dclk.data.text import read_bytes
 from dclk_grammar.source import decode
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
@@ -129,10 +132,13 @@ def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.
 def _table(
     content: bytes, path: PathLike, n_measures: int, class_column: int, n_classes: int
 ) -> Dataset:
-    table = read_table(content, path)
-    if (width := len(table.records[0])) != n_measures + 1:
+    table = read_sheet(content, path, Options())
+    if (width := len(table.names)) != n_measures + 1:
         raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
-    X, names = table.labelled(class_column)
+    measures = [name for place, name in enumerate(table.names) if place != class_column]
+    X, _ = to_matrix(table, Options(columns=measures))
+    if "" in (names := table.text(class_column).to_pylist()):
+        raise DclkError(f"{table.where(names.index(''))}: no class here")
     found, y, counts = np.unique(names, return_inverse=True, return_counts=True)
     if len(found) > n_classes:
         rarest = str(found[counts.argmin()])

@@ -87,7 +87,7 @@ def test_ids_and_ignored_columns(file):
     assert read_ids(path, "name") == ["007", "8"]
     assert "did you mean 'name'" in refusal(read_data, path, "nam")
     assert read_data(file("x\ttags\n0.5\t3,7\n"), None, ["tags"]).X.tolist() == [[0.5]]
-    assert ":2: this id is not UTF-8" in refusal(read_data, file(b"id,x\ncaf\xe9,1\n"), "id")
+    assert read_data(file(b"id,x\ncaf\xe9,1\n"), "id").ids == ["café"]
     assert ":3: no id here" in refusal(read_data, file("id,x\na,1\n,2\n"), "id")
     assert read_ids(file("\ufeffa b\r\n007\r\n\r\n"), None) == ["a b", "007"]
     assert "is not text" in refusal(read_ids, file(b"\x89PNG\r\n\x1a\n\0\0\0"), None)
@@ -100,10 +100,10 @@ def test_ids_and_ignored_columns(file):
         ("0,1,2\n" + CSV.partition("\n")[2], "read as a header", (2, 3)),
         (CSV.replace("c", "2020"), "read as a header", (2, 3)),
         ("0\n1.5\n2.5\n", "read as a header", (2, 1)),
-        (",,\n1,2,3\n4,5,6\n,,\n", ":1: skipped 2 blank lines", (2, 3)),
-        (",a,b\n0,5,6\n1,7,8\n", "skipped as an index", (2, 2)),
+        (",,\n1,2,3\n4,5,6\n,,\n", ":1: skipped 1 blank line", (2, 3)),
+        (",a,b\n0,5,6\n1,7,8\n", "'index' looks like an id", (2, 2)),
         (CSV.replace("30\n", "30\n\n"), ":3: skipped 1 blank line", (2, 3)),
-        ("id,x\n" + "".join(f"{i},5\n" for i in range(20)), "'id' counts the rows", (20, 2)),
+        ("n,x\n" + "".join(f"{i},5\n" for i in range(20)), "'n' counts the rows", (20, 1)),
     ],
 )
 def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
@@ -118,15 +118,15 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         ("a,b\n", "a header but no rows"),
         ("a,kind\n1,red\n", ":2: column 'kind' holds 'red'"),
         ("1,red\n2,blue\n", ":1: column 2 holds 'red'"),
-        ("#N/A,2,3\n4,5,6\n", ":1: column 1 holds '#N/A'"),
-        ("NA,?\n1,2\n", ":1: column 1 holds 'NA'"),
+        ("#N/A,2,3\n4,5,6\n", ":1: column 1 has no value"),
+        ("NA,?\n1,2\n", ":1: column 1 has no value"),
         (written(np.save, VALUES).replace(b"{", b"z"), "damaged"),
-        ("1,NA\n2,3\n", ":1: column 2 holds 'NA'"),
-        ("a,b\n1,2\n3,\n", ":3: column 'b' is empty"),
-        ("a,b\n1,nan\n", "not a finite number"),
+        ("1,NA\n2,3\n", ":1: column 2 has no value"),
+        ("a,b\n1,2\n3,\n", ":3: column 'b' has no value at row 1"),
+        ("a,b\n1,inf\n", "not a finite number"),
         ("a;b\n1,234;5\n", "holds '1,234'"),
-        ("My data\n" + CSV, ":1: this line has 1 cell; most have 3"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0", "is not .npy, .npz, idx or CSV"),
+        (CSV + "1,2,3,4\n", ":4: this line has 4 cells; most have 3"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0", "is not text"),
         (IDX[:-1], "has 40 bytes, and this one has 39"),
         (gzip.compress(IDX)[:-9], "truncated"),
         (written(np.save, VALUES)[:-1], "truncated"),

@@ -1,5 +1,6 @@
 """Reads the small files beside the data, as text: judgements, labels and answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
@@ -7,6 +8,8 @@ import pyarrow.compute as pc
 from dclk.data.delimited import Body
 from dclk.data.dialect import sniff
 from dclk.data.names import find_columns
+from dclk.data.options import Options
+from dclk.data.reading import open_table
 from dclk.data.text import as_utf8, read_bytes
 from dclk_compiler import limits
 from dclk_runtime.files import PathLike
@@ -50,3 +53,27 @@ def parse_cells(
     columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
     rows = list(map(list, zip(*columns, strict=True)))
     return Cells(path, rows, grid.lines.tolist(), dialect.delimiter)
+
+
+def read_columns(
+    path: PathLike,
+    names: Sequence[str],
+    *,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    skip_lines: int | None = None,
+) -> dict[str, list[str]]:
+    """Some columns of a CSV or Parquet file as text, with the rows that `read_data` finds there.
+
+    Each of `names` may be a list, `a,b`.
+    """
+    options = Options(
+        ignore_columns=names,
+        header=header,
+        delimiter=delimiter,
+        encoding=encoding,
+        skip_lines=skip_lines,
+    )
+    table = open_table(path, options)
+    return {table.names[place]: table.text(place).to_pylist() for place in table.find(names)}

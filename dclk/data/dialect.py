@@ -1,4 +1,4 @@
-"""Finds, from the first lines of delimited text, what separates cells and where the table starts."""
+"""Finds, from a file's first lines, what separates its cells and where its table starts."""
 
 import csv
 import re
@@ -41,7 +41,7 @@ class Dialect:
     width: int
     records: list[Record]  # the table's first ones that are not blank
     titles: list[Record]
-    bare: list[int]  # the lines of nothing but delimiters, right above the table
+    gaps: list[int]  # blank lines that could be rows: inside the table, or of bare delimiters
 
 
 def sniff(
@@ -64,9 +64,9 @@ def sniff(
     start = _count_titles(filled, delimiter) if skip_lines is None else 0
     table = filled[start:]
     width = max(_usual_width(table), table[0].reach)
-    above = range(filled[start - 1].line + 1 if start else 0, table[0].line)
-    bare = [record.line for record in records if record.line in above and len(record.cells) > 1]
-    return Dialect(delimiter, width, table, filled[:start], bare)
+    blank = (record for record in records if not record.reach)
+    gaps = [record.line for record in blank if record.line > table[0].line or record.cells[1:]]
+    return Dialect(delimiter, width, table, filled[:start], gaps)
 
 
 def _first_lines(content: bytes, skipped: int) -> list[Record]:

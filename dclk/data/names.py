@@ -1,10 +1,13 @@
 """Finds a table's columns by name."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from dclk_grammar.diagnostics import closest
 from dclk_runtime.errors import DclkError
+
+INDEX = "index"
 
 _SHOWN = 8
 
@@ -36,3 +39,29 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], title: object) -> 
                 f"{title} has {len(places[name])} columns named {name!r}\nhelp: rename one of them"
             )
     return [places[name][0] for name in wanted]
+
+
+def split_lists(items: Sequence[str], names: Collection[str]) -> list[str]:
+    """`a,b` stands for two columns, unless one has that name."""
+    parts = ([item] if tidy(item) in names else item.split(",") for item in items)
+    return list(dict.fromkeys(name for part in parts for name in map(tidy, part) if name))
+
+
+def distinct(header: Sequence[str]) -> list[str]:
+    """A name of its own for each column. Repeats become `a.1`, `a.2`, as in pandas.
+
+    An unnamed column is called by its number, from 1, and an unnamed first one `index`.
+    """
+    names = [tidy(name) for name in header]
+    taken, seen = set(names), set()
+    repeats: Counter[str] = Counter()
+    for place, given in enumerate(names):
+        if not given or given in seen:
+            name = stem = given or (str(place + 1) if place else INDEX)
+            while name in taken:
+                repeats[stem] += 1
+                name = f"{stem}.{repeats[stem]}"
+            taken.add(name)
+            names[place] = name
+        seen.add(given)
+    return names

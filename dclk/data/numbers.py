@@ -1,12 +1,25 @@
-"""Numbers as people write them."""
+"""Numbers as people write them: 1.5, 1,5, 1 234,50 €, $1,234.50, (7), 12%, TRUE."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "?", "-", "\\n", ".")
+MARKS = {"point": ".", "comma": ","}
 
+_SPACES = " \u00a0\u2009\u202f"
+_GAPS = _SPACES + "'\u2019"  # between thousands, whatever the decimal mark
+_UNITS = "$€£¥₹%"
 _NUMBER = re.compile(
-    r"[-+\u2212]?(?:[.,]?\d[\d.,' \u00a0\u202f\u2019]*(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE
+    rf"[-+\u2212(]?[{_UNITS}]?[{_SPACES}]?[-+\u2212(]?[.,]?\d[\d.,{_GAPS}]*(?:e[-+]?\d+)?"
+    rf"[{_UNITS}]?\)?|[-+]?inf(?:inity)?|true|false",
+    re.IGNORECASE,
 )
+_FIRST_ROWS = 200
 
 
 def is_number(cell: str) -> bool:
@@ -16,3 +29,64 @@ def is_number(cell: str) -> bool:
 
 def is_name(cell: str) -> bool:
     return cell.lower() not in MISSING and not is_number(cell)
+
+
+def parse(text: Any, decimal: str) -> tuple[Any, Any]:
+    """Floats, null for a cell that holds none; and which of those cells are not just missing."""
+    with suppress(pa.ArrowInvalid):
+        if decimal == "point":
+            return text.cast(pa.float64()), None
+    cells = _bare(text)
+    valid = pc.match_substring_regex(cells, _pattern(decimal))
+    between = "," if decimal == "point" else "."
+    plain = pc.replace_substring_regex(pc.if_else(valid, cells, None), f"[{between}{_GAPS}]", "")
+    values = pc.replace_substring(plain, ",", ".").cast(pa.float64())
+    values = pc.if_else(pc.match_substring(text, "%"), pc.divide(values, 100), values)
+    return values, pc.invert(pc.or_(valid, pc.is_in(cells, pa.array(MISSING, cells.type))))
+
+
+def shown_decimal(columns: Sequence[Any]) -> str | None:
+    """The mark of most cells that only one mark can read, such as 0,5 or 1,234.5."""
+    for rows in (_FIRST_ROWS, None):
+        cells = pa.chunked_array(
+            [part.cast(pa.large_string()) for text in columns for part in text[:rows].chunks],
+            pa.large_string(),
+        )
+        cells = _bare(cells.filter(pc.match_substring_regex(cells, "[.,]")))
+        point, comma = (
+            pc.sum(pc.match_substring_regex(cells, _pattern(mark)), min_count=0).as_py()
+            for mark in MARKS
+        )
+        if point != comma:
+            return "point" if point > comma else "comma"
+        if pc.any(pc.xor(*(pc.match_substring_regex(cells, _pattern(m)) for m in MARKS))).as_py():
+            return "point"
+    return None
+
+
+def ambiguous(text: Any, mark: str) -> Any:
+    """Which cells are like 1.234, where `mark` may part thousands or decimals."""
+    pattern = rf"^[^\d.,]*[1-9]\d{{0,2}}[{mark}]\d{{3}}[^\d.,]*$"
+    return pc.match_substring_regex(text, pattern).fill_null(False)
+
+
+def _pattern(decimal: str) -> str:
+    mark, between = (r"\.", ",") if decimal == "point" else (",", r"\.")
+    lakhs = rf"[1-9]\d?({between}\d\d)+{between}\d{{3}}"
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{between}{_GAPS}]\d{{3}})+|{lakhs})"
+    return rf"^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def _bare(text: Any) -> Any:
+    """In lower case, with a plain minus sign, and without the column's one unit."""
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
+    if not pc.any(pc.match_substring_regex(cells, f"[{_UNITS}(\u2212]|^true$|^false$")).as_py():
+        return cells
+    changes = [("\u2212", "-"), ("^true$", "1"), ("^false$", "0")]
+    units = [unit for unit in _UNITS if pc.any(pc.match_substring(cells, unit)).as_py()]
+    for unit in units[:1]:  # a second one stays, and its cells are refused
+        changes.append((rf"^([-+(]?)[{unit}][{_SPACES}]*([-+(\d.,])", r"\1\2"))
+        changes.append((rf"(\d)[{_SPACES}]*[{unit}](\)?)$", r"\1\2"))
+    for pattern, change in [*changes, (r"^\((.+)\)$", r"-\1")]:
+        cells = pc.replace_substring_regex(cells, pattern, change)
+    return cells

@@ -1,173 +1,126 @@
 """Reads a data file, recognising its format by its first bytes."""
 
-import gzip
-import io
-import math
-import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from dclk.data import mapping
+from dclk.data import arrays
+from dclk.data.columnar import PARQUET, from_frame, is_frame, read_parquet
 from dclk.data.layout import Layout
-from dclk.data.tables import read_table
+from dclk.data.matrix import to_matrix
+from dclk.data.options import OF_TEXT, Options
+from dclk.data.sheets import read_sheet
+from dclk.data.tables import Table, warn
+from dclk.data.text import read_bytes
 from dclk_runtime.errors import DclkError
-from dclk_runtime.files import PathLike, reporting
+from dclk_runtime.files import PathLike
 
-MAX_UNZIPPED_BYTES = 2**32
-
-_NPY = b"\x93NUMPY"
-_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_OF_TABLES = ("id_column", "ignore_columns", "columns", "categories", "missing", "decimal")
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
+    """What `read_data` returns. An estimator takes it in place of X."""
+
     X: Any  # a NumPy array or a SciPy CSR array, with one row for each point
     ids: list[str] | None = None
     layout: Layout | None = None
 
 
 def read_data(
-    path: PathLike,
+    path: PathLike | Any,
     id_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     array: str | None = None,
     *,
     flatten: bool = True,
+    columns: Sequence[str] | None = None,
+    categories: Sequence[str] = (),
+    missing: str = "error",
+    header: bool | None = None,
+    decimal: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    skip_lines: int | None = None,
+    layout: Layout | None = None,
 ) -> Data:
-    """`.npy`, `.npz`, sparse `.npz`, idx or CSV, plain or gzipped. A large `.npy` is mapped."""
-    if array or (values := _mapped(path)) is None:
-        content = read_bytes(path)
-        if (values := decoded(content, path, array)) is None:
-            return Data(*read_table(content, path).numbers(id_column, ignore_columns))
-    if id_column or ignore_columns:
-        raise DclkError(
-            f"{path} has no named columns; --id-column and --ignore-columns are for CSV"
+    """A CSV, Parquet, `.npy`, `.npz` or idx file, or a DataFrame, as a matrix with its rows' ids.
+
+    >>> import pyarrow
+    >>> shop = pyarrow.table({"sku": ["007", "8"], "kg": [2.5, None], "kind": ["tea", "jam"]})
+    >>> data = read_data(shop, "sku", categories=["kind"], missing="mean")
+    >>> data.ids, data.layout.features, data.X.tolist()
+    (['007', '8'], ['kg', 'kind=jam', 'kind=tea'], [[2.5, 0.0, 1.0], [2.5, 1.0, 0.0]])
+
+    Each keyword is the flag of `dclkc fit` that has its name. With `layout=model.layout_`, the
+    table is read as that model's training data was.
+    """
+    try:
+        chosen = id_column, ignore_columns, () if columns is None else columns, categories
+        options = Options(
+            *chosen, missing, header, decimal, delimiter, encoding, skip_lines, layout
         )
-    if values.ndim == 1 or (flatten and values.ndim > 2):
-        values = values.reshape(values.shape[0], -1)
-    return Data(values)
-
-
-def read_array(path: PathLike, name: str | None = None, *, optional: bool = False) -> Any:
-    """The array of a binary file, in its own shape. None if it is `optional` and not there."""
-    try:
-        values = decoded(read_bytes(path), path, name)
-    except _NoSuchArray as error:
-        if optional:
-            return None
-        raise DclkError(f"{path} has no array named {name}") from error
-    if values is None:
-        raise DclkError(f"{path} is not an .npy, .npz or idx file")
-    return values
-
-
-def read_bytes(path: PathLike, *, unzip: bool = True) -> bytes:
-    with reporting("read", path):
-        content = Path(path).read_bytes()
-    if not unzip or not content.startswith(b"\x1f\x8b"):
-        return content
-    unzipped = io.BytesIO()
-    with _reporting_damage(path), gzip.open(io.BytesIO(content)) as file:
-        while chunk := file.read(2**24):
-            if unzipped.write(chunk) and unzipped.tell() > MAX_UNZIPPED_BYTES:
-                raise DclkError(f"{path} unzips to more than {MAX_UNZIPPED_BYTES // 2**30} GiB")
-    return unzipped.getvalue()
-
-
-class _NoSuchArray(DclkError):
-    pass
-
-
-@contextmanager
-def _reporting_damage(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except (DclkError, MemoryError):
+        if isinstance(found := _open(path, options, array), Table):
+            return from_table(found, options)
+        if given := options.given(*_OF_TABLES, *OF_TEXT):
+            raise DclkError(f"{path} is an array and has no named columns, so leave out {given}")
+    except DclkError as error:
+        if "--" in str(error):  # a traceback shows a note, and the command line does not
+            error.add_note("In Python, a flag such as --id-column is read_data's id_column=.")
         raise
-    except Exception as error:  # NumPy, zipfile and gzip raise a dozen kinds for a damaged file
-        if "allow_pickle" in str(error) or "Python objects" in str(error):
-            raise DclkError(f"{path} holds Python objects; save it as an array of floats") from None
-        raise DclkError(f"{path} is truncated or damaged: {error}") from None
+    if found.ndim == 1 or (flatten and found.ndim > 2):
+        found = found.reshape(found.shape[0], -1)
+    return Data(found)
 
 
-def decoded(content: bytes, path: PathLike, name: str | None) -> Any:
-    """The array in `content`, or None if that may be text."""
-    zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-    if name and not zipped:
-        raise DclkError(f"{path} is not an .npz file, so it has no array named {name}")
-    with _reporting_damage(path):
-        if zipped:
-            values = _from_npz(content, path, name)
-        elif content.startswith(_NPY):
-            values = np.load(io.BytesIO(content), allow_pickle=False)
-        elif len(content) >= 4 and content[:2] == b"\0\0" and content[2] in _IDX_TYPES:
-            values = _from_idx(content, path)
-        else:
-            return None
-    _require_numbers(values, path)
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
+def open_table(path: PathLike, options: Options) -> Table:
+    if not isinstance(table := _open(path, options, None), Table):
+        raise DclkError(f"{path} is an array and has no named columns")
+    return table
 
 
-def _mapped(path: PathLike) -> NDArray[Any] | None:
-    """None for a small file, another format, a pipe, or a file system that has no maps."""
-    with _reporting_damage(path), suppress(OSError):
-        if Path(path).is_file() and Path(path).stat().st_size > mapping.BLOCK_ENTRIES:
-            with Path(path).open("rb") as file:
-                if file.read(len(_NPY)) != _NPY:
-                    return None
-            values: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
-            _require_numbers(values, path)
-            return values
-    return None
+def from_table(table: Table, options: Options, *, needs_ids: bool = True) -> Data:
+    """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
+    name, strict = options.id_column, True
+    if name is None and options.layout and (name := options.layout.id_column):
+        strict = needs_ids
+        if name not in table.names:
+            if strict:
+                warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
+            name = None
+    if name is None and (index := table.text_index) is not None:
+        name, strict = table.names[index], False
+    ids = None
+    if name is not None:
+        place = table.place(name)
+        try:
+            ids, name = table.ids(place), table.names[place]
+        except DclkError:
+            if strict:
+                raise
+            name = None
+    X, layout = to_matrix(table, replace(options, id_column=name))
+    return Data(X, ids, replace(layout, id_column=name))
 
 
-def _require_numbers(values: Any, path: PathLike) -> None:
-    if values.dtype.kind not in "biuf" or values.ndim == 0 or 0 in values.shape:
-        raise DclkError(
-            f"{path} must hold numbers, one row for each point, "
-            f"but its array has shape {values.shape} and type {values.dtype}"
-        )
+def _open(path: Any, options: Options, array: str | None) -> Table | Any:
+    """A table or an array. The file's bytes are let go on return, before a matrix is made."""
+    if is_frame(path):
+        return _not_text(from_frame(path), options)
+    if not isinstance(path, str | os.PathLike):
+        raise DclkError(f"read_data takes a path or a DataFrame, not {type(path).__name__}")
+    if not array and (values := arrays.mapped(path)) is not None:
+        return values
+    content = read_bytes(path)
+    if (values := arrays.decoded(content, path, array)) is not None:
+        return values
+    if content.startswith(PARQUET):
+        return _not_text(read_parquet(content, path), options)
+    return read_sheet(content, path, options)
 
 
-def _from_npz(content: bytes, path: PathLike, name: str | None) -> Any:
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        names = archive.files
-        if not names or not all(member.endswith(".npy") for member in archive.zip.namelist()):
-            raise DclkError(f"{path} is a zip file but not an .npz; save a spreadsheet as CSV")
-        if {"format", "shape", "data"} <= set(names):
-            if name:
-                raise _NoSuchArray(f"{path} holds one sparse matrix, and no array named {name}")
-            return _sparse(content)
-        chosen = name or (names[0] if len(names) == 1 else "X")
-        if chosen not in names:
-            raise _NoSuchArray(
-                f"{path} has no array named {chosen}; pick one of {', '.join(names)} with --array"
-            )
-        return archive[chosen]
-
-
-def _sparse(content: bytes) -> Any:
-    from scipy import sparse
-
-    matrix = sparse.load_npz(io.BytesIO(content))
-    if hasattr(matrix, "check_format"):  # SciPy's own loops trust the indices
-        matrix.check_format(full_check=True)
-    return sparse.csr_array(matrix)
-
-
-def _from_idx(content: bytes, path: PathLike) -> NDArray[Any]:
-    dtype, n_dims = np.dtype(_IDX_TYPES[content[2]]), content[3]
-    shape = struct.unpack_from(f">{n_dims}I", content, 4)
-    start = 4 + 4 * n_dims
-    if (size := start + math.prod(shape) * dtype.itemsize) != len(content):
-        raise DclkError(
-            f"{path} is truncated or damaged: an idx file of shape {shape} has {size:,} bytes, "
-            f"and this one has {len(content):,}"
-        )
-    return np.frombuffer(content, dtype, offset=start).reshape(shape)
+def _not_text(table: Table, options: Options) -> Table:
+    if given := options.given(*OF_TEXT):
+        raise DclkError(f"{table.title} is not a CSV file, so leave out {given}")
+    return table

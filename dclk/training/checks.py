@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
+from dclk.data.layout import Layout
 from dclk.data.mapping import stretches
+from dclk.data.names import listed
 from dclk.data.reading import Data
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
@@ -73,9 +75,7 @@ def check_data(
             "use X.toarray(), or ConstrainedClustering"
         )
     try:
-        array = validate_data(
-            estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, allow_nd=images
-        )
+        array = _validated(estimator, X, given.layout, reset=reset, images=images)
         if array.dtype == object:
             array = array.astype(np.float64)
     except ValueError as error:
@@ -92,6 +92,27 @@ def check_data(
             row, column = divmod(first, array[0].size)
         found = "NaN" if np.isnan(values.flat[first]) else "infinity"
         raise DclkError(f"the data holds {found} at row {row}, column {column}")
+    return array
+
+
+def _validated(
+    estimator: Any, X: Matrix, layout: Layout | None, *, reset: bool, images: bool
+) -> Matrix:
+    """scikit-learn's checks, but not of the names of columns that a layout has matched."""
+    rules = {"accept_sparse": "csr", "ensure_all_finite": False, "allow_nd": images}
+    if layout is None or not layout.columns:
+        return validate_data(estimator, X, reset=reset, **rules)
+    if reset:
+        array = validate_data(estimator, X, **rules)
+        if not layout.unnamed and layout.width == array.shape[1]:
+            estimator.feature_names_in_ = np.array(layout.features, object)
+        return array
+    array = check_array(X, estimator=estimator, input_name="X", **rules)
+    if array.shape[1] != estimator.n_features_in_:
+        raise DclkError(
+            f"the data has {counted(array.shape[1], 'column')}, but the model was fitted on "
+            f"{estimator.n_features_in_:,}: {listed(layout.features)}"
+        )
     return array
 
 

@@ -1,0 +1,68 @@
+"""What a user may say about how to read a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from dclk.data.layout import DECIMALS, Layout
+from dclk_runtime.errors import DclkError
+
+FILLS = ("error", "mean", "median", "zero")
+OF_TEXT = ("header", "delimiter", "encoding", "skip_lines")
+
+
+@dataclass
+class Options:
+    """The keywords of `read_data`."""
+
+    id_column: str | None = None
+    ignore_columns: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    missing: str = "error"
+    header: bool | None = None
+    decimal: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    skip_lines: int | None = None
+    layout: Layout | None = None
+
+    def __post_init__(self) -> None:
+        self.id_column = None if self.id_column in (None, "") else str(self.id_column)
+        self.ignore_columns = _names(self.ignore_columns)
+        self.columns, self.categories = _names(self.columns), _names(self.categories)
+        self.missing = self.missing or "error"
+        lines = 0 if self.skip_lines is None else self.skip_lines
+        for name, valid, words in [
+            ("missing", self.missing in FILLS, "error, mean, median or zero"),
+            ("decimal", self.decimal in (None, *DECIMALS), "point or comma"),
+            ("header", self.header in (None, True, False), "True or False"),
+            ("delimiter", isinstance(self.delimiter, str | None), "one character"),
+            ("encoding", isinstance(self.encoding, str | None), "an encoding's name"),
+            ("skip_lines", isinstance(lines, Integral) and lines >= 0, "a number of lines"),
+            ("layout", isinstance(self.layout, Layout | None), "a fitted model's layout_"),
+        ]:
+            if not valid:
+                raise DclkError(f"{flag(name)} must be {words}, not {getattr(self, name)!r:.60}")
+        if self.known and (fixed := self.given("columns", "categories", "missing")):
+            raise DclkError(f"{fixed} must be given when fitting; the model remembers that")
+
+    @property
+    def known(self) -> Layout | None:
+        """The layout, if it says which columns to take."""
+        return self.layout if self.layout and self.layout.columns else None
+
+    def given(self, *names: str) -> str:
+        """The flags of those among `names` that do not have their default."""
+        chosen = (field for field in fields(self) if field.name in names)
+        return " and ".join(flag(f.name) for f in chosen if getattr(self, f.name) != f.default)
+
+
+def flag(keyword: str) -> str:
+    return keyword if keyword == "layout" else f"--{keyword.replace('_', '-')}"
+
+
+def _names(given: object) -> tuple[str, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return () if given is None else (str(given),)

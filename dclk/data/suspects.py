@@ -1,0 +1,107 @@
+"""Finds the columns that name rows or give the answer away: ids, indexes and labels."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dclk.data.tables import Table, is_text, warn
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|#")
+_ID_WORDS = {"id", "uuid", "guid"}
+_ID_NAMES = re.compile(
+    r"index( \d+)?|idx|key|no|nr|#|row ?(id|n[or]|num|number)?|(unnamed|level) 0"
+)
+_LABEL_NAMES = re.compile(r"(.* )?labels?|(true )?(class|cluster)|target|(ground )?truth|y true")
+_FEWEST_COUNTED = 8  # rows, below which a measure may well go up in ones
+_FEWEST_ROWS = 20
+_FIRST_ROWS = 1000
+_MOST_CLASSES = 100
+
+
+def named_role(table: Table, place: int) -> str | None:
+    """ "an id" or "a label", if the column's name says so and its cells do not deny it."""
+    words, column = [w.lower() for w in _WORD.findall(table.names[place])], table.columns[place]
+    name = " ".join(words)
+    if not table.named or not words or pa.types.is_nested(column.type):
+        return None
+    if _LABEL_NAMES.fullmatch(name):
+        return "a label"
+    if _ID_NAMES.fullmatch(name) or _ID_WORDS & {words[0], words[-1]}:
+        if not is_text(column):
+            return "an id" if _whole(column[:_FIRST_ROWS]) is not None else None
+        fractions = pc.match_substring_regex(column[:_FIRST_ROWS], r"^\s*-?\d*[.,]\d*[1-9]\d*\s*$")
+        return None if pc.any(fractions).as_py() else "an id"
+    return None
+
+
+def is_code(text: Any) -> bool:
+    """Whether a column of text holds digits such as 007, and none of them twice."""
+    first = text[:_FIRST_ROWS]
+    return bool(
+        pc.all(pc.match_substring_regex(first, r"^\s*\d+\s*$")).as_py()
+        and pc.any(pc.match_substring_regex(first, r"^\s*0\d\d")).as_py()
+        and pc.count_distinct(text).as_py() == len(text) > 1
+    )
+
+
+def counts_rows(values: Any) -> bool:
+    """Whether it holds each of some consecutive whole numbers once."""
+    if len(values) < _FEWEST_COUNTED or (found := _distinct_whole(values)) is None:
+        return False
+    in_order = len(found) >= _FEWEST_ROWS or bool((np.diff(found) == 1).all())
+    return in_order and found.max() - found.min() == len(found) - 1
+
+
+def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
+    """Of the first and last columns, where tables keep ids and labels, if they could be those."""
+    if len(table) < _FEWEST_ROWS or len(numbers) < 2:
+        return
+    for place in sorted({min(numbers), max(numbers)}):
+        if doubt := _doubt(table, place, numbers):
+            name = table.names[place]
+            warn(
+                f"{table.title}: {table.called(place)} is clustered on, but {doubt}"
+                f"\nhelp: leave it out with {table.spelt('ignore_columns', [name])}, or keep it by "
+                f"listing it with the others in {table.spelt('columns', [name, '...'])}"
+            )
+
+
+def _doubt(table: Table, place: int, numbers: dict[int, Any]) -> str | None:
+    if _whole(numbers[place][:_FIRST_ROWS]) is None or (values := _whole(numbers[place])) is None:
+        return None
+    count, steps = len(np.unique(values)), np.diff(values)
+    if count == len(values):
+        equally_long = values.min() >= 1000 and len(f"{values.min():f}") == len(f"{values.max():f}")
+        if place == 0 and (equally_long or (steps > 0).all()):
+            return "it could be an id: each row has a whole number of its own"
+        return None
+    if not 1 < count <= min(len(values) / 4, _MOST_CLASSES):
+        return None
+    if table.names[place].lower() == "y" and "x" not in map(str.lower, table.names):
+        return f"it could be a label: it has only {count} values"
+    if np.count_nonzero(steps) == count - 1:
+        return f"it could be a label: the rows are sorted into its {count} values"
+    others = (column for other, column in numbers.items() if other != place)
+    if not table.named and all(_whole(column[:_FIRST_ROWS]) is None for column in others):
+        return f"it could be a label: it alone holds whole numbers, and only {count} of them"
+    return None
+
+
+def _distinct_whole(column: Any) -> NDArray[np.float64] | None:
+    for rows in (_FEWEST_ROWS, _FIRST_ROWS, None):
+        if (values := _whole(column[:rows])) is None or len(np.unique(values)) < len(values):
+            return None
+    return values
+
+
+def _whole(column: Any) -> NDArray[np.float64] | None:
+    """The cells that are filled, if they are all whole numbers."""
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        return None
+    values = np.asarray(column.to_numpy(), np.float64)
+    values = values[np.isfinite(values)]
+    return values if len(values) and (values == np.floor(values)).all() else None
