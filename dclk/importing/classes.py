@@ -1,8 +1,8 @@
-"""Says in pairs that rows of one class are together and rows of different classes are apart.
+"""Says that rows of one class are together, and that rows of different classes are apart.
 
-Pairs, and not one wide statement for each class: the estimators hold statements out to choose their
-settings, and a wrong label then shows in a report as a few short lines. No cluster number is named,
-so the result combines with any other constraints.
+In many short statements, and not one wide one for each class: the estimators hold statements out to
+choose their settings, and a wrong label then shows in a report as a few lines. No cluster number is
+named, so the result combines with any other constraints.
 """
 
 import io
@@ -10,20 +10,24 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import combinations, cycle, pairwise
+from itertools import chain, combinations, cycle, pairwise
 
+from dclk.importing.judgements import modifiers
 from dclk.importing.settings import CANNOT, MUST
 from dclk.importing.words import literal
 from dclk_runtime.errors import counted
 
 SIZE = "size statement"
 
-_FEW_PAIRS = 5000  # of classes; beyond this and the number of rows, one `size` stands for them
+_FEW_CLASSES = 10
+_FEW_PAIRS = 5000
+_LINE_UP_POINTS = 1200  # in all `size` statements, each of whose points costs as much as many pairs
 _STRIDE = (math.sqrt(5) - 1) / 2  # whose multiples scatter evenly
 
 
-def statements(classes: Mapping[str, list[str]], ending: str) -> tuple[str, Counter[str]]:
-    """`classes` has each one's points as source. `ending` follows each statement."""
+def statements(classes: Mapping[str, list[str]], confidence: float) -> tuple[str, Counter[str]]:
+    """`classes` has each one's points as source."""
+    ending = modifiers(1, confidence)
     # Neighbours in a file are often alike anyway, and a link between them would teach little.
     groups = [_scattered(points) for points in classes.values()]
     text, counts = io.StringIO(), Counter[str]()
@@ -37,16 +41,30 @@ def statements(classes: Mapping[str, list[str]], ending: str) -> tuple[str, Coun
         return text.getvalue(), counts
 
     text.write("# No two classes share a cluster.\n")
-    pairs = []
-    if math.comb(len(groups), 2) > max(_FEW_PAIRS, sum(map(len, groups))):
-        text.write(f"size(1) {{{', '.join(points[0] for points in groups)}}}{ending}\n")
-        counts[SIZE] = 1
+    line_ups, pairs, turns = [], [], list(map(cycle, groups))
+    if _needs_line_ups(groups, confidence):
+        count = min(max(map(len, groups)), math.ceil(_LINE_UP_POINTS / len(groups)))
+        line_ups = [list(map(next, turns)) for _ in range(count)]
+        text.write(
+            "# Each `size(1)` holds a row of every class, and allows a cluster one of them.\n"
+        )
+        text.writelines(f"size(1) {{{', '.join(points)}}}{ending}\n" for points in line_ups)
     else:
-        pairs = [(next(a), next(b)) for a, b in combinations(map(cycle, groups), 2)]
-    pairs += _rivals(groups, {point for pair in pairs for point in pair})
+        pairs = [(next(a), next(b)) for a, b in combinations(turns, 2)]
+    pairs += _rivals(groups, set(chain(*line_ups, chain.from_iterable(pairs))))
     text.writelines(f"Apart({a}, {b}){ending}\n" for a, b in pairs)
-    counts[CANNOT] = len(pairs)
+    counts[CANNOT], counts[SIZE] = len(pairs), len(line_ups)
     return text.getvalue(), counts
+
+
+def _needs_line_ups(groups: list[list[str]], confidence: float) -> bool:
+    """With a pair for each two of many classes, training merges two and moves that one pair's row.
+
+    But a soft statement pulls only where it nearly holds, which a wide one does not at the start.
+    """
+    if confidence == 1:
+        return len(groups) > _FEW_CLASSES
+    return math.comb(len(groups), 2) > max(_FEW_PAIRS, sum(map(len, groups)))
 
 
 def _rivals(groups: list[list[str]], used: set[str]) -> Iterator[tuple[str, str]]:

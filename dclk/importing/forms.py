@@ -23,6 +23,8 @@ from dclk.importing.sheets import find_pairs, read_sheet
 from dclk.importing.words import LABEL_NAMES, answer, folded, number, points_by, tag, whole
 from dclk_runtime.errors import DclkError
 
+# Also below a comment or a fence, so that the message is about JSON.
+_JSON = re.compile(r"""(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*+["'}]|\[\s*+[\[{\]])""")
 _AS_TRIPLETS = "bare triplets (--kind triplet)"
 
 
@@ -31,7 +33,7 @@ def read(job: Job) -> Body:
     form = "labels" if settings.names_columns else settings.form
     if not (top := list(islice(filled_lines(job), SAMPLE))):
         raise job.refusal("is empty", "there is nothing in it to import")
-    if form == "json" or (form is None and re.match(r'\s*(\{\s*["}\']|\[\s*[\[{\]])', job.text)):
+    if form == "json" or (form is None and _JSON.match(job.text)):
         return read_document(job)
     if form == "labels" or (form is None and not settings.kind and is_one_column(job)):
         return read_labels(job)
@@ -77,7 +79,9 @@ def _may_be_data(cells: list[str]) -> bool:
     plain = sum(is_plain([cell]) for cell in cells[:SAMPLE])
     if plain == len(cells[:SAMPLE]):
         return True
-    return bool(cells[0]) and len(cells) <= 4 and (2 * plain > len(cells) or bool(tag(cells[0])))
+    if not cells[0] or (len(cells) > 3 and counts_up(cells[1:])):  # a matrix's header
+        return False
+    return 2 * plain > len(cells[:SAMPLE]) or (len(cells) <= 4 and bool(tag(cells[0])))
 
 
 def _has_header(job: Job) -> bool:

@@ -7,7 +7,7 @@ from dclk.data.names import listed, tidy
 from dclk.data.writing import unguard
 from dclk.importing.classes import statements
 from dclk.importing.job import Body, Job
-from dclk.importing.judgements import Points, modifiers
+from dclk.importing.judgements import Points
 from dclk.importing.records import SAMPLE, Records, filled_lines, note_titles, table_records
 from dclk.importing.words import LABEL_NAMES, folded, number, points_by, whole
 from dclk_grammar.diagnostics import quoted
@@ -143,6 +143,17 @@ def _class(cell: str) -> str | None:
     return None if cell.lower() in _UNKNOWN else cell
 
 
+def _warn_of_strays(
+    job: Job, classes: dict[str, list[str]], seen: dict[str, tuple[int, str]]
+) -> None:
+    """A word among numbered classes is more often a note or a second header than a class."""
+    words = [name for name in classes if whole(name) is None]
+    if 2 * len(words) < len(classes):
+        for name in words:
+            message = f"{quoted(name)} is read as a class, though the others are numbers"
+            job.warn(seen[classes[name][0]][0], message, "write -1 for unknown", name)
+
+
 def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int | None) -> Body:
     classes: dict[str, list[str]] = {}
     seen: dict[str, tuple[int, str]] = {}
@@ -160,14 +171,15 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
             found = f"{quoted(name)} and {quoted(other)} are read as different classes"
             job.warn(line, found, "if they are one, spell them alike", cell)
         classes.setdefault(name, []).append(point)
+    _warn_of_strays(job, classes, seen)
     if len(classes) > (most := job.settings.n_clusters or MAX_CLUSTERS):
         raise job.refusal(
             f"has {len(classes):,} classes, too many for {counted(most, 'cluster')}",
             f"each class needs a cluster of its own; these are {listed(list(classes))}",
         )
     job.tally["unlabelled"] = n_rows - len(seen)
-    ending = modifiers(1, job.settings.confidence or 1)
-    text, counts = statements(classes, ending)
-    job.tally["soft"] = counts.total() if ending else 0
+    confidence = job.settings.confidence or 1
+    text, counts = statements(classes, confidence)
+    job.tally["soft"] = counts.total() if confidence < 1 else 0
     sizes = {name: len(points) for name, points in classes.items()}
     return Body("labels", text, counts, by_id, n_points, sizes)

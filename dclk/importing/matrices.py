@@ -21,7 +21,7 @@ _BAD = 2
 def has_row_names(records: Records) -> bool:
     """Whether the first column repeats the names of the others."""
     firsts = [cells[0] for cells in records.sample()]
-    return len(firsts) > 1 and records.names[1 : len(firsts) + 1] == firsts
+    return len(set(firsts)) > 1 and records.names[1 : len(firsts) + 1] == firsts
 
 
 def read_matrix(job: Job, records: Records) -> Body:

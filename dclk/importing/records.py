@@ -11,7 +11,7 @@ from dclk.importing.words import number, tag, whole
 SAMPLE = 100  # records from which a form is recognised
 
 _LINE = re.compile(r".+")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#")
+_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#|^```")
 _TABBED = re.compile(r"\s*[;|]\s*|\s+")
 _ANY_MARK = re.compile(r"\s*[,;|]\s*|\s+")
 _SPACED_NUMBERS = re.compile(r"\w +[-+\d]")
@@ -48,7 +48,7 @@ def counts_up(cells: list[str]) -> bool:
 
 def split(line: str) -> list[str]:
     """The cells of a line of numbers, whatever parts them. A comma may be a decimal mark."""
-    if "#" in line and (comment := _COMMENT.search(line.lstrip())):
+    if ("#" in line or "`" in line) and (comment := _COMMENT.search(line.lstrip())):
         line = line.lstrip()[: comment.start()]
     if '"' in line:
         line = line.replace('"', "")
