@@ -135,6 +135,12 @@ def test_spellings(text, settings, expected):
         ("species\ncat\ndog\ncat\n", {}, "--header or --no-header"),
         ("id,x,y,class\na,1,2,cat\n", {}, "--label-column"),
         ("\n\n", {}, "is empty"),
+        (",110,-1\n3,4,1\n5,6,-1\n", {}, "1:1: error: a point is missing here"),
+        ("#VALUE!,110,-1\n3,4,1\n5,6,-1\n", {}, "1:1: error: `#VALUE!` is not a row number"),
+        ("about 11,110,-1\n3,4,1\n5,6,-1\n", {}, "in.txt:1:"),
+        ("a;b;relation\n2.000;4;same\n", {}, "2:1: error: `2.000` may have decimals"),
+        ('// mine\n{"ml": [[0, 1]]}', {}, "1:1: error: this is not JSON"),
+        ("1,NaN,0,0,0\n" + "0,1,0,0,0\n" * 4, {}, "1:3: error: `NaN` is not 1, -1 or 0"),
         ("ML 0 1\n", {"one_based": True}, "1:4: error: there is no row 0: rows count from 1"),
         ("ML a b\n", {"one_based": True}, "names its points by id"),
         ("row_a,row_b,answer\n1,2,y\n", {"one_based": True}, "leave --one-based out"),
@@ -249,6 +255,15 @@ class TestLabels:
             text = source("\n".join(map(str, np.where(np.arange(200) < 40, classes, -1))))
             labels = quick("linear", 2).fit_predict(X, constraints=dclk.compile(text, 2))
             assert dclk.metrics.accuracy(classes, labels) > 0.95
+
+    def test_many_classes_are_lined_up_unless_the_labels_are_soft(self):
+        text = "\n".join(str(row % 20) for row in range(100))
+        assert source(text).count("\nsize(1) {") == 5
+        assert "\nsize" not in source(text, confidence=0.9)
+
+    def test_a_word_among_numbers_gets_a_warning(self):
+        with pytest.warns(dclk.DclkWarning, match="2:1: warning: `unit` is read as a class"):
+            source("label\nunit\n0\n1\n")
 
     def test_classes_that_differ_in_case_get_a_warning(self):
         with pytest.warns(dclk.DclkWarning, match="`Cat` and `cat` are read as different"):

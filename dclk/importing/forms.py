@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from itertools import islice
+from statistics import mode
 
 from dclk.importing.documents import read_document
 from dclk.importing.job import Body, Job, Record
@@ -79,8 +80,11 @@ def _may_be_data(cells: list[str]) -> bool:
     plain = sum(is_plain([cell]) for cell in cells[:SAMPLE])
     if plain == len(cells[:SAMPLE]):
         return True
-    if not cells[0] or (len(cells) > 3 and counts_up(cells[1:])):  # a matrix's header
+    wide, unnamed = len(cells) > 3, not cells[0]
+    if sum((wide, unnamed, counts_up(cells[1:]))) > 1:  # a matrix's header
         return False
+    if re.search(r"(?<![^,; ])-?\d+[,; ]-?\d+$", " ".join(cells)):
+        return True
     return 2 * plain > len(cells[:SAMPLE]) or (len(cells) <= 4 and bool(tag(cells[0])))
 
 
@@ -131,7 +135,7 @@ def _are_keys(names: list[str], sample: list[list[str]]) -> bool:
 
 
 def _by_values(job: Job, records: Records, sample: list[list[str]]) -> str:
-    width = len(sample[0])
+    width = mode(map(len, sample))
     height = len(sample)  # as far as it tells a small square
 
     def most(column: int, test: Callable[[str], object]) -> bool:

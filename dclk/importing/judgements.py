@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from dclk_runtime.circuits import MAX_ROWS
 
 PREDICATES = {MUST: "Together", CANNOT: "Apart", TRIPLET: "Triplet"}
 
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 _KEPT = "it stays in the output as a comment"
 
 
@@ -40,6 +42,10 @@ class Points:
 
     def row(self, cell: str, line: int) -> int | None:
         value, base = whole(cell), self._base
+        if len(cell) > 4 and _THOUSANDS.fullmatch(cell):
+            message = f"{quoted(cell)} may have decimals, or a mark between thousands"
+            self._job.error(line, message, "write row numbers with digits alone", cell)
+            return None
         if value is not None and base <= value < MAX_ROWS:
             return value - base
         if not cell:

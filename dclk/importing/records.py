@@ -11,7 +11,7 @@ from dclk.importing.words import number, tag, whole
 SAMPLE = 100  # records from which a form is recognised
 
 _LINE = re.compile(r".+")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#|^```")
+_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#(?!N/A|[A-Z/0]+[!?])|^```")  # not `#VALUE!`
 _TABBED = re.compile(r"\s*[;|]\s*|\s+")
 _ANY_MARK = re.compile(r"\s*[,;|]\s*|\s+")
 _SPACED_NUMBERS = re.compile(r"\w +[-+\d]")
