@@ -7,7 +7,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import dclk
 from dclk.cli import importing
@@ -159,6 +161,7 @@ def test_spellings(text, settings, expected):
         ('{"pairs": []}', {}, "the key `pairs` is unknown"),
         ("0\n1\n2\n", {"n_clusters": 2}, "has 3 classes, too many for 2 clusters"),
         ("id,label\na,x\nb,y\na,z\n", {}, "4:3: error: this point has the class `x` on line 2"),
+        ("id,y\na,1\na,1\n", {"id_column": "id"}, "the id 'a' names both row 0 (line 2) and"),
         ("id,kind\na,x\n", {"label_column": "knd"}, "did you mean 'kind'?"),
         ("ML 0 1", {"confidence": 0.5}, "above 0.5"),
         ("ML 0 1", {"form": "csv"}, "form must be one of tagged,"),
@@ -227,6 +230,21 @@ class TestLabels:
         for labels in itertools.product(range(3), repeat=4):
             assert circuits.satisfied(labels).all() == (labels[0] == labels[1] != labels[2])
         assert (len(circuits), set(circuits.rows)) == (3, {0, 1, 2})
+
+    def test_a_parquet_table(self):
+        columns = {"id": ["007", "8", "9", "10"], "x": [0.5] * 4, "y": [1.0, None, 1.0, 2.0]}
+        parquet.write_table(pa.table(columns), "data.parquet")
+        text = import_constraints("data.parquet", id_column="id", label_column="y")
+        assert 'class_1: Together("007", "9")' in text
+        assert "give --label-column" in refusal(import_constraints, "data.parquet")
+
+    def test_rows_are_counted_as_in_a_fit(self):
+        saved("Sales\n\nx,y,kind\n1,2,a\n\n3,5,\n5,6,a\n7,1,b\nTotal,14,\n")
+        with pytest.warns(dclk.DclkWarning, match="skipped"):
+            data = dclk.read_data("in.txt", ignore_columns=["kind"])
+        with pytest.warns(dclk.DclkWarning, match="skipped"):
+            circuits = dclk.compile(import_constraints("in.txt", 2, label_column="kind"))
+        assert (circuits.n_points, circuits.statement(0).points) == (len(data.X), (0, 2))
 
     def test_an_empty_line_is_a_row(self):
         assert statements("\n5\n\n5\n") == ["class_5: Together(1, 3)"]

@@ -7,7 +7,7 @@ from statistics import mode
 
 from dclk.importing.documents import read_document
 from dclk.importing.job import Body, Job, Record
-from dclk.importing.labels import is_one_column, read_labels
+from dclk.importing.labels import is_one_column, read_labels, read_table
 from dclk.importing.lists import SIGNS, read_list
 from dclk.importing.matrices import has_row_names, read_matrix
 from dclk.importing.records import (
@@ -32,6 +32,11 @@ _AS_TRIPLETS = "bare triplets (--kind triplet)"
 def read(job: Job) -> Body:
     settings = job.settings
     form = "labels" if settings.names_columns else settings.form
+    if job.is_parquet:
+        if form != "labels":
+            advice = "for partial labels in it, give --label-column; save pairs as CSV"
+            raise job.refusal("is a Parquet file", advice)
+        return read_table(job, job.table(has_header=True))
     if not (top := list(islice(filled_lines(job), SAMPLE))):
         raise job.refusal("is empty", "there is nothing in it to import")
     if form == "json" or (form is None and _JSON.match(job.text)):

@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.data.cells import Cells, parse_cells
+from dclk.data.columnar import PARQUET, read_parquet
+from dclk.data.options import Options
+from dclk.data.sheets import read_sheet
+from dclk.data.tables import Table
 from dclk.data.text import as_utf8, read_bytes
 from dclk.importing.settings import Settings
 from dclk_compiler import limits
@@ -36,18 +40,26 @@ class Body:
 class Job:
     def __init__(self, path: PathLike, settings: Settings, content: bytes | None = None) -> None:
         self.path, self.settings = path, settings
-        self._content = as_utf8(read_bytes(path) if content is None else content, path)
+        content = read_bytes(path) if content is None else content
+        self.is_parquet = content.startswith(PARQUET)
+        self._content = content if self.is_parquet else as_utf8(content, path)
         self.notes: list[str] = []  # on how the file was read
         self.tally: Counter[str] = Counter()  # soft, unanswered, unlabelled and left_out
         self._report = Report("", str(path))
 
     @cached_property
     def text(self) -> str:
-        return normalise(self._content.decode(errors="replace"))
+        return "" if self.is_parquet else normalise(self._content.decode(errors="replace"))
 
     @cached_property
     def cells(self) -> Cells:
         return parse_cells(self._content, self.path)
+
+    def table(self, has_header: bool) -> Table:
+        """As `dclkc fit` reads it, so that both count the same rows."""
+        if self.is_parquet:
+            return read_parquet(self._content, self.path)
+        return read_sheet(self._content, self.path, Options(header=has_header), typed=False)
 
     def error(self, line: int, message: str, advice: str = "", cell: str = "") -> None:
         """`cell` is underlined, if the line holds it. After too many errors, this raises."""
@@ -70,6 +82,8 @@ class Job:
         self._report.deliver()
 
     def _mistake(self, line: int, message: str, advice: str, cell: str) -> Mistake:
+        if self.is_parquet:
+            return Mistake((0, 0), f"in row {line - 1}, {message}", advice)
         self._report.text = self.text
         line = min(line, len(self._breaks) - 1)
         start, stop = int(self._breaks[line - 1]) + 1, int(self._breaks[line])

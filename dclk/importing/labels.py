@@ -3,12 +3,13 @@
 import re
 from itertools import islice
 
-from dclk.data.names import listed, tidy
+from dclk.data.names import INDEX, listed, tidy
+from dclk.data.tables import Table
 from dclk.data.writing import unguard
 from dclk.importing.classes import statements
 from dclk.importing.job import Body, Job
 from dclk.importing.judgements import Points
-from dclk.importing.records import SAMPLE, Records, filled_lines, note_titles, table_records
+from dclk.importing.records import SAMPLE, counts_up, filled_lines, note_titles
 from dclk.importing.words import LABEL_NAMES, folded, number, points_by, whole
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits import MAX_CLUSTERS
@@ -40,12 +41,12 @@ def read_labels(job: Job) -> Body:
         return _by_position(job, [(top[0][0], cell) for cell in top[0][1]], None)
     if is_one_column(job) and not job.settings.id_column:
         return _column(job)
-    first = job.cells.rows[0]
     has_header = job.settings.header
-    if has_header is None:
+    if has_header is None and not (has_header := job.settings.names_columns):
+        first = job.cells.rows[0]
         known = any(folded(name) in LABEL_NAMES or points_by(name) for name in first)
-        has_header = job.settings.names_columns or known or not first[0]
-    return _table(job, table_records(job, has_header))
+        has_header = known or not first[0]
+    return read_table(job, job.table(has_header))
 
 
 def _is_header(job: Job, cell: str) -> bool:
@@ -95,38 +96,51 @@ def _first_row(job: Job, cells: list[str]) -> int:
     )
 
 
-def _table(job: Job, whole_table: Records) -> Body:
-    settings = job.settings
-    records = whole_table if settings.names_columns else whole_table.without_index()
-    names = records.names
-    width = len(names) or len(job.cells.rows[0])
+def read_table(job: Job, table: Table) -> Body:
+    key, label = _places(job, table)
+    if table.named:
+        job.notes.append(f"the labels are those of the column {listed([table.names[label]])}")
+    lines = range(1, len(table) + 1) if table.lines is None else table.lines.tolist()
+    cells = table.text(label).to_pylist()
+    if key is None:
+        return _by_position(job, list(zip(lines, cells, strict=True)), len(table))
+    if job.settings.id_column:
+        keys = table.ids(key)
+        points = Points(job, keys, "id")
+    else:
+        keys = table.text(key).to_pylist()
+        if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
+            keys = list(map(unguard, keys))
+        points = Points(job, keys, points_by(table.names[key]))
+    labels = [
+        (line, points.text(point, line), cell)
+        for line, point, cell in zip(lines, keys, cells, strict=True)
+        if _class(cell) is not None
+    ]
+    return _body(job, labels, len(table), points.by_id, None)
+
+
+def _places(job: Job, table: Table) -> tuple[int | None, int]:
+    """The column that names the points, if one does, and that of the labels."""
+    settings, names = job.settings, table.names
+    places = list(range(len(names)))
+    if names[1:] and names[0] == INDEX and counts_up(table.text(0).to_pylist()):
+        del places[0]
     key, label = (
-        None if name is None else job.cells.column(name)
+        None if name is None else table.place(name)
         for name in (settings.id_column, settings.label_column)
     )
     if label is None:
-        known = [c for n in LABEL_NAMES for c in range(len(names)) if folded(names[c]) == n]
-        last = [width - 1, 0] if width <= 2 else []
-        if (label := next((c for c in [*known, *last] if c != key), None)) is None:
-            advice = "name it with --label-column" if names else "add a header that names it"
-            raise job.refusal("has no column that is clearly the labels", advice)
-    if key is None and width == 2:
-        if settings.label_column is None or (names and points_by(names[1 - label])):
-            key = 1 - label
-    elif key is None and label and names and folded(names[0]) == "row":
-        key = 0
-    if names:
-        job.notes.append(f"the labels are those of the column {listed([names[label]])}")
-    rows = list(records.read())
-    if key is None:
-        return _by_position(job, [(line, cells[label]) for line, cells in rows], len(rows))
-    # `dclkc fit` writes `cluster`, and guards its ids.
-    restore = unguard if names and names[label] == "cluster" else str
-    by = "id" if settings.id_column else points_by(names[key]) if names else None
-    points = Points(job, [cells[key] for _, cells in rows], by)
-    labelled = ((line, cells) for line, cells in rows if _class(cells[label]) is not None)
-    labels = [(n, points.text(restore(cells[key]), n), cells[label]) for n, cells in labelled]
-    return _body(job, labels, len(rows), points.by_id, None)
+        known = [place for name in LABEL_NAMES for place in places if folded(names[place]) == name]
+        likely = [*known, *(places[::-1] if len(places) <= 2 else ())]
+        if (label := next((place for place in likely if place != key), None)) is None:
+            raise job.refusal("has no column that is clearly the labels", "give --label-column")
+    others = [place for place in places if place != label]
+    if key is None and others:
+        name = names[others[0]]
+        named = points_by(name) or settings.label_column is None
+        key = others[0] if folded(name) == "row" or (named and len(others) == 1) else None
+    return key, label
 
 
 def _by_position(job: Job, cells: list[tuple[int, str]], n_points: int | None) -> Body:
