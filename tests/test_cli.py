@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 
 import dclk
-from dclk.cli import fitting
+from dclk.cli import methods
 from dclk.metrics import accuracy
 
 X, CLASSES = make_blobs(60, 3, centers=3, random_state=1)
@@ -159,9 +159,9 @@ def test_inspect_names_each_form(dclkc):
 
 
 def test_each_flag_names_the_methods_that_have_its_parameter():
-    for name, (_, _, methods, _) in fitting._SETTINGS.items():
-        having = [m for m, kind in fitting._METHODS.items() if hasattr(getattr(dclk, kind)(), name)]
-        assert methods.split() == having
+    for name, (_, _, takers, _) in methods._SETTINGS.items():
+        having = [m for m, kind in methods._METHODS.items() if hasattr(getattr(dclk, kind)(), name)]
+        assert takers.split() == having
 
 
 def test_fit_on_sparse_data_and_on_images(dclkc):
@@ -202,7 +202,7 @@ def test_rows_are_matched_by_id(dclkc):
         ("compile", 2, "RULES.dclk"),
         ("compile missing.dclk", 1, "cannot read missing.dclk: No such file"),
         ("compile rules.dclk -o rules.dclk", 1, "it is also an input"),
-        ("compile rules.dclk -o nowhere/a.dclkc", 1, "the folder nowhere does not exist"),
+        ("compile rules.dclk -o nowhere/a.dclkc", 1, "its folder does not exist"),
         ("compile rules.dclk --clusters 0", 1, "from 1 to 10,000"),
         ("compile rules.dclk --points 6", 1, "rules.dclk:4:20: error: point 6 is out of range"),
         ("inspect rules.dclk", 1, "looks like source"),
@@ -212,7 +212,7 @@ def test_rows_are_matched_by_id(dclkc):
         ("fit data.npy -o a.csv", 2, "--clusters"),
         ("fit data.npy --clusters 3 --joint -o a.csv", 2, "--joint needs RULES"),
         ("fit data.npy --clusters 3 -o data.npy", 1, "it is also an input"),
-        ("fit data.npy --clusters 3 -o .", 1, "it is a folder"),
+        ("fit data.npy --clusters 3 -o .", 1, "give the name of a file"),
         ("fit data.npy --clusters 61 -o a.csv", 1, "60 rows, too few for 61"),
         ("fit data.npy --clusters 3 --seed -1 -o a.csv", 1, "Seed must be between"),
         ("fit data.npy rules.dclkc --clusters 4 -o a.csv", 1, "compiled for 3"),

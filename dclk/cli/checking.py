@@ -1,29 +1,18 @@
 """`dclkc check`."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dclk
 from dclk.cli.compiling import add_source_options
-from dclk.cli.output import AddParser
+from dclk.cli.output import AddParser, Outcome, seconds
 from dclk_runtime.errors import DclkError, counted
 
 if TYPE_CHECKING:
     from dclk.data.labels import Labels
 
 _STATUS = {"consistent": 0, "conflict": 1, "unknown": 3}
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not seconds >= 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
-    return seconds
 
 
 def register(add_parser: AddParser) -> None:
@@ -37,12 +26,13 @@ def register(add_parser: AddParser) -> None:
         metavar="FILE",
         help="the output of `dclkc fit`, or a column of clusters",
     )
-    add("--time-limit", type=_seconds, metavar="SECONDS", default=60.0, help="default: 60; or inf")
+    add("--time-limit", type=seconds, metavar="SECONDS", default=60.0, help="default: 60; or inf")
     add_source_options(parser)
     parser.set_defaults(run=run, parser=parser)
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace) -> Outcome:
+    from dclk.cli.summary import statement_facts
     from dclk.data.ids import read_ids
     from dclk.data.labels import read_labels
 
@@ -58,14 +48,25 @@ def run(options: argparse.Namespace) -> int:
             f"the points have ids, but {options.labels} does not start with a column of them"
             f"\nhelp: if {labels.unused[0]!r} holds the ids, give it as --id-column"
         )
-    if labels is not None and _report_violations(circuits, labels, options.labels):
-        print(f"{options.rules}: the labels show that the hard statements can all hold")
-        return 0
-    found = dclk.find_conflict(circuits, options.time_limit)
-    print(f"{options.rules}: {found}")
+    broken = [] if labels is None else _violated(circuits, labels, options.labels)
+    lines = [] if labels is None else _violations(circuits, broken, options.labels)
+    if passed := labels is not None and not (circuits.confidences[broken] == 1).any():
+        found = dclk.Conflict("consistent", [], True, circuits)
+        lines.append(f"{options.rules}: the labels show that the hard statements can all hold")
+    else:
+        found = dclk.find_conflict(circuits, options.time_limit)
+        lines.append(f"{options.rules}: {found}")
     if found.status == "unknown" or (found.statements and not found.minimal):
-        print("help: allow more time with --time-limit")
-    return _STATUS[found.status] if labels is None else 1
+        lines.append("help: allow more time with --time-limit")
+    facts = {
+        "statements": len(circuits),
+        "verdict": found.status,
+        "conflict": [statement_facts(circuits, index) for index in found.statements],
+        "minimal": bool(found.minimal) if found.statements else None,
+        "violated": labels and [statement_facts(circuits, index) for index in broken],
+    }
+    status = _STATUS[found.status] if labels is None or passed else 1
+    return Outcome("\n".join(lines), facts, status)
 
 
 def _circuits(
@@ -93,17 +94,20 @@ def _circuits(
     return circuits.match_ids(listed) if listed and circuits.ids is not None else circuits
 
 
-def _report_violations(circuits: "dclk.Circuits", labels: "Labels", path: Path) -> bool:
-    """Returns whether every hard statement holds."""
+def _violated(circuits: "dclk.Circuits", labels: "Labels", path: Path) -> list[int]:
     try:
-        broken = ~circuits.satisfied(labels.clusters)
+        broken: list[int] = (~circuits.satisfied(labels.clusters)).nonzero()[0].tolist()
     except DclkError as error:
         raise DclkError(f"{path}: {error}") from None
-    hard = circuits.confidences == 1
-    if not broken.any():
-        print(f"{path} violates none of {counted(len(circuits), 'statement')}")
+    return broken
+
+
+def _violations(circuits: "dclk.Circuits", broken: list[int], path: Path) -> list[str]:
+    if not broken:
+        return [f"{path} violates none of {counted(len(circuits), 'statement')}"]
+    hard, lines = circuits.confidences == 1, []
     for kind, own in (("hard", hard), ("soft", ~hard)):
-        if violated := (broken & own).nonzero()[0].tolist():
+        if violated := [index for index in broken if own[index]]:
             total = counted(int(own.sum()), f"{kind} statement")
-            print(f"{path} violates {len(violated):,} of {total}:\n{circuits.describe(violated)}")
-    return not (broken & hard).any()
+            lines += [f"{path} violates {len(violated):,} of {total}:", circuits.describe(violated)]
+    return lines

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, check_outputs, summary_stream
+from dclk.cli.output import AddParser, Outcome, check_outputs, summary_stream
 from dclk_runtime.files import reporting
 
 JOINT_HELP = "score hard statements that share points by their joint probability"
@@ -29,12 +29,12 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         "--ids", type=Path, metavar="FILE", help="the rows' ids, one on each line, in row order"
     )
     parser.add_argument(
-        "--id-column", metavar="NAME", help="read --ids as a CSV table, and take this column"
+        "--id-column", metavar="NAME", help="read --ids as a table, and take this column"
     )
 
 
-def run(options: argparse.Namespace) -> None:
-    from dclk.cli.summary import headline, shape_table
+def run(options: argparse.Namespace) -> Outcome:
+    from dclk.cli.summary import circuit_facts, overview
 
     if options.id_column and not options.ids:
         options.parser.error("--id-column names a column of the file that --ids gives")
@@ -52,6 +52,5 @@ def run(options: argparse.Namespace) -> None:
     circuits = dclk.compile_file(source, options.clusters, options.points, ids, options.joint)
     stream = summary_stream(output)
     circuits.save(output)
-    print(f"{output}: {headline(circuits)}", file=stream)
-    if len(circuits):
-        print(shape_table(circuits, _SHAPES_SHOWN), file=stream)
+    facts = {"output": str(output), **circuit_facts(circuits)}
+    return Outcome(f"{output}: {overview(circuits, _SHAPES_SHOWN)}", facts, stream=stream)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, table
+from dclk.cli.output import AddParser, Outcome, table
 from dclk_runtime.files import reporting, write_atomically
 
 
@@ -14,18 +14,20 @@ def register(add_parser: AddParser) -> None:
     summary = "cluster scikit-learn's digits with and without constraints of every kind"
     parser = add_parser("demo", help=summary, description=summary)
     parser.add_argument("--seed", type=int, metavar="N", default=0, help="default: 0")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the files there")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="leave the files and a report there"
+    )
     parser.set_defaults(run=run, parser=parser)
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> Outcome:
     if not 0 <= options.seed < 2**32:
         options.parser.error("--seed must be from 0 to 4294967295")
     import numpy as np
     from sklearn.datasets import load_digits
 
     from dclk.cli.showcase import showcase
-    from dclk.cli.summary import headline, shape_table
+    from dclk.cli.summary import circuit_facts, overview
     from dclk.metrics import accuracy, nmi, violations
 
     X, digits = load_digits(return_X_y=True)
@@ -38,14 +40,21 @@ def run(options: argparse.Namespace) -> None:
         write_atomically(folder / "digits.dclk", source.encode())
         dclk.compile_file(folder / "digits.dclk").save(folder / "digits.dclkc")
         circuits = dclk.load(folder / "digits.dclkc")
-    print("Constraints simulated from the digits' labels:", headline(circuits))
-    print(shape_table(circuits), end="\n\n", flush=True)
 
-    print("Clustering without them, and then with them.", file=sys.stderr)
+    print("Clustering the digits without constraints, and then with them.", file=sys.stderr)
     model = dclk.ConstrainedClustering(circuits.n_clusters, random_state=options.seed)
-    rows = []
-    for name, given in (("without constraints", None), ("with constraints", circuits)):
+    rows, facts = [], circuit_facts(circuits)
+    for name, given in (("without", None), ("with", circuits)):
         labels = model.fit_predict(X, constraints=given)
-        quality = f"{accuracy(digits, labels):.1%}", f"{nmi(digits, labels):.3f}"
-        rows.append((name, *quality, violations(circuits, labels)))
-    print(table(("ConstrainedClustering", "ACC", "NMI", "violated"), rows))
+        right, shared = accuracy(digits, labels), nmi(digits, labels)
+        violated = violations(circuits, labels)
+        rows.append((f"{name} constraints", f"{right:.1%}", f"{shared:.3f}", violated))
+        facts[f"{name}_constraints"] = {"acc": right, "nmi": shared, "violated": violated}
+    lines = [
+        f"Constraints simulated from the digits' labels: {overview(circuits)}\n",
+        table(("ConstrainedClustering", "ACC", "NMI", "violated"), rows),
+    ]
+    if options.keep:
+        model.report(X, page := options.keep / "report.html", title="Digits")
+        lines.append(f"\nThe report on the second fit is {page}")
+    return Outcome("\n".join(lines), facts)

@@ -2,9 +2,10 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import dclk
-from dclk.cli.output import AddParser, check_outputs
+from dclk.cli.output import AddParser, Outcome, check_outputs
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import write_atomically
 
@@ -23,8 +24,8 @@ def register(add_parser: AddParser) -> None:
     parser.set_defaults(run=run, parser=parser)
 
 
-def run(options: argparse.Namespace) -> None:
-    from dclk.cli.summary import headline, shape_table
+def run(options: argparse.Namespace) -> Outcome:
+    from dclk.cli.summary import circuit_facts, overview
 
     exports = {name: path for name in _EXPORTS if (path := getattr(options, name))}
     chosen = options.statement is not None or options.line is not None
@@ -33,10 +34,7 @@ def run(options: argparse.Namespace) -> None:
     if exports and not chosen and len(circuits) != 1:
         options.parser.error("say which statement to export, with --statement or --line")
     if not chosen and not exports:
-        print(f"{options.circuits}: {headline(circuits)}")
-        if len(circuits):
-            print(shape_table(circuits))
-        return
+        return Outcome(f"{options.circuits}: {overview(circuits)}", circuit_facts(circuits))
 
     index = options.statement or 0
     if options.line is not None:
@@ -44,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
         if options.line not in lines:
             raise DclkError(f"no statement of {options.circuits} starts on line {options.line}")
         index = lines.index(options.line)
-    print(_described(circuits, index))
+    facts = _facts(circuits, index)
     if exports:
         from dclk_compiler.shapes import export_sdd
 
@@ -52,30 +50,41 @@ def run(options: argparse.Namespace) -> None:
         exported = export_sdd(shape, circuits.n_clusters, circuits.shapes)
         for name, path in exports.items():
             write_atomically(path, getattr(exported, name).encode())
-            print(f"wrote {path}")
+    text = "\n".join([_described(facts), *(f"wrote {path}" for path in exports.values())])
+    return Outcome(text, {**facts, "exports": {name: str(path) for name, path in exports.items()}})
 
 
-def _described(circuits: "dclk.Circuits", index: int) -> str:
-    from dclk.cli.summary import form_of
-    from dclk_runtime.formula import render, slot_name
+def _facts(circuits: "dclk.Circuits", index: int) -> dict[str, Any]:
+    from dclk.cli.summary import form_facts, statement_facts
+    from dclk_runtime.formula import render
 
-    statement = circuits.statement(index)
-    shape = circuits.shapes[statement.shape]
-    slots = [f"{slot_name(slot)}={row}" for slot, row in enumerate(statement.points[:26])]
-    fields = {
-        "statement": index % len(circuits),
-        "line": statement.line or "",
-        "name": statement.name,
-        "text": statement.text,
-        "weight": f"{statement.weight:g}",
-        "confidence": f"{statement.confidence:g}",
-        "shape": render(shape.formula),
-        "rows": ", ".join(slots) + (", ..." if shape.n_slots > len(slots) else ""),
-        "form": form_of(shape),
-        "SDD size": f"{shape.sdd_size:,}" if shape.order else "",
-        "steps": f"{shape.cost:,}",
-    }
+    facts, joint = statement_facts(circuits, index), None
+    shape = circuits.shapes[facts["shape"]]
     if circuits.joint and (group := circuits.joint.group_of[index]) >= 0:
         size, cost = circuits.joint.sizes[group], circuits.joint.plans.costs[group]
-        fields["joint"] = f"scored in a group of {size:,} statements, in {cost:,} steps"
+        joint = {"statements": int(size), "steps": int(cost)}
+    return {**facts, "formula": render(shape.formula), **form_facts(shape), "joint": joint}
+
+
+def _described(facts: dict[str, Any]) -> str:
+    from dclk_runtime.formula import slot_name
+
+    slots = [f"{slot_name(slot)}={row}" for slot, row in enumerate(facts["points"][:26])]
+    fields = {
+        "statement": facts["statement"],
+        "line": facts["line"] or "",
+        "name": facts["name"],
+        "text": facts["text"],
+        "weight": f"{facts['weight']:g}",
+        "confidence": f"{facts['confidence']:g}",
+        "shape": facts["formula"],
+        "rows": ", ".join(slots) + (", ..." if len(facts["points"]) > len(slots) else ""),
+        "form": facts["form"],
+        "SDD size": "" if facts["sdd_size"] is None else f"{facts['sdd_size']:,}",
+        "steps": f"{facts['steps']:,}",
+    }
+    if joint := facts["joint"]:
+        fields["joint"] = (
+            f"scored in a group of {joint['statements']:,} statements, in {joint['steps']:,} steps"
+        )
     return "\n".join(f"{name:<11}{value}" for name, value in fields.items() if value != "")

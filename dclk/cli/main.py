@@ -1,66 +1,121 @@
 """Parses the command line, and turns every outcome into a message and an exit status."""
 
 import argparse
+import json
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
 from typing import Any
 
 import dclk
-from dclk.cli import checking, compiling, demo, fitting, inspecting
+from dclk.cli import (
+    checking,
+    compiling,
+    demo,
+    fitting,
+    importing,
+    inspecting,
+    predicting,
+    suggesting,
+)
 from dclk.cli.output import Outcome
 from dclk_runtime.errors import DclkError, SourceWarning
 
+_COMMANDS = (fitting, predicting, suggesting, importing, compiling, checking, inspecting, demo)
+_INTERRUPTED = 130
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="dclkc", description="Compile logical constraints, and cluster data under them."
-    )
-    parser.add_argument("--version", action="version", version=f"dclkc {dclk.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (compiling, checking, inspecting, fitting, demo):
-        module.register(commands.add_parser)
-    options = parser.parse_args(arguments)
-    status = int(options.run is checking.run)  # a check that is cut short has not passed
+    options = _parse(arguments)
+    warned: list[str] = []
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        warned.append(str(message))
+        located = issubclass(category, SourceWarning)
+        print(message if located else f"dclkc: warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", dclk.DclkWarning)
+        warnings.showwarning = show
+        outcome = _attempt(options)
+    if outcome is None:  # another process of torchrun speaks
+        return 0
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", dclk.DclkWarning)
-            warnings.showwarning = _show_warning
-            outcome = options.run(options)
-        if isinstance(outcome, Outcome):
+        if options.json:
+            facts = {"command": options.command, "status": outcome.status, **outcome.facts}
+            print(json.dumps({**facts, "warnings": warned}, allow_nan=False), file=outcome.stream)
+        elif outcome.text:
             print(outcome.text, file=outcome.stream)
-            outcome = outcome.status
-        status = outcome or 0
         sys.stdout.flush()
-    except DclkError as error:
-        print(error if error.diagnostics else f"dclkc: error: {error}", file=sys.stderr)
-        return 1
-    except (MemoryError, RuntimeError) as error:
-        # torch reports a failed allocation as a RuntimeError.
-        if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
-            raise
-        print("dclkc: error: there is not enough memory for this input", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("\ndclkc: interrupted", file=sys.stderr)
-        return 130
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the write again on exit
         if not isinstance(error, BrokenPipeError):  # as in `dclkc inspect rules.dclkc | head`
-            print(f"dclkc: error: {error}", file=sys.stderr)
-            return 1
-    return status
+            return _failed(str(error)).status
+    return outcome.status
 
 
 def run() -> None:
     """The installed command."""
     if hasattr(sys.stdout, "reconfigure"):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:  # a second one, or one outside the command's work
+        sys.exit(_INTERRUPTED)
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    located = issubclass(category, SourceWarning)
-    print(message if located else f"dclkc: warning: {message}", file=sys.stderr)
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="dclkc", description="Cluster data under logical constraints."
+    )
+    parser.add_argument("--version", action="version", version=f"dclkc {dclk.__version__}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+    for module in _COMMANDS:
+        module.register(commands.add_parser)
+    for command in commands.choices.values():
+        command.add_argument("--json", action="store_true", help="print the summary as JSON")
+    options, rest = parser.parse_known_args(arguments)
+    if options.command == "fit" and not any(word.startswith("-") for word in rest):
+        options.rules += map(Path, rest)  # argparse takes none that come after a flag
+    elif rest:
+        options.parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
+
+
+def _attempt(options: argparse.Namespace) -> Outcome | None:
+    try:
+        outcome: Outcome | None = options.run(options)
+    except DclkError as error:
+        return _failed(str(error), error.diagnostics)
+    except OSError as error:
+        return _failed(str(error))
+    except (Exception, KeyboardInterrupt) as error:
+        if interrupt := _interrupt_behind(error):
+            notes = getattr(interrupt, "__notes__", ())
+            print("\ndclkc: interrupted", *notes, sep="\n", file=sys.stderr)
+            return Outcome("", {"error": "interrupted", "diagnostics": []}, _INTERRUPTED)
+        # torch reports a failed allocation as a RuntimeError.
+        refused = isinstance(error, RuntimeError) and re.search("allocate|of memory", str(error))
+        if not refused and not isinstance(error, MemoryError):
+            raise
+        return _failed("there is not enough memory for this input")
+    return outcome
+
+
+def _interrupt_behind(error: BaseException | None) -> BaseException | None:
+    """Ctrl-C inside an import or a compiled kernel comes out wrapped in another error."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _failed(message: str, diagnostics: Sequence[Any] = ()) -> Outcome:
+    print(message if diagnostics else f"dclkc: error: {message}", file=sys.stderr)
+    located = [asdict(d) for d in diagnostics if is_dataclass(d) and not isinstance(d, type)]
+    return Outcome("", {"error": message, "diagnostics": located}, 1)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from dclk_runtime.errors import DclkError
+from dclk_runtime.files import check_writable
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
@@ -26,28 +28,40 @@ class Outcome:
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Refuse before the work, not after it, and never write over an input."""
-    taken = {os.path.realpath(path): "an input" for path in inputs if path}
+    taken = {_identity(path): "an input" for path in inputs if path}
     for path in filter(None, outputs):
-        target = Path(os.path.realpath(path))
-        if role := taken.get(str(target)):
+        if role := taken.get(identity := _identity(path)):
             raise DclkError(f"cannot write {path}: it is also {role}; choose another name")
-        taken[str(target)] = "another output"
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-            raise DclkError(f"cannot write {path}: it is a folder")
-        if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
-            continue  # a pipe or a device
-        if not os.path.isdir(target.parent):  # noqa: PTH112
-            raise DclkError(f"cannot write {path}: the folder {path.parent} does not exist")
-        if not os.access(target.parent, os.W_OK):
-            raise DclkError(f"cannot write {path}: the folder {path.parent} is read-only")
+        taken[identity] = "another output"
+        check_writable(path)
 
 
-def summary_stream(output: Path) -> TextIO:
-    """Standard output, unless the result itself goes there, as with `-o /dev/stdout`."""
+def _identity(path: Path) -> object:
+    """Equal for two names of one file: through a link, or where letter case does not count."""
+    with suppress(OSError):
+        if (status := path.stat()).st_ino and stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    name = os.path.normcase(os.path.realpath(path))
+    return name.casefold() if sys.platform == "darwin" else name
+
+
+def summary_stream(*outputs: Path | None) -> TextIO:
+    """Standard output, unless a result itself goes there, as with `-o /dev/stdout`."""
+    return sys.stderr if any(map(is_standard_output, filter(None, outputs))) else sys.stdout
+
+
+def is_standard_output(path: Path) -> bool:
     with suppress(OSError, ValueError):
-        if os.path.samestat(output.stat(), os.fstat(sys.stdout.fileno())):
-            return sys.stderr
-    return sys.stdout
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    return False
+
+
+def seconds(text: str) -> float:
+    """A flag's value."""
+    with suppress(ValueError):
+        if (value := float(text)) >= 0:
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

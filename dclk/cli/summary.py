@@ -1,4 +1,7 @@
-"""Circuits described in text, for `compile` and `inspect`."""
+"""Circuits described in text and as plain data, for the commands' summaries."""
+
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -22,36 +25,84 @@ def headline(circuits: Circuits) -> str:
     return ", ".join(parts)
 
 
-def shape_table(circuits: Circuits, most: int | None = None) -> str:
-    """One row for each shape, the costliest first, and then the total."""
-    counts = np.bincount(circuits.shape_of, minlength=len(circuits.shapes)).tolist()
-    costs = [count * shape.cost for count, shape in zip(counts, circuits.shapes, strict=True)]
-    first_uses = dict(zip(*np.unique(circuits.shape_of, return_index=True), strict=True))
-    rows = []
-    for number in sorted(first_uses, key=lambda number: -costs[number])[:most]:
-        shape = circuits.shapes[number]
-        formula = render(shape.formula)
-        rows.append(
-            (
-                *(counts[number], int(circuits.lines[first_uses[number]]) or "-"),
-                *(shape.sdd_size if shape.order else "-", shape.cost, form_of(shape)),
-                formula if len(formula) <= 100 else formula[:97] + "...",
-            )
+def overview(circuits: Circuits, most: int | None = None) -> str:
+    """The headline, then one row for each shape, the costliest first, and then the total."""
+    if not len(circuits):
+        return headline(circuits)
+    shapes = _shapes(circuits)
+    rows = [
+        (
+            *(shape["statements"], shape["first_line"] or "-"),
+            *("-" if shape["sdd_size"] is None else shape["sdd_size"], shape["steps"]),
+            shape["form"],
+            formula if len(formula := shape["formula"]) <= 100 else formula[:97] + "...",
         )
-    lines = [table(("statements", "first line", "SDD size", "steps", "form", "shape"), rows)]
-    if hidden := len(first_uses) - len(rows):
+        for shape in shapes[:most]
+    ]
+    header = "statements", "first line", "SDD size", "steps", "form", "shape"
+    lines = [headline(circuits), table(header, rows)]
+    if hidden := len(shapes) - len(rows):
         lines.append(f"and {counted(hidden, 'more shape')}; `dclkc inspect` lists them all")
-    total = sum(costs)
-    if (joint := circuits.joint) is not None:
-        lines.append(str(joint))
-        alone = np.bincount(circuits.shape_of[joint.group_of < 0], minlength=len(counts)).tolist()
-        total = sum(count * shape.cost for count, shape in zip(alone, circuits.shapes, strict=True))
-        total += int(joint.plans.costs.sum())
-    lines.append(f"one pass over all statements takes {counted(total, 'step')}")
+    if circuits.joint is not None:
+        lines.append(str(circuits.joint))
+    lines.append(f"one pass over all statements takes {counted(_steps(circuits), 'step')}")
     return "\n".join(lines)
 
 
-def form_of(shape: Shape) -> str:
+def circuit_facts(circuits: Circuits) -> dict[str, Any]:
+    joint = None
+    if (groups := circuits.joint) is not None:
+        joint = {
+            "groups": len(groups),
+            "statements": int(groups.sizes.sum()),
+            "too_wide": groups.too_wide,
+            "contradictory": groups.contradictory,
+        }
+    return {
+        "statements": len(circuits),
+        "soft": int((circuits.confidences < 1).sum()),
+        "clusters": circuits.n_clusters,
+        "points": circuits.n_points,
+        "has_ids": circuits.ids is not None,
+        "steps": _steps(circuits),
+        "joint": joint,
+        "shapes": _shapes(circuits),
+    }
+
+
+def statement_facts(circuits: Circuits, index: int) -> dict[str, Any]:
+    return {"statement": index % len(circuits), **asdict(circuits.statement(index))}
+
+
+def _shapes(circuits: Circuits) -> list[dict[str, Any]]:
+    uses = np.unique(circuits.shape_of, return_index=True, return_counts=True)
+    found: list[dict[str, Any]] = [
+        {
+            "shape": int(number),
+            "formula": render((shape := circuits.shapes[number]).formula),
+            "statements": int(count),
+            "first_line": int(circuits.lines[first]),
+            **form_facts(shape),
+        }
+        for number, first, count in zip(*uses, strict=True)
+    ]
+    return sorted(found, key=lambda shape: -shape["statements"] * shape["steps"])
+
+
+def _steps(circuits: Circuits) -> int:
+    joint = circuits.joint
+    alone = circuits.shape_of if joint is None else circuits.shape_of[joint.group_of < 0]
+    counts = np.bincount(alone, minlength=len(circuits.shapes)).tolist()
+    total = sum(count * shape.cost for count, shape in zip(counts, circuits.shapes, strict=True))
+    return int(total + (0 if joint is None else joint.plans.costs.sum()))
+
+
+def form_facts(shape: Shape) -> dict[str, Any]:
+    size = int(shape.sdd_size) if shape.order else None
+    return {"form": _form(shape), "sdd_size": size, "steps": int(shape.cost)}
+
+
+def _form(shape: Shape) -> str:
     if isinstance(shape.form, SubsetSum):
         return f"closed form, {counted(len(shape.form.coefficients), 'term')}"
     if isinstance(shape.form, Plans):

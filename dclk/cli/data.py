@@ -1,0 +1,60 @@
+"""The flags that say how DATA is read, for `fit`, `predict` and `suggest`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dclk.data.reading import Data
+
+DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
+
+_DIALECT = ("header", "decimal", "delimiter", "encoding", "skip_lines")
+
+
+def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
+    """A saved model remembers the choice of columns, so only `fit` takes it."""
+    add = parser.add_argument_group("the columns of DATA").add_argument
+    add("--id-column", metavar="NAME", help="names the rows, in constraints and in the output")
+    if fitting:
+        listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
+        add("--ignore-columns", **listed, help="leave these out")
+        add("--columns", **listed, help="cluster on these alone")
+        add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
+    add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
+    add("--array", metavar="NAME", help="the array of an .npz; default: X, or the only one")
+
+    add = parser.add_argument_group("if DATA is a text file that is ambiguous").add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--delimiter", metavar="CHARACTER", help="what separates the cells")
+    add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")
+    add("--skip-lines", type=int, metavar="N", help="the lines above the table")
+
+
+def dialect(options: argparse.Namespace) -> dict[str, Any]:
+    return _given(options, *_DIALECT)
+
+
+def read(options: argparse.Namespace, **keywords: Any) -> "Data":
+    from dclk.data.reading import read_data
+
+    choice = _given(options, "id_column", "ignore_columns", "columns", "categories", "missing")
+    return read_data(options.data, array=options.array, **choice, **dialect(options), **keywords)
+
+
+def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from `dclkc fit --model`")
+    parser.add_argument("data", type=Path, metavar="DATA", help=data_help)
+
+
+def model_and_data(options: argparse.Namespace) -> tuple[Any, "Data"]:
+    """The saved model, and DATA read as its training data was."""
+    import dclk
+
+    model = dclk.load_model(options.model)
+    return model, read(options, layout=model.layout_, flatten=not isinstance(model, dclk.SCANLK))
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
