@@ -90,6 +90,17 @@ def test_a_warm_start_goes_on_as_it_would_have(variant, path):
     assert not np.array_equal(first.predict_proba(data), model.predict_proba(data))
 
 
+@pytest.mark.parametrize("variant", ["default", "rbf", "idec", "resnet"])
+def test_questions_and_the_report_are_the_same(variant, path):
+    model, data, _ = fitted(variant)
+    results = []
+    for each in (model, reloaded(model, path)):
+        each.report(data, page := path.with_suffix(".html"))
+        results.append((copy.deepcopy(each).suggest(data, 5).pairs.tolist(), page.read_bytes()))
+    assert results[0][0]
+    assert results[0] == results[1]
+
+
 def test_a_fit_with_size_bounds_predicts_one_row(make, path):
     circuits = dclk.compile("size(15..25) all", 3, n_points=len(X))
     model = make(enforce=True).fit(X, constraints=circuits)
