@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
 import torch
 from scipy import sparse
@@ -20,6 +21,14 @@ X = np.c_[make_blobs(60, 5, centers=3, random_state=0)[0], np.ones(60)]
 IDS = [f"é{row:03}" for row in range(len(X))]
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
 WORDS = sparse.csr_array(sparse.random(60, 300, density=0.1, random_state=0))
+TABLE = pyarrow.table(
+    {
+        "sku": IDS,
+        "größe": [None, *X[1:, 0]],
+        "kind": ["tea", "jam", "oil"] * 20,
+        "embedding": X[:, 1:4].tolist(),
+    }
+)
 RULES = "Together(0, 1)\nhunch: Apart(1, 2) confidence 0.8\nApart(2, 3)\nsize(1..) {0..9}"
 
 
@@ -60,6 +69,9 @@ VARIANTS = {
 @cache
 def fitted(variant):
     """The model, its data, and what `load_model` must be given."""
+    if variant == "table":
+        data = dclk.read_data(TABLE, "sku", categories=["kind"], missing="median")
+        return quick("linear").fit(data, must_link=[IDS[:2]]), TABLE, {}
     name, settings, data, threshold = VARIANTS[variant]
     ids = IDS[: data.shape[0]]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():

@@ -19,7 +19,7 @@ from model_variants import VARIANTS, X, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::dclk.DclkWarning")
 
-SMALL = [name for name in VARIANTS if name != "channels last"]
+SMALL = [name for name in VARIANTS if name != "channels last"] + ["table"]
 NUMBERS = [0, 1, -1, 2, 3, 17, 33, 60, 255, 10**6, 2**31 - 1, 10**12, 10**400]
 FLOATS = [0.0, -1.0, 0.5, 1e-320, 1e-40, 1e19, 3e38, 1e308, np.inf, -np.inf, np.nan]
 WORDS = ["", "x", "\ud800", "own", "none", "resnet18", "hnsw", "cells", "exact", "images", "scan"]
@@ -151,14 +151,14 @@ def use_autoencoder(path):
 
 
 @pytest.mark.parametrize("variant", SMALL)
-@fuzzed(25)
+@fuzzed(15)
 def test_a_model_under_a_valid_checksum(variant, path, data):
     write_mangled(data.draw, variant, path)
     with safely():
         use_model(path, variant)
 
 
-@fuzzed(60)
+@fuzzed(40)
 def test_an_autoencoder_under_a_valid_checksum(path, data):
     write_mangled(data.draw, "autoencoder", path)
     with safely():

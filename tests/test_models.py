@@ -101,6 +101,16 @@ def test_questions_and_the_report_are_the_same(variant, path):
     assert results[0] == results[1]
 
 
+def test_a_table_is_read_as_it_was_in_training(path):
+    model, table, _ = fitted("table")
+    loaded = reloaded(model, path)
+    assert_same(model, loaded, "table")
+    assert (loaded.layout_.id_column, loaded.feature_names_in_[0]) == ("sku", "größe")
+    new = table.select(["embedding", "kind", "größe"])
+    assert np.array_equal(loaded.predict_proba(new), model.predict_proba(table))
+    assert "größe" in refusal(loaded.predict, new.drop_columns("größe"))
+
+
 def test_a_fit_with_size_bounds_predicts_one_row(make, path):
     circuits = dclk.compile("size(15..25) all", 3, n_points=len(X))
     model = make(enforce=True).fit(X, constraints=circuits)
