@@ -44,6 +44,7 @@ FOLDS = 3
 _FEWEST_TO_HOLD_OUT = 30  # statements
 _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
+_MANY_CLUSTERS = 10  # above this, the decay, which is a sum over the clusters, would empty some
 _SILHOUETTE_ROWS = 2000
 _MELT = 4.0
 
@@ -185,11 +186,12 @@ class Selection:
     def _fitted(self, recipe: Recipe, strength: float = 1.0) -> Recipe:
         """The recipe with its weights fitted to this problem."""
         strength *= min(len(self.problem.features) / _FEW_ROWS, 1)
+        crowd = math.sqrt(max(self.k / _MANY_CLUSTERS, 1))
         return replace(
             recipe,
             smoothness=strength * recipe.smoothness,
-            balance=strength * recipe.balance + self.lure,
-            decay=strength * recipe.decay,
+            balance=strength * crowd * recipe.balance + self.lure,
+            decay=strength * recipe.decay / crowd**3,
         )
 
     def _numbered(self, logits: Tensor, group: int = FOLDS) -> Tensor:
