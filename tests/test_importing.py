@@ -105,6 +105,14 @@ def test_one_must_link_and_one_cannot_link_through_each_reader(texts):
             ['Together("doc 1", "doc 2")', 'Together("doc 2", "doc 3")'],
         ),
         ("doc-1 doc-2 1\n", {}, ['Together("doc-1", "doc-2")']),
+        (
+            "d-1,d-2\nd-3,d-4",
+            {"kind": "cannot-link"},
+            ['Apart("d-1", "d-2")', 'Apart("d-3", "d-4")'],
+        ),
+        ("x1 x2", {"kind": "cannot-link"}, ['Apart("x1", "x2")']),
+        ("x1,x2,no\nx2,x3,?", {}, ['Apart("x1", "x2")']),
+        ("id1,id2,answer\nid7,id8,no", {}, ['Apart("id7", "id8")']),
         ("12 40 7\n", {"kind": "triplet"}, ["Triplet(12, 40, 7)"]),
         ("negative,anchor,positive\n7,12,40\n", {}, ["Triplet(12, 40, 7)"]),
         ("a,b\n0,1\n", {"kind": "must-link"}, BOTH[:1]),
@@ -169,6 +177,11 @@ def test_spellings(text, settings, expected):
 )
 def test_refusals(text, settings, words):
     assert words in refusal(source, text, **settings)
+
+
+def test_a_line_that_is_taken_for_a_header_is_named():
+    assert "# line 1 was skipped as a heading" in source("a,b\nc,d\n", kind="must-link")
+    assert len(statements("a,b\nc,d\n", kind="must-link", header=False)) == 2
 
 
 def test_one_run_locates_many_errors():

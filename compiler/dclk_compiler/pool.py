@@ -3,6 +3,7 @@
 import math
 import os
 import queue
+import sys
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -56,8 +57,10 @@ def usable_cores() -> int:
         bounds.append(math.ceil(quota / period))
     with suppress(OSError, ValueError):
         bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()) // _BYTES_PER_WORKER)
-    with suppress(AttributeError, OSError, ValueError):
-        bounds.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_WORKER)
+    if sys.platform != "win32":
+        with suppress(AttributeError, OSError, ValueError):
+            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            bounds.append(memory // _BYTES_PER_WORKER)
     return max(min(bounds), 1)
 
 

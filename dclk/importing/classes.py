@@ -19,7 +19,7 @@ from dclk_runtime.errors import counted
 
 SIZE = "size statement"
 
-_FEW_CLASSES = 10
+_FEW_CLASSES = 6
 _FEW_PAIRS = 5000
 _LINE_UP_POINTS = 1200  # in all `size` statements, each of whose points costs as much as many pairs
 _STRIDE = (math.sqrt(5) - 1) / 2  # whose multiples scatter evenly

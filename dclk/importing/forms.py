@@ -26,6 +26,7 @@ from dclk_runtime.errors import DclkError
 
 # Also below a comment or a fence, so that the message is about JSON.
 _JSON = re.compile(r"""(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*+["'}]|\[\s*+[\[{\]])""")
+_DIGITS = re.compile(r"\d+")
 _AS_TRIPLETS = "bare triplets (--kind triplet)"
 
 
@@ -58,7 +59,7 @@ def read(job: Job) -> Body:
             return read_matrix(job, records)
         case listed:
             columns = find_pairs(records.names)
-            return read_list(job, records, listed, columns and columns.by)
+            return read_list(job, records, listed, columns.by if columns else None)
 
 
 def _records(job: Job, top: list[Record]) -> Records:
@@ -95,9 +96,15 @@ def _may_be_data(cells: list[str]) -> bool:
 
 def _has_header(job: Job) -> bool:
     first, *below = job.cells.rows[:SAMPLE]
-    if find_pairs(first):  # as it may in `doc-1,doc-2,same` and in `ML a b`
-        tagged = first[2:] and tag(first[2]) and (not below or any(tag(r[2]) for r in below))
-        return not (tagged or tag(first[0]) or any(number(cell) for cell in first[:3]))
+    if columns := find_pairs(first):  # as it may in `doc-1,doc-2,same` and in `ML a b`
+        if columns.relation is not None and not tag(first[columns.relation]):
+            return True
+        if not below or tag(first[0]) or any(number(cell) for cell in first[:3]):
+            return False
+        if first[2:] and answer(first[2]) and any(tag(row[2]) for row in below):
+            return False
+        seen = {_DIGITS.sub("0", row[column]) for row in below for column in columns.points}
+        return not any(_DIGITS.sub("0", first[column]) in seen for column in columns.points)
     labels = any(folded(name) in LABEL_NAMES[:-1] for name in first)
     if labels or not first[0] or first[1:3] == [row[0] for row in below[:2]] != []:
         return True

@@ -31,6 +31,7 @@ def read_list(job: Job, records: Records, form: str, by: str | None) -> Body:
         if len(cells) > width:
             if settings.last_column is None:
                 advice = "say which, with --last-column weight or --last-column confidence"
+                advice += "; if the lines give their own kind, leave --kind out" if kind else ""
                 job.error(
                     line, "a further value may be a weight or a probability", advice, cells[-1]
                 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from dclk.importing.job import Job, Record
-from dclk.importing.words import number, tag, whole
+from dclk.importing.words import RELATION_NAMES, folded, number, tag, whole
 
 SAMPLE = 100  # records from which a form is recognised
 
@@ -88,7 +88,10 @@ def plain_records(job: Job, above: list[Record]) -> Records:
 def table_records(job: Job, has_header: bool) -> Records:
     cells, start = job.cells, int(has_header)
     above = islice(filled_lines(job), SAMPLE)
-    note_titles(job, [line for line, _ in above if line < cells.lines[0]])
+    titles = [line for line, _ in above if line < cells.lines[0]]
+    # A header that names no relation could have been a pair of ids.
+    doubtful = has_header and not any(folded(name) in RELATION_NAMES for name in cells.rows[0])
+    note_titles(job, titles + cells.lines[: int(doubtful)])
 
     def read() -> Iterator[Record]:
         rows = islice(zip(cells.lines, cells.rows, strict=True), start, None)

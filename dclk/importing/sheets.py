@@ -12,15 +12,19 @@ from dclk.importing.job import Body, Job
 from dclk.importing.judgements import Judgements, Points
 from dclk.importing.records import Records, table_records
 from dclk.importing.settings import TRIPLET, Settings
-from dclk.importing.words import CONFIDENCE_NAMES, WEIGHT_NAMES, answer, folded, number, points_by
+from dclk.importing.words import (
+    CONFIDENCE_NAMES,
+    RELATION_NAMES,
+    WEIGHT_NAMES,
+    answer,
+    folded,
+    number,
+    points_by,
+)
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.files import PathLike
 from dclk_runtime.ids import Suggestions, index_ids
 
-_RELATION_NAMES = (
-    *("answer", "relation", "relationship", "constraint", "constrainttype", "link", "linktype"),
-    *("judgement", "judgment", "sign", "same", "type", "kind", "label", "value"),
-)
 _TRIPLETS = (("anchor", "positive", "negative"), ("anchor", "pos", "neg"), ("a", "p", "n"))
 _PAIRS = (("i", "j"), ("u", "v"), ("from", "to"), ("source", "target"), ("first", "second"))
 _SIDES = (("a", "b"), ("1", "2"), ("left", "right"), ("i", "j"))
@@ -52,7 +56,7 @@ def find_pairs(header: list[str]) -> Columns | None:
     sided = [(stem + a, stem + b) for stem in stems for a, b in _SIDES]
     found = next((g for g in (*_TRIPLETS, *sided, *_PAIRS) if all(n in place for n in g)), ())
     points = tuple(place.pop(name) for name in found)
-    relation, weight, confidence = map(take, (_RELATION_NAMES, WEIGHT_NAMES, CONFIDENCE_NAMES))
+    relation, weight, confidence = map(take, (RELATION_NAMES, WEIGHT_NAMES, CONFIDENCE_NAMES))
     if not points and relation is not None and len(place) == 2:
         points = tuple(sorted(place.values()))
     if not points:

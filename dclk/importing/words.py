@@ -22,6 +22,10 @@ _ANSWERS = {
 _UNANSWERED = {"", "unsure", "notsure", "skip", "skipped", "unknown", "dontknow", "maybe", "na"}
 
 LABEL_NAMES = ("label", "labels", "class", "category", "cluster", "target", "y")
+RELATION_NAMES = (
+    *("answer", "relation", "relationship", "constraint", "constrainttype", "link", "linktype"),
+    *("judgement", "judgment", "sign", "same", "type", "kind", "label", "value"),
+)
 CONFIDENCE_NAMES = ("confidence", "conf", "probability", "proba", "prob", "p")
 WEIGHT_NAMES = ("weight", "w")
 
