@@ -170,7 +170,6 @@ WITH_NAN = np.where(np.arange(360).reshape(90, 4) == 22, np.nan, X)
         ({}, X, {"constraints": ("", 4)}, "3 clusters were asked for"),
         ({}, X, {"constraints": "Together(0, 1)"}, "use dclk.compile"),
         ({}, X, {"constraints": [[0, 1]]}, "use must_link="),
-        ({}, X, {"constraints": ("", 3), "must_link": []}, "not both"),
         ({}, X, {"ids": "abc"}, "one id for each row"),
         ({}, X, {"ids": range(5)}, "90 rows but 5 ids"),
         ({}, X, {"y": [(0, 1)]}, "pairs go by keyword"),

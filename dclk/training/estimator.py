@@ -21,7 +21,7 @@ from dclk.data.reading import Data
 from dclk.training import checks
 from dclk.training.checkpoints import Checkpoint
 from dclk.training.checks import Matrix
-from dclk.training.constraints import gather
+from dclk.training.constraints import Constraints, gather
 from dclk.training.description import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.earlier import Labels, check_room, checked_init
 from dclk.training.numbering import kept_numbers
@@ -85,7 +85,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         X: ArrayLike,
         y: object = None,
         *,
-        constraints: Circuits | PathLike | None = None,
+        constraints: Constraints | None = None,
         must_link: ArrayLike | None = None,
         cannot_link: ArrayLike | None = None,
         ids: Iterable[object] | None = None,
@@ -95,7 +95,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         resume: bool = False,
         keep_checkpoint: bool = False,
     ) -> Self:
-        """Cluster X. `constraints` is circuits, or a `.dclk` or `.dclkc` path. `y` is ignored.
+        """Cluster X. `constraints` is circuits, a path, or a list of those. `y` is ignored.
 
         `init` holds an earlier round's cluster for each row, or -1. Training starts from those
         clusters, and keeps their numbers.
