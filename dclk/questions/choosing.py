@@ -1,37 +1,93 @@
-"""Chooses one round of questions."""
+"""Chooses one round of questions. docs/rounds.md has the method."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from dclk.features.neighbours import centres, nearest
-from dclk.features.projection import Projection
-from dclk.questions.knowledge import Knowledge
+from dclk.questions.committee import agreement
+from dclk.questions.given import asked_rows, fitted_data
+from dclk.questions.knowledge import Knowledge, Rows
+from dclk.questions.ranking import best_pairs
+from dclk.questions.regions import coordinates, find_regions
 from dclk.questions.sheet import Questions
-from dclk_runtime.errors import DclkError, counted
-
-if TYPE_CHECKING:
-    from dclk.training.estimator import Estimator
+from dclk.training import checks
+from dclk.training.checks import Matrix
+from dclk.training.estimator import Estimator
+from dclk_runtime.errors import DclkError
 
 __all__ = ["Questions", "suggest"]
 
+_SAMPLE_ROWS = 20_000
+_NAMED_ROWS = 1000  # of the statements, that the committee heeds
+_REGIONS_PER_CLUSTER = 6
+_FEWEST_REGIONS = 200
+_MOST_REGIONS = 2000
 
-def suggest(model: "Estimator", X: ArrayLike, n_questions: int, asked: Any = None) -> Questions:
-    data, n = model._new_rows(X), len(model.labels_)
-    if data.shape[0] != n:
-        raise DclkError(f"the data has {counted(data.shape[0], 'row')}, but the fit had {n:,}")
-    data = data.reshape(n, -1)
-    points = Projection(data, 64, 0).apply(data)
-    count = min(n, max(4 * model.n_clusters_, 2 * n_questions))
-    found = centres(points, count, torch.Generator().manual_seed(0))
-    rows = np.unique(nearest(found, points, 1)[1].numpy())
-    distances = torch.cdist(points[rows], points[rows]).numpy()
-    is_open = Knowledge(model.circuits_, n, model.n_clusters_).relations(rows) == 0
-    a, b = np.nonzero(np.triu(is_open & (distances > 0), 1))
-    skip = set() if asked is None else {frozenset(pair) for pair in np.asarray(asked).tolist()}
-    ranked = np.stack([rows[a], rows[b]], 1)[distances[a, b].argsort()].tolist()
-    chosen = [pair for pair in ranked if frozenset(pair) not in skip][:n_questions]
-    ids = None if model.ids_ is None else [(model.ids_[a], model.ids_[b]) for a, b in chosen]
-    return Questions(np.array(chosen, np.int64).reshape(-1, 2), ids, _n_rows=n)
+
+def suggest(
+    model: Estimator, X: ArrayLike, n_questions: int, asked: ArrayLike | None = None
+) -> Questions:
+    test, words = checks.whole(1)
+    if not test(n_questions):
+        raise DclkError(f"n_questions must be {words}, not {n_questions!r}")
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        data = fitted_data(model, X)
+        pairs = _choose(model, data, int(n_questions), asked_rows(asked, model))
+    names = model.ids_
+    ids = None if names is None else [(names[a], names[b]) for a, b in pairs.tolist()]
+    return Questions(pairs, ids, _n_rows=data.shape[0])
+
+
+def _choose(model: Any, data: Matrix, count: int, asked: Rows) -> Rows:
+    n, k = data.shape[0], model.n_clusters_
+    # Each round cuts the data anew, and so can ask about other rows.
+    seed = len(model.circuits_ or ())
+    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    knowledge = Knowledge(model.circuits_, n, k)
+    named = knowledge.latest_rows(_NAMED_ROWS)
+    one_of_each = np.unique(model.labels_, return_index=True)[1]
+    sample = np.unique(np.concatenate([rng.permutation(n)[:_SAMPLE_ROWS], named, one_of_each]))
+    # Pixels say little about which images are alike.
+    values = data[sample] if data.ndim == 2 else model.transform(data[sample])
+    if k == 1 or not (twins := _twins(values)).any():
+        return np.zeros((0, 2), np.int64)
+    points = coordinates(values, k, generator)
+
+    usual = min(max(_FEWEST_REGIONS, _REGIONS_PER_CLUSTER * k, 2 * count), _MOST_REGIONS)
+    for n_regions in (usual, _MOST_REGIONS):
+        regions = find_regions(points, n_regions, sample.searchsorted(named), generator)
+        rows = sample[regions.rows]
+        relations = knowledge.relations(rows)
+        differ = twins[regions.rows, None] != twins[regions.rows]
+        pairs = _distinct(np.argwhere(np.triu((relations == 0) & differ)), rows, knowledge, asked)
+        if len(pairs) >= count:
+            break
+    together = agreement(regions, relations, k, rng)
+    return np.sort(rows[best_pairs(together, model.labels_[rows], regions.sizes, pairs, count)])
+
+
+def _distinct(pairs: Rows, rows: Rows, knowledge: Knowledge, asked: Rows) -> Rows:
+    """Of `pairs`, which are places in `rows`, the first between any two groups, unless asked."""
+    kept = np.flatnonzero(~np.isin(_codes(rows[pairs]), _codes(asked)))
+    firsts = np.unique(_codes(knowledge.group_of[rows[pairs[kept]]]), return_index=True)[1]
+    return pairs[kept[np.sort(firsts)]]
+
+
+def _codes(pairs: Rows) -> Rows:
+    """One number for each pair, in whichever order it stands."""
+    a, b = pairs.T
+    return np.minimum(a, b) << 32 | np.maximum(a, b)
+
+
+def _twins(values: Matrix) -> Rows:
+    """For each row, the first that equals it."""
+    if sparse.issparse(values):
+        parts = (np.split(part, values.indptr[1:-1]) for part in (values.indices, values.data))
+        keys = (columns.tobytes() + row.tobytes() for columns, row in zip(*parts, strict=True))
+    else:
+        keys = ((row + 0).tobytes() for row in values)  # -0.0 + 0 is 0.0
+    firsts: dict[bytes, int] = {}
+    return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])

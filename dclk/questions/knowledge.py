@@ -24,9 +24,11 @@ class Knowledge:
         joined: list[Rows] = []  # each (sets, members), as are the next
         parted = [n_rows + np.arange(k)[None]]
         self._confined: list[tuple[Rows, tuple[int, ...]]] = []
-        for shape, _, table in circuits.tables() if circuits else ():
+        self._latest = np.full(n_rows, -1)  # for each row, a late statement with a claim on it
+        for shape, statements, table in circuits.tables() if circuits else ():
             for claim in _claims(shape.formula, k):
                 rows = table[:, list(claim.slots)].astype(np.int64)
+                self._latest[rows] = np.maximum(self._latest[rows], statements[:, None])
                 if not isinstance(claim, In):
                     (joined if isinstance(claim, Together) else parted).append(rows)
                 elif len(claim.clusters) == 1:
@@ -42,6 +44,11 @@ class Knowledge:
         self._clusters = self.group_of[n_rows:]
         self._count = int(self.group_of.max()) + 1
         self._sets = sparse.hstack([self._incidence(sets) for sets in parted], format="csr")
+
+    def latest_rows(self, most: int) -> Rows:
+        """At most `most` of the rows that something is known about, the last statements' first."""
+        rows = np.flatnonzero(self._latest >= 0)
+        return rows[np.argsort(-self._latest[rows], kind="stable")[:most]]
 
     def relations(self, rows: Rows) -> NDArray[np.int8]:
         """(rows, rows): 1 where two are known to be together, -1 apart, and 0 where it is open."""
