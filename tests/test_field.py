@@ -111,3 +111,10 @@ def test_a_model_with_size_bounds_predicts_one_row(fit, dclkc):
     np.savetxt("one.csv", X[5:6], delimiter=",")
     assert dclkc("predict m one.csv -o one-label.csv")[0] == 0
     assert labels_in("one-label.csv").tolist() == [labels[5]]
+
+
+def test_sixty_overlapping_clusters(fit):
+    rows, classes = make_blobs(600, 32, centers=60, cluster_std=7, random_state=0)
+    labels, errors = fit(rows, flags="--clusters 60 --n-init 1 --n-steps 60")
+    assert (len(set(labels)), errors) == (60, "")
+    assert accuracy(classes, labels) > 0.8  # 0.76 with the weights that suit ten clusters
