@@ -35,6 +35,7 @@ _HOMES = {
     "decode": "dclk_compiler.solving.decoding",
     "find_conflict": "dclk_compiler.solving.conflicts",
     "from_pairs": "dclk_compiler.pairs",
+    "import_constraints": "dclk.importing.converting",
     "load": "dclk_runtime.storage",
     "load_model": "dclk.models.loading",
     "read_data": "dclk.data.reading",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from dclk import metrics as metrics
     from dclk import simulate as simulate
     from dclk.data.reading import read_data as read_data
+    from dclk.importing.converting import import_constraints as import_constraints
     from dclk.models.loading import load_model as load_model
     from dclk.rule import Rule as Rule
     from dclk.training.autoencoder import Autoencoder as Autoencoder

@@ -32,6 +32,16 @@ def test_the_training_script_clusters_irises(tmp_path, monkeypatch, capsys):
     assert right >= 85
 
 
+def test_partial_labels_steer_the_wines(dclkc, capsys):
+    found = runpy.run_path(str(ROOT / "examples" / "partial_labels.py"))
+    assert int(capsys.readouterr().out.split("%")[0]) >= 93
+    assert found["model"].circuits_.satisfied(found["model"].labels_).all()
+    for line in re.findall(r"dclkc (.*)", found["__doc__"].replace("\\\n", "")):
+        assert dclkc(line)[::2] == (0, "")
+    written = [line.split(",")[1] for line in Path("labels.csv").read_text().splitlines()[1:]]
+    assert written == list(map(str, found["model"].labels_))
+
+
 def test_the_cohorts_keep_their_bounds(capsys):
     found = runpy.run_path(str(ROOT / "examples" / "group_bounds.py"))
     kept = [found["bounds"].satisfied(labels).all() for labels in found["results"].values()]
@@ -57,8 +67,24 @@ def test_both_tools_keep_the_capacities(capsys):
 def test_the_manuals_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for source in blocks(page, "dclk"):
+        Path("rules.dclk").write_text(source, "utf-8")
         dclk.compile(source).save("rules.dclkc")
     namespace = {}
     for code in blocks(page, "python"):
         exec(code, namespace)
     assert namespace or len(dclk.load("rules.dclkc"))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_the_manuals_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
