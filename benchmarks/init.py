@@ -26,8 +26,9 @@ FIRST, SECOND = 100, 300
 def measure(name: str, data: Dataset, method: str, seed: int) -> Record:
     k = int(data.y.max()) + 1
     must, cannot = experiment.pair_arrays(name, data, SECOND, seed)
-    fewer = (pairs[: len(pairs) * FIRST // SECOND] for pairs in (must, cannot))
-    first = METHODS[method](random_state=seed).fit(data.X, constraints=dclk.from_pairs(*fewer, k))
+    some_must, some_cannot = (pairs[: len(pairs) * FIRST // SECOND] for pairs in (must, cannot))
+    fewer = dclk.from_pairs(some_must, some_cannot, k)
+    first = METHODS[method](random_state=seed).fit(data.X, constraints=fewer)
     settings = {"autoencoder": first.autoencoder_} if method == "idec" else {}
     model = METHODS[method](random_state=seed + 100, **settings)
     fit = partial(model.fit_predict, data.X, constraints=dclk.from_pairs(must, cannot, k))
