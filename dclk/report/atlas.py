@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
 
 from dclk.report.doubts import Doubt
 from dclk.report.findings import Cluster, Findings
@@ -106,7 +106,7 @@ def _embedded(sample: Sample, places: Ints) -> Floats:
     with threadpool_limits(1):  # threads add up in any order, and t-SNE magnifies the last bit
         table = PCA(min(50, *table.shape), random_state=0).fit_transform(table)
         if len(table) < 10:
-            return table[:, :2]
+            return np.asarray(table[:, :2], np.float64)
         method = TSNE(perplexity=min(30, len(table) / 4), max_iter=400, angle=0.8, random_state=0)
         points: Floats = method.fit_transform(table).astype(np.float64)
     return points

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 292, 10, 112  # the plot's edges, as in page.html
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 292, 10, 112  # the plot's edges, as in parts.html
 _MOST_POINTS = 240
 _TITLES = {
     "pretraining": "Pretraining loss",
     "loss": "Total loss",
     "expert": "Loss of the statements",
     "violated": "Statements violated",
-    "changed": "Share of rows that moved",
+    "changed": "Share of rows moved",
     "reconstruction": "Reconstruction loss",
     "clustering": "Clustering loss",
 }
@@ -32,7 +32,7 @@ class Curve:
 
 
 def curves_of(model: Any) -> list[Curve]:
-    history = getattr(model, "history_", [])
+    history = model.history_
     unit = "step" if history and "step" in history[0] else "epoch"
     pretraining = list(enumerate(getattr(model, "pretraining_losses_", []), 1))
     series: dict[str, list[tuple[int, float]]] = {name: [] for name in _TITLES}

@@ -1,7 +1,7 @@
 """The statements that a model finds least believable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -164,7 +164,8 @@ def _affordable(circuits: Circuits, numbers: Ints) -> Ints:
     firsts = np.sort(np.unique(_rows(circuits, numbers), return_index=True)[1])
     if len(firsts) <= MOST_ROWS:
         return numbers
-    return numbers[np.diff(circuits.offsets)[numbers].cumsum() <= firsts[MOST_ROWS]]
+    ends = np.diff(circuits.offsets)[numbers].cumsum()
+    return numbers[: np.count_nonzero(ends <= firsts[MOST_ROWS])]
 
 
 def _plain(circuits: Circuits, numbers: Ints, rows: Ints) -> Circuits:

@@ -1,5 +1,6 @@
 """The rows that a report looks at closely. Their number is bounded, whatever the data's size."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from dclk.data.frames import unpack
@@ -22,6 +24,7 @@ Floats = NDArray[np.float64]
 SAMPLE_ROWS = 8000  # beside those that are asked for
 _COMPONENTS = 64
 _NEIGHBOURS = 10
+_SURE = 0.9  # the least that the median row's top probability is raised to
 _BLOCK_ROWS = 2048
 # Another device rounds differently, and an approximate index may find other neighbours.
 _ROUNDING = 0.02  # of a probability
@@ -51,8 +54,16 @@ class Sample:
         # A small cluster must not be outvoted merely for being small.
         voters = np.minimum((np.bincount(self.labels)[self.labels[places]] + 1) // 2, count)
         total = sum(self.logs[near[:, rank]] * (rank < voters)[:, None] for rank in range(count))
-        pooled: Floats = total / voters[:, None]
+        pooled: Floats = total / voters[:, None] * self._sharpness()
         return pooled
+
+    def _sharpness(self) -> float:
+        """A factor for the logits. A model that is sure of no row would doubt every must-link."""
+        logs = self.logs[:: math.ceil(len(self.logs) / _BLOCK_ROWS)]
+        for factor in 2 ** np.arange(0, 4.1, 0.25):
+            if np.median(softmax(factor * logs, axis=1).max(1)) >= _SURE:
+                break
+        return float(factor)
 
 
 def fitted_rows(model: Estimator, X: Any) -> Matrix:
