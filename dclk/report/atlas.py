@@ -107,7 +107,11 @@ def _embedded(sample: Sample, places: Ints) -> Floats:
         table = PCA(min(50, *table.shape), random_state=0).fit_transform(table)
         if len(table) < 10:
             return np.asarray(table[:, :2], np.float64)
-        method = TSNE(perplexity=min(30, len(table) / 4), max_iter=400, angle=0.8, random_state=0)
+        # A cluster with fewer rows than the perplexity would shrink to a dot.
+        each = len(table) / len(np.unique(sample.labels[places]))
+        method = TSNE(
+            perplexity=float(np.clip(each / 2, 4, 30)), max_iter=400, angle=0.8, random_state=0
+        )
         points: Floats = method.fit_transform(table).astype(np.float64)
     return points
 

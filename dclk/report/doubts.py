@@ -22,7 +22,7 @@ _MOST_STATEMENTS = 200_000  # that are scored
 _FEWEST_LISTED, _MOST_LISTED = 10, 100
 _VIOLATED_LISTED = 20  # however many others are less believable
 _WIDE_LISTED = 20
-_LONGEST_TEXT = 240
+_LONGEST_TEXT = 160
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def shortlist(
     narrow = _affordable(circuits, order[widths[order] <= NARROW][:_MOST_STATEMENTS])
     wide = _affordable(circuits, order[(widths[order] > NARROW) & (widths[order] <= MOST_ROWS)])
     unscored = np.setdiff1d(np.flatnonzero((widths > NARROW) & ~held), wide)[:_WIDE_LISTED]
-    shown = [_shown(circuits, number, labels) for number in unscored.tolist()]
+    shown = [_shown(circuits, number, labels, labels) for number in unscored.tolist()]
     rows = np.unique(np.concatenate([_rows(circuits, np.concatenate([narrow, wide])), *shown]))
     return Shortlist(np.sort(narrow), np.sort(wide), unscored, rows.astype(np.int64))
 
@@ -115,7 +115,7 @@ def least_believable(
     def doubt(number: int) -> Doubt:
         found = circuits.statement(number)
         formula, rows = circuits.shapes[found.shape].formula, np.array(found.points)
-        shown = _shown(circuits, number, looks if held[number] else labels)
+        shown = _shown(circuits, number, labels, labels if number in chosen.unscored else looks)
         return Doubt(
             *(
                 number,
@@ -187,28 +187,29 @@ def _plain(circuits: Circuits, numbers: Ints, rows: Ints) -> Circuits:
     )
 
 
-def _shown(circuits: Circuits, number: int, labels: Ints) -> NDArray[np.int32]:
-    rows, shape = _rows(circuits, np.array([number])), circuits.shapes[circuits.shape_of[number]]
-    return rows if len(rows) <= NARROW else rows[_odd_ones(shape.formula, labels[rows])]
+def _shown(circuits: Circuits, number: int, labels: Ints, looks: Ints) -> NDArray[np.int32]:
+    """Of a wide statement, a row that is as it wants, and then a few of those that are not."""
+    rows = _rows(circuits, np.array([number]))
+    if len(rows) <= NARROW:
+        return rows
+    formula = circuits.shapes[circuits.shape_of[number]].formula
+    oddness = 2 * _odd(formula, labels[rows]) + _odd(formula, looks[rows])
+    odd = np.lexsort((labels[rows], -oddness))[: min(np.count_nonzero(oddness), NARROW - 1)]
+    return np.concatenate([rows[oddness == 0][: min(len(odd), 1)], rows[odd]])
 
 
-def _odd_ones(formula: f.Formula, labels: Ints) -> Ints:
-    """A slot that is as the statement wants it, and then a few of those that are not."""
-    company = np.bincount(labels)[labels]
-    order = np.lexsort((labels, company))  # the rarest clusters first
+def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
+    """The slots that keep an atom from holding, where some can be singled out."""
+    counts = np.bincount(labels)
     match formula:
         case f.In(_, clusters):
-            odd = ~np.isin(labels, clusters)
-        case f.Together() | f.Span() if (
-            spare := len(np.unique(labels)) - f.span_of(formula)[1]
-        ) > 0:
-            rarest = labels[order][np.diff(labels[order], prepend=-1) != 0][:spare]
-            odd = np.isin(labels, rarest)
+            return ~np.isin(labels, clusters)
+        case f.Together() | f.Span():
+            commonest = np.argsort(-counts, kind="stable")[: f.span_of(formula)[1]]
+            return ~np.isin(labels, commonest)
         case f.Apart():
-            return order[company[order] > 1][::-1][:NARROW]
-        case _:
-            return order[:0]
-    return np.concatenate([order[~odd[order]][-1:], order[odd[order]][: NARROW - 1]])
+            return np.isin(labels, np.flatnonzero(counts > 1))
+    return np.zeros(len(labels), np.bool_)
 
 
 def _tally(formula: f.Formula, labels: Ints, k: int) -> tuple[tuple[int, int], ...]:

@@ -47,6 +47,7 @@ class Uncertain:
 class Findings:
     method: str
     settings: dict[str, str]
+    columns: tuple[str, ...]  # that were clustered on, where they have names
     n_rows: int
     certainty: float  # the rows' mean probability of being in their clusters
     n_unsure: int  # rows where that is under a half
@@ -104,6 +105,7 @@ def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
     findings = Findings(
         method=type(model).__name__,
         settings={name: _plain(value) for name, value in model.get_params(deep=False).items()},
+        columns=tuple(column.name for column in model.layout_.columns) if model.layout_ else (),
         n_rows=len(labels),
         certainty=float(certainty.mean()),
         n_unsure=int((certainty < 0.5).sum()),

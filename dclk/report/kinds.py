@@ -11,9 +11,9 @@ from dclk_runtime.circuits import Circuits
 MEANINGS = {
     "must-link": "rows share a cluster",
     "cannot-link": "rows are in different clusters",
-    "triplet": "an anchor joins its negative only with its positive",
-    "span": "a group uses so many clusters",
-    "size": "clusters hold so many rows",
+    "triplet": "a row goes with a far one only if with a near one",
+    "span": "bounds on the clusters that a group uses",
+    "size": "bounds on the rows in a cluster",
     "in-cluster": "rows are in given clusters",
     "other formula": "several conditions, joined by logic",
 }
