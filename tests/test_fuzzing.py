@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import dclk
-from dclk.cli.summary import shape_table
 from dclk.importing import asked_pairs
 from dclk.importing.converting import convert
 from dclk.importing.job import Job
@@ -81,7 +80,7 @@ def use(circuits):
     """What a user does with circuits, on data that is small enough."""
     circuits.describe(range(len(circuits)), 20)
     circuits._repr_html_()
-    shape_table(circuits)
+    assert all(shape.cost >= 0 for shape in circuits.shapes)
     n, k = circuits.n_points or circuits.min_rows or 1, circuits.n_clusters
     if n * k > 10_000:
         return
@@ -200,12 +199,14 @@ SETTINGS = st.lists(st.sampled_from(list(FLAGS)), max_size=2).flatmap(
 
 
 def ids_in(source):
-    calls = (item.formula for item in parse(source) if isinstance(item, syntax.Statement))
-    return {term.value for call in calls for term in call.arguments if isinstance(term, syntax.Id)}
+    atoms = (item.formula for item in parse(source) if isinstance(item, syntax.Statement))
+    terms = (a.points.members if isinstance(a, syntax.Size) else a.arguments for a in atoms)
+    return {term.value for own in terms for term in own if isinstance(term, syntax.Id)}
 
 
 @fuzzed(500)
-@given(mangled(st.sampled_from(SAMPLES), CELL | MARK) | TABLE | DOCUMENT, SETTINGS)
+@example(text="0,nan,same,?\n0", flags={})
+@given(text=mangled(st.sampled_from(SAMPLES), CELL | MARK) | TABLE | DOCUMENT, flags=SETTINGS)
 def test_an_import_is_refused_or_compiles(path, text, flags):
     path.write_bytes(text.encode(errors="replace"))
     with refusable():

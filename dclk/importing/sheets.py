@@ -93,6 +93,7 @@ def read_sheet(job: Job, records: Records) -> Body:
     for line, cells in records.read():
         if cells == records.names:  # as in sheets that were pasted end to end
             continue
+        cells += [""] * (len(records.names) - len(cells))
         relation, weight, confidence = (
             "" if column is None else cells[column]
             for column in (columns.relation, columns.weight, columns.confidence)
