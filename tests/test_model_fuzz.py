@@ -167,18 +167,20 @@ def test_an_autoencoder_under_a_valid_checksum(path, data):
 
 @pytest.mark.parametrize("variant", ["hnsw", "autoencoder"])
 @fuzzed(100)
-def test_cut_and_flipped_bytes_are_refused(variant, path, data):
+def test_cut_and_flipped_bytes_never_change_what_is_loaded(variant, path, data):
     content = bytearray(contents(variant, path)[0])
     index_end = 8 + int.from_bytes(content[:8], "little")
     at = data.draw(st.integers(0, index_end - 9) | st.integers(index_end, len(content) - 1))
     if data.draw(st.booleans()):
         del content[at:]
     else:
-        content[at] ^= data.draw(st.integers(1, 255).filter(lambda _: content[at] != ord(" ")))
+        content[at] ^= data.draw(st.integers(1, 255))
     path.write_bytes(content)
     load = dclk.Autoencoder.load if variant == "autoencoder" else dclk.load_model
+    # A float's seventeenth digit, for one, can change without changing the float.
     with safely():
-        assert str(path) in refusal(load, path)
+        load(path).save(path)
+        assert path.read_bytes() == contents(variant, path)[0]
 
 
 @fuzzed(100)
