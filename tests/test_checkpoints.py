@@ -138,6 +138,32 @@ def test_a_fit_that_is_stopped_after_every_write_is_the_unbroken_one(name, path,
     assert not list(path.parent.iterdir())
 
 
+@pytest.mark.parametrize("name", ["default", "rbf"])
+@pytest.mark.parametrize("stages", [1, 2, 3])
+def test_a_large_graph_goes_on_from_its_last_step(name, stages, path, monkeypatch):
+    """The steps are the index, the search and the diffusion map."""
+    monkeypatch.setattr("dclk.features.graph.MANY_NODES", 100)
+    points = make_blobs(700, 4, centers=3, cluster_std=3, random_state=1)[0]
+    model, write, writes = quick(name, n_steps=2), container.write, itertools.count()
+    expected = outcome(model.fit(points)), model.predict_proba(X)
+
+    def write_and_stop(*arguments):
+        write(*arguments)
+        if next(writes) == stages:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(container, "write", write_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(points, checkpoint=path, checkpoint_every=0)
+    with monkeypatch.context() as patch:
+        for done in ("hnsw.SmallWorld.__init__", "hnsw.SmallWorld.query", "graph.diffusion_map")[
+            :stages
+        ]:
+            patch.setattr(f"dclk.features.{done}", None)
+        model.fit(points, checkpoint=path, resume=True)
+    np.testing.assert_equal((outcome(model), model.predict_proba(X)), expected)
+
+
 def test_an_early_stop_and_a_warm_start_resume(path):
     def warm():
         model = quick("idec", pretrain_epochs=3, max_epochs=1).fit(X)

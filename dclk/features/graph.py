@@ -13,28 +13,49 @@ MOST_NODES = 2**20  # of more rows, the graph is built on a sample, and the othe
 _NEIGHBOURS = 10
 
 
+class Builder:
+    """The costly steps of `Graph.fit`, which a fit with a checkpoint replaces."""
+
+    def small_world(self, points: Tensor, generator: torch.Generator) -> SmallWorld:
+        return SmallWorld(points, generator)
+
+    def search(
+        self, index: Index | SmallWorld, points: Tensor, count: int
+    ) -> tuple[Tensor, Tensor]:
+        return index.query(points, count)
+
+    def diffuse(self, neighbours: Tensor, width: int, k: int, generator: torch.Generator) -> Tensor:
+        return normalize(diffusion_map(neighbours, width, k, generator)).contiguous()
+
+
 class Graph:
     """Equal points are one node, or else each crowd of them would be an island."""
 
     def fit(
-        self, points: Tensor, width: int, k: int, generator: torch.Generator
+        self,
+        points: Tensor,
+        width: int,
+        k: int,
+        generator: torch.Generator,
+        builder: Builder | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Each point's coordinates, (n, at most `width`), and its neighbours, (n, count)."""
+        builder = builder or Builder()
         firsts, node_of = _distinct(points)
         if (nodes := len(firsts)) > MANY_NODES:
             order = by_locality(points[firsts], generator)
             firsts, node_of = firsts[order], order.argsort()[node_of]
         self.firsts, points = firsts, points[firsts]
-        self.index = (SmallWorld if nodes > MANY_NODES else Index)(points, generator)
+        self.index = (builder.small_world if nodes > MANY_NODES else Index)(points, generator)
         self.count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
-        squares, nearest = self.index.query(points, min(self.count + 1, nodes))
+        squares, nearest = builder.search(self.index, points, min(self.count + 1, nodes))
         if nodes < 2 * k:  # some cluster will be a single node
             self.diffusion = torch.eye(nodes, dtype=points.dtype, device="cpu")
             neighbours = nearest[:, :1]
         else:
             neighbours = without_self(nearest)
             width = min(width, max(nodes // 4, k))
-            self.diffusion = normalize(diffusion_map(neighbours, width, k, generator)).contiguous()
+            self.diffusion = builder.diffuse(neighbours, width, k, generator)
         return self._blend(squares, nearest)[node_of], firsts[neighbours[node_of]]
 
     def apply(self, points: Tensor) -> Tensor:

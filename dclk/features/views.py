@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from dclk.data.mapping import is_mapped
 from dclk.data.rows import allocate
-from dclk.features.graph import MOST_NODES, Graph, node_rows
+from dclk.features.graph import MOST_NODES, Builder, Graph, node_rows
 from dclk.features.kernel import KernelMap
 from dclk.features.neighbours import centres
 from dclk.features.projection import Projection
@@ -35,7 +35,9 @@ class Views:
     kernel    Gaussian kernel features of the whitened view
     """
 
-    def fit(self, X: Matrix, k: int, seed: int) -> tuple[Features, Tensor]:
+    def fit(
+        self, X: Matrix, k: int, seed: int, builder: Builder | None = None
+    ) -> tuple[Features, Tensor]:
         """The views of X, and each row's neighbours, (n, count)."""
         generator = torch.Generator().manual_seed(seed)
         self.projection = Projection(X, max(_COMPONENTS, 2 * k), seed)
@@ -43,7 +45,7 @@ class Views:
         nodes, others = node_rows(X.shape[0], MOST_NODES, generator)
         plain, whitened = self._linear(X, nodes.numpy() if len(others) else None)
         self.graph = Graph()
-        graph, near = self.graph.fit(plain, max(_EIGENVECTORS, 3 * k), k, generator)
+        graph, near = self.graph.fit(plain, max(_EIGENVECTORS, 3 * k), k, generator, builder)
         spread = 2 * float(whitened.square().sum(1).mean()) or 1.0
         landmarks = centres(whitened, min(max(_LANDMARKS, 4 * k), len(nodes)), generator)
         self.kernel = KernelMap(landmarks, _GAMMA / spread)

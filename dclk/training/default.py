@@ -11,6 +11,7 @@ from dclk.training.earlier import Labels
 from dclk.training.estimator import Estimator
 from dclk.training.heads import Problem
 from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
 from dclk.training.selection import Selection
 from dclk_runtime.circuits import Circuits
 
@@ -56,7 +57,7 @@ class ConstrainedClustering(Estimator):
         self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
     ) -> Tensor:
         views = Views()
-        features, neighbours = views.fit(X, k, run.reseed())
+        features, neighbours = views.fit(X, k, run.reseed(), builder_for(run))
         problem = Problem(features, circuits, k, run, neighbours=neighbours, init=init)
         del features  # on a GPU, the problem has its own copy
         selection = Selection(problem, self.n_init, self.n_steps)

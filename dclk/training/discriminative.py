@@ -29,6 +29,7 @@ from dclk.training.heads import Heads, Problem, Recipe, favouring
 from dclk.training.numbering import Numbering
 from dclk.training.objectives import lure_of_collapse
 from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
 from dclk.training.scaling import Scaling
 from dclk.training.start import k_means_logits
 from dclk_runtime.circuits import Circuits
@@ -192,5 +193,5 @@ def _diffused(points: Table, k: int, run: Run) -> Tensor:
     most = _MAPPED_NODES if isinstance(points, Rows) else MOST_NODES
     sample, others = node_rows(len(points), max(most, 2 * k), run.generator)
     graph = Graph()
-    coordinates = graph.fit(points[sample], max(k - 1, 1), k, run.generator)[0]
+    coordinates = graph.fit(points[sample], max(k - 1, 1), k, run.generator, builder_for(run))[0]
     return collected(points, graph.apply, _BLOCK_ROWS) if len(others) else coordinates
