@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.data.arrays import read_array
+from dclk.data.delimited import Body
 from dclk.data.matrix import to_matrix
 from dclk.data.options import Options
 from dclk.data.sheets import read_sheet
@@ -132,7 +133,7 @@ def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.
 def _table(
     content: bytes, path: PathLike, n_measures: int, class_column: int, n_classes: int
 ) -> Dataset:
-    table = read_sheet(content, path, Options())
+    table = read_sheet(Body(content, path, Options()), Options())
     if (width := len(table.names)) != n_measures + 1:
         raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
     measures = [name for place, name in enumerate(table.names) if place != class_column]

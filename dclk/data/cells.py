@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from dclk.data.delimited import Body
-from dclk.data.dialect import sniff
 from dclk.data.names import find_columns
 from dclk.data.options import Options
 from dclk.data.reading import open_table
@@ -41,18 +40,11 @@ def read_cells(
     `skip_lines=0` takes no line for a title.
     """
     content = read_bytes(path, most=limits.MAX_FILE_BYTES)
-    return parse_cells(content, path, delimiter, skip_lines)
-
-
-def parse_cells(
-    content: bytes, path: PathLike, delimiter: str | None = None, skip_lines: int | None = None
-) -> Cells:
-    content = as_utf8(content, path)
-    dialect = sniff(content, path, delimiter, skip_lines)
-    grid = Body(content, path, dialect, dialect.records[0]).texts()
+    body = Body(content, path, Options(delimiter=delimiter, skip_lines=skip_lines))
+    grid = body.texts(body.dialect.records[0])
     columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
     rows = list(map(list, zip(*columns, strict=True)))
-    return Cells(path, rows, grid.lines.tolist(), dialect.delimiter)
+    return Cells(path, rows, grid.lines.tolist(), body.dialect.delimiter)
 
 
 def read_columns(

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from dclk.data.delimited import owned
 from dclk.data.names import INDEX, distinct
 from dclk.data.tables import FRAME, Table
 from dclk.data.text import reporting_damage
@@ -18,7 +19,7 @@ def read_parquet(content: bytes, path: PathLike) -> Table:
     from pyarrow import parquet
 
     with reporting_damage(path):
-        table = parquet.ParquetFile(pa.BufferReader(content)).read()
+        table = parquet.ParquetFile(pa.BufferReader(owned(content))).read()
         table.validate(full=True)
         return _from_arrow(table, str(path))
 

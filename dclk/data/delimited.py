@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
-from dclk.data.dialect import Dialect, Record
+from dclk.data.dialect import Record, sniff
 from dclk.data.numbers import MISSING
+from dclk.data.options import Options
+from dclk.data.text import as_utf8
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
@@ -33,41 +34,43 @@ class Grid:
     short: list[int] = field(default_factory=list)  # those of the records that were padded
 
 
-@dataclass(frozen=True, eq=False)
 class Body:
-    """The text from the record `first` on."""
+    """Delimited text in pyarrow's memory, from which the rows from any record on can be parsed."""
 
-    content: bytes
-    path: PathLike
-    dialect: Dialect
-    first: Record
+    def __init__(self, content: bytes, path: PathLike, options: Options) -> None:
+        content = as_utf8(content, path, options.encoding)
+        self.path, self.dialect = path, sniff(content, path, options.delimiter, options.skip_lines)
+        self._has_quotes = b'"' in content
+        tail = content[-_BLOCK:]
+        end = len(content) - len(tail) + len(tail.rstrip(b"\r\n "))
+        self._buffer = owned(memoryview(content)[:end], b"\n")
 
-    def typed(self, numeric: Collection[int], decimal: str) -> Grid | None:
+    def typed(self, first: Record, numeric: Collection[int], decimal: str) -> Grid | None:
         """With the `numeric` columns as floats. None unless all is regular: `texts` tells why."""
         try:
-            table = self._parse(self._buffer, numeric, decimal)
+            table = self._parse(self._buffer[first.offset :], numeric, decimal)
         except pa.ArrowInvalid:
             return None
-        return None if _blank_rows(table).any() else Grid(table, self._lines(table))
+        return None if _blank_rows(table).any() else Grid(table, self._lines(table, first))
 
-    def texts(self) -> Grid:
+    def texts(self, first: Record) -> Grid:
         """Every cell as text. Short records are padded with empty cells."""
         ragged: list[Any] = []
         try:
-            table = self._parse(self._tidied(), ragged=ragged)
+            table = self._parse(self._tidied(self._buffer[first.offset :]), ragged=ragged)
             places = np.array([row.number - 1 for row in ragged], np.int64)
             if ragged:
                 table = self._with_ragged(table, ragged, places)
         except pa.ArrowInvalid as error:
-            self._check_quotes()
+            self._check_quotes(first)
             raise DclkError(f"{self.path} cannot be read as a table: {error}") from None
-        lines, blank = self._lines(table), _blank_rows(table)
+        lines, blank = self._lines(table, first), _blank_rows(table)
         short = []
         for row, place in zip(ragged, places, strict=True):
             if row.actual_columns < self.dialect.width and not blank[place]:
                 short.append(int(lines[place]))
             elif self._fitted(row) is None:
-                self._check_quotes()
+                self._check_quotes(first)
                 raise DclkError(
                     f"{self.path}:{lines[place]}: this line has "
                     f"{counted(row.actual_columns, 'cell')}; most have {self.dialect.width}"
@@ -77,27 +80,15 @@ class Body:
             table = table.filter(pa.array(~blank))
         return Grid(table, lines[~blank], lines[blank].tolist(), short)
 
-    @cached_property
-    def _buffer(self) -> Any:
-        """Without the empty lines at the end."""
-        tail = self.content[-_BLOCK:]
-        end = len(self.content) - len(tail) + len(tail.rstrip(b"\r\n "))
-        if end < len(self.content) and self.content[end] in b"\r\n":
-            return pa.py_buffer(self.content)[self.first.offset : end + 1]
-        return pa.py_buffer(self.content[self.first.offset : end] + b"\n")
-
-    def _tidied(self) -> Any:
+    def _tidied(self, buffer: Any) -> Any:
         """Without the spaces that align cells, which pyarrow would take for content."""
-        mark, text = re.escape(self.dialect.delimiter.encode()), self._buffer.to_pybytes()
-        quoted = rb'("(?:[^"]|"")*+")'
-        if self.dialect.delimiter == " ":
-            spaces = rb"|(?<![^\r\n])[ \t]++|[ \t]++(?![^\r\n])|([ \t]++)"
-            tidy = re.sub(quoted + spaces, lambda m: m[1] or (b" " if m[2] else b""), text)
-        elif self.dialect.delimiter.encode() + b' "' in self.content:
-            tidy = re.sub(rb"(?<![^\r\n" + mark + rb"]) *+" + quoted, rb"\1", text)
-        else:
-            return self._buffer
-        return pa.py_buffer(tidy)
+        mark, quoted = self.dialect.delimiter.encode(), rb'("(?:[^"]|"")*+")'
+        if mark == b" ":
+            spaces = quoted + rb"|(?<![^\r\n])[ \t]++|[ \t]++(?![^\r\n])|([ \t]{2,}+|\t)"
+            return owned(re.sub(spaces, lambda m: m[1] or (b" " if m[2] else b""), bytes(buffer)))
+        if self._has_quotes and mark + b' "' in (text := bytes(buffer)):
+            return owned(re.sub(rb"(?<![^\r\n%s]) *+%s" % (re.escape(mark), quoted), rb"\1", text))
+        return buffer
 
     def _parse(
         self,
@@ -136,10 +127,6 @@ class Body:
             arrow_csv.ConvertOptions(column_types=types, null_values=_NULLS, decimal_point=decimal),
         )
 
-    @cached_property
-    def _has_quotes(self) -> bool:
-        return self.content.find(b'"', self.first.offset) >= 0
-
     def _fitted(self, row: Any) -> str | None:
         """A ragged record at the table's width. None if that would cut off some content."""
         mark, extra = self.dialect.delimiter, row.actual_columns - self.dialect.width
@@ -151,14 +138,14 @@ class Body:
     def _with_ragged(self, table: Any, ragged: list[Any], places: NDArray[np.int64]) -> Any:
         filler = self.dialect.delimiter * (self.dialect.width - 1)
         text = "".join(f"{self._fitted(row) or filler}\n" for row in ragged)
-        mended = self._parse(pa.py_buffer(text.encode()), ragged=[])
+        mended = self._parse(owned(text.encode()), ragged=[])
         if len(mended) != len(ragged):
             raise pa.ArrowInvalid("its quotes do not pair up")
         others = np.delete(np.arange(len(table) + len(places)), places)
         return pa.concat_tables([table, mended]).take(np.argsort(np.append(others, places)))
 
-    def _lines(self, table: Any) -> NDArray[np.int64]:
-        lines = np.arange(self.first.line, self.first.line + len(table))
+    def _lines(self, table: Any, first: Record) -> NDArray[np.int64]:
+        lines = np.arange(first.line, first.line + len(table))
         suspect = False
         for column in table.columns if self._has_quotes else ():
             if column.type == pa.string() and _holds_break(column):
@@ -168,12 +155,13 @@ class Body:
                 marks = pc.count_substring(column, self.dialect.delimiter).to_numpy()
                 suspect |= bool((marks[breaks > 0] >= self.dialect.width - 1).any())
         if suspect:
-            self._check_quotes()
+            self._check_quotes(first)
         return lines
 
-    def _check_quotes(self) -> None:
+    def _check_quotes(self, first: Record) -> None:
         """pyarrow reads on past a quote that is left open, and the rows after it would be lost."""
-        text = io.TextIOWrapper(pa.BufferReader(self._buffer), "utf-8", "replace", newline="")
+        rows = pa.BufferReader(self._buffer[first.offset :])
+        text = io.TextIOWrapper(rows, "utf-8", "replace", newline="")
         reader = csv.reader(
             text, delimiter=self.dialect.delimiter, skipinitialspace=True, strict=True
         )
@@ -185,10 +173,22 @@ class Body:
             except csv.Error:
                 if reader.line_num > done + 1:
                     raise DclkError(
-                        f"{self.path}:{self.first.line + done}: a quote is left open, and would "
+                        f"{self.path}:{first.line + done}: a quote is left open, and would "
                         'swallow the lines below\nhelp: close it, or write a quote in a cell as ""'
                     ) from None
             done = reader.line_num
+
+
+def owned(*parts: bytes | memoryview) -> Any:
+    """A copy in pyarrow's memory.
+
+    Its threads may outlive a read, and one that lets go of Python's memory at exit aborts.
+    """
+    buffer = pa.allocate_buffer(sum(map(len, parts)), pa.system_memory_pool())
+    writer = pa.FixedSizeBufferWriter(buffer)
+    for part in parts:
+        writer.write(part)
+    return buffer
 
 
 def _holds_break(column: Any) -> bool:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dclk.data import values
 from dclk.data.arrays import decoded
 from dclk.data.columnar import PARQUET, read_parquet
+from dclk.data.delimited import Body
 from dclk.data.faults import Faults
 from dclk.data.names import INDEX, listed
 from dclk.data.options import Options
@@ -95,7 +96,7 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
     if content.startswith(PARQUET):
         table = read_parquet(content, path)
     else:
-        table = read_sheet(content, path, Options(), typed=False)
+        table = read_sheet(Body(content, path, Options()), Options(), typed=False)
     if len(table.names) == 1:
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]

@@ -7,6 +7,7 @@ from typing import Any
 
 from dclk.data import arrays
 from dclk.data.columnar import PARQUET, from_frame, is_frame, read_parquet
+from dclk.data.delimited import Body
 from dclk.data.layout import Layout
 from dclk.data.matrix import to_matrix
 from dclk.data.options import OF_TEXT, Options
@@ -117,7 +118,9 @@ def _open(path: Any, options: Options, array: str | None) -> Table | Any:
         return values
     if content.startswith(PARQUET):
         return _not_text(read_parquet(content, path), options)
-    return read_sheet(content, path, options)
+    body = Body(content, path, options)
+    del content  # the body has a copy
+    return read_sheet(body, options)
 
 
 def _not_text(table: Table, options: Options) -> Table:

@@ -8,12 +8,11 @@ import pyarrow as pa
 
 from dclk.data import numbers
 from dclk.data.delimited import Body, Grid
-from dclk.data.dialect import Dialect, sniff
+from dclk.data.dialect import Dialect
 from dclk.data.headers import has_header, holds_numbers
 from dclk.data.names import distinct, split_lists, tidy
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
-from dclk.data.text import as_utf8
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
@@ -25,10 +24,9 @@ _PLAIN = re.compile(r"[-+]?(?!0\d+$)(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.AS
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
-def read_sheet(content: bytes, path: PathLike, options: Options, *, typed: bool = True) -> Table:
+def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     """With `typed`, the columns that plainly hold numbers are floats. All others are text."""
-    content = as_utf8(content, path, options.encoding)
-    dialect = sniff(content, path, options.delimiter, options.skip_lines)
+    path, dialect = body.path, body.dialect
     head = dialect.records[: max(_SAMPLE_CELLS // dialect.width, _FEWEST_ROWS)]
     padded = [(record.cells + [""] * dialect.width)[: dialect.width] for record in head]
     sample = list(zip(*padded, strict=True))  # by column
@@ -42,14 +40,14 @@ def read_sheet(content: bytes, path: PathLike, options: Options, *, typed: bool 
         names, sample = distinct(header), [cells[1:] for cells in sample]
 
     first = head[header is not None]
-    body, grid, decimal = Body(content, path, dialect, first), None, options.decimal
+    grid, decimal = None, options.decimal
     if typed and (plain := _plain_numbers(names, sample, options)):
         cells = pa.chunked_array([[cell for place in plain for cell in sample[place]]])
         decimal = decimal or numbers.shown_decimal([cells])
         unshown = "." if dialect.delimiter == "," else _NO_MARK
-        grid = body.typed(plain, numbers.MARKS[decimal] if decimal else unshown)
+        grid = body.typed(first, plain, numbers.MARKS[decimal] if decimal else unshown)
     if grid is None:
-        grid, decimal = body.texts(), None
+        grid, decimal = body.texts(first), None
     if not len(grid.table):
         raise DclkError(f"{path} has no rows")
     grid = _without_notes(grid, path, holds_numbers(sample[0]))
