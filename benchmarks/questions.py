@@ -23,7 +23,7 @@ from dclk.datasets import Dataset
 NAMES = ("digits", "letter", "banking77")
 ROUNDS, QUESTIONS = 5, 60
 RANDOM = (300, 1000)
-FIRST_SEED = 100  # lower ones served to develop the method
+FIRST_SEED = 200  # lower ones served to develop the method
 
 
 def load(name: str, folder: Path) -> Dataset:

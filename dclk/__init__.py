@@ -44,8 +44,6 @@ _HOMES = {
 _MODULES = ("datasets", "metrics", "simulate")
 
 if TYPE_CHECKING:
-    from dclk_compiler.combining import combine as combine
-
     from dclk import datasets as datasets
     from dclk import metrics as metrics
     from dclk import simulate as simulate
@@ -58,6 +56,7 @@ if TYPE_CHECKING:
     from dclk.training.discriminative import DiscriminativeClustering as DiscriminativeClustering
     from dclk.training.idec import IDECLK as IDECLK
     from dclk.training.scan import SCANLK as SCANLK
+    from dclk_compiler.combining import combine as combine
     from dclk_compiler.pairs import from_pairs as from_pairs
     from dclk_compiler.pipeline import compile as compile
     from dclk_compiler.pipeline import compile_file as compile_file

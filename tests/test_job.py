@@ -80,9 +80,7 @@ def test_two_rounds(dclkc, facts):
     assert "holds 10 answers, which would be lost" in dclkc("suggest m shop.csv -o ask.csv")[2]
     assert dclkc("import ask.csv")[0] == 0
 
-    second = facts(
-        f"{FIT} known.dclk ask.dclk --clusters 3 --init one.csv -o two.csv --model m --seed 5"
-    )
+    second = facts(f"{FIT} known.dclk ask.dclk --init one.csv -o two.csv --model m --seed 5")
     assert (second["statements"], second["violated"]) == (first["statements"] + 10, 0)
     assert clusters("two.csv") == clusters("one.csv")
     assert dclkc("suggest m shop.csv -o again.csv -n 200 --asked ask.csv")[0] == 0
@@ -92,6 +90,15 @@ def test_two_rounds(dclkc, facts):
     )
     assert again
     assert not asked & again
+
+
+@pytest.mark.parametrize("flag", ["", "--joint"])
+def test_init_gives_the_number_of_clusters_unless_the_rules_do(facts, flag):
+    Path("one.csv").write_text("\n".join(map(str, ["cluster", *CLASSES])))
+    for header, k in (("", 3), ("clusters 4\n", 4)):
+        Path("more.dclk").write_text(f"{header}Apart(0, 1) or Apart(1, 2)")
+        found = facts(f"fit data.npy more.dclk --init one.csv -o two.csv {QUICK} {flag}")
+        assert len(found["sizes"]) == k
 
 
 def test_new_rows_are_read_as_the_model_was_fitted(dclkc, facts):

@@ -73,11 +73,11 @@ def run(options: argparse.Namespace) -> Outcome | None:
     data = read(options, flatten=options.method != "scan")
     model = methods.estimator(options, settings)
     try:
-        started = time.perf_counter()
+        started, init = time.perf_counter(), _init(options, data)
         model.fit(
             data,
-            constraints=_constraints(options, data),
-            init=_init(options, data),
+            constraints=_constraints(options, data, init),
+            init=init,
             checkpoint=checkpoint,
             checkpoint_every=options.checkpoint_every,
             resume=options.resume,
@@ -114,13 +114,14 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
     return None
 
 
-def _constraints(options: argparse.Namespace, data: Any) -> Any:
+def _constraints(options: argparse.Namespace, data: Any, init: Any) -> Any:
     if not options.joint:
         return options.rules or None
     from dclk.training.constraints import gather
     from dclk_compiler.joint import with_joint
 
-    circuits = gather(options.rules, None, None, data.ids, data.X.shape[0], options.clusters)
+    hint = None if init is None else max(int(init.max()) + 1, 1)
+    circuits = gather(options.rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
     assert circuits is not None
     return with_joint(circuits) if circuits.joint is None else circuits
 

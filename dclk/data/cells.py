@@ -40,7 +40,11 @@ def read_cells(
     `skip_lines=0` takes no line for a title.
     """
     content = read_bytes(path, most=limits.MAX_FILE_BYTES)
-    body = Body(content, path, Options(delimiter=delimiter, skip_lines=skip_lines))
+    return parse_cells(content, path, Options(delimiter=delimiter, skip_lines=skip_lines))
+
+
+def parse_cells(content: bytes, path: PathLike, options: Options) -> Cells:
+    body = Body(content, path, options)
     grid = body.texts(body.dialect.records[0])
     columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
     rows = list(map(list, zip(*columns, strict=True)))

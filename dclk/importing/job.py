@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.data import delimited
 from dclk.data.cells import Cells, parse_cells
 from dclk.data.columnar import PARQUET, read_parquet
 from dclk.data.options import Options
@@ -53,13 +54,14 @@ class Job:
 
     @cached_property
     def cells(self) -> Cells:
-        return parse_cells(self._content, self.path)
+        return parse_cells(self._content, self.path, Options())
 
     def table(self, has_header: bool) -> Table:
         """As `dclkc fit` reads it, so that both count the same rows."""
         if self.is_parquet:
             return read_parquet(self._content, self.path)
-        return read_sheet(self._content, self.path, Options(header=has_header), typed=False)
+        options = Options(header=has_header)
+        return read_sheet(delimited.Body(self._content, self.path, options), options, typed=False)
 
     def error(self, line: int, message: str, advice: str = "", cell: str = "") -> None:
         """`cell` is underlined, if the line holds it. After too many errors, this raises."""

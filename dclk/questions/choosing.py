@@ -79,7 +79,7 @@ def _distinct(pairs: Rows, rows: Rows, knowledge: Knowledge, asked: Rows) -> Row
 def _codes(pairs: Rows) -> Rows:
     """One number for each pair, in whichever order it stands."""
     a, b = pairs.T
-    return np.minimum(a, b) << 32 | np.maximum(a, b)
+    return np.asarray(np.minimum(a, b) << 32 | np.maximum(a, b), np.int64)
 
 
 def _twins(values: Matrix) -> Rows:

@@ -27,7 +27,7 @@ def agreement(
         points, weights = _means(stretched, weights, group_of, len(firsts))
         labels = _k_means(points, weights, rivals, min(k, len(firsts)), rng)[group_of]
         votes += labels[:, None] == labels
-    return votes / _MEMBERS
+    return np.asarray(votes / _MEMBERS, np.float32)
 
 
 def _k_means(

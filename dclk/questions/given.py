@@ -27,7 +27,8 @@ def fitted_data(model: Estimator, X: ArrayLike) -> Matrix:
     if given.ids and model.ids_ and given.ids != model.ids_:
         row = int(np.argmax([a != b for a, b in zip(given.ids, model.ids_, strict=True)]))
         raise DclkError(
-            f"row {row} has the id {given.ids[row]!r}, but had {model.ids_[row]!r} in the fit{_HELP}"
+            f"row {row} has the id {given.ids[row]!r}, but had {model.ids_[row]!r} in the fit"
+            f"{_HELP}"
         )
     rows = np.linspace(0, n - 1, min(n, _CHECKED_ROWS)).astype(np.int64)
     chances = torch.softmax(model._logits(data[rows]).double(), 1).numpy()

@@ -64,7 +64,7 @@ class Knowledge:
                 allowed[bound] &= np.isin(np.arange(self.k), clusters)
             choices = allowed.astype(np.float32)
             apart |= choices @ choices.T == 0
-        relations = -apart.astype(np.int8)
+        relations: NDArray[np.int8] = -apart.astype(np.int8)
         relations[(groups[:, None] == groups) | (self.k == 1)] = 1
         return relations
 

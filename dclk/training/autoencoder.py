@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -66,19 +65,12 @@ class Autoencoder(nn.Module):
         container.write(path, KIND, VERSION, {"dims": self.dims}, tensors)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike) -> "Autoencoder":
+        from dclk.models.networks import read_autoencoder
+        from dclk.models.sections import Section
+
         with container.read(path, KIND, VERSION) as (header, tensors):
-            state = {name: torch.tensor(value).float() for name, value in tensors.items()}
-            del state["offsets"], state["factors"]
-            scaling = Scaling(tensors["offsets"], tensors["factors"])
-            if scaling.factors.ndim != 1 or scaling.offsets.shape != scaling.factors.shape:
-                raise ValueError("its scaling is not valid")
-            try:
-                autoencoder = cls(scaling, header["dims"])
-                autoencoder.load_state_dict(state, assign=True)
-            except RuntimeError as error:
-                raise ValueError("its weights do not fit its layer sizes") from error
-        return autoencoder
+            return read_autoencoder(Section(header, tensors), None)
 
 
 def _stack(widths: Sequence[int]) -> nn.Sequential:

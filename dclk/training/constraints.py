@@ -28,17 +28,19 @@ def gather(
     ids: Iterable[object] | None,
     n_rows: int,
     n_clusters: int | None,
+    default_clusters: int | None = None,
 ) -> Circuits | None:
     """The circuits for data of `n_rows` rows: those of `constraints` in order, then the pairs.
 
-    The compiler is imported only if it is needed.
+    `default_clusters` counts if nothing else names a number. The compiler is imported only if it
+    is needed.
     """
     names = None if ids is None else list(index_ids(ids))
     if names is not None and len(names) != n_rows:
         raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
     given = [] if constraints is None else list(map(_opened, listed))
-    k = _shared_clusters(given) if n_clusters is None else n_clusters
+    k = (_shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
     parts = [_fitted(each, names, n_rows, k) for each in given]
     if must_link is not None or cannot_link is not None:
         if k is None:

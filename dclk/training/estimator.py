@@ -115,10 +115,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             n_rows = data.shape[0]
             checks.check_ignored(y, n_rows)
             earlier, asked = None if init is None else checked_init(init, n_rows), self.n_clusters
-            if earlier is not None and constraints is None and not (asked or self._resumes()):
-                asked = int(earlier.max()) + 1
-            circuits = gather(constraints, must_link, cannot_link, given.ids, n_rows, asked)
-            k = self._cluster_count(asked if circuits is None else circuits.n_clusters)
+            hint = None if earlier is None or self._resumes() else int(earlier.max()) + 1
+            circuits = gather(constraints, must_link, cannot_link, given.ids, n_rows, asked, hint)
+            k = self._cluster_count((asked or hint) if circuits is None else circuits.n_clusters)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
             if earlier is not None:
