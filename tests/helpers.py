@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
 
 import dclk
 
@@ -54,3 +55,13 @@ def assert_exact(circuits, logits, loss, gradient, single=True):
 def seeds(count):
     """The seeds of a property test. DCLK_TRIALS=20 runs twenty times as many."""
     return range(count * int(os.environ.get("DCLK_TRIALS", "1")))
+
+
+def fuzzed(count):
+    return settings(
+        max_examples=len(seeds(count)),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import dclk
@@ -20,21 +20,11 @@ from dclk_compiler.rules import parse_rule
 from dclk_grammar import syntax
 from dclk_grammar.parser import parse
 from dclk_runtime import container, storage
-from helpers import seeds
+from helpers import fuzzed
 
 pytestmark = pytest.mark.filterwarnings("ignore::dclk.DclkWarning")
 
 STORED = Path(__file__).parent / "stored"
-
-
-def fuzzed(count):
-    return settings(
-        max_examples=len(seeds(count)),
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
 
 
 def refusable():

@@ -9,12 +9,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import dclk
 from dclk_runtime import container
-from helpers import quick, refusal, seeds
+from helpers import fuzzed, quick, refusal
 from model_variants import VARIANTS, X, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::dclk.DclkWarning")
@@ -44,15 +44,8 @@ JUNK = st.recursive(
 )
 
 
-def fuzzed(count):
-    short = settings(
-        max_examples=len(seeds(count)),
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    return lambda test: short(given(data=st.data())(test))
+def drawing(count):
+    return lambda test: fuzzed(count)(given(data=st.data())(test))
 
 
 @pytest.fixture(scope="module")
@@ -151,14 +144,14 @@ def use_autoencoder(path):
 
 
 @pytest.mark.parametrize("variant", SMALL)
-@fuzzed(15)
+@drawing(15)
 def test_a_model_under_a_valid_checksum(variant, path, data):
     write_mangled(data.draw, variant, path)
     with safely():
         use_model(path, variant)
 
 
-@fuzzed(40)
+@drawing(40)
 def test_an_autoencoder_under_a_valid_checksum(path, data):
     write_mangled(data.draw, "autoencoder", path)
     with safely():
@@ -166,7 +159,7 @@ def test_an_autoencoder_under_a_valid_checksum(path, data):
 
 
 @pytest.mark.parametrize("variant", ["hnsw", "autoencoder"])
-@fuzzed(100)
+@drawing(100)
 def test_cut_and_flipped_bytes_never_change_what_is_loaded(variant, path, data):
     content = bytearray(contents(variant, path)[0])
     index_end = 8 + int.from_bytes(content[:8], "little")
@@ -183,7 +176,7 @@ def test_cut_and_flipped_bytes_never_change_what_is_loaded(variant, path, data):
         assert path.read_bytes() == contents(variant, path)[0]
 
 
-@fuzzed(100)
+@drawing(100)
 def test_a_mangled_index_of_tensors(path, data):
     content = contents("linear", path)[0]
     end = 8 + int.from_bytes(content[:8], "little")

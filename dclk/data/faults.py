@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from dclk.data.tables import FRAME, Table
-from dclk_runtime.errors import DclkError
+from dclk_runtime.errors import DclkError, counted
 
 _SHOWN = 20
 
@@ -56,4 +56,4 @@ class Faults:
 
 def and_more(count: int) -> str:
     """For a fault that `count` rows have, of which the message shows the first."""
-    return f", as in {count - 1:,} more row{'s' * (count > 2)}" if count > 1 else ""
+    return f", as in {counted(count - 1, 'more row')}" if count > 1 else ""

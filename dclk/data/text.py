@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
+import pyarrow as pa
 
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, reporting
@@ -71,15 +72,25 @@ def as_utf8(content: bytes, path: PathLike, encoding: str | None = None) -> byte
             raise DclkError(f"--encoding {encoding} is not a known encoding of text") from None
         except ValueError as error:
             raise DclkError(f"{path} is not in --encoding {encoding}: {error}") from None
-    else:
+    elif b"\0" in content or not _is_utf8(content):
         # Tables are not prose, so no amount of punctuation rules an encoding out.
         found = charset_normalizer.from_bytes(
             content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
         ).best()
-        content = b"\0" if not found else content if found.encoding == "utf_8" else found.output()
+        content = found.output() if found else b"\0"
     if b"\0" in content:
         raise DclkError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that fits "
             "here\nhelp: save it as UTF-8; for a data file, --encoding names any other encoding"
         )
     return content.removeprefix(_MARK).removesuffix(b"\x1a")
+
+
+def _is_utf8(content: bytes) -> bool:
+    """Checked in place, where decoding would copy it."""
+    ends = pa.array([0, len(content)], pa.int64()).buffers()[1]
+    try:
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
