@@ -170,6 +170,15 @@ def test_a_pipe_is_written_through(tmp_path):
     assert pipe.read_bytes() == b"ab"
 
 
+def test_standard_output_adds_to_the_file_that_it_leads_to(path):
+    code = "from dclk_runtime.files import write_atomically as w; w('/dev/stdout', b' result')"
+    with path.open("wb", buffering=0) as log:
+        log.write(b"before")
+        subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
+        log.write(b" after")
+    assert path.read_bytes() == b"before result after"
+
+
 def test_a_container_is_what_the_library_would_write_without_its_copies(path):
     tensors = {name: np.ones((3, 2), name).T for name in container._DTYPES}
     tensors |= {"scalar": np.array(2.0), "empty": np.zeros(0), "large": np.zeros(2**20)}

@@ -184,6 +184,12 @@ def test_a_line_that_is_taken_for_a_header_is_named():
     assert len(statements("a,b\nc,d\n", kind="must-link", header=False)) == 2
 
 
+@pytest.mark.parametrize("ending", ["\n", ",\n"])
+def test_classes_keep_their_ids_however_a_sheet_was_saved(ending):
+    text = ending.join(["id,label", "a,caf\xe9", "b,", "c,cafe\u0301", ""])
+    assert statements(text) == ['class_caf: Together("a", "c")']
+
+
 def test_one_run_locates_many_errors():
     with pytest.raises(dclk.DclkError) as caught:
         source("ML 0 1\nML 2\n\nXL 3 4\nCL 5 5\nML 6 7x\nML -1 2\nCL 8 9\n")

@@ -165,6 +165,11 @@ def test_a_doubtful_column_is_kept_with_a_word(read):
         assert read(content).X.shape == (30, 2)
 
 
+def test_categories_that_differ_only_in_spelling_get_a_word(read):
+    with pytest.warns(dclk.DclkWarning, match="'Tea.', 'tea', which count as different"):
+        assert read("x,c\n1,tea\n2,Tea.\n3,jam\n", categories=["c"]).X.shape == (3, 4)
+
+
 def test_new_rows_take_the_fills_and_categories_of_the_fit(read):
     layout = read("x,c\n1,a\n2,b\n6,a\n", categories=["c"], missing="median").layout
     assert read("c,more,x\nb,text,\n", layout=layout).X.tolist() == [[2, 0, 1]]

@@ -17,6 +17,11 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
+def loosely(name: str) -> str:
+    """The same for spellings that may be one value typed twice, such as `Tea.` and `tea`."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + more

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dclk.data import numbers
 from dclk.data.faults import Faults, and_more
-from dclk.data.names import listed, tidy
+from dclk.data.names import listed, loosely, tidy
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
@@ -148,6 +148,8 @@ def one_hot(
     if not (categories := known or tuple(sorted(set(found) - {""}))):
         faults.add(place, None, "has no value in any row")
         return None
+    if known is None:
+        _warn_of_twins(table, place, categories)
     places = {category: number for number, category in enumerate(categories)}
     unknown, empty = len(places), len(places) + 1
     numbered = np.array([places.get(name, unknown) if name else empty for name in found])
@@ -162,6 +164,17 @@ def one_hot(
     rows = np.eye(len(places) + 2, len(places), dtype=np.float32)
     rows[empty] = np.nan
     return categories, rows[codes]
+
+
+def _warn_of_twins(table: Table, place: int, categories: Sequence[str]) -> None:
+    spellings: dict[str, list[str]] = {}
+    for category in categories:
+        spellings.setdefault(loosely(category), []).append(category)
+    if twins := [name for names in spellings.values() if len(names) > 1 for name in names]:
+        warn(
+            f"{table.title}: {table.called(place)} holds {listed(twins)}, which count as different "
+            "categories\nhelp: where they are one, spell them alike"
+        )
 
 
 def _category(cell: str) -> str:

@@ -143,7 +143,8 @@ def _recognised(job: Job, records: Records) -> str:
 
 def _are_keys(names: list[str], sample: list[list[str]]) -> bool:
     """Whether the one column beside the labels names points."""
-    return len(names) == 2 and (any(map(points_by, names)) or number(sample[0][0]) is None)
+    is_pair = len(names) > 1 and not any(names[2:])  # a delimiter may end each line
+    return is_pair and (any(map(points_by, names)) or number(sample[0][0]) is None)
 
 
 def _by_values(job: Job, records: Records, sample: list[list[str]]) -> str:

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from dclk.data.names import INDEX, listed, tidy
+from dclk.data.names import INDEX, listed, loosely, tidy
 from dclk.data.tables import Table
 from dclk.data.writing import unguard
 from dclk.importing.classes import statements
@@ -126,6 +126,8 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
     places = list(range(len(names)))
     if names[1:] and names[0] == INDEX and counts_up(table.text(0).to_pylist()):
         del places[0]
+    if len(places) > 1 and names[-1] == str(len(names)) and not any(table.text(-1).to_pylist()):
+        del places[-1]  # a delimiter ends each line
     key, label = (
         None if name is None else table.place(name)
         for name in (settings.id_column, settings.label_column)
@@ -154,7 +156,7 @@ def _class(cell: str) -> str | None:
     """None for unknown. A column of floats spells the class 2 as `2.0`."""
     if not cell.isdigit() and (value := whole(cell)) is not None:
         cell = str(value)
-    return None if cell.lower() in _UNKNOWN else cell
+    return None if cell.lower() in _UNKNOWN else tidy(cell)
 
 
 def _warn_of_strays(
@@ -181,7 +183,7 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
                 job.error(line, found, "give each point one class", cell)
             continue
         seen[point] = line, name
-        if name not in classes and (other := spellings.setdefault(name.casefold(), name)) != name:
+        if name not in classes and (other := spellings.setdefault(loosely(name), name)) != name:
             found = f"{quoted(name)} and {quoted(other)} are read as different classes"
             job.warn(line, found, "if they are one, spell them alike", cell)
         classes.setdefault(name, []).append(point)

@@ -21,6 +21,8 @@ PathLike = str | os.PathLike[str]
 
 # Windows refuses a rename while a virus scanner or an indexer looks at either file.
 _PAUSES = (0.05, 0.2, 0.5, 1.0) if sys.platform == "win32" else ()
+# These may lead to a file that the shell opened, as with `>> log`, whose content must stay.
+_STANDARD = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 _NO_ROOM = "make room, or write to another disk; an earlier file of this name is unchanged"
 _ADVICE = {
     errno.ENOENT: "its folder does not exist; create that first",
@@ -55,7 +57,8 @@ def write_atomically(path: PathLike, data: bytes | Iterable[bytes | memoryview])
     pieces = [data] if isinstance(data, bytes | bytearray | memoryview) else data
     with reporting("write", path):
         if _is_stream(path):
-            with Path(path).open("wb") as stream:
+            own = _STANDARD.get(os.fspath(path))
+            with Path(path).open("wb") if own is None else os.fdopen(os.dup(own), "wb") as stream:
                 stream.writelines(pieces)
             return
         target = _target(path)
@@ -66,6 +69,8 @@ def write_atomically(path: PathLike, data: bytes | Iterable[bytes | memoryview])
 
 def _is_stream(path: PathLike) -> bool:
     """A pipe or a device, which must not be renamed over."""
+    if os.fspath(path) in _STANDARD:
+        return True
     return Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir()
 
 
