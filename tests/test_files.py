@@ -170,6 +170,7 @@ def test_a_pipe_is_written_through(tmp_path):
     assert pipe.read_bytes() == b"ab"
 
 
+@posix
 def test_standard_output_adds_to_the_file_that_it_leads_to(path):
     code = "from dclk_runtime.files import write_atomically as w; w('/dev/stdout', b' result')"
     with path.open("wb", buffering=0) as log:

@@ -167,7 +167,7 @@ def test_spellings(text, settings, expected):
         ('{"sml": [[0, 1]]}', {}, "`sml` is soft, but has no probabilities"),
         ('{"sml": [[0, 1]], "sml_proba": []}', {}, "has 0 values, but `sml` has 1 pair"),
         ('{"pairs": []}', {}, "the key `pairs` is unknown"),
-        ("0\n1\n2\n", {"n_clusters": 2}, "has 3 classes, too many for 2 clusters"),
+        ("1\n0\n2\n", {"n_clusters": 2}, "has 3 classes, too many for 2 clusters"),
         ("id,label\na,x\nb,y\na,z\n", {}, "4:3: error: this point has the class `x` on line 2"),
         ("id,y\na,1\na,1\n", {"id_column": "id"}, "the id 'a' names both row 0 (line 2) and"),
         ("id,kind\na,x\n", {"label_column": "knd"}, "did you mean 'kind'?"),
@@ -188,6 +188,52 @@ def test_a_line_that_is_taken_for_a_header_is_named():
 def test_classes_keep_their_ids_however_a_sheet_was_saved(ending):
     text = ending.join(["id,label", "a,caf\xe9", "b,", "c,cafe\u0301", ""])
     assert statements(text) == ['class_caf: Together("a", "c")']
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("different", "no yes"),
+        ("cannot_link", "FALSE TRUE"),
+        ("is_different", "same 1"),
+        ("is_duplicate", "1 0"),
+        ("must-link", "yes no"),
+    ],
+)
+def test_a_heading_says_what_yes_means(name, cells):
+    assert statements(f"a,b,{name}\n" + "0,1,{}\n1,2,{}\n".format(*cells.split())) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "words"),
+    [
+        ("a,b,unrelated\n0,1,no\n1,2,yes\n", {}, "what a yes in its column 'unrelated' means"),
+        ("a,b,relation\n0,1,!same\n1,2,same\n", {}, "`!same` is not an answer"),
+        ("a,b,relation,weight\n0,1,same,1,5\n1,2,cl,2,5\n", {}, "`1,5` is two cells"),
+        ("0\ncat\ncat\ndog\ndog\n", {}, "may be a header or the class of row 0"),
+        ("a,b,relation\n1,2,same\n", {"id_column": "id"}, "give --by id"),
+        ("ML 0 1", {"one_based": "no"}, "one_based must be a bool"),
+    ],
+)
+def test_what_could_be_misread_is_refused(text, settings, words):
+    assert words in refusal(source, text, **settings)
+
+
+def test_shown_columns_are_no_points_and_other_columns_are_named():
+    text = "id_a,id_b,answer,row_a,row_b,certainty\n007,8,same,1,2,0.6\n8,9,different,3,4,0.9\n"
+    assert statements(text) == BY_ID
+    assert "these columns were not read: 'certainty'\n" in source(text)
+
+
+def test_a_first_triplet_that_counts_up_is_no_header():
+    found = statements("1 2 3 4\n5 6 7 1\n", kind="triplet", last_column="weight")
+    assert found == ["Triplet(1, 2, 3) weight 4", "Triplet(5, 6, 7)"]
+
+
+def test_rows_marked_as_having_no_class_are_not_linked():
+    text = "id,label\na,None\nb,cat\nc,None\nd,cat\n"
+    assert statements(text) == ['class_cat: Together("b", "d")']
+    assert "rows with 'None' count as unlabelled" in source(text)
 
 
 def test_one_run_locates_many_errors():

@@ -209,3 +209,86 @@ def test_ctrl_c_and_resume(dclkc):
     assert dclkc(f"{line} -o b.csv")[0] == 0
     assert records("a.csv") == records("b.csv")
     assert not list(Path().glob("*.checkpoint"))
+
+
+def test_an_array_takes_its_ids_from_another_file(dclkc):
+    Path("known.dclk").write_text('Apart("002", "003")\n')
+    given = "data.npy --ids shop.csv --id-column id"
+    assert dclkc("fit data.npy known.dclk --clusters 3 -o l.csv --id-column id")[2].count("--ids")
+    fit = given.replace("npy", "npy known.dclk")
+    assert dclkc(f"fit {fit} --clusters 3 {QUICK} -o l.csv --model m")[0] == 0
+    assert [record["id"] for record in records("l.csv")][2:] == IDS[2:]
+    assert clusters("l.csv")[2] != clusters("l.csv")[3]
+    assert dclkc(f"suggest m {given} --show note -n 3 -o q.csv")[0] == 0
+    assert list(records("q.csv")[0]) == ["id_a", "id_b", "answer", "note_a", "note_b"]
+    assert dclkc("suggest m data.npy --asked q.csv -n 3 -o r.csv")[0] == 0
+    assert dclkc("predict m shop.csv --columns x,y,z -o p.csv")[0] == 0
+    Path("ids.txt").write_text("a\nb\n")
+    assert (
+        "2 ids, but data.npy has 90 rows" in dclkc("predict m data.npy --ids ids.txt -o p.csv")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "id_a,id_b,answer\n1,2,same\n3,4,\n5,6,same, I think\n",
+        'id_a,id_b,answer\n1,2,"same\n3,4,\n',
+        "Round,1,Ann\nid_a,id_b,answer\n1,2,same\n",
+        "id_a,id_b,relation\n1,2,same\n",
+        "id_a,id_b,answer,mine\n1,2,,same\n",
+    ],
+)
+def test_no_sheet_that_may_hold_answers_is_replaced(dclkc, sheet):
+    Path("q.csv").write_text(sheet)
+    status, _, errors = dclkc("suggest m data.npy -o q.csv")
+    assert (status, Path("q.csv").read_text()) == (1, sheet)
+    assert "choose another name for this round's questions" in errors
+
+
+@pytest.mark.parametrize("name", ["id", "cluster", "row"])
+@pytest.mark.filterwarnings("default::dclk.DclkWarning")
+def test_numbered_ids_are_not_taken_for_rows_in_silence(dclkc, name):
+    lines = [f"{row + 1},{x},{y}" for row, (x, y, _) in enumerate(X)]
+    Path("t.csv").write_text("\n".join([f"{name},x,y", *lines]))
+    Path("p.csv").write_text("a,b,relation\n1,2,different\n")
+    fit = f"fit t.csv p.dclk --id-column {name} --clusters 3 {QUICK}"
+    assert "--by id" in dclkc("import p.csv")[1]
+    assert "1 in p.dclk is read as row 1, but the id 1 is row 0" in dclkc(f"{fit} -o l.csv")[2]
+    dclkc("import p.csv -o p.dclk --by id")
+    assert dclkc(f"{fit} --init l.csv -o m.csv")[::2] == (0, "")
+
+
+@pytest.mark.filterwarnings("default::dclk.DclkWarning")
+def test_earlier_labels_that_count_from_1_get_a_word(dclkc):
+    np.save("from1.npy", CLASSES + 1)
+    assert "init has no cluster 0" in dclkc(f"fit data.npy --init from1.npy {QUICK} -o l.csv")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("fit rules.dclk data.npy -o l.csv", 2, "give the data first"),
+        ("fit data.npy shop.csv -o l.csv", 1, "dclkc import shop.csv"),
+        ("fit data.npy --clusters 3 -o l.csv --model rules.dclk", 1, "is not a .dclk file"),
+        ("fit data.npy --clusters 3 -o l.xlsx", 1, "is not a .xlsx file"),
+        ("fit data.npy --clusters 3 -o out/", 2, "out/ is a folder"),
+    ],
+)
+def test_slips_in_a_call_are_named(dclkc, line, status, words):
+    found, _, errors = dclkc(line)
+    assert (found, words in errors) == (status, True)
+
+
+def test_a_conflict_between_two_rounds_is_found(dclkc):
+    Path("one.dclk").write_text("clusters 3\nTogether(0, 1)\n")
+    Path("two.dclk").write_text("Apart(2, 3)\nApart(0, 1)\n")
+    status, output, _ = dclkc("check one.dclk two.dclk --json")
+    places = [(each["file"], each["line"]) for each in json.loads(output)["conflict"]]
+    assert (status, places) == (1, [("one.dclk", 2), ("two.dclk", 2)])
+
+
+def test_a_dash_is_standard_output():
+    command = [sys.executable, "-m", "dclk", "compile", "rules.dclk", "-o", "-"]
+    Path("piped.dclkc").write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+    assert len(dclk.load("piped.dclkc")) == 2

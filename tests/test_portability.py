@@ -84,7 +84,7 @@ def test_kernels_run_on_threads_without_gnu_openmp(monkeypatch):
     assert pools
 
 
-@pytest.mark.parametrize("folder", ["grammar", "compiler", "runtime"])
+@pytest.mark.parametrize("folder", ["grammar", "compiler", "runtime", "dclk"])
 def test_no_file_is_read_or_written_in_the_locales_encoding(folder):
     for path in (ROOT / folder).rglob("*.py"):
         for call in ast.walk(ast.parse(path.read_text("utf-8"))):

@@ -82,6 +82,7 @@ def test_an_ordinary_file_reads_as_the_clean_one(read, name):
     [
         (CLEAN.replace("\nZ", "\n\n,,\nZ"), ":4: skipped 2 blank lines"),
         (f"{CLEAN}Total,1235.25,41.5\n", ":6: skipped 1 line of totals or notes"),
+        (f"{CLEAN}Average (4 rows),1,1\n", ":6: skipped 1 line of totals or notes"),
         (f"{CLEAN}\nSource: our own scales\n", ":7: skipped 1 line of totals or notes"),
     ],
 )
@@ -163,6 +164,46 @@ def test_a_doubtful_column_is_kept_with_a_word(read):
     content = "".join(f"{row}.5,{row // 10}\n" for row in range(30))
     with pytest.warns(dclk.DclkWarning, match="column 2 is clustered on, but it could be a label"):
         assert read(content).X.shape == (30, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "words"),
+    [
+        (
+            "x,customerid,y",
+            "{0}.5,{1},{0}.25",
+            "'customerid' is clustered on, but it could be an id",
+        ),
+        ("x,Order No.,y", "{0}.5,{1},{0}.25", "'Order No.' is clustered on, but it could be an id"),
+        ("x,y,species", "{0}.5,{0}.25,{2}", "'species' is clustered on, but it could be a label"),
+    ],
+)
+def test_a_key_or_a_class_is_doubted_wherever_it_stands(read, header, line, words):
+    lines = [line.format(row, row * 37 % 101, row % 3) for row in range(30)]
+    with pytest.warns(dclk.DclkWarning, match=words):
+        assert read("\n".join([header, *lines])).X.shape == (30, 3)
+
+
+def test_rows_between_two_ditto_marks_are_not_lost_in_silence(read):
+    content = 'x,note,y\n1.5,ok,2\n2.5,",3\n3.5,ok,4\n4.5,",5\n5.5,ok,6\n'
+    with pytest.warns(dclk.DclkWarning, match=":3: a quoted cell holds lines that look like rows"):
+        read(content, None, ["note"])
+
+
+def test_a_series_is_matched_by_the_ids_in_its_index(tmp_path):
+    frame = FRAME.set_index("sku")
+    earlier = pd.Series((CLASSES + 1) % 3, frame.index)
+    model = quick("default").fit(frame, init=earlier.iloc[:4:-1])
+    assert (model.labels_ == earlier).all()
+    model.suggest(frame, 5).save(tmp_path / "q", {"name": frame.index.to_series()[::-1]})
+    sheet = pd.read_csv(tmp_path / "q", dtype=str)
+    assert sheet[["id_a", "id_b"]].values.tolist() == sheet[["name_a", "name_b"]].values.tolist()
+
+
+def test_numbered_columns_out_of_order_get_a_word():
+    model = quick("default").fit(pd.DataFrame(X))
+    with pytest.warns(dclk.DclkWarning, match="numbered out of order"):
+        model.predict(pd.DataFrame(X)[[2, 1, 0]])
 
 
 def test_categories_that_differ_only_in_spelling_get_a_word(read):

@@ -1,7 +1,6 @@
 """Checks the arrays that stand in for source text: points, weights and confidences."""
 
 import numbers
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import repeat
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime.circuits import MAX_ROWS
-from dclk_runtime.errors import DclkError, DclkWarning, counted
-from dclk_runtime.ids import Suggestions
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.ids import Suggestions, warn_of_numbers
 
 Ids = Mapping[str, int] | None
 
@@ -47,7 +46,7 @@ def checked_points(
         raise DclkError(f"{name} must hold row numbers, not values of type {points.dtype}")
     _require_rows(points, name, n_points or MAX_ROWS, row_of)
     if row_of is not None:
-        _warn_of_ids(points, name, row_of)
+        warn_of_numbers(points, name, row_of, _AS_TEXT)
     return points
 
 
@@ -104,18 +103,6 @@ def _require_rows(points: NDArray[Any], name: str, limit: int, row_of: Ids) -> N
     elif points.max().item() == limit and points.min().item() > 0:
         message += "\nhelp: if these count from 1, subtract 1 from each"
     raise DclkError(message)
-
-
-def _warn_of_ids(points: NDArray[Any], name: str, row_of: Mapping[str, int]) -> None:
-    """Numbers that could all be ids, and would then be other rows, may well be meant as ids."""
-    if str(int(points.flat[0])) not in row_of:
-        return
-    used = np.unique(points).astype(np.int64)
-    as_ids = np.fromiter(map(row_of.get, map(str, used.tolist()), repeat(-1)), np.int64)
-    if as_ids.min() >= 0 and (moved := as_ids != used).any():
-        number, row = used[moved][0], as_ids[moved][0]
-        message = f"{number} in {name} is read as row {number}, but the id {number} is row {row}"
-        warnings.warn(f"{message}\nhelp: {_AS_TEXT}", DclkWarning, stacklevel=4)
 
 
 def _column(given: object, name: str, count: int, noun: str) -> NDArray[np.float64]:

@@ -24,7 +24,7 @@ from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 from dclk_runtime.files import PathLike, reporting
-from dclk_runtime.ids import index_ids
+from dclk_runtime.ids import index_ids, warn_of_numbers
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 
@@ -118,6 +118,8 @@ def compile_source(
         origins=() if file == _NO_FILE else ((file, 0),),
         **statements.fields(),
     )
+    if row_of is not None and not scope.asked_for_ids:
+        warn_of_numbers(circuits.rows, file, row_of)
     if check and (conflict := glance(circuits)):
         warnings.warn(conflict, ConflictWarning, stacklevel=3)
     return with_joint(circuits) if joint else circuits

@@ -176,10 +176,10 @@ class Scope:
         raise Mistake(point.at, f"point {point.value} is out of range: {reason}", advice)
 
     def _identified(self, point: syntax.Id) -> int:
+        again, self.asked_for_ids = self.asked_for_ids, True
         if self.ids is None:
-            if self.asked_for_ids:
+            if again:
                 raise AlreadyReported
-            self.asked_for_ids = True
             raise Mistake(
                 point.at,
                 "this is an id, but no ids were given",

@@ -19,7 +19,7 @@ def register(add_parser: AddParser) -> None:
     summary = "find errors and contradictions, and the statements that some labels violate"
     parser = add_parser("check", help=summary, description=summary)
     add = parser.add_argument
-    add("rules", type=Path, metavar="RULES", help="a .dclk or .dclkc file")
+    add("rules", type=Path, metavar="RULES", nargs="+", help=".dclk or .dclkc files")
     add(
         "--labels",
         type=Path,
@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> Outcome:
     labels = read_labels(options.labels, options.id_column) if options.labels else None
     if options.id_column and ids is None and labels and labels.ids is None:
         raise DclkError(f"{options.labels} has no column {options.id_column!r}")
-    circuits = _circuits(options, ids, labels)
+    circuits, title = _circuits(options, ids, labels), ", ".join(map(str, options.rules))
     if labels is not None and labels.unused and circuits.ids is not None:
         raise DclkError(
             f"the points have ids, but {options.labels} does not start with a column of them"
@@ -52,10 +52,10 @@ def run(options: argparse.Namespace) -> Outcome:
     lines = [] if labels is None else _violations(circuits, broken, options.labels)
     if passed := labels is not None and not (circuits.confidences[broken] == 1).any():
         found = dclk.Conflict("consistent", [], True, circuits)
-        lines.append(f"{options.rules}: the labels show that the hard statements can all hold")
+        lines.append(f"{title}: the labels show that the hard statements can all hold")
     else:
         found = dclk.find_conflict(circuits, options.time_limit)
-        lines.append(f"{options.rules}: {found}")
+        lines.append(f"{title}: {found}")
     if found.status == "unknown" or (found.statements and not found.minimal):
         lines.append("help: allow more time with --time-limit")
     facts = {
@@ -72,25 +72,23 @@ def run(options: argparse.Namespace) -> Outcome:
 def _circuits(
     options: argparse.Namespace, ids: list[str] | None, labels: "Labels | None"
 ) -> "dclk.Circuits":
-    from dclk_compiler.pipeline import compile_source, read_source
-    from dclk_runtime.container import is_container
+    from dclk.training.constraints import opened, shared_clusters
+    from dclk_compiler.pipeline import compile_source
 
-    path, listed = options.rules, labels.ids if labels else None
-    if path.suffix == ".dclkc" or is_container(path):
-        if options.clusters or options.points or ids:
-            options.parser.error("--clusters, --points and --ids are for .dclk source")
-        circuits = dclk.load(path)
-    else:
-        counts_rows = labels is not None and options.points is None and ids is None
-        n = len(labels.clusters) if labels and counts_rows else options.points
-        circuits = compile_source(
-            read_source(path),
-            str(path),
-            options.clusters,
-            n,
-            ids or listed,
-            exact_points=counts_rows,
-        )
+    given, listed = list(map(opened, options.rules)), labels.ids if labels else None
+    compiled = all(isinstance(each, dclk.Circuits) for each in given)
+    if compiled and (options.clusters or options.points or ids):
+        options.parser.error("--clusters, --points and --ids are for .dclk source")
+    k = shared_clusters(given) if options.clusters is None else options.clusters
+    counts_rows = labels is not None and options.points is None and ids is None
+    n = len(labels.clusters) if labels and counts_rows else options.points
+    parts = [
+        each
+        if isinstance(each, dclk.Circuits)
+        else compile_source(each.text, each.file, k, n, ids or listed, exact_points=counts_rows)
+        for each in given
+    ]
+    circuits = dclk.combine(*parts) if len(parts) > 1 else parts[0]
     return circuits.match_ids(listed) if listed and circuits.ids is not None else circuits
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, Outcome, check_outputs, summary_stream
+from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
 from dclk_runtime.files import reporting
 
 JOINT_HELP = "score hard statements that share points by their joint probability"
@@ -16,7 +16,9 @@ def register(add_parser: AddParser) -> None:
     summary = "turn a .dclk file into circuits"
     parser = add_parser("compile", help=summary, description=summary)
     parser.add_argument("source", type=Path, metavar="RULES.dclk")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: RULES.dclkc")
+    parser.add_argument(
+        "-o", "--output", type=output_file, metavar="FILE", help="default: RULES.dclkc"
+    )
     parser.add_argument("--joint", action="store_true", help=JOINT_HELP)
     add_source_options(parser)
     parser.set_defaults(run=run, parser=parser)

@@ -1,8 +1,11 @@
 """The flags that say how DATA is read, for `fit`, `predict` and `suggest`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from dclk_runtime.errors import DclkError, counted
 
 if TYPE_CHECKING:
     from dclk.data.reading import Data
@@ -13,16 +16,19 @@ _DIALECT = ("header", "decimal", "delimiter", "encoding", "skip_lines")
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
-    """A saved model remembers the choice of columns, so only `fit` takes it."""
-    add = parser.add_argument_group("the columns of DATA").add_argument
+    add = parser.add_argument_group("the rows of DATA").add_argument
     add("--id-column", metavar="NAME", help="names the rows, in constraints and in the output")
-    if fitting:
-        listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
-        add("--ignore-columns", **listed, help="leave these out")
-        add("--columns", **listed, help="cluster on these alone")
-        add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
-    add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
+    add("--ids", type=Path, metavar="FILE", help="their ids, one on each line; or a table of them")
     add("--array", metavar="NAME", help="the array of an .npz; default: X, or the only one")
+
+    # A model that was fitted on a table remembers these.
+    condition = "" if fitting else ", if MODEL was fitted on an array"
+    add = parser.add_argument_group(f"the columns of DATA{condition}").add_argument
+    listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
+    add("--ignore-columns", **listed, help="leave these out")
+    add("--columns", **listed, help="cluster on these alone")
+    add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
+    add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
 
     add = parser.add_argument_group("if DATA is a text file that is ambiguous").add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
@@ -37,10 +43,21 @@ def dialect(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def read(options: argparse.Namespace, **keywords: Any) -> "Data":
+    from dclk.data.ids import read_ids
     from dclk.data.reading import read_data
 
     choice = _given(options, "id_column", "ignore_columns", "columns", "categories", "missing")
-    return read_data(options.data, array=options.array, **choice, **dialect(options), **keywords)
+    ids = read_ids(options.ids, choice.pop("id_column", None)) if options.ids else None
+    data = read_data(options.data, array=options.array, **choice, **dialect(options), **keywords)
+    if ids is None:
+        return data
+    if len(ids) != data.X.shape[0]:
+        raise DclkError(
+            f"{options.ids} has {counted(len(ids), 'id')}, but {options.data} has "
+            f"{counted(data.X.shape[0], 'row')}"
+            "\nhelp: list one for each row, with no header; or for a table, give --id-column"
+        )
+    return replace(data, ids=ids)
 
 
 def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:

@@ -17,6 +17,7 @@ from dclk.cli.output import (
     Outcome,
     check_outputs,
     is_standard_output,
+    output_file,
     seconds,
     summary_stream,
 )
@@ -34,10 +35,17 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help=DATA_HELP)
     add("rules", type=Path, metavar="RULES", nargs="*", help=".dclk or .dclkc files")
-    add("-o", "--output", type=Path, metavar="FILE", required=True, help="the labels, as CSV")
+    add(
+        "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
+    )
     add("--clusters", type=int, metavar="K", help="needed unless RULES or --init gives it")
-    add("--report", type=Path, metavar="FILE", help="write an HTML page about the result")
-    add("--model", type=Path, metavar="FILE", help="save the model, for `predict` and `suggest`")
+    add("--report", type=output_file, metavar="FILE", help="write an HTML page about the result")
+    add(
+        "--model",
+        type=output_file,
+        metavar="FILE",
+        help="save the model, for `predict` and `suggest`",
+    )
     add("--init", type=Path, metavar="LABELS", help="start from these, and keep their numbers")
     add("--joint", action="store_true", help=JOINT_HELP)
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
@@ -54,6 +62,8 @@ def register(add_parser: AddParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome | None:
+    if options.data.suffix.lower() in (".dclk", ".dclkc"):
+        options.parser.error(f"{options.data} holds rules; give the data first, and then the rules")
     if not (options.rules or options.init) and options.clusters is None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
     if options.joint and not options.rules:
@@ -64,7 +74,7 @@ def run(options: argparse.Namespace) -> Outcome | None:
     if leads := launch.place()[0] == 0:
         check_outputs(
             [options.output, options.model, options.report, options.save_autoencoder, checkpoint],
-            [options.data, *options.rules, options.init, options.autoencoder],
+            [options.data, options.ids, *options.rules, options.init, options.autoencoder],
         )
     elif options.method in methods.SHARED_METHODS:
         warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
@@ -106,7 +116,7 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
         return Path(options.checkpoint)
     with suppress(OSError):  # `check_outputs` says what is wrong with such a name
         # /dev/stdout may lead to a plain file, but its own folder takes none.
-        streamed = output.exists() and (not output.is_file() or is_standard_output(output))
+        streamed = is_standard_output(output) or (output.exists() and not output.is_file())
         if not streamed:
             return output.with_name(f"{output.name}.checkpoint")
     if options.resume:

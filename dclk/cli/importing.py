@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from dclk.cli.output import AddParser, Outcome, check_outputs, summary_stream
+from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
 from dclk.importing.settings import CHOICES, Settings
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import reporting, write_atomically
@@ -15,7 +15,13 @@ def register(add_parser: AddParser) -> None:
     parser = add_parser("import", help=summary, description=summary)
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="pairs, triplets, a matrix, JSON or labels")
-    add("-o", "--output", type=Path, metavar="RULES.dclk", help="default: FILE's name, if free")
+    add(
+        "-o",
+        "--output",
+        type=output_file,
+        metavar="RULES.dclk",
+        help="default: FILE's name, if free",
+    )
     add("--clusters", type=int, metavar="K", dest="n_clusters", help="write a `clusters` line")
     add("--confidence", type=float, metavar="P", help="for statements with no probability")
     add("--one-based", action="store_true", help="the file counts rows from 1, as R does")
@@ -47,7 +53,7 @@ def run(options: argparse.Namespace) -> Outcome:
     output: Path = (
         options.output or file.parent / f"{Path(file.name.removesuffix('.gz')).stem}.dclk"
     )
-    check_outputs([output], [file])
+    check_outputs([output], [file], source=True)
     found = convert(Job(file, settings))
     content = found.source.encode()
     with reporting("read", output):
@@ -59,6 +65,10 @@ def run(options: argparse.Namespace) -> Outcome:
     stream = summary_stream(output)
     write_atomically(output, content)
     lines = [f"{output}: {found.summary[0]}", *found.summary[1:]]
+    if found.facts["by"] == "row" and not (
+        settings.by or settings.one_based or found.facts["classes"]
+    ):
+        lines.append("if they are ids, import it again with --by id")
     flags = {"--clusters": settings.n_clusters is None, "--id-column": found.facts["by"] == "id"}
     if needed := " and ".join(flag for flag, is_needed in flags.items() if is_needed):
         lines.append(f"`dclkc fit` will need {needed}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import dclk
-from dclk.cli.output import AddParser, Outcome, check_outputs
+from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import write_atomically
 
@@ -20,7 +20,7 @@ def register(add_parser: AddParser) -> None:
     which.add_argument("--statement", type=int, metavar="I", help="show statement I, from 0")
     which.add_argument("--line", type=int, metavar="L", help="show the statement on source line L")
     for name, what in _EXPORTS.items():
-        parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"write {what}")
+        parser.add_argument(f"--{name}", type=output_file, metavar="FILE", help=f"write {what}")
     parser.set_defaults(run=run, parser=parser)
 
 
@@ -51,7 +51,8 @@ def run(options: argparse.Namespace) -> Outcome:
         for name, path in exports.items():
             write_atomically(path, getattr(exported, name).encode())
     text = "\n".join([_described(facts), *(f"wrote {path}" for path in exports.values())])
-    return Outcome(text, {**facts, "exports": {name: str(path) for name, path in exports.items()}})
+    facts["exports"] = {name: str(path) for name, path in exports.items()}
+    return Outcome(text, facts, stream=summary_stream(*exports.values()))
 
 
 def _facts(circuits: "dclk.Circuits", index: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ def write_labels(
     path: Path, data: Data, labels: NDArray[np.int64], chances: NDArray[np.float64], k: int
 ) -> Outcome:
     name = (data.layout and data.layout.id_column) or "id"
+    name = "id" if name.lower() in ("row", "cluster", "probability") else name
     keys: tuple[str, Any] = (
         ("row", np.arange(len(labels))) if data.ids is None else (name, data.ids)
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import dclk
+from dclk.cli.output import output_file
 
 
 def _widths(text: str) -> tuple[int, ...]:
@@ -69,7 +70,12 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, metavar, methods, text) in _SETTINGS.items():
         add(_flag(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
-    add("--save-autoencoder", type=Path, metavar="FILE", help="keep the pretrained one [idec]")
+    add(
+        "--save-autoencoder",
+        type=output_file,
+        metavar="FILE",
+        help="keep the pretrained one [idec]",
+    )
 
 
 def estimator(options: argparse.Namespace, settings: dict[str, Any]) -> Any:

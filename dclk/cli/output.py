@@ -15,6 +15,9 @@ from dclk_runtime.files import check_writable
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
+_STANDARD_OUTPUT = Path("/dev/stdout")
+_NEVER_WRITTEN = (".parquet", ".npy", ".npz", ".xlsx", ".xls", ".ods")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -26,12 +29,26 @@ class Outcome:
     stream: TextIO | None = None  # from `summary_stream`; else standard output
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Refuse before the work, not after it, and never write over an input."""
+def output_file(text: str) -> Path:
+    """A flag's value. `-` is standard output."""
+    if text.endswith(("/", os.sep)):
+        raise argparse.ArgumentTypeError(f"{text} is a folder; give the name of a file")
+    return _STANDARD_OUTPUT if text == "-" else Path(text)
+
+
+def check_outputs(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None], *, source: bool = False
+) -> None:
+    """Refuse before the work, not after it. Only a command that writes `source` may name one."""
     taken = {_identity(path): "an input" for path in inputs if path}
     for path in filter(None, outputs):
         if role := taken.get(identity := _identity(path)):
             raise DclkError(f"cannot write {path}: it is also {role}; choose another name")
+        if (suffix := path.suffix.lower()) in _NEVER_WRITTEN or (suffix == ".dclk" and not source):
+            raise DclkError(
+                f"cannot write {path}: this output is not a {suffix} file"
+                "\nhelp: give it a name of its own; labels and questions are .csv"
+            )
         taken[identity] = "another output"
         check_writable(path)
 
@@ -53,7 +70,7 @@ def summary_stream(*outputs: Path | None) -> TextIO:
 def is_standard_output(path: Path) -> bool:
     with suppress(OSError, ValueError):
         return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
-    return False
+    return path == _STANDARD_OUTPUT
 
 
 def seconds(text: str) -> float:

@@ -16,6 +16,7 @@ from pyarrow import csv as arrow_csv
 from dclk.data.dialect import Record, sniff
 from dclk.data.numbers import MISSING
 from dclk.data.options import Options
+from dclk.data.tables import warn
 from dclk.data.text import as_utf8
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
@@ -146,7 +147,7 @@ class Body:
 
     def _lines(self, table: Any, first: Record) -> NDArray[np.int64]:
         lines = np.arange(first.line, first.line + len(table))
-        suspect = False
+        suspect, merged = False, np.zeros(len(table), bool)
         for column in table.columns if self._has_quotes else ():
             if column.type == pa.string() and _holds_break(column):
                 breaks = pc.count_substring_regex(column, _BREAK).to_numpy()
@@ -154,8 +155,16 @@ class Body:
                 # A stray quote swallows rows, and with them at least a row's delimiters.
                 marks = pc.count_substring(column, self.dialect.delimiter).to_numpy()
                 suspect |= bool((marks[breaks > 0] >= self.dialect.width - 1).any())
+                # Two of them pair up, as ditto marks do, around exactly so many.
+                exact = (marks > 0) & (marks == breaks * (self.dialect.width - 1))
+                merged |= exact & pc.match_substring_regex(column, r"\d").to_numpy()
         if suspect:
             self._check_quotes(first)
+        if merged.any():
+            warn(
+                f"{self.path}:{lines[merged.argmax()]}: a quoted cell holds lines that look like "
+                'rows, and they are not read as rows\nhelp: if they are, remove the stray " marks'
+            )
         return lines
 
     def _check_quotes(self, first: Record) -> None:

@@ -1,7 +1,7 @@
 """Takes the data and the ids from whatever an estimator is given."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from dclk.data.layout import Layout
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
 from dclk.data.reading import Data, from_table
+from dclk.data.tables import warn
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
 
@@ -32,9 +33,27 @@ def unpack(X: object, ids: Iterable[object] | None, layout: Layout | None) -> Da
     return Data(given.X, found, layout or given.layout)
 
 
+def places_by_id(column: Any, ids: Sequence[str], id_column: str | None = None) -> list[int] | None:
+    """Each id's place in a pandas Series, or -1. None unless its index holds ids."""
+    if not hasattr(column, "iloc"):
+        return None
+    index = column.index
+    if index.inferred_type != "string" and (id_column is None or index.name != id_column):
+        return None
+    if set(ids).isdisjoint(map(str, index)):
+        return None
+    place_of = index_ids(index)
+    return [place_of.get(name, -1) for name in ids]
+
+
 def _from_frame(frame: Any, ids: Iterable[object] | None, layout: Layout | None) -> Data:
     if is_bare(frame) and not isinstance(ids, str) and not _names_all(frame, layout):
-        index = frame.index
+        numbers, index = list(frame.columns), frame.index
+        if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
+            warn(
+                "the frame's columns are numbered out of order, and are taken as they stand"
+                "\nhelp: sort them with frame.sort_index(axis=1), or give them names"
+            )
         usable = index.inferred_type == "string" and index.is_unique and not index.hasnans
         return Data(frame, list(index) if usable else None)
     table = from_frame(frame)

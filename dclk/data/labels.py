@@ -108,7 +108,7 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
             "\nhelp: give the output of `dclkc fit`, or a file with one cluster number on each line"
         )
     clusters = _counts(table, names.index(found[0]), partial)
-    if id_column in header:
+    if id_column in header and id_column.lower() not in (found[0], "probability"):
         return Labels(clusters, _ids(table, header.index(id_column)))
     if table.text_index is not None:
         return Labels(clusters, _ids(table, table.text_index))

@@ -65,7 +65,10 @@ def read_data(
         if isinstance(found := _open(path, options, array), Table):
             return from_table(found, options)
         if given := options.given(*_OF_TABLES, *OF_TEXT):
-            raise DclkError(f"{path} is an array and has no named columns, so leave out {given}")
+            hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit" if id_column else ""
+            raise DclkError(
+                f"{path} is an array and has no named columns, so leave out {given}{hint}"
+            )
     except DclkError as error:
         if "--" in str(error):  # a traceback shows a note, and the command line does not
             error.add_note("In Python, a flag such as --id-column is read_data's id_column=.")

@@ -21,7 +21,11 @@ _FEWEST_ROWS = 10
 _MOST_NOTES = 10
 _NO_MARK = "\x01"  # as the decimal mark, this lets only whole numbers through
 _PLAIN = re.compile(r"[-+]?(?!0\d+$)(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?( g[eé]n[eé]ral)?|totale|totaal|sum|average|mean|median|moyenne"
+    r"|(gesamt)?(summe|ergebnis)|gesamt|mittelwert)( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
 
 
 def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:

@@ -16,6 +16,7 @@ _ID_NAMES = re.compile(
     r"index( \d+)?|idx|key|no|nr|#|row ?(id|n[or]|num|number)?|(unnamed|level) 0"
 )
 _LABEL_NAMES = re.compile(r"(.* )?labels?|(true )?(class|cluster)|target|(ground )?truth|y true")
+_KEY_NAMES = re.compile(r"(id|sku|code|key|number|(?<![a-z])(no|nr|num))\W*$", re.IGNORECASE)
 _FEWEST_COUNTED = 8  # rows, below which a measure may well go up in ones
 _FEWEST_ROWS = 20
 _FIRST_ROWS = 1000
@@ -57,11 +58,12 @@ def counts_rows(values: Any) -> bool:
 
 
 def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
-    """Of the first and last columns, where tables keep ids and labels, if they could be those."""
+    """Of the first and last columns, and those named like a key, if they may be ids or labels."""
     if len(table) < _FEWEST_ROWS or len(numbers) < 2:
         return
-    for place in sorted({min(numbers), max(numbers)}):
-        if doubt := _doubt(table, place, numbers):
+    keys = {place for place in numbers if _KEY_NAMES.search(table.names[place])}
+    for place in sorted({min(numbers), *keys, max(numbers)}):
+        if doubt := _doubt(table, place, numbers, place in keys):
             name = table.names[place]
             warn(
                 f"{table.title}: {table.called(place)} is clustered on, but {doubt}"
@@ -70,13 +72,13 @@ def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
             )
 
 
-def _doubt(table: Table, place: int, numbers: dict[int, Any]) -> str | None:
+def _doubt(table: Table, place: int, numbers: dict[int, Any], is_key: bool) -> str | None:
     if _whole(numbers[place][:_FIRST_ROWS]) is None or (values := _whole(numbers[place])) is None:
         return None
     count, steps = len(np.unique(values)), np.diff(values)
     if count == len(values):
         equally_long = values.min() >= 1000 and len(f"{values.min():f}") == len(f"{values.max():f}")
-        if place == 0 and (equally_long or (steps > 0).all()):
+        if is_key or (place == 0 and (equally_long or (steps > 0).all())):
             return "it could be an id: each row has a whole number of its own"
         return None
     if not 1 < count <= min(len(values) / 4, _MOST_CLASSES):
@@ -86,7 +88,10 @@ def _doubt(table: Table, place: int, numbers: dict[int, Any]) -> str | None:
     if np.count_nonzero(steps) == count - 1:
         return f"it could be a label: the rows are sorted into its {count} values"
     others = (column for other, column in numbers.items() if other != place)
-    if not table.named and all(_whole(column[:_FIRST_ROWS]) is None for column in others):
+    is_coded = place == max(numbers) and values.min() in (0, 1) and np.ptp(values) == count - 1
+    if (is_coded or not table.named) and all(
+        _whole(column[:_FIRST_ROWS]) is None for column in others
+    ):
         return f"it could be a label: it alone holds whole numbers, and only {count} of them"
     return None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 from statistics import mode
 
+from dclk.data.names import listed
 from dclk.importing.documents import read_document
 from dclk.importing.job import Body, Job, Record
 from dclk.importing.labels import is_one_column, read_labels, read_table
@@ -57,9 +58,9 @@ def read(job: Job) -> Body:
             return read_sheet(job, records)
         case "matrix":
             return read_matrix(job, records)
-        case listed:
+        case lined:
             columns = find_pairs(records.names)
-            return read_list(job, records, listed, columns.by if columns else None)
+            return read_list(job, records, lined, columns.by if columns else None)
 
 
 def _records(job: Job, top: list[Record]) -> Records:
@@ -70,6 +71,7 @@ def _records(job: Job, top: list[Record]) -> Records:
         return table_records(job, _has_header(job) if header is None else header)
     start = next(place for place, (_, cells) in enumerate(top) if _may_be_data(cells))
     numbered = len(top[0][1]) > 3 and counts_up(top[0][1]) and len(top) > 1  # by pandas
+    numbered &= not job.settings.kind
     start = 0 if header is False else max(start, int(header or numbered))
     if start:
         try:
@@ -131,6 +133,11 @@ def _recognised(job: Job, records: Records) -> str:
         ):
             job.notes.append("the first line is read as points; if pandas wrote it, give --header")
         return "bare"
+    if columns and len(names) == 3 and _are_yes_or_no([cells[-1] for cells in sample]):
+        raise job.refusal(
+            f"does not say what a yes in its column {listed(names[2:])} means",
+            "name that column `same` or `different`",
+        )
     if not sample:
         raise job.refusal("has a header, but no rows", "there is nothing in it to import")
     if any(folded(name) in LABEL_NAMES[:-1] for name in names) or len(sample[0]) == 1:
@@ -139,6 +146,11 @@ def _recognised(job: Job, records: Records) -> str:
         advice = "name that with --label-column, and any column of ids with --id-column"
         raise job.refusal("looks like a table with a column of labels", advice)
     return _by_values(job, records, sample)
+
+
+def _are_yes_or_no(cells: list[str]) -> bool:
+    """A -1 would make them signs."""
+    return bool(cells) and all(answer(c) and not tag(c) and number(c) != -1 for c in cells)
 
 
 def _are_keys(names: list[str], sample: list[list[str]]) -> bool:

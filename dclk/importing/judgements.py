@@ -25,7 +25,7 @@ class Points:
 
     def __init__(self, job: Job, cells: Sequence[str], by: str | None = None) -> None:
         """`by` is what the file itself says, if anything."""
-        self._job, self._base = job, int(job.settings.one_based)
+        self._job, self._base = job, 1 if job.settings.one_based else 0
         self.by_id = (job.settings.by or by or _guess(cells)) == "id"
         if self.by_id and self._base:
             raise job.refusal(

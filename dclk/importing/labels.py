@@ -10,12 +10,14 @@ from dclk.importing.classes import statements
 from dclk.importing.job import Body, Job
 from dclk.importing.judgements import Points
 from dclk.importing.records import SAMPLE, counts_up, filled_lines, note_titles
+from dclk.importing.sheets import find_pairs
 from dclk.importing.words import LABEL_NAMES, folded, number, points_by, whole
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits import MAX_CLUSTERS
 from dclk_runtime.errors import counted
 
 _UNKNOWN = {"", "-1", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
+_LIKELY_UNKNOWN = {"-", "none", "unknown", "unlabelled", "unlabeled"}
 _TOP = 10  # lines, among which a header may stand
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
@@ -86,9 +88,10 @@ def _first_row(job: Job, cells: list[str]) -> int:
     if settings.header:
         return filled[0] + 1
     words = [n for n in filled if _class(cells[n]) is not None and number(cells[n]) is None]
-    if words[:1] != filled[:1] or cells.count(cells[filled[0]]) > 1:
+    is_series = cells[0] == "0"  # as pandas heads a column that has no name
+    if (words[:1] != filled[:1] and not is_series) or cells.count(cells[filled[0]]) > 1:
         return start
-    if words == filled[: len(words)] and len(words) < min(_TOP, len(filled) - len(words)):
+    if words and words == filled[: len(words)] and len(words) < min(_TOP, len(filled) - len(words)):
         return words[-1] + 1
     raise job.refusal(
         f"starts with {quoted(cells[filled[0]])}, which may be a header or the class of row 0",
@@ -103,19 +106,17 @@ def read_table(job: Job, table: Table) -> Body:
     lines = range(1, len(table) + 1) if table.lines is None else table.lines.tolist()
     cells = table.text(label).to_pylist()
     if key is None:
+        if named := [name for name in table.names if points_by(name) == "id"]:
+            job.notes.append(f"rows go by position; --id-column would name them by {listed(named)}")
         return _by_position(job, list(zip(lines, cells, strict=True)), len(table))
-    if job.settings.id_column:
-        keys = table.ids(key)
-        points = Points(job, keys, "id")
-    else:
-        keys = table.text(key).to_pylist()
-        if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
-            keys = list(map(unguard, keys))
-        points = Points(job, keys, points_by(table.names[key]))
+    keys = table.ids(key) if job.settings.id_column else table.text(key).to_pylist()
+    if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
+        keys = list(map(unguard, keys))
+    points = Points(job, keys, "id" if job.settings.id_column else points_by(table.names[key]))
     labels = [
         (line, points.text(point, line), cell)
         for line, point, cell in zip(lines, keys, cells, strict=True)
-        if _class(cell) is not None
+        if _class(cell) is not None or cell.lower() in _LIKELY_UNKNOWN
     ]
     return _body(job, labels, len(table), points.by_id, None)
 
@@ -128,6 +129,8 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
         del places[0]
     if len(places) > 1 and names[-1] == str(len(names)) and not any(table.text(-1).to_pylist()):
         del places[-1]  # a delimiter ends each line
+    if settings.id_column not in (None, *names) and find_pairs(names):
+        raise job.refusal("holds pairs, and --id-column is for partial labels", "give --by id")
     key, label = (
         None if name is None else table.place(name)
         for name in (settings.id_column, settings.label_column)
@@ -156,7 +159,7 @@ def _class(cell: str) -> str | None:
     """None for unknown. A column of floats spells the class 2 as `2.0`."""
     if not cell.isdigit() and (value := whole(cell)) is not None:
         cell = str(value)
-    return None if cell.lower() in _UNKNOWN else tidy(cell)
+    return None if cell.lower() in _UNKNOWN or cell.lower() in _LIKELY_UNKNOWN else tidy(cell)
 
 
 def _warn_of_strays(
@@ -188,6 +191,8 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
             job.warn(line, found, "if they are one, spell them alike", cell)
         classes.setdefault(name, []).append(point)
     _warn_of_strays(job, classes, seen)
+    if likely := sorted({cell for _, _, cell in labels if cell.lower() in _LIKELY_UNKNOWN}):
+        job.notes.append(f"rows with {listed(likely)} count as unlabelled; rename such a class")
     if len(classes) > (most := job.settings.n_clusters or MAX_CLUSTERS):
         raise job.refusal(
             f"has {len(classes):,} classes, too many for {counted(most, 'cluster')}",

@@ -22,6 +22,7 @@ CHOICES = {
     "by": ("row", "id"),
     "last_column": ("weight", "confidence"),
 }
+_TYPES = {"one_based": bool, "header": bool, "id_column": str, "label_column": str}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Settings:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise DclkError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        for name, kind in _TYPES.items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise DclkError(f"{name} must be a {kind.__name__}, not {value!r:.60}")
         chance = 1 if self.confidence is None else self.confidence
         if not (isinstance(chance, numbers.Real) and 0.5 < float(chance) <= 1):
             raise DclkError(f"a confidence must be above 0.5 and at most 1, not {chance!r}")

@@ -11,15 +11,17 @@ from dclk.data.writing import unguard
 from dclk.importing.job import Body, Job
 from dclk.importing.judgements import Judgements, Points
 from dclk.importing.records import Records, table_records
-from dclk.importing.settings import TRIPLET, Settings
+from dclk.importing.settings import CANNOT, MUST, TRIPLET, Settings
 from dclk.importing.words import (
     CONFIDENCE_NAMES,
     RELATION_NAMES,
     WEIGHT_NAMES,
     answer,
+    asks,
     folded,
     number,
     points_by,
+    tag,
 )
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.files import PathLike
@@ -28,6 +30,7 @@ from dclk_runtime.ids import Suggestions, index_ids
 _TRIPLETS = (("anchor", "positive", "negative"), ("anchor", "pos", "neg"), ("a", "p", "n"))
 _PAIRS = (("i", "j"), ("u", "v"), ("from", "to"), ("source", "target"), ("first", "second"))
 _SIDES = (("a", "b"), ("1", "2"), ("left", "right"), ("i", "j"))
+_QUESTIONS = (("rowa", "rowb", "answer"), ("ida", "idb", "answer"))
 _ANSWERS = "write same or different; yes, no, 1, 0 and -1 work too, and a blank or ? is skipped"
 
 
@@ -40,6 +43,7 @@ class Columns:
     weight: int | None
     confidence: int | None
     by: str | None  # what the points' names say that they are
+    negated: bool  # whether a yes in the relation's column means a cannot-link
     asked: bool  # whether `dclkc suggest` wrote the file
     may_be_data: bool  # like `x1,x2,label`
 
@@ -54,9 +58,13 @@ def find_pairs(header: list[str]) -> Columns | None:
 
     stems = ["row", "id", *(n.removesuffix(a) for n in place for a, _ in _SIDES if n.endswith(a))]
     sided = [(stem + a, stem + b) for stem in stems for a, b in _SIDES]
-    found = next((g for g in (*_TRIPLETS, *sided, *_PAIRS) if all(n in place for n in g)), ())
+    asked = tuple(names[:3]) in _QUESTIONS  # any further pairs of columns are only shown
+    groups = [tuple(names[:2])] if asked else [*_TRIPLETS, *sided, *_PAIRS]
+    found = next((group for group in groups if all(name in place for name in group)), ())
     points = tuple(place.pop(name) for name in found)
     relation, weight, confidence = map(take, (RELATION_NAMES, WEIGHT_NAMES, CONFIDENCE_NAMES))
+    if relation is None and points:
+        relation = take([name for name in place if asks(name)])
     if not points and relation is not None and len(place) == 2:
         points = tuple(sorted(place.values()))
     if not points:
@@ -69,7 +77,8 @@ def find_pairs(header: list[str]) -> Columns | None:
         weight,
         confidence,
         by,
-        asked=found in (("rowa", "rowb"), ("ida", "idb")) and "answer" in names,
+        negated=relation is not None and asks(names[relation]) == CANNOT,
+        asked=(*found, "answer") in _QUESTIONS and "answer" in names,
         may_be_data=unclear and relation is not None and names[relation] == "label",
     )
 
@@ -86,8 +95,11 @@ def read_sheet(job: Job, records: Records) -> Body:
         raise job.refusal("holds questions, whose rows count from 0", "leave --one-based out")
     used = {*columns.points, columns.relation, columns.weight, columns.confidence}
     ignored = [name for column, name in enumerate(records.names) if name and column not in used]
-    if ignored and not columns.asked:
+    if ignored := [name for name in ignored if not (columns.asked and name[-2:] in ("_a", "_b"))]:
         job.notes.append(f"these columns were not read: {listed(ignored)}")
+    if columns.negated:
+        job.notes.append("as the header says, yes is read as a cannot-link, and no as a must-link")
+    width = max(column + 1 for column, name in enumerate(records.names) if name)
 
     first_with: dict[float | None, int] = {}
     for line, cells in records.read():
@@ -98,9 +110,13 @@ def read_sheet(job: Job, records: Records) -> Body:
             "" if column is None else cells[column]
             for column in (columns.relation, columns.weight, columns.confidence)
         )
+        if len(cells) > width:
+            _check_surplus(job, line, cells[width - 1], cells[width:])
         relation = unguard(relation)
         first_with.setdefault(number(relation), line)
         if kind := given or answer(relation):
+            if columns.negated and not tag(relation):
+                kind = MUST if kind == CANNOT else CANNOT
             judgements.add(line, kind, _points(cells, columns), weight, confidence)
         elif kind is None:
             job.error(line, f"{quoted(relation)} is not an answer", _ANSWERS, relation)
@@ -110,6 +126,14 @@ def read_sheet(job: Job, records: Records) -> Body:
         advice = "if 0 stands for unknown, empty those cells"
         job.warn(first_with[0], "both 0 and -1 are read as different", advice)
     return judgements.body("sheet", columns.by)
+
+
+def _check_surplus(job: Job, line: int, last: str, beyond: list[str]) -> None:
+    if beyond[0].isdigit() and last.isdigit():
+        message = f"{quoted(f'{last},{beyond[0]}')} is two cells, but the header names only one"
+        job.error(line, message, "write decimals with a point, or name the column")
+    elif cell := next(filter(None, beyond), ""):
+        job.warn(line, f"{quoted(cell)} is in a column with no name, and is not read", "", cell)
 
 
 def all_pairs(path: PathLike, ids: Iterable[object] | None) -> NDArray[np.int64]:

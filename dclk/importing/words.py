@@ -8,6 +8,7 @@ from dclk.importing.settings import CANNOT, MUST
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MINUSES = str.maketrans("\u2212\u2013", "--")
+_NOT = ("!", "~", "\u00ac")
 
 _TAGS = {
     **dict.fromkeys(("ml", "must", "mustlink", "same", "together", "similar", "match"), MUST),
@@ -62,7 +63,7 @@ def is_padded(cell: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def tag(cell: str) -> str | None:
-    return _TAGS.get(folded(cell))
+    return None if cell.startswith(_NOT) else _TAGS.get(folded(cell))
 
 
 @lru_cache(maxsize=1024)
@@ -73,7 +74,13 @@ def answer(cell: str) -> str | None:
     word = folded(cell)
     if "?" in cell or (word in _UNANSWERED and (word or not cell.strip("-_. "))):
         return ""
-    return _ANSWERS.get(word)
+    return None if cell.startswith(_NOT) else _ANSWERS.get(word)
+
+
+def asks(name: str) -> str | None:
+    """The kind that a yes means under this heading, such as `is_duplicate` or `cannot link`."""
+    name = folded(name).removeprefix("is")
+    return MUST if name in ("duplicate", "samecluster", "sameclass") else _TAGS.get(name)
 
 
 def literal(text: str) -> str:

@@ -11,12 +11,14 @@ from dclk_runtime import container, storage
 from dclk_runtime.circuits import MAX_CLUSTERS, Circuits
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
-from dclk_runtime.ids import index_ids
+from dclk_runtime.ids import index_ids, warn_of_numbers
 
 Constraints = Circuits | PathLike | Sequence[Circuits | PathLike]
 
+_NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
 
-class _Source(NamedTuple):
+
+class Source(NamedTuple):
     file: str
     text: str
 
@@ -39,8 +41,8 @@ def gather(
     if names is not None and len(names) != n_rows:
         raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    given = [] if constraints is None else list(map(_opened, listed))
-    k = (_shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
+    given = [] if constraints is None else list(map(opened, listed))
+    k = (shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
     parts = [_fitted(each, names, n_rows, k) for each in given]
     if must_link is not None or cannot_link is not None:
         if k is None:
@@ -55,7 +57,7 @@ def gather(
     return combine(*parts)
 
 
-def _opened(given: object) -> Circuits | _Source:
+def opened(given: object) -> Circuits | Source:
     if isinstance(given, Circuits):
         return given
     if not isinstance(given, str | os.PathLike):
@@ -63,16 +65,22 @@ def _opened(given: object) -> Circuits | _Source:
             f"constraints= takes circuits, a path or a list of them, not {type(given).__name__}; "
             "for arrays of pairs, use must_link= and cannot_link="
         )
-    if isinstance(given, str) and ("\n" in given or given.endswith(")")):
+    is_text = isinstance(given, str) and ("\n" in given or given.endswith(")"))
+    if is_text and not os.path.lexists(given):
         raise DclkError("constraints= takes a path or circuits; for source text, use dclk.compile")
     if Path(given).suffix == ".dclkc" or container.is_container(given):
         return storage.load(given)
+    if Path(given).suffix.lower() in _NOT_SOURCE:
+        raise DclkError(
+            f"{given} is neither `.dclk` source nor circuits"
+            f"\nhelp: if it holds judgements or labels, convert it with `dclkc import {given}`"
+        )
     from dclk_compiler.pipeline import read_source
 
-    return _Source(str(given), read_source(given))
+    return Source(str(given), read_source(given))
 
 
-def _shared_clusters(given: list[Circuits | _Source]) -> int | None:
+def shared_clusters(given: list[Circuits | Source]) -> int | None:
     """The number of clusters on which all agree that name one."""
     first_with: dict[int, str] = {}
     for each in given:
@@ -94,9 +102,9 @@ def _shared_clusters(given: list[Circuits | _Source]) -> int | None:
 
 
 def _fitted(
-    given: Circuits | _Source, ids: list[str] | None, n_rows: int, k: int | None
+    given: Circuits | Source, ids: list[str] | None, n_rows: int, k: int | None
 ) -> Circuits:
-    if isinstance(given, _Source):
+    if isinstance(given, Source):
         from dclk_compiler.pipeline import compile_source
 
         return compile_source(given.text, given.file, k, n_rows, ids, exact_points=True)
@@ -108,6 +116,8 @@ def _fitted(
     if ids is not None and given.ids is not None:
         return given.match_ids(ids)
     given.check_rows(n_rows, "the data")
+    if ids is not None:
+        warn_of_numbers(given.rows, _title(given), index_ids(ids))
     return given
 
 

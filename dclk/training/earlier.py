@@ -1,17 +1,20 @@
 """`init=`: the labels of an earlier round, as a start for training."""
 
 import math
+import warnings
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from dclk.data.frames import places_by_id
+from dclk.data.reading import Data
 from dclk.data.rows import Table, subset, taken
 from dclk.features.neighbours import nearest
 from dclk.training.start import first_centres
 from dclk_runtime.circuits import MAX_CLUSTERS
-from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.errors import DclkError, DclkWarning, counted
 
 Labels = NDArray[np.int64]  # one for each row; in an `init`, -1 is unknown
 
@@ -19,7 +22,8 @@ _SAMPLE_ROWS = 2000
 _CLEAR = 6.0  # the logit of a row's own cluster, over those of the others
 
 
-def checked_init(init: ArrayLike, n_rows: int) -> Labels:
+def checked_init(init: ArrayLike, data: Data, n_rows: int) -> Labels:
+    """A pandas Series with ids as its index is matched by them."""
     wanted = "init must hold a cluster number for each row, or -1 where that is unknown"
     try:
         values = np.asarray(init, np.float64)
@@ -27,6 +31,9 @@ def checked_init(init: ArrayLike, n_rows: int) -> Labels:
         raise DclkError(f"{wanted}: {error}") from None
     if values.ndim != 1:
         raise DclkError(f"{wanted}, but it has shape {values.shape}")
+    id_column = data.layout.id_column if data.layout else None
+    if data.ids and (places := places_by_id(init, data.ids, id_column)):
+        values = np.append(values, -1)[places]
     if len(values) != n_rows:
         raise DclkError(
             f"the data has {counted(n_rows, 'row')} but init has {len(values):,}"
@@ -42,9 +49,13 @@ def checked_init(init: ArrayLike, n_rows: int) -> Labels:
     return values.astype(np.int64)
 
 
-def check_room(init: Labels, k: int) -> None:
-    """Every number of `init` must be one that the fit can keep."""
+def check_room(init: Labels, k: int, *, inferred: bool) -> None:
+    """Every number of `init` must be one that the fit can keep. k may be `inferred` from them."""
     used = np.unique(init[init >= 0])
+    if inferred and used[0]:
+        message = f"init has no cluster 0, and its numbers up to {k - 1} make {k} clusters"
+        advice = "if it counts from 1, subtract 1; or else give --clusters or n_clusters="
+        warnings.warn(f"{message}\nhelp: {advice}", DclkWarning, stacklevel=4)
     if len(used) > k:
         raise DclkError(
             f"init has {len(used)} clusters, but the fit has only {k}"

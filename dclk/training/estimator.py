@@ -114,14 +114,15 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             self.layout_, self.ids_ = given.layout, given.ids
             n_rows = data.shape[0]
             checks.check_ignored(y, n_rows)
-            earlier, asked = None if init is None else checked_init(init, n_rows), self.n_clusters
+            earlier = None if init is None else checked_init(init, given, n_rows)
+            asked = self.n_clusters
             hint = None if earlier is None or self._resumes() else int(earlier.max()) + 1
             circuits = gather(constraints, must_link, cannot_link, given.ids, n_rows, asked, hint)
             k = self._cluster_count((asked or hint) if circuits is None else circuits.n_clusters)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
             if earlier is not None:
-                check_room(earlier, k)
+                check_room(earlier, k, inferred=asked is None and k == hint)
             return Task(data, circuits, k, earlier)
 
         modes = {

@@ -35,6 +35,8 @@ _ADVICE = {
 @contextmanager
 def reporting(verb: str, path: PathLike) -> Iterator[None]:
     """Turn the system's errors into `cannot <verb> <path>: <reason>`."""
+    if not isinstance(path, str | os.PathLike):
+        raise DclkError(f"cannot {verb} {path!r:.60}: it is not a path")
     try:
         yield
     except OSError as error:
@@ -47,7 +49,7 @@ def check_writable(path: PathLike) -> None:
     """Raise what `write_atomically` would, short of a disk that fills up. It changes no file."""
     with reporting("write", path):
         # Opening a pipe would wait for its reader, and closing it would end the reader's input.
-        if not _is_stream(path):
+        if not is_stream(path):
             with _draft(_target(path), [b"\0"]):
                 pass
 
@@ -56,8 +58,8 @@ def write_atomically(path: PathLike, data: bytes | Iterable[bytes | memoryview])
     """Afterwards `path` holds all of `data`, or what it held before. It may come in pieces."""
     pieces = [data] if isinstance(data, bytes | bytearray | memoryview) else data
     with reporting("write", path):
-        if _is_stream(path):
-            own = _STANDARD.get(os.fspath(path))
+        if is_stream(path):
+            own = _STANDARD.get(Path(path).as_posix())
             with Path(path).open("wb") if own is None else os.fdopen(os.dup(own), "wb") as stream:
                 stream.writelines(pieces)
             return
@@ -67,9 +69,9 @@ def write_atomically(path: PathLike, data: bytes | Iterable[bytes | memoryview])
         _sync_folder(target.parent)
 
 
-def _is_stream(path: PathLike) -> bool:
+def is_stream(path: PathLike) -> bool:
     """A pipe or a device, which must not be renamed over."""
-    if os.fspath(path) in _STANDARD:
+    if Path(path).as_posix() in _STANDARD:
         return True
     return Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir()
 

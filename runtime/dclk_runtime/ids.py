@@ -2,12 +2,19 @@
 
 import difflib
 import re
+import warnings
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import repeat
+from typing import Any
 
-from dclk_runtime.errors import DclkError
+import numpy as np
+from numpy.typing import NDArray
 
+from dclk_runtime.errors import DclkError, DclkWarning
+
+_QUOTE = "if the points are ids, put them in quotes, as `dclkc import --by id` does"
 _LONGEST = 100  # characters that are compared
 _NEIGHBOURS = 25
 _WHOLE = re.compile(r"(\d+)[.,]0+")
@@ -25,6 +32,20 @@ def index_ids(ids: Iterable[object]) -> dict[str, int]:
     if not rows:
         raise DclkError("the list of ids is empty")
     return rows
+
+
+def warn_of_numbers(
+    rows: NDArray[Any], place: str, row_of: Mapping[str, int], advice: str = _QUOTE
+) -> None:
+    """Row numbers that could all be ids, and would then be other rows, may be meant as ids."""
+    if not rows.size or str(int(rows.flat[0])) not in row_of:
+        return
+    used = np.unique(rows).astype(np.int64)
+    as_ids = np.fromiter(map(row_of.get, map(str, used.tolist()), repeat(-1)), np.int64)
+    if as_ids.min() >= 0 and (moved := as_ids != used).any():
+        number, row = used[moved][0], as_ids[moved][0]
+        message = f"{number} in {place} is read as row {number}, but the id {number} is row {row}"
+        warnings.warn(f"{message}\nhelp: {advice}", DclkWarning, stacklevel=4)
 
 
 class Suggestions:
