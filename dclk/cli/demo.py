@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import dclk
@@ -39,7 +40,8 @@ def run(options: argparse.Namespace) -> Outcome:
         source = showcase(digits, np.random.default_rng(options.seed))
         write_atomically(folder / "digits.dclk", source.encode())
         dclk.compile_file(folder / "digits.dclk").save(folder / "digits.dclkc")
-        circuits = dclk.load(folder / "digits.dclkc")
+        # The report then cites the file that a reader can open.
+        circuits = replace(dclk.load(folder / "digits.dclkc"), origins=(("digits.dclk", 0),))
 
     print("Clustering the digits without constraints, and then with them.", file=sys.stderr)
     model = dclk.ConstrainedClustering(circuits.n_clusters, random_state=options.seed)
