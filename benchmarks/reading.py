@@ -65,7 +65,7 @@ def measure(reader: str, path: Path, case: str) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=100)
-    parser.add_argument("--repeats", type=int, default=5, help="the median is reported")
+    parser.add_argument("--repeats", type=int, default=15, help="the median is reported")
     options = parser.parse_args()
     rows = []
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)

@@ -193,7 +193,7 @@ def owned(*parts: bytes | memoryview) -> Any:
 
     Its threads may outlive a read, and one that lets go of Python's memory at exit aborts.
     """
-    buffer = pa.allocate_buffer(sum(map(len, parts)), pa.system_memory_pool())
+    buffer = pa.allocate_buffer(sum(map(len, parts)))
     writer = pa.FixedSizeBufferWriter(buffer)
     for part in parts:
         writer.write(part)

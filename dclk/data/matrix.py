@@ -1,6 +1,7 @@
 """Chooses a table's columns, and makes of them the matrix to cluster on."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -152,7 +153,9 @@ def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDA
         for part in measures
     )
     width = sum(column.width for column in columns.values())
-    X = np.empty((n, width), np.float32 if narrow else np.float64)
+    kind = np.dtype(np.float32 if narrow else np.float64)
+    # pyarrow's pool has the pages that held the text, and new pages cost more than the copy.
+    X: NDArray[Any] = np.ndarray((n, width), kind, pa.allocate_buffer(n * width * kind.itemsize))
     single, start = {}, 0
     for place, part in parts.items():
         if isinstance(part, np.ndarray):
@@ -162,11 +165,23 @@ def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDA
         start += columns[place].width
     if single:
         into = slice(None) if len(single) == width else list(single)
-        table, row = pa.table(list(single.values()), names=list(map(str, single))), 0
-        for batch in filter(len, table.to_batches(max(_BATCH_ENTRIES // len(single), 512))):
+        _transpose(pa.table(list(single.values()), names=list(map(str, single))), X, into)
+    return X
+
+
+def _transpose(table: Any, X: NDArray[Any], into: slice | list[int]) -> None:
+    """Copies the table to these columns of X, on as many threads as pyarrow has."""
+
+    def copy(rows: NDArray[np.intp]) -> None:
+        row = rows[0]
+        for batch in filter(len, table[row : rows[-1] + 1].to_batches(step)):
             X[row : row + len(batch), into] = batch.to_tensor(null_to_nan=True).to_numpy()
             row += len(batch)
-    return X
+
+    step = max(_BATCH_ENTRIES // table.num_columns, 512)
+    threads = min(pa.cpu_count(), len(X) // step + 1)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(copy, np.array_split(np.arange(len(X)), threads)))
 
 
 def _blocks(X: NDArray[Any], columns: dict[int, Column]) -> Iterator[tuple[int, NDArray[Any]]]:

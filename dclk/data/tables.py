@@ -92,8 +92,10 @@ class Table:
         return pc.utf8_trim_whitespace(text).fill_null("")
 
     def ids(self, place: int) -> list[str]:
-        ids: list[str] = self.text(place).to_pylist()
-        self.check_ids(ids, place)
+        text = self.text(place)
+        ids: list[str] = text.to_pylist()
+        if len(text.unique()) < len(ids) or pc.any(pc.equal(text, "")).as_py():
+            self.check_ids(ids, place)
         return ids
 
     def check_ids(self, ids: list[str], place: int) -> None:
