@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.data import values
@@ -115,7 +116,7 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
     # A file that was sorted in a spreadsheet still says which row is which.
     if "row" in names or (names[0] == INDEX and all(map(str.isdecimal, _ids(table, 0)))):
         rows = _counts(table, place := names.index("row") if "row" in names else 0, False)
-        table.check_ids(list(map(str, numbered := rows.astype(np.int64))), place)
+        table.check_ids(pa.array(numbered := rows.astype(np.int64)).cast(pa.large_string()), place)
         return Labels(clusters, rows=numbered)
     if names[0] in _KNOWN_NAMES:
         return Labels(clusters, None, tuple(n for n in header if n.lower() not in _KNOWN_NAMES))
@@ -124,7 +125,7 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
 
 def _ids(table: Table, place: int) -> list[str]:
     ids = list(map(unguard, table.text(place).to_pylist()))
-    table.check_ids(ids, place)
+    table.check_ids(pa.array(ids, pa.large_string()), place)
     return ids
 
 

@@ -94,25 +94,25 @@ class Table:
     def ids(self, place: int) -> list[str]:
         text = self.text(place)
         ids: list[str] = text.to_pylist()
-        if len(text.unique()) < len(ids) or pc.any(pc.equal(text, "")).as_py():
-            self.check_ids(ids, place)
+        self.check_ids(text, place)
         return ids
 
-    def check_ids(self, ids: list[str], place: int) -> None:
-        if "" in (different := set(ids)):
-            row = ids.index("")
+    def check_ids(self, text: Any, place: int) -> None:
+        """Refuses an empty or repeated id in this pyarrow column of text."""
+        if (row := pc.index(text, "").as_py()) >= 0:
             raise DclkError(
                 f"{self.where(row)}: no id here, at row {row} of {self.called(place)}"
                 "\nhelp: give each row an id of its own"
             )
-        if len(different) < len(ids):
+        if repeats := len(text) - len(text.unique()):
+            ids = text.to_pylist()
             rows: dict[str, int] = {}
             row = next(row for row, name in enumerate(ids) if rows.setdefault(name, row) != row)
             both = [
                 f"row {at}" + ("" if self.lines is None else f" (line {self.lines[at]})")
                 for at in (rows[ids[row]], row)
             ]
-            more = len(ids) - len(different) - 1
+            more = repeats - 1
             raise DclkError(
                 f"{self.where(row)}: the id {ids[row][:60]!r} names both {both[0]} and {both[1]}"
                 + (f", and ids repeat {more:,} more times" if more else "")
