@@ -172,16 +172,16 @@ def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDA
 def _transpose(table: Any, X: NDArray[Any], into: slice | list[int]) -> None:
     """Copies the table to these columns of X, on as many threads as pyarrow has."""
 
-    def copy(rows: NDArray[np.intp]) -> None:
-        row = rows[0]
-        for batch in filter(len, table[row : rows[-1] + 1].to_batches(step)):
+    def copy(part: int) -> None:
+        row, end = len(X) * part // threads, len(X) * (part + 1) // threads
+        for batch in filter(len, table[row:end].to_batches(step)):
             X[row : row + len(batch), into] = batch.to_tensor(null_to_nan=True).to_numpy()
             row += len(batch)
 
     step = max(_BATCH_ENTRIES // table.num_columns, 512)
     threads = min(pa.cpu_count(), len(X) // step + 1)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(copy, np.array_split(np.arange(len(X)), threads)))
+        list(pool.map(copy, range(threads)))
 
 
 def _blocks(X: NDArray[Any], columns: dict[int, Column]) -> Iterator[tuple[int, NDArray[Any]]]:
