@@ -4,7 +4,7 @@ import argparse
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import dclk
 from dclk.cli import methods
 from dclk.cli.compiling import JOINT_HELP
 from dclk.cli.data import DATA_HELP, add_data_options, read
+from dclk.cli.fit_summary import summary_facts, summary_lines
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -21,7 +22,6 @@ from dclk.cli.output import (
     seconds,
     summary_stream,
 )
-from dclk_runtime.errors import counted
 
 
 def register(add_parser: AddParser) -> None:
@@ -160,46 +160,7 @@ def _write(options: argparse.Namespace, model: Any, data: Any, spent: float) -> 
         model.report(data, options.report, title=options.data.name)
     files = {"model": options.model, "report": options.report}
     files = {name: path and str(path) for name, path in files.items()}
-    lines = [outcome.text, *_lines(model, spent)]
+    lines = [outcome.text, *summary_lines(model, data, spent)]
     lines += [f"{name}: {path}" for name, path in files.items() if path]
-    facts = {**outcome.facts, **files, **_facts(model, spent)} if options.json else {}
+    facts = {**outcome.facts, **files, **summary_facts(model, data, spent)} if options.json else {}
     return replace(outcome, text="\n".join(lines), facts=facts, stream=stream)
-
-
-def _lines(model: Any, spent: float) -> list[str]:
-    lines = [f"clustering: {spent:.1f} s"]
-    if stages := getattr(model, "seconds_", None):
-        clustering, expert = stages["clustering"], stages["expert_loss"]
-        lines = [
-            f"pretraining: {stages['pretraining']:.1f} s",
-            f"clustering: {clustering:.1f} s for {counted(model.n_iter_, 'epoch')}",
-        ]
-        if model.circuits_:
-            lines.append(f"expert loss: {expert:.2f} s, {expert / clustering:.2%} of clustering")
-    if model.circuits_ and model.circuits_.joint is not None:
-        lines.append(f"joint: {model.circuits_.joint}")
-    if (decoding := model.decoding_) is not None:
-        quality = "the most probable" if decoding.optimal else "the best found"
-        lines.append(f"enforced: the labels are {quality} under the statements")
-    if model.circuits_:
-        violated = dclk.metrics.violations(model.circuits_, model.labels_)
-        lines.append(f"violated: {violated:,} of {counted(len(model.circuits_), 'statement')}")
-    return lines
-
-
-def _facts(model: Any, spent: float) -> dict[str, Any]:
-    import numpy as np
-
-    from dclk.report.kinds import satisfaction
-
-    circuits, decoding = model.circuits_, model.decoding_
-    held = circuits.satisfied(model.labels_) if circuits else np.ones(0, bool)
-    return {
-        "estimator": type(model).__name__,
-        "seconds": spent,
-        "statements": len(held),
-        "violated": int((~held).sum()),
-        "kinds": [asdict(kind) for kind in satisfaction(circuits, held)] if circuits else [],
-        "enforced": decoding is not None,
-        "optimal": None if decoding is None else bool(decoding.optimal),
-    }
