@@ -16,9 +16,9 @@ from dclk.data.matrix import to_matrix
 from dclk.data.options import Options
 from dclk.data.sheets import read_sheet
 from dclk.data.text import read_bytes
-from dclk_grammar.source import decode
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
+from dclk_runtime.text import to_utf8
 
 Part = tuple[NDArray[Any], NDArray[np.int64]]
 
@@ -83,13 +83,13 @@ def load_features(path: PathLike) -> Dataset:
 
 def load_seeds(path: PathLike) -> Dataset:
     """UCI's `seeds_dataset.txt`, or a CSV file of it: 7 measures, and then the variety."""
-    content = re.sub("\t+", "\t", decode(read_bytes(path))).encode(errors="replace")  # as in UCI's
+    content = re.sub(b"\t+", b"\t", _read_utf8(path))  # UCI's file has runs of tabs
     return _table(content, path, 7, class_column=7, n_classes=3)
 
 
 def load_letter(path: PathLike) -> Dataset:
     """UCI's `letter-recognition.data`, with a header or without: the letter, and 16 measures."""
-    return _table(read_bytes(path), path, 16, class_column=0, n_classes=26)
+    return _table(_read_utf8(path), path, 16, class_column=0, n_classes=26)
 
 
 class _Missing(DclkError):
@@ -110,6 +110,10 @@ def _if_present(part: Callable[[str], Part], name: str) -> Part | tuple[None, No
         return part(name)
     except _Missing:
         return None, None
+
+
+def _read_utf8(path: PathLike) -> bytes:
+    return to_utf8(read_bytes(path), path, option=None)
 
 
 def _records(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
@@ -133,7 +137,7 @@ def _labelled(X: NDArray[Any], y: NDArray[Any], path: PathLike, k: float = math.
 def _table(
     content: bytes, path: PathLike, n_measures: int, class_column: int, n_classes: int
 ) -> Dataset:
-    table = read_sheet(Body(content, path, Options()), Options())
+    table = read_sheet(Body(content, path, Options(encoding="utf-8")), Options())
     if (width := len(table.names)) != n_measures + 1:
         raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
     measures = [name for place, name in enumerate(table.names) if place != class_column]

@@ -50,8 +50,8 @@ def test_a_flood_of_messages_is_cut_short():
 def test_unreadable_files(tmp_path):
     assert "No such file" in refusal(dclk.compile_file, tmp_path / "missing.dclk")
     assert "cannot read" in refusal(dclk.compile_file, tmp_path)
-    (tmp_path / "latin.dclk").write_bytes(b"group caf\xe9 = {1}")
-    assert "save the file as UTF-8" in refusal(dclk.compile_file, tmp_path / "latin.dclk", 2)
+    (tmp_path / "koi.dclk").write_bytes("group покупатели = {1}".encode("koi8_r"))
+    assert "save it as UTF-8" in refusal(dclk.compile_file, tmp_path / "koi.dclk", 2)
     dclk.compile("", 2).save(tmp_path / "done.dclkc")
     assert "already compiled" in refusal(dclk.compile_file, tmp_path / "done.dclkc", 2)
     assert "use compile_file" in refusal(dclk.compile, tmp_path / "done.dclkc")
@@ -88,11 +88,6 @@ def test_mangled_source_raises_nothing_else():
 )
 def test_one_mistake_gives_one_message(text):
     assert refusal(dclk.compile, text).count("error") == 1
-
-
-def test_undecodable_ids_never_match_each_other(tmp_path):
-    (tmp_path / "a.dclk").write_bytes(b'In("caf\xe8", 0)')
-    assert "not UTF-8" in refusal(dclk.compile_file, tmp_path / "a.dclk", 2, ids=["caf\ufffd"])
 
 
 def test_a_suggestion_is_found_among_many_ids():

@@ -114,7 +114,6 @@ def test_a_fault_far_below_the_first_rows_is_found(read):
         ("x,y\n1,2\nNA,4\n", "or zero", {"missing": "zero"}, [[1, 2], [0, 4]]),
         ("x,c\n1,b\n2,a\n", "--categories c", {"categories": ["c"]}, [[1, 0, 1], [2, 1, 0]]),
         ("x,d\n1,2024-01-02\n", "--ignore-columns d", {"ignore_columns": ["d"]}, [[1]]),
-        ("x,y\n1,2\n".encode("utf-32"), "--encoding", {"encoding": "utf-32"}, [[1, 2]]),
     ],
 )  # fmt: skip
 def test_a_refusal_names_the_flag_that_deals_with_it(read, content, words, keywords, values):

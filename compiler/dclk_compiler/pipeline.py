@@ -27,6 +27,7 @@ from dclk_runtime.files import PathLike, reporting
 from dclk_runtime.ids import index_ids, warn_of_numbers
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
+from dclk_runtime.text import to_utf8
 
 _NO_FILE = "<text>"
 
@@ -65,19 +66,23 @@ def compile_file(
     joint: bool = False,
     *,
     check: bool = True,
+    encoding: str | None = None,
 ) -> Circuits:
-    """`compile` for the contents of a file in UTF-8 or UTF-16."""
-    text = read_source(path)
+    """`compile` for the contents of a file in Unicode, Windows-1252 or `encoding`."""
+    text = read_source(path, encoding=encoding)
     return compile_source(text, str(path), n_clusters, n_points, ids, joint=joint, check=check)
 
 
-def read_source(path: PathLike) -> str:
+def read_source(path: PathLike, *, encoding: str | None = None) -> str:
     with reporting("read", path), Path(path).open("rb") as file:
         data = file.read(limits.MAX_FILE_BYTES + 1)
     _require_file_size(len(data), str(path))
     if has_signature(data):
         raise DclkError(f"{path} is already compiled, not `.dclk` source")
-    return source.decode(data)
+    if encoding is None:
+        data = source.mask_comments(data)
+    option = "`dclkc compile --encoding`, or compile_file's encoding="
+    return to_utf8(data, path, encoding, option).decode()
 
 
 def compile_source(

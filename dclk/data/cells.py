@@ -26,21 +26,26 @@ class Cells:
         return find_columns([name], self.rows[0], self.path)[0]
 
 
-def read_text(path: PathLike) -> str:
-    """A file in UTF-8, UTF-16 or Windows-1252, perhaps gzipped, with `\\n` as its line break."""
-    text = as_utf8(read_bytes(path, most=limits.MAX_FILE_BYTES), path).decode()
+def read_text(path: PathLike, *, encoding: str | None = None) -> str:
+    """A text file, perhaps gzipped, with `\\n` as its line break."""
+    text = as_utf8(read_bytes(path, most=limits.MAX_FILE_BYTES), path, encoding).decode()
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_cells(
-    path: PathLike, *, delimiter: str | None = None, skip_lines: int | None = None
+    path: PathLike,
+    *,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    skip_lines: int | None = None,
 ) -> Cells:
     """Every record that is not blank, without the titles above the table. Short ones are padded.
 
     `skip_lines=0` takes no line for a title.
     """
     content = read_bytes(path, most=limits.MAX_FILE_BYTES)
-    return parse_cells(content, path, Options(delimiter=delimiter, skip_lines=skip_lines))
+    options = Options(delimiter=delimiter, encoding=encoding, skip_lines=skip_lines)
+    return parse_cells(content, path, options)
 
 
 def parse_cells(content: bytes, path: PathLike, options: Options) -> Cells:

@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
-import pyarrow as pa
-
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, reporting
+from dclk_runtime.text import to_utf8
 
 MAX_UNZIPPED_BYTES = 2**32
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MARK = "\ufeff".encode()
 _CHUNK = 2**24
 
 
@@ -63,34 +59,13 @@ def refuse_workbook(content: bytes, path: PathLike) -> None:
 
 
 def as_utf8(content: bytes, path: PathLike, encoding: str | None = None) -> bytes:
-    """Text in UTF-8, UTF-16, Windows-1252 or `encoding`, as UTF-8 without a byte-order mark."""
+    """`to_utf8` for a file of rows, which must be no workbook and have no hole in it."""
     refuse_workbook(content, path)
-    if encoding is not None:
-        try:
-            content = content.decode(encoding).encode()
-        except LookupError:
-            raise DclkError(f"--encoding {encoding} is not a known encoding of text") from None
-        except ValueError as error:
-            raise DclkError(f"{path} is not in --encoding {encoding}: {error}") from None
-    elif b"\0" in content or not _is_utf8(content):
-        # Tables are not prose, so no amount of punctuation rules an encoding out.
-        found = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
-        ).best()
-        content = found.output() if found else b"\0"
-    if b"\0" in content:
+    text = to_utf8(content, path, encoding)
+    if (hole := text.find(0)) >= 0:  # a crash leaves zeros where rows were
+        line = text.count(b"\n", 0, hole) + 1
         raise DclkError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that fits "
-            "here\nhelp: save it as UTF-8; for a data file, --encoding names any other encoding"
+            f"{path}:{line}: this is not text, or it is damaged: the line holds a zero byte"
+            "\nhelp: export the file again; if it is UTF-16, give --encoding utf-16-le or utf-16-be"
         )
-    return content.removeprefix(_MARK).removesuffix(b"\x1a")
-
-
-def _is_utf8(content: bytes) -> bool:
-    """Checked in place, where decoding would copy it."""
-    ends = pa.array([0, len(content)], pa.int64()).buffers()[1]
-    try:
-        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+    return text

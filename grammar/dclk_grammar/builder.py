@@ -7,7 +7,6 @@ from lark import Token, Transformer
 
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, quoted
-from dclk_grammar.source import UNDECODABLE
 
 MAX_DIGITS = 18
 
@@ -22,8 +21,6 @@ def extent(token: Token) -> syntax.Extent:
 
 def id_value(literal: str) -> str:
     """The id between the quotes. Raises `ValueError` if it cannot be read."""
-    if UNDECODABLE in literal:
-        raise ValueError(literal)
     return str(json.loads(literal, strict=False)) if "\\" in literal else literal[1:-1]
 
 
@@ -117,8 +114,6 @@ class Builder(Transformer[Token, Any]):
 
     def id(self, children: Children) -> syntax.Id:
         (token,) = children
-        if UNDECODABLE in token:
-            raise Mistake(extent(token), "this id is not UTF-8 or UTF-16", "save the file as UTF-8")
         try:
             return syntax.Id(id_value(token), extent(token))
         except ValueError:

@@ -8,7 +8,6 @@ from lark import Token
 
 from dclk_grammar.builder import extent
 from dclk_grammar.diagnostics import Mistake, closest, quoted
-from dclk_grammar.source import UNDECODABLE
 
 _CONNECTIVES = ("and", "or", "implies", "iff")
 _LINE_OPENERS = ("clusters", "points", "group", "def", "not", "span", "size")
@@ -79,8 +78,6 @@ def _wrong_anywhere(found: Token) -> Mistake | None:
         return None
     if found.startswith('"'):
         return Mistake(at, "this id has no closing quote", 'end it with `"` on the same line')
-    if found in (UNDECODABLE, "\0"):
-        return Mistake(at, "this is not UTF-8 or UTF-16 text", "save the file as UTF-8")
     if len(found) == 1 and not found.isprintable():
         name = unicodedata.name(found, "control character").lower()
         return Mistake(at, f"unexpected character U+{ord(found):04X} ({name})", "delete it")

@@ -1,16 +1,24 @@
-"""From a file's bytes to the text that the parser reads."""
+"""Prepares a file's content for the parser."""
 
-import json
+import re
 
-UNDECODABLE = "\ufffd"
+# A line's code, and then a comment that is not plain ASCII.
+_COMMENTED = re.compile(
+    rb'(?<![^\r\n])((?:[^"#\r\n\0]++|"(?:[^"\\\r\n\0]++|\\[^\r\n])*+")*+)'
+    rb"(#[^\r\n\0\x80-\xff]*+[\x80-\xff][^\r\n\0]*+)(?!\0)"
+)
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, -16 or -32, with or without a byte-order mark.
+def mask_comments(data: bytes) -> bytes:
+    """A comment may hold any bytes. Those that are not UTF-8 become `?`.
 
-    A byte that is none of these becomes `UNDECODABLE`: harmless in a comment, an error elsewhere.
+    So a remark that was pasted in another encoding has no say in how the ids are read.
     """
-    return data.decode(json.detect_encoding(data), errors="replace")
+
+    def mask(line: re.Match[bytes]) -> bytes:
+        return line[1] + line[2].decode(errors="surrogateescape").encode(errors="replace")
+
+    return data if data.isascii() else _COMMENTED.sub(mask, data)
 
 
 def normalise(text: str) -> str:
