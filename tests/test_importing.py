@@ -404,12 +404,13 @@ class TestCommand:
         for _ in range(2):
             command(saved("ML 0 1"))
         saved("Apart(4, 5)", "in.dclk")
-        assert "in.dclk exists already" in refusal(command, "in.txt")
+        assert "cannot write in.dclk" in refusal(command, "in.txt")
         assert "it is also an input" in refusal(command, "in.txt -o in.txt")
         assert "it is also an input" in refusal(command, "in.dclk")
-        assert "error" in refusal(command, saved("CL 1 1") + " -o in.dclk")
+        assert "someone's work" in refusal(command, "in.txt -o in.dclk")
+        assert "error" in refusal(command, saved("CL 1 1") + " -o in.dclk --force")
         assert Path("in.dclk").read_text("utf-8") == "Apart(4, 5)"
-        command(saved("ML 0 1") + " -o in.dclk")
+        command(saved("ML 0 1") + " -o in.dclk --force")
         assert "Together(0, 1)" in Path("in.dclk").read_text("utf-8")
 
     def test_flags_that_clash_are_a_wrong_call(self, capsys):

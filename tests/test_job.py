@@ -77,7 +77,7 @@ def test_two_rounds(dclkc, facts):
         writer = csv.DictWriter(file, list(questions[0]), delimiter="\t")
         writer.writeheader()
         writer.writerows(questions)
-    assert "holds 10 answers, which would be lost" in dclkc("suggest m shop.csv -o ask.csv")[2]
+    assert "not a sheet of unanswered questions" in dclkc("suggest m shop.csv -o ask.csv")[2]
     assert dclkc("import ask.csv")[0] == 0
 
     second = facts(f"{FIT} known.dclk ask.dclk --init one.csv -o two.csv --model m --seed 5")
@@ -186,7 +186,8 @@ def test_a_full_disk_after_training_loses_no_training(dclkc, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends Ctrl-C as a POSIX signal")
 def test_ctrl_c_and_resume(dclkc):
     line = "fit data.npy rules.dclk --n-steps 80 --n-init 1"
-    Path("a.csv").write_text("earlier")
+    earlier = "row,cluster,probability\n0,0,1\n"
+    Path("a.csv").write_text(earlier, newline="")
     command = [sys.executable, "-m", "dclk", *f"{line} -o a.csv --checkpoint-every 0".split()]
     with subprocess.Popen(
         command,
@@ -204,7 +205,7 @@ def test_ctrl_c_and_resume(dclkc):
         *("", "dclkc: interrupted"),
         *("help: the same command with --resume goes on from a.csv.checkpoint", ""),
     ]
-    assert Path("a.csv").read_text() == "earlier"
+    assert Path("a.csv").read_text() == earlier
     assert dclkc(f"{line} -o a.csv --resume")[::2] == (0, "")
     assert dclkc(f"{line} -o b.csv")[0] == 0
     assert records("a.csv") == records("b.csv")
@@ -243,7 +244,7 @@ def test_no_sheet_that_may_hold_answers_is_replaced(dclkc, sheet):
     Path("q.csv").write_text(sheet)
     status, _, errors = dclkc("suggest m data.npy -o q.csv")
     assert (status, Path("q.csv").read_text()) == (1, sheet)
-    assert "choose another name for this round's questions" in errors
+    assert "choose another name" in errors
 
 
 @pytest.mark.parametrize("name", ["id", "cluster", "row"])

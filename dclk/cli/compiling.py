@@ -4,7 +4,16 @@ import argparse
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    output_file,
+    summary_stream,
+)
+from dclk.data.provenance import CIRCUITS
 from dclk_runtime.files import reporting
 
 JOINT_HELP = "score hard statements that share points by their joint probability"
@@ -20,6 +29,7 @@ def register(add_parser: AddParser) -> None:
         "-o", "--output", type=output_file, metavar="FILE", help="default: RULES.dclkc"
     )
     parser.add_argument("--joint", action="store_true", help=JOINT_HELP)
+    add_force(parser)
     add_source_options(parser)
     parser.set_defaults(run=run, parser=parser)
 
@@ -45,7 +55,7 @@ def run(options: argparse.Namespace) -> Outcome:
     output = options.output or source.parent / f"{stem}.dclkc"
     with reporting("read", source):
         source.stat()
-    check_outputs([output], [source, options.ids])
+    check_outputs([Output(output, CIRCUITS)], [source, options.ids], force=options.force)
     ids = None
     if options.ids:
         from dclk.data.ids import read_ids

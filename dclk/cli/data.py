@@ -60,6 +60,13 @@ def read(options: argparse.Namespace, **keywords: Any) -> "Data":
     return replace(data, ids=ids)
 
 
+def id_column(options: argparse.Namespace, data: "Data") -> str | None:
+    """The name of the column that the ids came from, in DATA or in the table of --ids."""
+    if options.ids and options.id_column:
+        return str(options.id_column)
+    return data.layout.id_column if data.layout else None
+
+
 def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="from `dclkc fit --model`")
     parser.add_argument("data", type=Path, metavar="DATA", help=data_help)

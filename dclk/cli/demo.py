@@ -1,13 +1,14 @@
 """`dclkc demo`: the whole path, on the digits that ship with scikit-learn."""
 
 import argparse
+import io
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import dclk
-from dclk.cli.output import AddParser, Outcome, table
+from dclk.cli.output import AddParser, Outcome, Output, add_force, check_outputs, table
+from dclk.data.provenance import CIRCUITS, REPORT, FileKind, seal, sealed_kind
 from dclk_runtime.files import reporting, write_atomically
 
 
@@ -18,6 +19,7 @@ def register(add_parser: AddParser) -> None:
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="leave the files and a report there"
     )
+    add_force(parser)
     parser.set_defaults(run=run, parser=parser)
 
 
@@ -32,16 +34,13 @@ def run(options: argparse.Namespace) -> Outcome:
     from dclk.metrics import accuracy, nmi, violations
 
     X, digits = load_digits(return_X_y=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        with reporting("write to", folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            np.save(folder / "digits.npy", X)
-        source = showcase(digits, np.random.default_rng(options.seed))
-        write_atomically(folder / "digits.dclk", source.encode())
-        dclk.compile_file(folder / "digits.dclk").save(folder / "digits.dclkc")
-        # The report then cites the file that a reader can open.
-        circuits = replace(dclk.load(folder / "digits.dclkc"), origins=(("digits.dclk", 0),))
+    source = seal(showcase(digits, np.random.default_rng(options.seed)))
+    # The report then cites the file that a reader can open.
+    circuits = replace(dclk.compile(source), origins=(("digits.dclk", 0),))
+    if options.keep:
+        array = io.BytesIO()
+        np.save(array, X)
+        _keep(options.keep, array.getvalue(), source, circuits, options.force)
 
     print("Clustering the digits without constraints, and then with them.", file=sys.stderr)
     model = dclk.ConstrainedClustering(circuits.n_clusters, random_state=options.seed)
@@ -60,3 +59,21 @@ def run(options: argparse.Namespace) -> Outcome:
         model.report(X, page := options.keep / "report.html", title="Digits")
         lines.append(f"\nThe report on the second fit is {page}")
     return Outcome("\n".join(lines), facts)
+
+
+def _keep(folder: Path, array: bytes, source: str, circuits: "dclk.Circuits", force: bool) -> None:
+    """Write the fit's inputs, once it is clear that they and the report replace nobody's files."""
+    with reporting("write to", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    opening = source.partition(".")[0]
+    digits = FileKind("the demo's data", lambda path: path.read_bytes() == array)
+    outputs = [
+        Output(folder / "digits.npy", digits),
+        Output(folder / "digits.dclk", sealed_kind("the demo's source", opening)),
+        Output(folder / "digits.dclkc", CIRCUITS),
+        Output(folder / "report.html", REPORT),
+    ]
+    check_outputs(outputs, [], force=force, formats=(".npy", ".dclk"))
+    write_atomically(folder / "digits.npy", array)
+    write_atomically(folder / "digits.dclk", source.encode())
+    circuits.save(folder / "digits.dclkc")

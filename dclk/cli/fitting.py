@@ -4,24 +4,28 @@ import argparse
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dclk
 from dclk.cli import methods
 from dclk.cli.compiling import JOINT_HELP
-from dclk.cli.data import DATA_HELP, add_data_options, read
+from dclk.cli.data import DATA_HELP, add_data_options, id_column, read
+from dclk.cli.fit_results import Part, explain, write_parts
 from dclk.cli.fit_summary import summary_facts, summary_lines
 from dclk.cli.output import (
     AddParser,
     Outcome,
+    Output,
+    add_force,
     check_outputs,
     is_standard_output,
     output_file,
     seconds,
     summary_stream,
 )
+from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT, is_foreign
+from dclk_runtime.files import reporting
 
 
 def register(add_parser: AddParser) -> None:
@@ -50,6 +54,7 @@ def register(add_parser: AddParser) -> None:
     add("--joint", action="store_true", help=JOINT_HELP)
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
     add("--quiet", action="store_true", help="show no progress bars")
+    add_force(parser)
     add_data_options(parser, fitting=True)
 
     add = parser.add_argument_group("long fits").add_argument
@@ -73,8 +78,9 @@ def run(options: argparse.Namespace) -> Outcome | None:
 
     if leads := launch.place()[0] == 0:
         check_outputs(
-            [options.output, options.model, options.report, options.save_autoencoder, checkpoint],
+            [*_outputs(options).values(), Output(checkpoint, CHECKPOINT)],
             [options.data, options.ids, *options.rules, options.init, options.autoencoder],
+            force=options.force,
         )
     elif options.method in methods.SHARED_METHODS:
         warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
@@ -84,9 +90,12 @@ def run(options: argparse.Namespace) -> Outcome | None:
     model = methods.estimator(options, settings)
     try:
         started, init = time.perf_counter(), _init(options, data)
+        constraints = _constraints(options, data, init)
+        if leads and checkpoint:
+            _make_way(checkpoint, options.force)
         model.fit(
             data,
-            constraints=_constraints(options, data, init),
+            constraints=constraints,
             init=init,
             checkpoint=checkpoint,
             checkpoint_every=options.checkpoint_every,
@@ -95,15 +104,33 @@ def run(options: argparse.Namespace) -> Outcome | None:
         )
         if not leads:
             return None
-        outcome = _write(options, model, data, time.perf_counter() - started)
+        outcome = _write(options, model, data, time.perf_counter() - started, checkpoint)
     except KeyboardInterrupt as interrupt:
         if checkpoint and checkpoint.exists():
             interrupt.add_note(f"help: the same command with --resume goes on from {checkpoint}")
         raise
-    if checkpoint:
+    if checkpoint and not outcome.error:
         with suppress(OSError):
             checkpoint.unlink()
     return outcome
+
+
+def _outputs(options: argparse.Namespace) -> dict[str, Output]:
+    """In the order of writing: the labels first, and the report, which takes longest, last."""
+    return {
+        "labels": Output(options.output, LABELS),
+        "model": Output(options.model, MODEL),
+        "autoencoder": Output(options.save_autoencoder, AUTOENCODER),
+        "report": Output(options.report, REPORT),
+    }
+
+
+def _make_way(checkpoint: Path, force: bool) -> None:
+    """An estimator replaces no file at all. A checkpoint stays, since it holds a fit."""
+    with reporting("write", checkpoint):
+        is_empty = checkpoint.is_file() and not checkpoint.stat().st_size
+        if is_empty or (force and is_foreign(checkpoint, CHECKPOINT)):
+            checkpoint.unlink()
 
 
 def _checkpoint(options: argparse.Namespace) -> Path | None:
@@ -141,26 +168,36 @@ def _init(options: argparse.Namespace, data: Any) -> Any:
 
     if options.init is None:
         return None
-    id_column = data.layout.id_column if data.layout else None
-    return read_init(options.init, data.ids, data.X.shape[0], id_column)
+    return read_init(options.init, data.ids, data.X.shape[0], id_column(options, data))
 
 
-def _write(options: argparse.Namespace, model: Any, data: Any, spent: float) -> Outcome:
-    """The labels go first, and the report, which takes longest, last."""
-    from dclk.cli.labelling import write_labels
+def _write(
+    options: argparse.Namespace, model: Any, data: Any, spent: float, checkpoint: Path | None
+) -> Outcome:
+    from dclk.cli.labelling import Labelling
 
-    labels = model.labels_, model.probabilities_, model.n_clusters_
-    stream = summary_stream(options.output, options.model, options.report)
-    outcome = write_labels(options.output, data, *labels)
-    if options.model:
-        model.save(options.model)
-    if options.save_autoencoder:
-        model.autoencoder_.save(options.save_autoencoder)
-    if options.report:
-        model.report(data, options.report, title=options.data.name)
-    files = {"model": options.model, "report": options.report}
-    files = {name: path and str(path) for name, path in files.items()}
-    lines = [outcome.text, *summary_lines(model, data, spent)]
+    result = Labelling(
+        model.labels_, model.probabilities_, model.n_clusters_, data.ids, id_column(options, data)
+    )
+    writers = {
+        "labels": result.write,
+        "model": model.save,
+        "autoencoder": lambda path: model.autoencoder_.save(path),
+        "report": lambda path: model.report(data, path, title=options.data.name),
+    }
+    outputs = _outputs(options)
+    parts = [Part(name, output, writers[name]) for name, output in outputs.items() if output.path]
+    stream = summary_stream(*(output.path for output in outputs.values()))
+    failures = write_parts(parts, options.force)
+    error = explain(failures, parts, model.save, checkpoint) if failures else ""
+
+    missing = {failure.part.name: failure.spare and str(failure.spare) for failure in failures}
+    written = {name: output.path for name, output in outputs.items() if name not in missing}
+    sizes = result.summary(written.get("labels"))
+    files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
+    lines = [sizes.text, *summary_lines(model, data, spent)]
     lines += [f"{name}: {path}" for name, path in files.items() if path]
-    facts = {**outcome.facts, **files, **summary_facts(model, data, spent)} if options.json else {}
-    return replace(outcome, text="\n".join(lines), facts=facts, stream=stream)
+    facts = {**sizes.facts, **files, "missing": missing}
+    if options.json:
+        facts |= summary_facts(model, data, spent)
+    return Outcome("\n".join(lines), facts, 1 if failures else 0, stream, error)

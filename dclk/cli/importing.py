@@ -4,7 +4,16 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    output_file,
+    summary_stream,
+)
+from dclk.data.provenance import sealed_kind
 from dclk.importing.settings import CHOICES, Settings
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import reporting, write_atomically
@@ -20,11 +29,12 @@ def register(add_parser: AddParser) -> None:
         "--output",
         type=output_file,
         metavar="RULES.dclk",
-        help="default: FILE's name, if free",
+        help="default: FILE's name, with .dclk",
     )
     add("--clusters", type=int, metavar="K", dest="n_clusters", help="write a `clusters` line")
     add("--confidence", type=float, metavar="P", help="for statements with no probability")
     add("--one-based", action="store_true", help="the file counts rows from 1, as R does")
+    add_force(parser)
 
     add = parser.add_argument_group("partial labels in a table").add_argument
     add("--label-column", metavar="NAME", help="the classes; empty or -1 for unknown")
@@ -40,8 +50,9 @@ def register(add_parser: AddParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    from dclk.importing.converting import convert
+    from dclk.importing.converting import OPENING, convert
     from dclk.importing.job import Job
+    from dclk.importing.words import literal
 
     try:
         settings = Settings(**{each.name: getattr(options, each.name) for each in fields(Settings)})
@@ -53,17 +64,13 @@ def run(options: argparse.Namespace) -> Outcome:
     output: Path = (
         options.output or file.parent / f"{Path(file.name.removesuffix('.gz')).stem}.dclk"
     )
-    check_outputs([output], [file], source=True)
+    kind = sealed_kind("an import", OPENING)
+    if not options.output:  # pairs.txt and pairs.csv would get the same name
+        kind = sealed_kind(f"an import of {file.name}", OPENING + literal(file.name))
+    check_outputs([Output(output, kind)], [file], force=options.force, formats=(".dclk",))
     found = convert(Job(file, settings))
-    content = found.source.encode()
-    with reporting("read", output):
-        if not options.output and output.exists() and output.read_bytes() != content:
-            raise DclkError(
-                f"{output} exists already, and holds something else"
-                f"\nhelp: choose a name with -o; `-o {output}` replaces it"
-            )
     stream = summary_stream(output)
-    write_atomically(output, content)
+    write_atomically(output, found.source.encode())
     lines = [f"{output}: {found.summary[0]}", *found.summary[1:]]
     if found.facts["by"] == "row" and not (
         settings.by or settings.one_based or found.facts["classes"]

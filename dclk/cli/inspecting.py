@@ -5,11 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import dclk
-from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    output_file,
+    summary_stream,
+)
+from dclk.data.provenance import seal, sealed_kind
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import write_atomically
 
 _EXPORTS = {"sdd": "the SDD", "vtree": "its vtree", "dot": "the SDD as a Graphviz graph"}
+_OPENINGS = {  # each is a comment in its format
+    "sdd": "c An SDD from dclkc inspect.",
+    "vtree": "c A vtree from dclkc inspect.",
+    "dot": "// A graph from dclkc inspect.",
+}
 
 
 def register(add_parser: AddParser) -> None:
@@ -21,6 +35,7 @@ def register(add_parser: AddParser) -> None:
     which.add_argument("--line", type=int, metavar="L", help="show the statement on source line L")
     for name, what in _EXPORTS.items():
         parser.add_argument(f"--{name}", type=output_file, metavar="FILE", help=f"write {what}")
+    add_force(parser)
     parser.set_defaults(run=run, parser=parser)
 
 
@@ -29,7 +44,11 @@ def run(options: argparse.Namespace) -> Outcome:
 
     exports = {name: path for name in _EXPORTS if (path := getattr(options, name))}
     chosen = options.statement is not None or options.line is not None
-    check_outputs(list(exports.values()), [options.circuits])
+    outputs = [
+        Output(path, sealed_kind(f"an export of --{name}", _OPENINGS[name]))
+        for name, path in exports.items()
+    ]
+    check_outputs(outputs, [options.circuits], force=options.force)
     circuits = dclk.load(options.circuits)
     if exports and not chosen and len(circuits) != 1:
         options.parser.error("say which statement to export, with --statement or --line")
@@ -49,7 +68,8 @@ def run(options: argparse.Namespace) -> Outcome:
         shape = circuits.shapes[circuits.shape_of[index]]
         exported = export_sdd(shape, circuits.n_clusters, circuits.shapes)
         for name, path in exports.items():
-            write_atomically(path, getattr(exported, name).encode())
+            content = seal(f"{_OPENINGS[name]}\n{getattr(exported, name)}")
+            write_atomically(path, content.encode())
     text = "\n".join([_described(facts), *(f"wrote {path}" for path in exports.values())])
     facts["exports"] = {name: str(path) for name, path in exports.items()}
     return Outcome(text, facts, stream=summary_stream(*exports.values()))

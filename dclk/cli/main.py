@@ -7,7 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome = _attempt(options)
     if outcome is None:  # another process of torchrun speaks
         return 0
+    if outcome.error:
+        outcome = replace(outcome, facts={**outcome.facts, **_failed(outcome.error).facts})
     try:
         if options.json:
             facts = {"command": options.command, "status": outcome.status, **outcome.facts}

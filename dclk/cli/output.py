@@ -8,15 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
+from dclk.data.provenance import FileKind, check_replaceable
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import check_writable
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
 _STANDARD_OUTPUT = Path("/dev/stdout")
-_NEVER_WRITTEN = (".parquet", ".npy", ".npz", ".xlsx", ".xls", ".ods")
+_FORMATS = (".dclk", ".parquet", ".npy", ".npz", ".xlsx", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,18 @@ class Outcome:
     facts: Mapping[str, Any]
     status: int = 0
     stream: TextIO | None = None  # from `summary_stream`; else standard output
+    error: str = ""  # what went wrong, where there is a summary all the same
+
+
+class Output(NamedTuple):
+    path: Path | None  # None if it was not asked for
+    kind: FileKind
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="also replace files that someone wrote or edited"
+    )
 
 
 def output_file(text: str) -> Path:
@@ -37,20 +50,28 @@ def output_file(text: str) -> Path:
 
 
 def check_outputs(
-    outputs: Sequence[Path | None], inputs: Sequence[Path | None], *, source: bool = False
+    outputs: Sequence[Output],
+    inputs: Sequence[Path | None],
+    *,
+    force: bool,
+    formats: Sequence[str] = (),
 ) -> None:
-    """Refuse before the work, not after it. Only a command that writes `source` may name one."""
+    """Refuse before the work, not after it. `formats` are the suffixes that it does write."""
     taken = {_identity(path): "an input" for path in inputs if path}
-    for path in filter(None, outputs):
+    for path, kind in outputs:
+        if path is None:
+            continue
         if role := taken.get(identity := _identity(path)):
             raise DclkError(f"cannot write {path}: it is also {role}; choose another name")
-        if (suffix := path.suffix.lower()) in _NEVER_WRITTEN or (suffix == ".dclk" and not source):
+        if (suffix := path.suffix.lower()) in _FORMATS and suffix not in formats:
             raise DclkError(
                 f"cannot write {path}: this output is not a {suffix} file"
                 "\nhelp: give it a name of its own; labels and questions are .csv"
             )
         taken[identity] = "another output"
         check_writable(path)
+        if not force:
+            check_replaceable(path, kind)
 
 
 def _identity(path: Path) -> object:

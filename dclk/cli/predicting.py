@@ -1,9 +1,19 @@
 """`dclkc predict`."""
 
 import argparse
+from dataclasses import replace
 
-from dclk.cli.data import DATA_HELP, add_data_options, add_model_and_data, model_and_data
-from dclk.cli.output import AddParser, Outcome, check_outputs, output_file
+from dclk.cli.data import DATA_HELP, add_data_options, add_model_and_data, id_column, model_and_data
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    output_file,
+    summary_stream,
+)
+from dclk.data.provenance import LABELS
 
 
 def register(add_parser: AddParser) -> None:
@@ -13,14 +23,19 @@ def register(add_parser: AddParser) -> None:
     parser.add_argument(
         "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
     )
+    add_force(parser)
     add_data_options(parser, fitting=False)
     parser.set_defaults(run=run, parser=parser)
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    check_outputs([options.output], [options.model, options.data, options.ids])
-    from dclk.cli.labelling import write_labels
+    inputs = [options.model, options.data, options.ids]
+    check_outputs([Output(options.output, LABELS)], inputs, force=options.force)
+    from dclk.cli.labelling import Labelling
 
     model, data = model_and_data(options)
     S = model.predict_proba(data)
-    return write_labels(options.output, data, S.argmax(1), S.max(1), model.n_clusters_)
+    result = Labelling(S.argmax(1), S.max(1), model.n_clusters_, data.ids, id_column(options, data))
+    stream = summary_stream(options.output)
+    result.write(options.output)
+    return replace(result.summary(options.output), stream=stream)

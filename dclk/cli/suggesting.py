@@ -2,10 +2,20 @@
 
 import argparse
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from dclk.cli.data import add_data_options, add_model_and_data, dialect, model_and_data
-from dclk.cli.output import AddParser, Outcome, check_outputs, output_file, summary_stream
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    output_file,
+    summary_stream,
+)
+from dclk.data.provenance import QUESTIONS
 from dclk_runtime.errors import DclkWarning, counted
 
 
@@ -32,6 +42,7 @@ def register(add_parser: AddParser) -> None:
         default=[],
         help="earlier questions, not to be asked again; repeat the flag for each file",
     )
+    add_force(parser)
     add_data_options(parser, fitting=False)
     parser.set_defaults(run=run, parser=parser)
 
@@ -40,19 +51,21 @@ def run(options: argparse.Namespace) -> Outcome:
     if options.questions < 1:
         options.parser.error("-n must be at least 1")
     output = options.output
-    check_outputs([output], [options.model, options.data, options.ids, *options.asked])
+    inputs = [options.model, options.data, options.ids, *options.asked]
+    check_outputs([Output(output, QUESTIONS)], inputs, force=options.force)
     import numpy as np
 
     from dclk.importing import asked_pairs
-    from dclk.questions.sheet import keep_answers
 
-    keep_answers(output)
     model, data = model_and_data(options)
     shown = _shown(options) if options.show else None
     asked = [asked_pairs(path, model.ids_ or data.ids) for path in options.asked]
     questions = model.suggest(data, options.questions, asked=np.vstack(asked) if asked else None)
+    if questions.ids is None and data.ids is not None:  # the fit had none
+        named = [(data.ids[a], data.ids[b]) for a, b in questions.pairs.tolist()]
+        questions = replace(questions, ids=named)
     stream = summary_stream(output)
-    questions.save(output, shown)
+    questions.save(output, shown, force=options.force)
     text = (
         f"{output}: {counted(len(questions), 'question')}\n"
         f"next: put `same` or `different` in its answer column, and run `dclkc import {output}`"

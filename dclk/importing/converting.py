@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dclk.data.names import listed
+from dclk.data.provenance import seal
 from dclk.importing.forms import read
 from dclk.importing.job import Body, Job
 from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
@@ -13,6 +14,8 @@ from dclk_compiler import limits
 from dclk_compiler.pipeline import checked_count
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
+
+OPENING = "# Imported from "
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,10 @@ def convert(job: Job) -> Conversion:
     body = read(job)
     job.deliver()
     summary = _summary(job, body)
-    opening = [f"# Imported from {literal(Path(job.path).name)}.", *(f"# {s}" for s in summary)]
+    opening = [f"{OPENING}{literal(Path(job.path).name)}.", *(f"# {s}" for s in summary)]
     headers = [f"{word} {n}" for word, n in (("clusters", k), ("points", body.n_points)) if n]
     parts = ("\n".join(opening), "\n".join(headers), body.text.rstrip("\n"))
-    source = "\n\n".join(filter(None, parts)) + "\n"
+    source = seal("\n\n".join(filter(None, parts)) + "\n")
     if (len(source) if source.isascii() else len(source.encode())) > limits.MAX_FILE_BYTES:
         raise job.refusal(
             f"makes {counted(body.counts.total(), 'statement')}, more than a `.dclk` file may hold",

@@ -1,18 +1,16 @@
 """The chosen pairs, and the sheet on which a person answers them."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.cells import read_cells
 from dclk.data.frames import places_by_id
+from dclk.data.provenance import QUESTIONS, check_replaceable
 from dclk.data.writing import write_csv
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.files import PathLike, is_stream, reporting
+from dclk_runtime.files import PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,12 +27,18 @@ class Questions:
     def __repr__(self) -> str:
         return f"<Questions: {counted(len(self), 'pair')} among {counted(self._n_rows, 'row')}>"
 
-    def save(self, path: PathLike, show: Mapping[str, Sequence[object]] | None = None) -> None:
+    def save(
+        self,
+        path: PathLike,
+        show: Mapping[str, Sequence[object]] | None = None,
+        *,
+        force: bool = False,
+    ) -> None:
         """Write a CSV file with an empty `answer` column, which `dclkc import` reads back.
 
         `show` maps a column's name to its text for every row of the data; a DataFrame will do.
-        The model's own guess is left out, so that it cannot sway whoever answers. A file
-        that may hold answers is not replaced.
+        The model's own guess is left out, so that it cannot sway whoever answers. Without
+        `force`, no file is replaced but a sheet on which nobody has written.
         """
         key = "row" if self.ids is None else "id"
         named = self.pairs.tolist() if self.ids is None else self.ids
@@ -53,7 +57,8 @@ class Questions:
                 )
             header += [f"{name}_a", f"{name}_b"]
             columns += self._shown(name, values)
-        keep_answers(path)
+        if not force:
+            check_replaceable(path, QUESTIONS, "force=True (--force)")
         write_csv(path, header, columns)
 
     def _shown(self, name: str, values: Sequence[object]) -> list[list[str]]:
@@ -71,24 +76,6 @@ class Questions:
             raise DclkError(f"the column {name!r} to show lacks some of the data's ids")
         by_position = getattr(values, "iloc", values)
         return [[_text(by_position[row]) for row in rows[side::2]] for side in range(2)]
-
-
-def keep_answers(path: PathLike) -> None:
-    """Answers are dear, so a file is replaced only if it plainly is a sheet that has none."""
-    with reporting("write", path):
-        if is_stream(path) or not Path(path).is_file() or not Path(path).stat().st_size:
-            return
-    fault = "it is not a sheet of open questions, and may hold answers"
-    with suppress(DclkError):
-        header, *rows = read_cells(path, skip_lines=0).rows
-        if header[2:3] == ["answer"]:
-            if answers := sum(bool(row[2]) for row in rows):
-                fault = f"it holds {counted(answers, 'answer')}, which would be lost"
-            elif all(name.endswith(("_a", "_b")) for name in header[3:]):
-                return
-    raise DclkError(
-        f"cannot write {path}: {fault}\nhelp: choose another name for this round's questions"
-    )
 
 
 def _text(value: object) -> str:
