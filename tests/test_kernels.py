@@ -13,7 +13,7 @@ import torch
 
 import dclk
 import dclk_runtime
-from dclk_runtime.backends import numba_math, schedules, threads
+from dclk_runtime.backends import numba_math, numba_support, schedules, threads
 from dclk_runtime.backends.numba_vectors import LANES, load, pointer, store
 from dclk_runtime.library import Library
 from helpers import loss_and_gradient, normal
@@ -121,3 +121,58 @@ def test_kernels_work_where_no_cache_can_be_written(tmp_path):
         PYTHONPATH=str(tmp_path),
         **places,
     ) == ["None", "True"]
+
+
+def doubled(x):
+    return 2 * x
+
+
+@pytest.fixture
+def new_process(tmp_path, monkeypatch):
+    """Calls a kernel as a new process would, and says whether it came from the cache."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def call(x=21):
+        compiled = numba_support.kernel(doubled)
+        assert compiled(x) == 2 * x
+        return bool(compiled.stats.cache_hits)
+
+    return call
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeros": lambda content: bytes(len(content)),
+    "one bit": lambda content: content.replace(b"doubled", b"doublee", 1),
+}
+
+
+@pytest.mark.parametrize("pattern", ["*.nb?", "*.nbc"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_heals(damage, pattern, new_process, tmp_path):
+    assert [new_process(), new_process()] == [False, True]
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert [new_process(), new_process()] == [False, True]
+
+
+def test_a_full_disk_only_costs_the_time_to_compile(new_process, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        hits = [new_process(), new_process()]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [*hits, new_process(), new_process()] == [False, False, False, True]
+
+
+def test_one_signature_never_gets_the_code_of_another(new_process, tmp_path):
+    new_process(21)
+    new_process(0.25)
+    first, second = tmp_path.rglob("*.nbc")
+    contents = first.read_bytes(), second.read_bytes()
+    first.write_bytes(contents[1])
+    second.write_bytes(contents[0])
+    assert [new_process(21), new_process(0.25)] == [False, False]
