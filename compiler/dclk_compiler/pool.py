@@ -1,6 +1,5 @@
 """Builds shapes on every core, and hands them back in order."""
 
-import math
 import os
 import queue
 import sys
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from dclk_compiler import limits
 from dclk_compiler.isolation import SddWorker
 from dclk_compiler.shapes import build_shape, entries_of
+from dclk_runtime.cores import allowed_cores, within_quota
 from dclk_runtime.formula import Formula
 from dclk_runtime.shapes import Shape
 
@@ -50,12 +50,8 @@ def build_all(formulas: Sequence[Formula], k: int) -> Generator[Built, None, Non
 
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota and the memory."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    bounds = [cores or 1]
-    with suppress(OSError, ValueError):  # "max" is no quota
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
-        bounds.append(math.ceil(quota / period))
-    with suppress(OSError, ValueError):
+    bounds = [within_quota(len(allowed_cores()))]
+    with suppress(OSError, ValueError):  # "max" is no limit
         bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()) // _BYTES_PER_WORKER)
     if sys.platform != "win32":
         with suppress(AttributeError, OSError, ValueError):

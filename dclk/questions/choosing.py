@@ -16,6 +16,7 @@ from dclk.questions.sheet import Questions
 from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
+from dclk.training.thread_limits import limited_threads
 from dclk_runtime.errors import DclkError
 
 __all__ = ["Questions", "suggest"]
@@ -33,7 +34,7 @@ def suggest(
     test, words = checks.whole(1)
     if not test(n_questions):
         raise DclkError(f"n_questions must be {words}, not {n_questions!r}")
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with limited_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
         data = fitted_data(model, X)
         pairs = _choose(model, data, int(n_questions), asked_rows(asked, model))
     names = model.ids_
@@ -50,8 +51,9 @@ def _choose(model: Any, data: Matrix, count: int, asked: Rows) -> Rows:
     named = knowledge.latest_rows(_NAMED_ROWS)
     one_of_each = np.unique(model.labels_, return_index=True)[1]
     sample = np.unique(np.concatenate([rng.permutation(n)[:_SAMPLE_ROWS], named, one_of_each]))
-    # Pixels say little about which images are alike.
-    values = data[sample] if data.ndim == 2 else model.transform(data[sample])
+    values = data[sample]
+    if data.ndim > 2:  # pixels say little about which images are alike
+        values = np.ascontiguousarray(model.transform(values))  # `set_output` may make it a frame
     if k == 1 or not (twins := _twins(values)).any():
         return np.zeros((0, 2), np.int64)
     points = coordinates(values, k, generator)

@@ -2,17 +2,19 @@
 
 import math
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from dclk.data.rows import Table, collected
 from dclk.metrics import violations
 from dclk.training.numbering import Numbering
+from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits import Circuits
 
 _SAMPLE_ROWS = 10_000
@@ -33,10 +35,7 @@ def first_centres(
     If `guided`, the runs that violate clearly more statements than the best are ruled out first.
     Training seldom mends a start that has merged two classes, and inertia cannot tell.
     """
-    state = np.random.RandomState(seed)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fits = [KMeans(k, n_init=1, random_state=state).fit(codes) for _ in range(runs)]
-    fits.sort(key=lambda fit: fit.inertia_)
+    fits = sorted(_k_means_runs(codes, k, runs, seed), key=lambda fit: fit.inertia_)
     chosen, numbers = 0, [np.arange(k)] * runs
     if circuits:
         numbering = Numbering(circuits, len(codes), k, init=init)
@@ -47,6 +46,23 @@ def first_centres(
             chosen = first_near_the_fewest(violated)
     centres: NDArray[np.float32] = fits[chosen].cluster_centers_[np.argsort(numbers[chosen])]
     return centres
+
+
+def _k_means_runs(codes: NDArray[np.float32], k: int, runs: int, seed: int) -> list[KMeans]:
+    """The runs go side by side. Threads within one would spin, and add up in any order."""
+
+    def refine(rows: NDArray[np.int64]) -> KMeans:
+        with limited_threads(small=True):
+            return KMeans(k, init=codes[rows], n_init=1, random_state=seed).fit(codes)
+
+    state = np.random.RandomState(seed)
+    centred = codes - codes.mean(0)
+    starts = (kmeans_plusplus(centred, k, random_state=state)[1] for _ in range(runs))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        if (threads := min(torch.get_num_threads(), runs)) == 1:
+            return list(map(refine, starts))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(refine, starts))
 
 
 def first_near_the_fewest(violated: NDArray[np.int64]) -> int:

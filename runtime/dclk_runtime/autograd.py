@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dclk_runtime.backends import choice, large_forms
 from dclk_runtime.backends.job import Job, Resident, Totalling, limits_of
+from dclk_runtime.backends.spinning import WATCH
 from dclk_runtime.errors import DclkError
 from dclk_runtime.tables import Tables
 
@@ -39,6 +40,8 @@ class Call:
 
     def forward(self, x: Tensor, gradient: bool) -> tuple[Tensor, Tensor | None]:
         """The loss, and what `backward` needs."""
+        if x.is_cpu:
+            WATCH.renew()
         each, count = self.reduction == "none", len(self)
         if not count or not x.numel():
             shape = (*x.shape[:-2], count) if each else x.shape[:-2]
