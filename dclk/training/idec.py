@@ -19,14 +19,17 @@ from dclk.metrics import violations
 from dclk.training import checks
 from dclk.training.autoencoder import Autoencoder
 from dclk.training.checks import Matrix
+from dclk.training.description import Task
 from dclk.training.earlier import Labels, cluster_means, completed
 from dclk.training.estimator import Estimator
+from dclk.training.feature_names import NamedCodes
 from dclk.training.idec_training import SIZE_SHARPNESS, Schedule, Training, student_logits
 from dclk.training.numbering import Numbering
 from dclk.training.pretraining import Pretraining, pretrain
 from dclk.training.run import Run, auto_epochs, require_finite
 from dclk.training.scaling import Scaling
 from dclk.training.start import first_centres, first_near_the_fewest
+from dclk.training.thread_limits import limited_threads
 from dclk.training.wide import Statements
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
@@ -58,6 +61,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 _NARROW = 8  # points in a statement
 _MOST_PASSES = 32
+_NARROW_LAYER = 128  # units, beyond which threads help even on few rows
 
 _RULES: dict[str, checks.Rule] = {
     "hidden_dims": checks.WIDTHS,
@@ -83,7 +87,7 @@ _RULES: dict[str, checks.Rule] = {
 }
 
 
-class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
+class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     """Deep clustering under logical constraints (Nghiem, Vrain and Dao, Algorithm 1).
 
     >>> from sklearn.datasets import make_blobs
@@ -160,12 +164,22 @@ class IDECLK(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         """The rows' codes, (n, code_dim): the space in which `cluster_centers_` lie."""
-        return self._codes(self._new_rows(X)).numpy()
+        with limited_threads():
+            return self._codes(self._new_rows(X)).numpy()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.network_.dims[-1]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+    def _is_small(self, task: Task) -> bool:
+        given = self.autoencoder is not None or self._resumes()
+        narrow = not given and max(self.hidden_dims, default=0) <= _NARROW_LAYER
+        return narrow and super()._is_small(task)
 
     def _train(
         self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run

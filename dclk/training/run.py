@@ -1,6 +1,7 @@
 """What every training loop needs: randomness, a device, a checkpoint and a guarded step."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from dclk.training import launch
 from dclk.training.checkpoints import Checkpoint, Stage
+from dclk.training.device import find_device
+from dclk.training.memory import is_out_of_memory
 from dclk.training.states import Packed, pack, unpack
 from dclk.training.team import Team
 from dclk_runtime.errors import DclkError
@@ -18,6 +21,7 @@ from dclk_runtime.errors import DclkError
 T = TypeVar("T")
 
 _PATIENCE = 5  # epochs
+_GLOBAL_GENERATOR = threading.RLock()
 
 
 class Losses:
@@ -56,8 +60,8 @@ class Run:
             self._seeds = check_random_state(random_state)
         except ValueError as error:
             raise DclkError(f"random_state: {error}") from None
-        self.device = find_device(device)
         rank, size = launch.place()
+        self.device = find_device(device, shared=bool(distributed) and size > 1)
         self.verbose = verbose if rank == 0 else False
         self.team = Team(0, 1, self.device)
         if distributed and size > 1:
@@ -114,6 +118,8 @@ class Run:
                 generator.set_state(state)
             yield shared, own
         except (RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
+            if is_out_of_memory(error):  # the checkpoint is sound, and must not be deleted
+                raise
             raise DclkError(
                 f"{self.checkpoint.path} does not suit this fit, at {stage.name!r}: {error}"
                 "\nhelp: delete it to start afresh"
@@ -137,10 +143,10 @@ class Run:
     def borrowing_global_generator(self) -> Iterator[None]:
         """Seed it for code that takes no generator, such as dropout, and then put it back.
 
-        Each rank has other rows, and so gets another seed.
+        Each rank has other rows, and so gets another seed. Fits in several threads take turns.
         """
         on_cuda = self.device.type == "cuda"
-        with torch.random.fork_rng([self.device] if on_cuda else []):
+        with _GLOBAL_GENERATOR, torch.random.fork_rng([self.device] if on_cuda else []):
             self._borrowed, seed = [torch.default_generator], self.reseed() + 2 + self.team.rank
             if on_cuda:
                 self._borrowed.append(torch.cuda.default_generators[self.device.index or 0])
@@ -186,20 +192,6 @@ class Run:
             raise _diverged(stage)
 
 
-def find_device(device: str | torch.device) -> torch.device:
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    if str(device) == "cuda" and (own := launch.local_gpu()) is not None:
-        device = f"cuda:{own}"
-    try:
-        probe = torch.zeros(1, device=device)
-        probe.item()
-        return probe.device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise DclkError(f"the device {device!r} cannot be used: {reason}") from None
-
-
 def auto_epochs(setting: int | str, batches: int, steps: int, least: int, most: int) -> int:
     """For "auto", about `steps` steps, since an epoch of a small table is only a few."""
     return min(max(steps // batches, least), most) if isinstance(setting, str) else setting
@@ -214,13 +206,18 @@ def set_training(network: torch.nn.Module) -> None:
             module.eval()
 
 
+class _Adam(torch.optim.Adam):
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """No fit is captured. The check starts CUDA even for a fit on the CPU, and may fail."""
+
+
 def adam(
     parameters: Iterable[Tensor], learning_rate: float, memory: float = 0.999, decay: float = 0.0
 ) -> torch.optim.Optimizer:
     """`memory` is Adam's second beta."""
     listed = list(parameters)
     fused = listed[0].device.type in ("cpu", "cuda")
-    return torch.optim.Adam(listed, learning_rate, (0.9, memory), weight_decay=decay, fused=fused)
+    return _Adam(listed, learning_rate, (0.9, memory), weight_decay=decay, fused=fused)
 
 
 def pretraining_optimizer(

@@ -18,11 +18,14 @@ from dclk.images.simclr import Contrast, pretrain
 from dclk.training import checks
 from dclk.training.backbones import codes_of, mined, output_width, outputs
 from dclk.training.checks import Matrix
+from dclk.training.description import Task
 from dclk.training.earlier import Labels, clear_logits, completed
 from dclk.training.estimator import Estimator
+from dclk.training.feature_names import NamedCodes
 from dclk.training.inputs import Augment, Images, Vectors, checked
 from dclk.training.run import Run, auto_epochs
 from dclk.training.scan_training import Network, Schedule, Training
+from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError
 
@@ -70,7 +73,7 @@ _RULES: dict[str, checks.Rule] = {
 }
 
 
-class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
+class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     """Clustering by neighbours under logical constraints (Nghiem, Vrain and Dao, Algorithm 2).
 
     >>> from sklearn.datasets import make_blobs
@@ -156,7 +159,13 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         """The backbone's output, (n, d). Without a backbone, the scaled vectors."""
         rows = self._new_rows(X)
-        return outputs(self.backbone_, self.inputs_, self.inputs_.store(rows)).flatten(1).numpy()
+        with limited_threads():
+            codes = outputs(self.backbone_, self.inputs_, self.inputs_.store(rows))
+        return codes.flatten(1).numpy()
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.network_.mean)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,6 +174,10 @@ class SCANLK(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def _checked(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=False, images=True)
+
+    def _is_small(self, task: Task) -> bool:
+        has_backbone = task.X.ndim > 2 or isinstance(self.backbone, nn.Module)
+        return not has_backbone and super()._is_small(task)
 
     def _train(
         self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
