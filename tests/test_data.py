@@ -99,8 +99,6 @@ def test_ids_and_ignored_columns(file):
     [
         ("0,1,2\n" + CSV.partition("\n")[2], "read as a header", (2, 3)),
         (CSV.replace("c", "2020"), "read as a header", (2, 3)),
-        ("0\n1.5\n2.5\n", "read as a header", (2, 1)),
-        (",,\n1,2,3\n4,5,6\n,,\n", ":1: skipped 1 blank line", (2, 3)),
         (",a,b\n0,5,6\n1,7,8\n", "'index' looks like an id", (2, 2)),
         (CSV.replace("30\n", "30\n\n"), ":3: skipped 1 blank line", (2, 3)),
         ("n,x\n" + "".join(f"{i},5\n" for i in range(20)), "'n' counts the rows", (20, 1)),

@@ -185,8 +185,9 @@ def test_a_key_or_a_class_is_doubted_wherever_it_stands(read, header, line, word
 
 def test_rows_between_two_ditto_marks_are_not_lost_in_silence(read):
     content = 'x,note,y\n1.5,ok,2\n2.5,",3\n3.5,ok,4\n4.5,",5\n5.5,ok,6\n'
-    with pytest.warns(dclk.DclkWarning, match=":3: a quoted cell holds lines that look like rows"):
-        read(content, None, ["note"])
+    assert ":3: a quoted cell holds lines that look like rows" in refusal(read, content)
+    address = 'x,note,y\n1.5,"Flat 2, Elm St\nLeeds, UK",2\n2.5,ok,3\n'
+    assert read(address, None, ["note"]).X.tolist() == [[1.5, 2], [2.5, 3]]
 
 
 def test_a_series_is_matched_by_the_ids_in_its_index(tmp_path):
@@ -205,9 +206,76 @@ def test_numbered_columns_out_of_order_get_a_word():
         model.predict(pd.DataFrame(X)[[2, 1, 0]])
 
 
-def test_categories_that_differ_only_in_spelling_get_a_word(read):
-    with pytest.warns(dclk.DclkWarning, match="'Tea.', 'tea', which count as different"):
-        assert read("x,c\n1,tea\n2,Tea.\n3,jam\n", categories=["c"]).X.shape == (3, 4)
+def test_spellings_of_one_word_are_one_category(read):
+    with pytest.warns(dclk.DclkWarning, match="'tea', 'Tea.'; spellings of one word"):
+        data = read("x,c\n1,Tea.\n2,tea\n3,jam\n4,tea\n", categories=["c"])
+    assert data.X[:, 1:].tolist() == [[0, 1], [0, 1], [1, 0], [0, 1]]
+    assert read("x,c\n5,JAM\n", layout=data.layout).X.tolist() == [[5, 1, 0]]
+    with pytest.warns(dclk.DclkWarning, match="'Aa', 'AA', which count as different"):
+        assert read("x,c\n1,Aa\n2,AA\n", categories=["c"]).X.shape == (2, 3)
+
+
+def test_a_column_is_found_in_another_letter_case(read):
+    assert read("SKU,X\n7,1.5\n8.0,2.5\n", "sku").ids == ["7", "8.0"]
+    assert read("x,X\n1,2\n", columns=["X"]).X.tolist() == [[2]]
+    assert "no column 'X'" in refusal(read, "x,y\n1,2\n", columns=["x", "X"])
+
+
+def test_a_column_of_one_text_is_left_out(read):
+    with pytest.warns(dclk.DclkWarning, match="'state' has one text throughout"):
+        assert read("x,state\n1,ok\n5,ok\n2,ok\n").X.tolist() == [[1], [5], [2]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "odd"),
+    [
+        (["12%", "15", "14%"], "'15' at row 1"),
+        (["0.12", "15%", "0.14"], "'15%' at row 1"),
+        (["$12", "$15", "€14"], "'€14' at row 2"),
+        (["£12", "15%", "£14"], "'15%' at row 1"),
+    ],
+)
+def test_a_column_has_one_unit(read, cells, odd):
+    content = "share,x\n" + "".join(f"{cell},1.5\n" for cell in cells)
+    assert f"column 'share' holds {odd}, but" in refusal(read, content, missing="mean")
+    assert odd in refusal(dclk.read_data, pd.DataFrame({"share": cells}))
+
+
+def test_a_sign_may_be_absent_where_that_changes_nothing(read):
+    data = read("a;b\n12,5%;$7\n0;8\n;$9\n", missing="zero")
+    assert data.X.tolist() == [[0.125, 7], [0, 8], [0, 9]]
+
+
+def column_of(cells):
+    return "c,x\n" + "".join(f"{cell},{row}.5\n" for row, cell in enumerate(cells))
+
+
+def test_ids_that_are_given_as_categories_get_advice_that_works(read):
+    ids = [f"T-{row * 7}" for row in range(172)]
+    message = refusal(read, column_of(ids), categories=["c"])
+    assert "give --id-column c, and take it out of --categories" in message
+    assert "give --ignore-columns c, and take it out of --categories" in message
+    assert "embeddings" not in message
+    assert read(column_of(ids), "c").ids == ids
+
+
+@pytest.mark.parametrize(
+    ("cells", "keywords", "advice", "not_advice"),
+    [
+        ([row * 1.5 for row in range(50)], {"categories": ["c"]}, "its numbers, take", "embed"),
+        ([f"N{row % 40}" for row in range(50)], {}, "into fewer kinds", "embed"),
+        ([f"it was {row} times too late" for row in range(50)], {}, "embeddings", "--id-column"),
+        ([f"{row} kg" for row in range(50)], {}, "leave its name out", "--id-column"),
+        (["a", "b", "a"], {"columns": ["c", "x"]}, "take it out of --columns", "--ignore-columns"),
+        (["a", "", "b"], {}, "--categories c", "--id-column"),
+        ([1, "one", 3, 4], {}, "mend the cell", "--skip-lines"),
+    ],
+    ids=range(7),
+)
+def test_advice_on_a_column_fits_its_cells(read, cells, keywords, advice, not_advice):
+    message = refusal(read, column_of(cells), **keywords)
+    assert advice in message
+    assert not_advice not in message
 
 
 def test_new_rows_take_the_fills_and_categories_of_the_fit(read):

@@ -3,10 +3,10 @@
 import random
 
 import pytest
-from helpers import refusal
 
 import dclk
 from dclk.data.cells import read_text
+from helpers import refusal
 
 WESTERN = ["Zoë", "Søren", "Núñez", "Größe", "Hämäläinen", "O\u2019Neil", "Þórður", "Conceição"]
 CYRILLIC = ["Иван", "Пётр", "Мария", "Ольга"]

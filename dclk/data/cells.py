@@ -51,6 +51,7 @@ def read_cells(
 def parse_cells(content: bytes, path: PathLike, options: Options) -> Cells:
     body = Body(content, path, options)
     grid = body.texts(body.dialect.records[0])
+    grid = grid.without(grid.blank)
     columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
     rows = list(map(list, zip(*columns, strict=True)))
     return Cells(path, rows, grid.lines.tolist(), body.dialect.delimiter)

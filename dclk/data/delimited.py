@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from dclk.data.dialect import Record, sniff
-from dclk.data.numbers import MISSING
+from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
-from dclk.data.tables import warn
 from dclk.data.text import as_utf8
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
@@ -24,15 +23,26 @@ from dclk_runtime.files import PathLike
 _BREAK = r"\r\n|\r|\n"
 _BLOCK = 2**20
 _LARGEST_BLOCK = 2**30
+_MOST_TRIED = 100
 _NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    table: Any  # a pyarrow table of the records that are not blank
+    table: pa.Table  # a row for each record
     lines: NDArray[np.int64]  # on which each starts
-    blank: list[int] = field(default_factory=list)  # the lines of the blank records among them
-    short: list[int] = field(default_factory=list)  # those of the records that were padded
+    blank: list[int] = field(default_factory=list)  # the lines of those without content
+    short: dict[int, int] = field(default_factory=dict)  # the cells of those that were padded
+
+    def without(self, lines: Collection[int]) -> "Grid":
+        if not (dropped := set(lines)):
+            return self
+        kept = ~np.isin(self.lines, list(dropped))
+        count = int(kept.sum())
+        table = self.table[:count] if kept[:count].all() else self.table.filter(pa.array(kept))
+        blank = [line for line in self.blank if line not in dropped]
+        short = {line: cells for line, cells in self.short.items() if line not in dropped}
+        return Grid(table, self.lines[kept], blank, short)
 
 
 class Body:
@@ -42,9 +52,18 @@ class Body:
         content = as_utf8(content, path, options.encoding)
         self.path, self.dialect = path, sniff(content, path, options.delimiter, options.skip_lines)
         self._has_quotes = b'"' in content
+        self.is_double_spaced = b"\r\r\n" in content[:_BLOCK]  # by Python's csv on Windows
         tail = content[-_BLOCK:]
         end = len(content) - len(tail) + len(tail.rstrip(b"\r\n "))
         self._buffer = owned(memoryview(content)[:end], b"\n")
+
+    def count_lines(self, first: Record) -> int:
+        """Those that are not empty, from this record on."""
+        return sum(1 for line in bytes(self._buffer[first.offset :]).splitlines() if line.strip())
+
+    def line_texts(self, lines: Collection[int]) -> dict[int, bytes]:
+        texts = bytes(self._buffer).splitlines()
+        return {line: texts[line - 1] if line <= len(texts) else b"" for line in lines}
 
     def typed(self, first: Record, numeric: Collection[int], decimal: str) -> Grid | None:
         """With the `numeric` columns as floats. None unless all is regular: `texts` tells why."""
@@ -66,10 +85,10 @@ class Body:
             self._check_quotes(first)
             raise DclkError(f"{self.path} cannot be read as a table: {error}") from None
         lines, blank = self._lines(table, first), _blank_rows(table)
-        short = []
+        short = {}
         for row, place in zip(ragged, places, strict=True):
             if row.actual_columns < self.dialect.width and not blank[place]:
-                short.append(int(lines[place]))
+                short[int(lines[place])] = row.actual_columns
             elif self._fitted(row) is None:
                 self._check_quotes(first)
                 raise DclkError(
@@ -77,9 +96,7 @@ class Body:
                     f"{counted(row.actual_columns, 'cell')}; most have {self.dialect.width}"
                     f"\nhelp: put a cell that holds {self.dialect.delimiter!r} in double quotes"
                 )
-        if blank.any():
-            table = table.filter(pa.array(~blank))
-        return Grid(table, lines[~blank], lines[blank].tolist(), short)
+        return Grid(table, lines, lines[blank].tolist(), short)
 
     def _tidied(self, buffer: Any) -> Any:
         """Without the spaces that align cells, which pyarrow would take for content."""
@@ -161,11 +178,25 @@ class Body:
         if suspect:
             self._check_quotes(first)
         if merged.any():
-            warn(
-                f"{self.path}:{lines[merged.argmax()]}: a quoted cell holds lines that look like "
-                'rows, and they are not read as rows\nhelp: if they are, remove the stray " marks'
-            )
+            self._refuse_merged(table, lines, merged)
         return lines
+
+    def _refuse_merged(
+        self, table: pa.Table, lines: NDArray[np.int64], merged: NDArray[np.bool_]
+    ) -> None:
+        """An address may have as many commas as a row, but not numbers in the same places."""
+        mark, width = self.dialect.delimiter, self.dialect.width
+        for row in np.flatnonzero(merged)[:_MOST_TRIED].tolist():
+            cells = [column[row].as_py() for column in table.columns]
+            texts = ["0" if isinstance(cell, float) else cell or "" for cell in cells]
+            inner = [line.split(mark) for line in re.split(_BREAK, mark.join(texts))]
+            kinds = {tuple(is_number(cell.strip()) for cell in line) for line in inner}
+            alike = any(map(all, zip(*kinds, strict=False)))
+            if alike and all(len(line) == width for line in inner):
+                raise DclkError(
+                    f"{self.path}:{lines[row]}: a quoted cell holds lines that look like rows"
+                    '\nhelp: if they are, remove the stray " marks; if not, join them into one line'
+                )
 
     def _check_quotes(self, first: Record) -> None:
         """pyarrow reads on past a quote that is left open, and the rows after it would be lost."""

@@ -41,7 +41,19 @@ class Dialect:
     width: int
     records: list[Record]  # the table's first ones that are not blank
     titles: list[Record]
-    gaps: list[int]  # blank lines that could be rows: inside the table, or of bare delimiters
+    blanks: list[Record]  # those of the first lines that have no content
+
+    @property
+    def may_be_decimals(self) -> bool:
+        """Whether what was taken for two columns could be one, with decimal commas."""
+        return (self.delimiter, self.width) == (",", 2) and all(
+            re.fullmatch(r"-?\d+(,\d+)?", ",".join(record.cells)) for record in self.records[1:]
+        )
+
+    def below_first(self) -> "Dialect":
+        """The same, with the first record as one more title."""
+        first, *rest = self.records
+        return Dialect(self.delimiter, _width(rest), rest, [*self.titles, first], self.blanks)
 
 
 def sniff(
@@ -63,10 +75,8 @@ def sniff(
         raise DclkError(f"{path} is empty" + (" after --skip-lines" if skip_lines else ""))
     start = _count_titles(filled, delimiter) if skip_lines is None else 0
     table = filled[start:]
-    width = max(_usual_width(table), table[0].reach)
-    blank = (record for record in records if not record.reach)
-    gaps = [record.line for record in blank if record.line > table[0].line or record.cells[1:]]
-    return Dialect(delimiter, width, table, filled[:start], gaps)
+    blanks = [record for record in records if not record.reach]
+    return Dialect(delimiter, _width(table), table, filled[:start], blanks)
 
 
 def _first_lines(content: bytes, skipped: int) -> list[Record]:
@@ -95,6 +105,11 @@ def _records(lines: list[Record], delimiter: str) -> list[Record]:
             first, start = lines[start], reader.line_num
             records.append(Record([cell.strip() for cell in cells], first.line, first.offset))
     return records
+
+
+def _width(table: list[Record]) -> int:
+    """A header may name last columns that most lines leave out."""
+    return max(_usual_width(table), table[0].reach)
 
 
 def _usual_width(records: list[Record]) -> int:

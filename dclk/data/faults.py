@@ -2,22 +2,31 @@
 
 from dataclasses import dataclass, field
 
+from dclk.data.names import listed
+from dclk.data.numbers import is_number
+from dclk.data.options import Options, flag
 from dclk.data.tables import FRAME, Table
 from dclk_runtime.errors import DclkError, counted
 
 _SHOWN = 20
 
-# In the order of the help lines. `{names}` is the option, spelt out with the columns' names.
+# In the order of the help lines. `{option}` is the keyword, spelt out with the columns' names.
 _ADVICE = {
+    "no row": ("", "if line {line} is no row, delete it: as a row, it would shift those below"),
+    "top": ("", "if the table starts elsewhere, give --skip-lines or --delimiter"),
     "id": ("id_column", "if it names the rows, give {option}"),
+    "numbers": ("", "to cluster on its numbers, take it out of {listing}"),
     "categories": ("categories", "to cluster on each value as a column of 0 and 1, give {option}"),
+    "coarser": ("", "to cluster on it, first group its values into fewer kinds"),
     "prose": ("", "to cluster on free text, turn it into embeddings first"),
     "date": ("", "to cluster on a date or a time, turn it into a number first, such as an age"),
+    "amounts": ("", "to cluster on amounts, write them in one unit, and leave its name out"),
+    "unit": ("", "write all numbers of a column in one unit"),
     "missing": ("missing", "to fill the empty cells, give {option}; or median, or zero"),
     "unfilled": ("missing", "fill in the cells, or fit the model with {option}"),
     "mend": ("", "mend the cell"),
-    "top": ("", "if the table starts elsewhere, give --skip-lines, --header or --delimiter"),
     "ignore": ("ignore_columns", "to leave columns out, give {option}"),
+    "unlisted": ("", "to leave {names} out, take it out of {listing}"),
 }
 
 
@@ -25,18 +34,26 @@ _ADVICE = {
 class Faults:
     table: Table
     fitted: bool  # whether a model has chosen the columns, so that most options cannot help
+    options: Options = field(default_factory=Options)  # which the advice must not contradict
     lines: list[tuple[int, str]] = field(default_factory=list)
-    advice: dict[str, list[str]] = field(default_factory=dict)
+    advice: dict[str, list[int]] = field(default_factory=dict)  # the columns that each is for
+    doubtful_rows: list[int] = field(default_factory=list)
 
     def add(self, place: int, row: int | None, fault: str, *advice: str) -> None:
         where = self.table.title if row is None else self.table.where(row)
         self.lines.append((place, f"{where}: {self.table.called(place)} {fault}"))
+        kinds = list(advice)
         if self.fitted:
-            advice = ("unfilled" if "missing" in advice else "mend",)
+            kinds = ["unfilled" if "missing" in advice else "unit" if "unit" in advice else "mend"]
         else:
-            advice = (*advice, "ignore")
-        for kind in advice:
-            self.advice.setdefault(kind, []).append(self.table.names[place])
+            kinds.append("unlisted" if self.options.columns else "ignore")
+        if "id" in kinds and (self.options.id_column or "id" in self.advice):
+            kinds.remove("id")
+        if row is not None and {"mend", "missing"} & set(advice) and self._may_be_no_row(row):
+            self.doubtful_rows.append(row)
+            kinds += ["no row", *["top"] * (row == 0 and "mend" in advice and not self.fitted)]
+        for kind in kinds:
+            self.advice.setdefault(kind, []).append(place)
 
     def raise_any(self) -> None:
         if not self.lines:
@@ -44,14 +61,37 @@ class Faults:
         lines = [line for _, line in sorted(self.lines)[:_SHOWN]]
         if len(self.lines) > _SHOWN:
             lines.append(f"and so on, in {len(self.lines) - _SHOWN:,} more columns")
-        for kind, (keyword, words) in _ADVICE.items():
-            if names := self.advice.get(kind):
-                value = {"id_column": names[0], "missing": "mean"}.get(keyword, names)
-                option = self.table.spelt(keyword, value)
-                if kind == "id" and self.table.title == FRAME:
-                    option = f"fit(frame, ids={names[0]!r})"
-                lines.append(f"help: {words.format(option=option)}")
+        lines += [f"help: {self._help(kind)}" for kind in _ADVICE if kind in self.advice]
         raise DclkError("\n".join(lines))
+
+    def _may_be_no_row(self, row: int) -> bool:
+        """Whether it is a line of a text file without any number, as a heading or a note is."""
+        if self.table.lines is None or row in self.doubtful_rows:
+            return row in self.doubtful_rows
+        return not any(is_number(str(column[row].as_py()).strip()) for column in self.table.columns)
+
+    def _help(self, kind: str) -> str:
+        keyword, words = _ADVICE[kind]
+        table, places = self.table, self.advice[kind]
+        names = [table.names[place] for place in places]
+        option = table.spelt(
+            keyword, {"id_column": names[0], "missing": "mean"}.get(keyword, names)
+        )
+        if kind == "id" and table.title == FRAME:
+            option = f"fit(frame, ids={names[0]!r})"
+        listing = self._listing(places, "categories", *["columns"] * (kind != "numbers"))
+        if kind in ("id", "ignore") and listing:
+            words += ", and take it out of {listing}"
+        line = 0 if table.lines is None else table.lines[min(self.doubtful_rows, default=0)]
+        return words.format(option=option, listing=listing, names=listed(names), line=line)
+
+    def _listing(self, places: list[int], *keywords: str) -> str:
+        """Those of these options that list one of the columns."""
+        return " and ".join(
+            f"{keyword}=" if self.table.title == FRAME else flag(keyword)
+            for keyword in keywords
+            if set(self.table.find(getattr(self.options, keyword))) & set(places)
+        )
 
 
 def and_more(count: int) -> str:

@@ -15,6 +15,7 @@ from dclk.data.faults import Faults, and_more
 from dclk.data.layout import Column, Layout
 from dclk.data.mapping import stretches
 from dclk.data.names import find_columns, listed
+from dclk.data.numbers import is_name
 from dclk.data.options import Options
 from dclk.data.tables import FRAME, Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
@@ -25,7 +26,7 @@ _BATCH_ENTRIES = 2**17  # a batch is transposed within the processor's cache
 def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     """Floats, (n, layout.width). They are float32 if every column of numbers is."""
     known = options.known
-    faults = Faults(table, fitted=known is not None)
+    faults = Faults(table, known is not None, options)
     chosen = _as_before(table, known) if known else _choose(table, options)
     plain = [place for place, column in chosen.items() if column.categories is None]
     decimal = values.decimal_mark(table, plain, options)
@@ -82,7 +83,7 @@ def _choose(table: Table, options: Options) -> dict[int, Column]:
 
 
 def _is_unfit(table: Table, place: int) -> bool:
-    """Whether the column is empty, an id or a label. A warning says so."""
+    """Whether the column is empty, one text throughout, an id or a label. A warning says so."""
     column, name = table.columns[place], table.names[place]
     if is_text(column) and not column[0].as_py():
         empty = not pc.any(pc.not_equal(table.text(place), "")).as_py()
@@ -97,7 +98,16 @@ def _is_unfit(table: Table, place: int) -> bool:
         role = "an id"
     if role:
         _left_out(table, place, f"looks like {role}", could_name=role == "an id")
-    return role is not None
+    elif uniform := _is_one_text(table, place):
+        warn(f"{table.title}: {table.called(place)} has one text throughout, so it is left out")
+    return role is not None or uniform
+
+
+def _is_one_text(table: Table, place: int) -> bool:
+    column = table.columns[place]
+    if len(column) < 3 or not is_text(column) or not is_name((column[0].as_py() or "").strip()):
+        return False
+    return len(column.unique()) == 1
 
 
 def _drop_counters(table: Table, parts: dict[int, Any]) -> None:
@@ -204,6 +214,8 @@ def _fill(block: NDArray[Any], rule: str) -> tuple[float, ...]:
 def _fill_in(X: NDArray[Any], columns: dict[int, Column], faults: Faults) -> None:
     if all(np.isfinite(X[rows]).all() for rows in stretches(X)):
         return
+    if any(column.fill for column in columns.values()):
+        _warn_of_empty_rows(X, faults.table)
     for place, block in _blocks(X, columns):
         if (endless := np.isinf(block).any(1)).any():
             row = int(endless.argmax())
@@ -214,3 +226,13 @@ def _fill_in(X: NDArray[Any], columns: dict[int, Column], faults: Faults) -> Non
         elif (empty := np.isnan(block).any(1)).any():
             row = int(empty.argmax())
             faults.add(place, row, f"has no value at row {row}" + and_more(empty.sum()), "missing")
+
+
+def _warn_of_empty_rows(X: NDArray[Any], table: Table) -> None:
+    """In a text file, a heading between the rows looks just like one."""
+    if table.lines is not None and X.shape[1] > 1 and (empty := np.isnan(X).all(1)).any():
+        row = int(empty.argmax())
+        warn(
+            f"{table.where(row)}: kept as row {row}, though no cell has a value"
+            f"{and_more(empty.sum())}\nhelp: if this line is no row, delete it"
+        )

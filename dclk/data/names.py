@@ -28,11 +28,20 @@ def listed(names: Sequence[str]) -> str:
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], title: object) -> list[int]:
-    """The place of each wanted name. One error tells of all that are absent."""
+    """The place of each wanted name, in another letter case if need be.
+
+    One error tells of all that are absent.
+    """
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         places.setdefault(tidy(name), []).append(place)
     wanted = [tidy(name) for name in wanted]
+    recased: dict[str, list[str]] = {}
+    for name in places.keys() - set(wanted):
+        recased.setdefault(name.casefold(), []).append(name)
+    for number, name in enumerate(wanted):
+        if name not in places and len(recased.get(name.casefold(), ())) == 1:
+            wanted[number] = recased.pop(name.casefold())[0]
     if absent := [name for name in wanted if name not in places]:
         free = sorted(places.keys() - set(wanted))
         guesses = [guess for name in absent[:_SHOWN] if (guess := closest(name, free))]

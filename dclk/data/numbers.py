@@ -1,6 +1,7 @@
 """Numbers as people write them: 1.5, 1,5, 1 234,50 €, $1,234.50, (7), 12%, TRUE."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -45,6 +46,24 @@ def parse(text: Any, decimal: str) -> tuple[Any, Any]:
     return values, pc.invert(pc.or_(valid, pc.is_in(cells, pa.array(MISSING, cells.type))))
 
 
+def clashing_units(text: pa.ChunkedArray, values: pa.ChunkedArray) -> tuple[int, int] | None:
+    """The row of a number whose unit is not the column's, and of one whose unit is.
+
+    A currency's sign may be left out, as accountants do. Without its sign, 15% could be 15 or 0.15.
+    """
+    if not pc.any(pc.match_substring_regex(text, f"[{_UNITS}]")).as_py():
+        return None
+    counts = pc.not_equal(values, 0).fill_null(False).to_numpy()  # 0 is the same in any unit
+    signs = pc.replace_substring_regex(text.fill_null(""), f"[^{_UNITS}]+", "").to_numpy()
+    if "%" not in signs[counts]:
+        counts = counts & (signs != "")
+    usual = Counter(signs[counts].tolist()).most_common(2)
+    if len(usual) < 2:
+        return None
+    agrees = signs == usual[0][0]
+    return int((counts & ~agrees).argmax()), int((counts & agrees).argmax())
+
+
 def shown_decimal(columns: Sequence[Any]) -> str | None:
     """The mark of most cells that only one mark can read, such as 0,5 or 1,234.5."""
     for rows in (_FIRST_ROWS, None):
@@ -78,15 +97,13 @@ def _pattern(decimal: str) -> str:
 
 
 def _bare(text: Any) -> Any:
-    """In lower case, with a plain minus sign, and without the column's one unit."""
+    """In lower case, with a plain minus sign, and without a unit."""
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
     if not pc.any(pc.match_substring_regex(cells, f"[{_UNITS}(\u2212]|^true$|^false$")).as_py():
         return cells
     changes = [("\u2212", "-"), ("^true$", "1"), ("^false$", "0")]
-    units = [unit for unit in _UNITS if pc.any(pc.match_substring(cells, unit)).as_py()]
-    for unit in units[:1]:  # a second one stays, and its cells are refused
-        changes.append((rf"^([-+(]?)[{unit}][{_SPACES}]*([-+(\d.,])", r"\1\2"))
-        changes.append((rf"(\d)[{_SPACES}]*[{unit}](\)?)$", r"\1\2"))
+    changes.append((rf"^([-+(]?)[{_UNITS}][{_SPACES}]*([-+(\d.,][^{_UNITS}]*)$", r"\1\2"))
+    changes.append((rf"^([^{_UNITS}]*\d)[{_SPACES}]*[{_UNITS}](\)?)$", r"\1\2"))
     for pattern, change in [*changes, (r"^\((.+)\)$", r"-\1")]:
         cells = pc.replace_substring_regex(cells, pattern, change)
     return cells

@@ -1,77 +1,94 @@
-"""Reads CSV as a table. Constraints point at row numbers, so no row is dropped in silence."""
+"""Reads CSV as a table. Constraints point at row numbers, so no line is dropped in silence."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
-from dclk.data import numbers
-from dclk.data.delimited import Body, Grid
-from dclk.data.dialect import Dialect
-from dclk.data.headers import has_header, holds_numbers
+from dclk.data import numbers, preamble, stray_lines
+from dclk.data.delimited import Body
+from dclk.data.dialect import Dialect, Record
+from dclk.data.headers import FirstLine, Sample, holds_numbers, judge_first_line
 from dclk.data.names import distinct, split_lists, tidy
 from dclk.data.options import Options
-from dclk.data.tables import Table, is_text, warn
+from dclk.data.tables import Table, warn
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
 _SAMPLE_CELLS = 4000
 _FEWEST_ROWS = 10
-_MOST_NOTES = 10
 _NO_MARK = "\x01"  # as the decimal mark, this lets only whole numbers through
 _PLAIN = re.compile(r"[-+]?(?!0\d+$)(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_TOTAL = re.compile(
-    r"((grand |sub-?)?totals?( g[eé]n[eé]ral)?|totale|totaal|sum|average|mean|median|moyenne"
-    r"|(gesamt)?(summe|ergebnis)|gesamt|mittelwert)( ?\(.*\))?:?",
-    re.IGNORECASE,
-)
 
 
 def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     """With `typed`, the columns that plainly hold numbers are floats. All others are text."""
+    if options.skip_lines is None:
+        body.dialect = preamble.skip_shape(body)
     path, dialect = body.path, body.dialect
     head = dialect.records[: max(_SAMPLE_CELLS // dialect.width, _FEWEST_ROWS)]
-    padded = [(record.cells + [""] * dialect.width)[: dialect.width] for record in head]
-    sample = list(zip(*padded, strict=True))  # by column
-    header = _header(dialect, sample, path, options)
+    header = _header(dialect, _by_column(head, dialect.width), path, options)
     if header is None:
         names = [str(number) for number in range(1, dialect.width + 1)]
         _check_headless(dialect, path, options)
+        above = 0
     elif len(head) == 1:
         raise DclkError(f"{path} has a header but no rows")
     else:
-        names, sample = distinct(header), [cells[1:] for cells in sample]
+        names = distinct(header)
+        above = 2 if preamble.is_units(head[1], head[2:], body) else 1
+    sample = _by_column(head[above:], dialect.width)
+    measures = [place for place, cells in enumerate(sample) if holds_numbers(cells)]
 
-    first = head[header is not None]
+    first = _first_row(dialect, above)
     grid, decimal = None, options.decimal
     if typed and (plain := _plain_numbers(names, sample, options)):
-        cells = pa.chunked_array([[cell for place in plain for cell in sample[place]]])
-        decimal = decimal or numbers.shown_decimal([cells])
+        decimal = decimal or _shown_decimal(sample, sorted(plain))
         unshown = "." if dialect.delimiter == "," else _NO_MARK
         grid = body.typed(first, plain, numbers.MARKS[decimal] if decimal else unshown)
     if grid is None:
         grid, decimal = body.texts(first), None
-    if not len(grid.table):
+
+    rows = grid.without(grid.blank)
+    if header and any(map(numbers.is_name, header)) and (measures or len(names) > 1):
+        rows = stray_lines.drop_repeats(rows, head[0].cells, path)
+    rows = stray_lines.drop_comments(rows, path)
+    if not len(rows.table):
         raise DclkError(f"{path} has no rows")
-    grid = _without_notes(grid, path, holds_numbers(sample[0]))
-    top = head[0].line if header else 0
-    _announce(grid, [line for line in dialect.gaps if top < line < first.line], path)
+    mark = decimal or options.decimal or _shown_decimal(sample, measures) or "point"
+    rows = stray_lines.drop_footer(rows, measures, mark, path)
+    if grid.blank:
+        empty = stray_lines.find_empty_rows(grid.blank, rows, body, names, measures, options)
+        rows = grid.without(set(grid.lines.tolist()) - {*rows.lines.tolist(), *empty})
+    stray_lines.check_short(rows, body, measures, headed=bool(header))
+    columns = rows.table.columns
     return Table(
-        str(path),
-        names,
-        grid.table.columns,
-        bool(header),
-        grid.lines,
-        (),
-        dialect.delimiter,
-        decimal,
+        str(path), names, columns, bool(header), rows.lines, (), dialect.delimiter, decimal
     )
 
 
-def _header(
-    dialect: Dialect, sample: Sequence[Sequence[str]], path: PathLike, options: Options
-) -> list[str] | None:
+def _by_column(records: Sequence[Record], width: int) -> Sample:
+    return list(zip(*((record.cells + [""] * width)[:width] for record in records), strict=True))
+
+
+def _shown_decimal(sample: Sample, places: Sequence[int]) -> str | None:
+    cells = [cell for place in places for cell in sample[place]]
+    return numbers.shown_decimal([pa.chunked_array([cells], pa.string())])
+
+
+def _first_row(dialect: Dialect, above: int) -> Record:
+    """The first record that could be a row, below so many lines of the header. It may be blank."""
+    filled = dialect.records[above]
+    if above:
+        blanks = [each for each in dialect.blanks if each.line > dialect.records[above - 1].line]
+    elif dialect.titles:
+        blanks = []
+    else:
+        blanks = [each for each in dialect.blanks if each.cells[1:] or dialect.width == 1]
+    return min([filled, *blanks], key=lambda record: record.line)
+
+
+def _header(dialect: Dialect, sample: Sample, path: PathLike, options: Options) -> list[str] | None:
     record, below = dialect.records[0], [cells[1:] for cells in sample]
     first = [cells[0] for cells in sample]
     first[0] = first[0].removeprefix("# ")
@@ -86,45 +103,60 @@ def _header(
         *options.columns,
         *options.categories,
     ]
-    if any(name in names and numbers.is_name(name) for name in split_lists(items, names)):
+    folded = {name.casefold() for name in names if numbers.is_name(name)}
+    if any(name.casefold() in folded for name in split_lists(items, names)):
         return first
     layout = options.known
     if layout and not layout.unnamed and all(column.name in names for column in layout.columns):
         return first
-    found, sure = has_header(first, below)
-    if layout and layout.unnamed and not sure and record.reach and not record.is_names:
-        found = False
-    if not sure:
-        reading = "a header, though it could be a row" if found else "a row, and not as a header"
-        warn(
-            f"{path}:{record.line}: the first line is read as {reading}"
-            "\nhelp: say which it is with --header or --no-header"
+    verdict = judge_first_line(first, below)
+    if verdict is FirstLine.UNCLEAR and layout and layout.unnamed and not record.is_names:
+        return None
+    if verdict is FirstLine.UNCLEAR:
+        raise DclkError(
+            f"{path}:{record.line}: this line may be a header or row 0, and every row's number "
+            "depends on it\nhelp: give --header if it names the columns, or else --no-header"
         )
-    return first if found else None
+    if verdict is FirstLine.NUMBERED_HEADER:
+        warn(
+            f"{path}:{record.line}: the first line is read as a header, though it holds numbers"
+            "\nhelp: if it is a row, give --no-header"
+        )
+    return None if verdict is FirstLine.ROW else first
 
 
 def _check_headless(dialect: Dialect, path: PathLike, options: Options) -> None:
-    """With no header between them, a title could have been a row."""
+    """With no header between them, a title could have been a row, and the first row a title."""
+    first, *others = dialect.records
+    if len(others) > 1 and first.reach > max(len(record.cells) for record in others):
+        raise DclkError(
+            f"{path}:{first.line}: this line has more cells than those below it"
+            f"\nhelp: if it is no row, give --skip-lines {first.line}; if it is one, mend it"
+        )
     if not dialect.titles:
         return
-    title, records = dialect.titles[-1], dialect.records
-    if (
-        options.delimiter is None
-        and (dialect.delimiter, dialect.width, len(title.cells)) == (",", 2, 1)
-        and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(record.cells)) for record in records)
-    ):
+    title = dialect.titles[-1]
+    named = len(title.cells) == 1 and title.is_names
+    if options.delimiter is None and named and dialect.may_be_decimals:
         raise DclkError(
-            f"{path}:{records[0].line}: {','.join(records[0].cells)!r} may be one number with a "
+            f"{path}:{first.line}: {','.join(first.cells)!r} may be one number with a "
             "decimal comma, or two numbers below a title\nhelp: give --delimiter ';' for one "
             f"column, or --skip-lines {title.line} for two"
         )
+    like_a_row = len(title.cells) == dialect.width and title.line + 1 == first.line
+    if like_a_row and numbers.is_name(title.cells[0]) and numbers.is_name(first.cells[0]):
+        raise DclkError(
+            f"{path}:{title.line}: this line may be a title, or a row whose cells are empty"
+            f"\nhelp: give --skip-lines {title.line} for a title, or --skip-lines "
+            f"{title.line - 1} --no-header for a row"
+        )
     warn(
         f"{path}:{dialect.titles[0].line}: skipped {counted(len(dialect.titles), 'title line')}, "
-        f"so row 0 is line {records[0].line}\nhelp: --skip-lines says how many lines are titles"
+        f"so row 0 is line {first.line}\nhelp: --skip-lines says how many lines are titles"
     )
 
 
-def _plain_numbers(names: list[str], sample: Sequence[Sequence[str]], options: Options) -> set[int]:
+def _plain_numbers(names: list[str], sample: Sample, options: Options) -> set[int]:
     """The columns that pyarrow can convert as it parses, if the rest is like the first rows."""
     known = set(names)
     texts = [options.id_column or "", *options.ignore_columns, *options.categories]
@@ -132,50 +164,12 @@ def _plain_numbers(names: list[str], sample: Sequence[Sequence[str]], options: O
     if options.known:
         wanted = {column.name for column in options.known.columns if not column.categories}
         texts = [options.id_column or options.known.id_column or ""]
-    wanted = wanted - set(split_lists(texts, known))
+    unwanted = {name.casefold() for name in split_lists(texts, known)}
     return {
         place
         for place, cells in enumerate(sample)
         if names[place] in wanted
+        and names[place].casefold() not in unwanted
         and any(cells)
         and all(_PLAIN.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in cells)
     }
-
-
-def _without_notes(grid: Grid, path: PathLike, numeric: bool) -> Grid:
-    """Without a line of totals or notes at the end. `numeric` tells of the first column."""
-    table, end = grid.table, len(grid.table)
-    if table.num_columns == 1 or not is_text(table.column(0)):
-        return grid
-    while end > max(len(table) - _MOST_NOTES, 1):
-        first = table.column(0)[end - 1].as_py().strip()
-        others = (str(column[end - 1].as_py()).strip().lower() for column in table.columns[1:])
-        prose = numeric or grid.lines[end - 1] in grid.short or (" " in first and len(first) > 24)
-        alone = prose and numbers.is_name(first) and all(c in numbers.MISSING for c in others)
-        if not (alone or _TOTAL.fullmatch(first)):
-            break
-        if not alone and first in table.column(0)[: end - 1][-_SAMPLE_CELLS:].to_pylist():
-            break  # a category, which other rows have too
-        end -= 1
-    if end == len(table):
-        return grid
-    warn(
-        f"{path}:{grid.lines[end]}: skipped {counted(len(table) - end, 'line')} of totals or notes "
-        f"below the table, from {table.column(0)[end].as_py()[:40]!r} on"
-    )
-    return replace(grid, table=table[:end], lines=grid.lines[:end])
-
-
-def _announce(grid: Grid, above: list[int], path: PathLike) -> None:
-    last = grid.lines[-1]
-    if blank := above + [line for line in grid.blank if line < last]:
-        warn(
-            f"{path}:{blank[0]}: skipped {counted(len(blank), 'blank line')}, which row numbers "
-            "do not count"
-        )
-    if short := [line for line in grid.short if line <= last]:
-        more = f", as do {len(short) - 1:,} more" if len(short) > 1 else ""
-        warn(
-            f"{path}:{short[0]}: this line has fewer than {grid.table.num_columns} cells{more}; "
-            "the last ones are read as empty"
-        )

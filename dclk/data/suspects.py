@@ -25,18 +25,27 @@ _MOST_CLASSES = 100
 
 def named_role(table: Table, place: int) -> str | None:
     """ "an id" or "a label", if the column's name says so and its cells do not deny it."""
-    words, column = [w.lower() for w in _WORD.findall(table.names[place])], table.columns[place]
-    name = " ".join(words)
+    words = _words(table.names[place])
+    column = table.columns[place]
     if not table.named or not words or pa.types.is_nested(column.type):
         return None
-    if _LABEL_NAMES.fullmatch(name):
+    if _LABEL_NAMES.fullmatch(" ".join(words)):
         return "a label"
-    if _ID_NAMES.fullmatch(name) or _ID_WORDS & {words[0], words[-1]}:
+    if is_id_name(table.names[place]):
         if not is_text(column):
             return "an id" if _whole(column[:_FIRST_ROWS]) is not None else None
         fractions = pc.match_substring_regex(column[:_FIRST_ROWS], r"^\s*-?\d*[.,]\d*[1-9]\d*\s*$")
         return None if pc.any(fractions).as_py() else "an id"
     return None
+
+
+def is_id_name(name: str) -> bool:
+    words = _words(name)
+    return bool(_ID_NAMES.fullmatch(" ".join(words)) or _ID_WORDS & {*words[:1], *words[-1:]})
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def is_code(text: Any) -> bool:

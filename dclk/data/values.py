@@ -1,6 +1,7 @@
 """Turns one column into numbers, lists of numbers or categories, or says why it cannot."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from dclk_runtime.errors import DclkError, counted
 _MOST_CATEGORIES = 1000
 _FEW_CATEGORIES = 20
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ T].*)?|\d\d?:\d\d(:.*)?")
+_AMOUNT = r"^(-?\d[\d.,]* [^\s\d]{1,5}|-?\d+[.,]\d+[^\s\d]{1,5})?$"  # 12 kg
 
 
 def decimal_mark(table: Table, places: Sequence[int], options: Options) -> str | None:
@@ -75,8 +77,14 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> Any
         faults.add(place, None, f"holds {kind}, and not numbers", *["date"] * dated)
         return None
     values, wrong = numbers.parse(column, decimal or "point")
-    if wrong is None or not (wrong := wrong.to_numpy()).any():
+    if wrong is None:
         return values
+    if not (wrong := wrong.to_numpy()).any():
+        if (clash := numbers.clashing_units(column, values)) is None:
+            return values
+        odd, usual = (f"{column[row].as_py().strip()[:40]!r} at row {row}" for row in clash)
+        faults.add(place, clash[0], f"holds {odd}, but {usual}, which has another unit", "unit")
+        return None
     cell, count = column[row := int(wrong.argmax())].as_py().strip(), int(wrong.sum())
     fault = f"holds {cell[:40]!r} at row {row}, which is not a number"
     if 2 * count <= len(column) - values.null_count or numbers.is_number(cell):
@@ -85,8 +93,7 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> Any
             return None
         if decimal and numbers.is_number(cell) and re.search("[.,]", cell):
             fault += f" with the decimal {decimal} that the table has"
-        top = row < 2 and table.lines is not None
-        faults.add(place, row, fault + and_more(count), "mend", *["top"] * top)
+        faults.add(place, row, fault + and_more(count), "mend")
     else:
         faults.add(place, row, fault + and_more(count), *_uses(table.text(place), cell))
     return None
@@ -96,10 +103,14 @@ def _uses(text: Any, example: str) -> list[str]:
     """What a column of text could be good for."""
     if _DATE.fullmatch(example):
         return ["date"]
+    if pc.all(pc.match_substring_regex(text, _AMOUNT)).as_py():
+        return ["amounts"]
     count, wordy = pc.count_distinct(text).as_py(), _is_wordy(text)
-    if count == len(text) > 1 and not wordy:
+    if count == len(text) > 1 and not wordy and pc.index(text, "").as_py() < 0:
         return ["id", *["categories"] * (count <= _FEW_CATEGORIES)]
-    return ["prose" if _is_free(text, count) else "categories"]
+    if not _is_free(text, count):
+        return ["categories"]
+    return ["prose" if wordy else "coarser"]
 
 
 def _is_wordy(text: Any) -> bool:
@@ -142,18 +153,27 @@ def one_hot(
     different = pc.unique(text)
     if known is None and _is_free(text, len(different)):
         fault = f"has {len(different):,} values in {len(text):,} rows, too many for categories"
-        faults.add(place, None, fault, "prose")
+        cells = [cell for cell in different[:_MOST_CATEGORIES].to_pylist() if cell]
+        uses = _uses(text, cells[0])
+        if all(map(numbers.is_number, cells)):
+            uses = ["numbers", *(use for use in uses if use == "id")]
+        faults.add(place, None, fault, *uses)
         return None
     found = [_category(cell) for cell in different.to_pylist()]
-    if not (categories := known or tuple(sorted(set(found) - {""}))):
+    which = pc.index_in(text, different).to_numpy()
+    counts: Counter[str] = Counter()
+    for name, count in zip(found, np.bincount(which).tolist(), strict=True):
+        counts[name] += count
+    del counts[""]
+    if not (categories := known or _spellings(table, place, counts)):
         faults.add(place, None, "has no value in any row")
         return None
-    if known is None:
-        _warn_of_twins(table, place, categories)
     places = {category: number for number, category in enumerate(categories)}
+    words = {loosely(name): name for name in categories if _is_word(loosely(name))}
+    found = [name if name in places else words.get(loosely(name), name) for name in found]
     unknown, empty = len(places), len(places) + 1
     numbered = np.array([places.get(name, unknown) if name else empty for name in found])
-    codes = numbered[pc.index_in(text, different).to_numpy()]
+    codes = numbered[which]
     if (unseen := codes == unknown).any():
         names = sorted({name for name in found if name and name not in places})
         warn(
@@ -166,15 +186,30 @@ def one_hot(
     return categories, rows[codes]
 
 
-def _warn_of_twins(table: Table, place: int, categories: Sequence[str]) -> None:
-    spellings: dict[str, list[str]] = {}
-    for category in categories:
-        spellings.setdefault(loosely(category), []).append(category)
-    if twins := [name for names in spellings.values() if len(names) > 1 for name in names]:
+def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...]:
+    """The categories, each in its most common spelling. `Tea.` is `tea`, but `Aa` is not `AA`."""
+    groups: dict[str, list[str]] = {}
+    for name, _ in counts.most_common():
+        groups.setdefault(loosely(name), []).append(name)
+    categories, joined, apart = [], [], []
+    for word, names in groups.items():
+        categories += names[:1] if _is_word(word) else names
+        if len(names) > 1:
+            (joined if _is_word(word) else apart).extend(names)
+    holds = f"{table.title}: {table.called(place)} holds"
+    if joined:
+        warn(f"{holds} {listed(joined)}; spellings of one word count as one category")
+    if apart:
         warn(
-            f"{table.title}: {table.called(place)} holds {listed(twins)}, which count as different "
-            "categories\nhelp: where they are one, spell them alike"
+            f"{holds} {listed(apart)}, which count as different categories"
+            "\nhelp: where they are one, spell them alike"
         )
+    return tuple(sorted(categories))
+
+
+def _is_word(name: str) -> bool:
+    """Whether it has too many different letters to be a code in which their case matters."""
+    return len(set(filter(str.isalpha, name))) > 2 and not any(map(str.isdigit, name))
 
 
 def _category(cell: str) -> str:
