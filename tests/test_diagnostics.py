@@ -90,6 +90,37 @@ def test_one_mistake_gives_one_message(text):
     assert refusal(dclk.compile, text).count("error") == 1
 
 
+@pytest.mark.parametrize(
+    ("wrong", "advice", "mended"),
+    [
+        ("size(30%) all", "30% of 200 is 60", "size(60) all"),
+        ("size(20..30%) all", "multiply the share", "size(40..60) all"),
+        ("size(12.5%..) all", "multiply the share", "size(25..) all"),
+        ("size(0.3) all in 1", "multiply the share", "size(60) all in 1"),
+        ("span(50%) {0..9}", "`span(7)` is at most 7", "span(2) {0..9}"),
+        ("size(..70) all", "`size(7)` is at most 7", "size(70) all"),
+        ("size(>=3) all", "`size(3..)` is at least 3", "size(3..) all"),
+        ("size(30, 70) all", "`size(3..7)`", "size(30..70) all"),
+        ("size(2) {0..5} in {0, 1}", "a statement for each", "size(2) {0..5} in 0"),
+        ("Apart(0, 1) confidence 95%", "`confidence 0.95`", "Apart(0, 1) confidence 0.95"),
+        ("Apart(0, 1) confidence 0,8", "take a point", "Apart(0, 1) confidence 0.8"),
+        ("Apart(0, 1) confidence 0.2", "(...) confidence 0.8", "not (Apart(0, 1)) confidence 0.8"),
+        ("Apart(0, 1) confidence 0.5", "remove the statement", ""),
+        ("size(9) all in 0 confidence 0.2", "the bounds", "size(10..) all in 0 confidence 0.8"),
+        ("Apart(0, 1) % why", "comments start", "Apart(0, 1) # why"),
+        ("Apart(doc-17, 3)", "double quotes", 'Apart("doc-17", 3)'),
+        ("group new-rows = {1}", "digits and `_`", "group new_rows = {1}"),
+        ("- Apart(0, 1)", "delete it", "Apart(0, 1)"),
+        ("Together({1:5})", "two dots", "Together({1..5})"),
+        ("k = 4", "`clusters 10`", "clusters 4"),
+    ],
+)
+def test_following_a_hint_mends_the_line(wrong, advice, mended):
+    ids = [f"doc-{row}" for row in range(200)]
+    assert advice in refusal(dclk.compile, wrong, 4, ids=ids).partition("help:")[2]
+    dclk.compile(mended, 4, ids=ids)
+
+
 def test_a_suggestion_is_found_among_many_ids():
     ids = [f"sample-{row * 7919:09}" for row in range(15_000)]
     assert f"mean `{ids[9000]}`" in refusal(dclk.compile, f'In("{ids[9000]}x", 0)', 2, ids=ids)

@@ -140,7 +140,8 @@ class _Expansion:
             raise Mistake(
                 sets[0].at,
                 "`Apart` takes points, or exactly one set",
-                "to make all of them differ from each other, put them in one set: `Apart({a, b})`",
+                "to make all of them differ from each other, put them in one set: `Apart({a, b})`"
+                "; to part two groups, write an `Apart` for each pair across them",
             )
         return Apart(self._slots([row for t in terms for row in self.scope.rows(t, arguments)]))
 

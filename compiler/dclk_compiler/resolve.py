@@ -145,10 +145,17 @@ def modifiers_of(statement: syntax.Statement) -> dict[str, float]:
             message = f"a weight must be finite and above 0, not {value:.15g}"
             raise Mistake(modifier.at, message, "to turn a statement off, start its line with `#`")
         if word == "confidence" and not 0.5 < value <= 1:
-            advice = "for something that is more likely false, write `not` before it"
-            if value > 1:
-                advice = "it is a probability: 80% is `confidence 0.8`"
             message = f"a confidence must be above 0.5 and at most 1, not {value:.15g}"
-            raise Mistake(modifier.at, message, advice)
+            raise Mistake(modifier.at, message, _confidence_advice(value, statement))
         values[word] = value
     return values
+
+
+def _confidence_advice(value: float, statement: syntax.Statement) -> str:
+    if not 0 <= value <= 1:
+        return "it is a probability: 80% is `confidence 0.8`"
+    if value == 0.5:
+        return "what is as likely false as true says nothing, so remove the statement"
+    if isinstance(statement.formula, syntax.Size):
+        return "give the bounds that are likely to hold, or remove the statement"
+    return f"it is more likely false, so write `not (...) confidence {1 - value:.15g}`"

@@ -156,6 +156,8 @@ class Scope:
         if kind == "def":
             guess = guess or _OTHER_WORDS.get(name.value.lower())
         advice = f"did you mean `{guess}`?" if guess else f"a {kind} is defined before its use"
+        if kind == "group" and not guess:
+            advice += ", and an id goes in double quotes"
         if kind == "group" and self.ids is not None and name.value in self.ids:
             advice = f'an id goes in double quotes: "{name.value}"'
         return Mistake(name.at, f"unknown name {quoted(name.value)}", advice)

@@ -21,14 +21,16 @@ _SYMBOL_HELP = {
     r"[!~\u00ac]": "write `not`",
     r"\^": "write `and`; for exactly one of two, write `not (a iff b)`",
     r"==": "write `Together(a, b)` between points, or `iff` between formulas",
-    r"!=": "write `Apart(a, b)`",
-    r"//.*|/\*.*|%": "comments start with `#`",
-    r"[\[\]]": "sets are written with braces: `{1, 2, 3}`",
-    r"\.{3,}|[-\u2013\u2026]": "a range is written with two dots: `3..7`",
-    r";": "separate points with commas, and put each statement on a line of its own",
+    r"!=": "write `Apart(a, b)` between points, or `not (a iff b)` between formulas",
+    r"//.*|/\*.*": "comments start with `#`",
+    r"[\[\]]": "sets are written with braces, `{1, 2, 3}`, and atoms with `(` and `)`",
+    r"\.{3,}|\u2026": "a range is written with two dots: `3..7`",
+    r";": "separate points with commas, and end a statement with a line break alone",
     r"'.*|[\u2018\u2019\u201c\u201d].*": 'ids are written in straight double quotes: "doc-17"',
     r"\\": "a statement continues inside brackets and after a trailing connective",
 }
+
+_NAME_HELP = 'a name has only letters, digits and `_`; an id goes in double quotes: "doc-17"'
 
 _RESERVED_HELP = {
     "xor": "write `not (a iff b)`",
@@ -53,7 +55,7 @@ _EXPECTED = (
 
 def explain(read: Sequence[Token], found: Token | None, expected: Set[str]) -> Mistake:
     """`found` cannot follow the tokens `read`. None is the end of the item."""
-    if found is not None and (mistake := _wrong_anywhere(found)):
+    if found is not None and (mistake := _in_number(read, found) or _wrong_anywhere(read, found)):
         return mistake
     if mistake := _word_as_name(read, found, expected) or _misspelt(read, found, expected):
         return mistake
@@ -69,7 +71,49 @@ def unclosed(opener: Token) -> Mistake:
     return Mistake(extent(opener), f"this `{opener}` is never closed", f"add `{closer}`")
 
 
-def _wrong_anywhere(found: Token) -> Mistake | None:
+def _in_number(read: Sequence[Token], found: Token) -> Mistake | None:
+    """A bound, a weight or a confidence that is written as it would be in prose."""
+    at = extent(found)
+    number = read[-1] if read and read[-1].type in ("INT", "DECIMAL") else None
+    if number and len(read) > 1 and read[-2].type in ("WEIGHT", "CONFIDENCE"):
+        word = read[-2].lower()
+        if found == "%":
+            return Mistake(
+                at, f"a {word} is no percentage", f"write `{word} {float(number) / 100:g}`"
+            )
+        if found == "," and number.type == "INT":
+            return Mistake(at, "unexpected `,`", f"decimals take a point: `{word} 0.8`")
+    opening = [token for token in read[-5:] if token.type not in ("INT", "DOTS")][-2:]
+    if [token.type for token in opening] not in (["SIZE", "_LPAR"], ["SPAN", "_LPAR"]):
+        return None
+    word = opening[0].lower()
+    if found == "%" or found.type == "DECIMAL":
+        if word == "span":
+            return Mistake(at, "a bound of `span` is a whole number of clusters", _bounds(word))
+        advice = "multiply the share by the set's number of points: 30% of 200 is 60"
+        return Mistake(at, "a bound of `size` is a whole number of points, not a share", advice)
+    if found.type == "STRAY" and not found.isprintable():
+        return None
+    return Mistake(at, f"{quoted(found)} does not belong in these bounds", _bounds(word))
+
+
+def _bounds(word: str) -> str:
+    return f"`{word}(7)` is at most 7, `{word}(3..)` is at least 3, and `{word}(3..7)` is both"
+
+
+def _mark_advice(read: Sequence[Token], found: Token) -> str:
+    """For a `-` or a `%`, whose meaning depends on what it follows."""
+    joined = bool(read) and extent(read[-1])[1] == extent(found)[0]
+    if found == "%":
+        return "" if joined else "comments start with `#`"
+    if not read:
+        return "delete it; comments start with `#`"
+    if read[-1].type == "INT":
+        return "a range is written with two dots: `3..7`"
+    return _NAME_HELP if joined and read[-1].type == "NAME" else ""
+
+
+def _wrong_anywhere(read: Sequence[Token], found: Token) -> Mistake | None:
     at = extent(found)
     if found.type == "RESERVED":
         advice = _RESERVED_HELP.get(found.lower(), "it has no meaning yet, and cannot be a name")
@@ -82,6 +126,8 @@ def _wrong_anywhere(found: Token) -> Mistake | None:
         name = unicodedata.name(found, "control character").lower()
         return Mistake(at, f"unexpected character U+{ord(found):04X} ({name})", "delete it")
     advice = next((text for form, text in _SYMBOL_HELP.items() if re.fullmatch(form, found)), "")
+    if found in ("-", "\u2013", "%"):
+        advice = _mark_advice(read, found)
     return Mistake(at, f"{quoted(found)} is not part of the language", advice)
 
 
@@ -111,7 +157,8 @@ def _misspelt(read: Sequence[Token], found: Token | None, expected: Set[str]) ->
     if read and read[-1].type == "NAME" and "_COLON" in expected:
         word = read[-1]
         if found == "=":
-            return Mistake(extent(word), "a definition needs a keyword", "start it with `group`")
+            advice = "name a set with `group name = {1, 2}`, and give k with `clusters 10`"
+            return Mistake(extent(word), "a definition needs a keyword", advice)
         guess = closest(word, _LINE_OPENERS + _PREDICATES)
         advice = f"did you mean `{guess}`?" if guess else "a statement looks like `Together(0, 1)`"
         return Mistake(extent(word), f"{quoted(word)} does not start a statement", advice)
@@ -141,15 +188,19 @@ def _advice(read: Sequence[Token], found: Token, expected: Set[str]) -> str:
             return f"to continue a statement, put {quoted(found)} at the end of the line before"
         return "a statement looks like `Together(0, 1)`"
     if read[-1].type in ("CLUSTERS", "POINTS"):
-        return f"write `{read[-1].lower()} 10`"
+        return f"the number follows at once, as in `{read[-1].lower()} 10`"
     if read[0].type in ("CLUSTERS", "POINTS"):
         return "a header is a line of its own, with one plain number: `points 60000`"
     if found == "in":
         return "to name the clusters, write `In(points, {0, 3})` as an atom of its own"
-    if found.type == "INT" and found.startswith("-") and "DOTS" in expected:
+    if found.type == "INT" and found.startswith("-") and (advice := _mark_advice(read, found)):
+        return advice
+    if found == ":" and "DOTS" in expected:
         return "a range is written with two dots: `3..7`"
-    if found.type == "DOTS" and read[-1] == "(":
-        return "`span(3)` already means at most 3"
+    if read[-1].type == "IN" and "INT" in expected:
+        return "`in` takes one cluster's number; write a statement for each cluster"
+    if found.type == "NAME" and read[-1].type == "INT" and extent(read[-1])[1] == extent(found)[0]:
+        return "a row is written in digits alone; an id goes in double quotes"
     if found.type == "DECIMAL" and "STRING" in expected:
         return "rows are whole numbers; an id goes in double quotes"
     if "DECIMAL" in expected:
