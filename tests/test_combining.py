@@ -181,9 +181,9 @@ class TestRuleCircuits:
 
 
 class TestIds:
-    def test_numbers_that_are_also_ids_of_other_rows_get_a_warning(self):
-        with pytest.warns(dclk.DclkWarning, match="read as row 1, but the id 1 is row 0"):
-            assert dclk.from_pairs([(1, 2)], None, 2, ids=[1, 2, 3]).rows.tolist() == [1, 2]
+    def test_numbers_that_are_also_ids_of_other_rows_are_refused(self):
+        message = refusal(dclk.from_pairs, [(1, 2)], None, 2, ids=[1, 2, 3])
+        assert "could be row 1, or the id of row 0" in message
         assert dclk.from_pairs([("1", "2")], None, 2, ids=[1, 2, 3]).rows.tolist() == [0, 1]
         assert dclk.from_pairs([(1, 2)], None, 2, ids=range(3)).rows.tolist() == [1, 2]
 

@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 
 from dclk_runtime.circuits import MAX_ROWS
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.ids import Suggestions, warn_of_numbers
+from dclk_runtime.ids import Suggestions, clash_with_ids
 
 Ids = Mapping[str, int] | None
 
 _AS_TEXT = "a number is always a row; give ids as text, as with `.astype(str)`"
 
 
-def checked_points(
-    given: object, name: str, width: int, n_points: int | None, row_of: Ids
-) -> NDArray[Any]:
-    """(m, width) row numbers. An array of them keeps its own type, and is not copied."""
+def as_array(given: object, name: str, width: int) -> NDArray[Any]:
+    """(m, width): numbers, or else objects that are no numbers. An array is not copied."""
     shape = f"{name} must have shape (m, {width})"
     given = list(given) if isinstance(given, set | Iterator) else _on_cpu(given)
     try:
@@ -38,15 +36,30 @@ def checked_points(
     if points.dtype == object:
         numeric = {issubclass(kind, numbers.Real) for kind in set(map(type, points.flat))}
         if numeric == {False}:
-            return _rows_of_ids(points, name, row_of)
+            return points
         if False in numeric:
             raise DclkError(f"{name} mixes numbers with other values\nhelp: {_AS_TEXT}")
         points = np.array(points.tolist())
     if points.dtype.kind not in "iuf":
         raise DclkError(f"{name} must hold row numbers, not values of type {points.dtype}")
-    _require_rows(points, name, n_points or MAX_ROWS, row_of)
-    if row_of is not None:
-        warn_of_numbers(points, name, row_of, _AS_TEXT)
+    return points
+
+
+def checked_points(
+    given: object, name: str, width: int, n_points: int | None, row_of: Ids
+) -> NDArray[Any]:
+    """(m, width) row numbers. An array of them keeps its own type, and is not copied."""
+    points = as_array(given, name, width)
+    if points.dtype == object:
+        return _rows_of_ids(points, name, row_of)
+    if points.size:
+        _require_rows(points, name, n_points or MAX_ROWS, row_of)
+    if row_of is not None and (clash := clash_with_ids(points, row_of)):
+        raise DclkError(
+            f"{clash[0]} in {name} could be row {clash[0]}, or the id of row {clash[1]}"
+            "\nhelp: if the numbers are ids, give them as text: np.array(numbers).astype(str)"
+            "\nhelp: if they are rows, give those rows' ids: np.take(ids, numbers).astype(str)"
+        )
     return points
 
 

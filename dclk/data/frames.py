@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dclk.data.columnar import from_frame, is_bare, is_frame
+from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.layout import Layout
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
-from dclk.data.reading import Data, from_table
+from dclk.data.reading import Data, from_table, integer_index
 from dclk.data.tables import warn
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
@@ -21,16 +22,31 @@ _AS_BEFORE = (
 )
 
 
-def unpack(X: object, ids: Iterable[object] | None, layout: Layout | None) -> Data:
-    """`layout` is that of an earlier fit, which X must follow. `ids` may name a frame's column."""
+def unpack(
+    X: object,
+    ids: Iterable[object] | None,
+    layout: Layout | None,
+    known_ids: Sequence[str] | None = None,
+) -> Data:
+    """`layout` is that of an earlier fit, which X must follow. `ids` may name a frame's column.
+
+    Without `ids`, a column that holds the `known_ids` names the rows.
+    """
     if isinstance(X, str | os.PathLike):
         raise DclkError(f"X is a path; read it first, with dclk.read_data({os.fspath(X)!r})")
-    given = _from_frame(X, ids, layout) if is_frame(X) else X if isinstance(X, Data) else Data(X)
+    if ids is not None:
+        known_ids = None
+    if is_frame(X):
+        given = replace(_from_frame(X, ids, layout, known_ids), index=integer_index(X))
+    else:
+        given = X if isinstance(X, Data) else Data(X)
+    if known_ids and given.ids is None:
+        given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
         given = replace(given, X=_aligned(given.X, given.layout, layout))
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
-    return Data(given.X, found, layout or given.layout)
+    return Data(given.X, found, layout or given.layout, given.index)
 
 
 def places_by_id(column: Any, ids: Sequence[str], id_column: str | None = None) -> list[int] | None:
@@ -46,7 +62,25 @@ def places_by_id(column: Any, ids: Sequence[str], id_column: str | None = None) 
     return [place_of.get(name, -1) for name in ids]
 
 
-def _from_frame(frame: Any, ids: Iterable[object] | None, layout: Layout | None) -> Data:
+def _with_known_ids(data: Data, known_ids: Sequence[str]) -> Data:
+    """Data that has been read without ids, with those among its index or its other columns."""
+    if data.index is not None and set(labels := list(map(str, data.index))) == set(known_ids):
+        return replace(data, ids=labels)
+    if (table := data.left_out) is None or data.layout is None:
+        return data
+    if (place := find_id_column(table, known_ids)) is None:
+        refuse_other_ids(table, known_ids)
+        return data
+    layout = replace(data.layout, id_column=table.names[place])
+    return replace(data, ids=table.ids(place), layout=layout)
+
+
+def _from_frame(
+    frame: Any,
+    ids: Iterable[object] | None,
+    layout: Layout | None,
+    known_ids: Sequence[str] | None,
+) -> Data:
     if is_bare(frame) and not isinstance(ids, str) and not _names_all(frame, layout):
         numbers, index = list(frame.columns), frame.index
         if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
@@ -61,7 +95,7 @@ def _from_frame(frame: Any, ids: Iterable[object] | None, layout: Layout | None)
     name = ids if isinstance(ids, str) else getattr(ids, "name", None)
     if not isinstance(ids, str) and name not in table.names:
         name = None
-    return from_table(table, Options(id_column=name, layout=layout), needs_ids=False)
+    return from_table(table, Options(id_column=name, layout=layout), known_ids, needs_ids=False)
 
 
 def _names_all(frame: Any, layout: Layout | None) -> bool:

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dclk.data import arrays
 from dclk.data.columnar import PARQUET, from_frame, is_frame, read_parquet
 from dclk.data.delimited import Body
+from dclk.data.id_columns import find_id_column
 from dclk.data.layout import Layout
 from dclk.data.matrix import to_matrix
 from dclk.data.options import OF_TEXT, Options
@@ -27,6 +31,9 @@ class Data:
     X: Any  # a NumPy array or a SciPy CSR array, with one row for each point
     ids: list[str] | None = None
     layout: Layout | None = None
+    # What else may say which row is which:
+    index: NDArray[np.int64] | None = field(default=None, repr=False)  # from `integer_index`
+    left_out: Table | None = field(default=None, repr=False)  # other columns, if there are no ids
 
 
 def read_data(
@@ -45,6 +52,7 @@ def read_data(
     encoding: str | None = None,
     skip_lines: int | None = None,
     layout: Layout | None = None,
+    known_ids: Sequence[str] | None = None,
 ) -> Data:
     """A CSV, Parquet, `.npy`, `.npz` or idx file, or a DataFrame, as a matrix with its rows' ids.
 
@@ -55,7 +63,8 @@ def read_data(
     (['007', '8'], ['kg', 'kind=jam', 'kind=tea'], [[2.5, 0.0, 1.0], [2.5, 1.0, 0.0]])
 
     Each keyword is the flag of `dclkc fit` that has its name. With `layout=model.layout_`, the
-    table is read as that model's training data was.
+    table is read as that model's training data was. With `known_ids`, such as `circuits.ids`, the
+    column that holds them is the id column, unless another is named.
     """
     try:
         chosen = id_column, ignore_columns, () if columns is None else columns, categories
@@ -63,7 +72,7 @@ def read_data(
             *chosen, missing, header, decimal, delimiter, encoding, skip_lines, layout
         )
         if isinstance(found := _open(path, options, array), Table):
-            return from_table(found, options)
+            return replace(from_table(found, options, known_ids), index=integer_index(path))
         if given := options.given(*_OF_TABLES, *OF_TEXT):
             hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit" if id_column else ""
             raise DclkError(
@@ -84,7 +93,21 @@ def open_table(path: PathLike, options: Options) -> Table:
     return table
 
 
-def from_table(table: Table, options: Options, *, needs_ids: bool = True) -> Data:
+def integer_index(frame: Any) -> NDArray[np.int64] | None:
+    """The labels of a pandas frame's rows, if they are whole numbers other than its positions."""
+    if not hasattr(frame, "iloc") or frame.index.inferred_type != "integer" or frame.index.hasnans:
+        return None
+    labels = np.asarray(frame.index).astype(np.int64)
+    return None if np.array_equal(labels, np.arange(len(labels))) else labels
+
+
+def from_table(
+    table: Table,
+    options: Options,
+    known_ids: Sequence[str] | None = None,
+    *,
+    needs_ids: bool = True,
+) -> Data:
     """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
     name, strict = options.id_column, True
     if name is None and options.layout and (name := options.layout.id_column):
@@ -93,6 +116,8 @@ def from_table(table: Table, options: Options, *, needs_ids: bool = True) -> Dat
             if strict:
                 warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
             name = None
+    if name is None and known_ids and (place := find_id_column(table, known_ids)) is not None:
+        name, strict = table.names[place], True
     if name is None and (index := table.text_index) is not None:
         name, strict = table.names[index], False
     ids = None
@@ -105,7 +130,16 @@ def from_table(table: Table, options: Options, *, needs_ids: bool = True) -> Dat
                 raise
             name = None
     X, layout = to_matrix(table, replace(options, id_column=name))
-    return Data(X, ids, replace(layout, id_column=name))
+    left_out = _left_out(table, layout) if ids is None else None
+    return Data(X, ids, replace(layout, id_column=name), left_out=left_out)
+
+
+def _left_out(table: Table, layout: Layout) -> Table | None:
+    used = {column.name for column in layout.columns}
+    places = [place for place, name in enumerate(table.names) if name not in used]
+    names = [table.names[place] for place in places]
+    columns = [table.columns[place] for place in places]
+    return replace(table, names=names, columns=columns, index=()) if places else None
 
 
 def _open(path: Any, options: Options, array: str | None) -> Table | Any:

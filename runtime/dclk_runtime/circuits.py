@@ -2,12 +2,10 @@
 
 import json
 import os
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import itemgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +18,9 @@ from dclk_runtime.ragged import ranges, starts_of
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 from dclk_runtime.truth import holds
+
+if TYPE_CHECKING:
+    from dclk_runtime.by_row import CircuitsByRow
 
 MAX_CLUSTERS = 10_000
 MAX_ROWS = 2**31 - 1
@@ -152,6 +153,12 @@ class Circuits:
             leaders[members] = np.repeat(members[starts_of(sizes)[:-1]], sizes)
         return leaders
 
+    @cached_property
+    def origin_of(self) -> NDArray[np.int64]:
+        """For each statement, a number that it shares with the others of its file or arrays."""
+        firsts = [first for _, first in self.origins]
+        return np.searchsorted(firsts, np.arange(len(self)), side="right")
+
     def statement(self, index: int) -> Statement:
         if not -len(self) <= index < len(self):
             raise DclkError(f"there is no statement {index} among {len(self):,}; they count from 0")
@@ -203,6 +210,41 @@ class Circuits:
             shape = self.shapes[self.shape_of[statements[0]]]
             rows = self.rows[self.offsets[statements, None] + np.arange(shape.n_slots)]
             yield shape, statements, rows
+
+    def take(self, numbers: NDArray[np.int64]) -> Self:
+        """Just these statements, whose numbers must be in order, and without joint scores."""
+        used, shape_of = np.unique(self.shape_of[numbers], return_inverse=True)
+        widths = np.diff(self.offsets)[numbers]
+        return replace(
+            self,
+            shapes=tuple(self.shapes[shape] for shape in used),
+            rows=self.rows[ranges(self.offsets[numbers], widths)],
+            shape_of=shape_of.astype(np.int32),
+            weights=self.weights[numbers],
+            confidences=self.confidences[numbers],
+            lines=self.lines[numbers],
+            names=self.names.take(numbers),
+            texts=self.texts.take(numbers),
+            joint=None,
+            origins=tuple(
+                (file, int(np.searchsorted(numbers, first))) for file, first in self.origins
+            ),
+        )
+
+    def by_row(self, n_rows: int | None = None) -> "CircuitsByRow":
+        """These statements with an entry for each row, to be cut together with the data.
+
+        Give the result as `constraints=` to `cross_validate` or `GridSearchCV`, and each fold is
+        fitted on the statements that lie within it. `n_rows` is needed unless they declare their
+        points.
+        """
+        from dclk_runtime.by_row import CircuitsByRow  # which imports this module
+
+        n_rows = self.n_points if n_rows is None else n_rows
+        if isinstance(n_rows, bool) or not isinstance(n_rows, int | np.integer):
+            raise DclkError("by_row needs the data's number of rows\nhelp: write by_row(len(X))")
+        self.check_rows(n_rows, "the data")
+        return CircuitsByRow(self, np.arange(n_rows), int(n_rows))
 
     def satisfied(self, labels: ArrayLike) -> NDArray[np.bool_]:
         """Whether each statement holds when row i is in cluster `labels[i]`."""
@@ -260,7 +302,7 @@ class Circuits:
         return str(row) if self.ids is None else json.dumps(self.ids[row], ensure_ascii=False)
 
     def _file_of(self, index: int) -> str:
-        after = bisect_right(self.origins, index % len(self), key=itemgetter(1))
+        after = self.origin_of[index]
         return self.origins[after - 1][0] if after else ""
 
     def _checked_labels(self, labels: Any) -> NDArray[np.int64]:

@@ -34,18 +34,23 @@ def index_ids(ids: Iterable[object]) -> dict[str, int]:
     return rows
 
 
-def warn_of_numbers(
-    rows: NDArray[Any], place: str, row_of: Mapping[str, int], advice: str = _QUOTE
-) -> None:
-    """Row numbers that could all be ids, and would then be other rows, may be meant as ids."""
+def clash_with_ids(rows: NDArray[Any], row_of: Mapping[str, int]) -> tuple[int, int] | None:
+    """If these numbers could all be ids: one that would then be another row, and that row."""
     if not rows.size or str(int(rows.flat[0])) not in row_of:
-        return
+        return None
     used = np.unique(rows).astype(np.int64)
     as_ids = np.fromiter(map(row_of.get, map(str, used.tolist()), repeat(-1)), np.int64)
-    if as_ids.min() >= 0 and (moved := as_ids != used).any():
-        number, row = used[moved][0], as_ids[moved][0]
+    if as_ids.min() < 0 or not (moved := as_ids != used).any():
+        return None
+    return int(used[moved][0]), int(as_ids[moved][0])
+
+
+def warn_of_numbers(rows: NDArray[Any], place: str, row_of: Mapping[str, int]) -> None:
+    """In source a bare number is a row, but its writer may have forgotten the quotes."""
+    if clash := clash_with_ids(rows, row_of):
+        number, row = clash
         message = f"{number} in {place} is read as row {number}, but the id {number} is row {row}"
-        warnings.warn(f"{message}\nhelp: {advice}", DclkWarning, stacklevel=4)
+        warnings.warn(f"{message}\nhelp: {_QUOTE}", DclkWarning, stacklevel=4)
 
 
 class Suggestions:

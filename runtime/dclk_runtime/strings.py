@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk_runtime.ragged import ranges
+
 
 @dataclass(frozen=True, eq=False)
 class Strings:
@@ -36,6 +38,11 @@ class Strings:
     def repeated(self, count: int) -> Self:
         starts = len(self.data) * np.arange(count)
         return type(self)(np.tile(self.data, count), (starts[:, None] + self.ends).ravel())
+
+    def take(self, indices: NDArray[np.int64]) -> Self:
+        lengths = np.diff(self.ends, prepend=0)[indices]
+        data = self.data[ranges(self.ends[indices] - lengths, lengths)]
+        return type(self)(data, np.cumsum(lengths))
 
     def __len__(self) -> int:
         return len(self.ends)

@@ -1,0 +1,82 @@
+"""Finds the column that holds the ids of some circuits, where the user has named none."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dclk.data.names import listed
+from dclk.data.tables import FRAME, Table, is_text
+from dclk_runtime.errors import DclkError
+
+_FIRST_ROWS = 50  # by which most columns of numbers are ruled out
+
+
+def find_id_column(table: Table, ids: Sequence[str]) -> int | None:
+    """The place of the column that has most of these ids, or None if no column has them."""
+    wanted = pa.array(ids, pa.large_string())
+    counts = {
+        place: _count_among(table, place, wanted)
+        for place in range(len(table.names))
+        if _may_be_ids(table.columns[place])
+    }
+    most = max(counts.values(), default=0)
+    if 2 * most <= min(len(ids), len(table)):
+        return None
+    best, *rivals = (place for place, count in counts.items() if count == most)
+    if differing := [place for place in rivals if _cells(table, place) != _cells(table, best)]:
+        names = [table.names[place] for place in (best, *differing)]
+        raise DclkError(
+            f"{table.title}: the constraints go by id, and {listed(names)} each hold those ids"
+            f"\nhelp: say which names the rows, as in {_id_option(table, names[0])}"
+        )
+    # A column that merely counts the rows has nearly all of the ids 1 to n, each on another row.
+    if most < len(table) and not is_text(table.columns[best]):
+        raise DclkError(
+            f"{table.title}: the constraints go by id, and {table.called(best)} holds only "
+            f"{most:,} of those ids\nhelp: if it names the rows, give "
+            f"{_id_option(table, table.names[best])}; or else {_other_way(table)}"
+        )
+    return best
+
+
+def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
+    """Rows that bear other names are not the rows that the circuits were compiled for."""
+    for place, column in enumerate(table.columns):
+        if is_text(column) and _may_be_ids(column):
+            cells = _cells(table, place)
+            if len(set(cells)) == len(cells):
+                raise DclkError(
+                    f"{table.title}: the constraints go by ids such as {listed(ids[:3])}, but "
+                    f"{table.called(place)} has others, such as {listed(cells[:3])}"
+                    f"\nhelp: compile them for this table; or if they are, {_other_way(table)}"
+                )
+
+
+def _may_be_ids(column: pa.ChunkedArray) -> bool:
+    first = column[:_FIRST_ROWS]
+    if pa.types.is_floating(column.type):
+        if not pc.all(pc.equal(pc.floor(first.cast(pa.float64())), first)).as_py():
+            return False
+    elif not (is_text(column) or pa.types.is_integer(column.type)):
+        return False
+    return len(first.unique()) == len(first)
+
+
+def _count_among(table: Table, place: int, wanted: pa.Array) -> int:
+    cells = table.text(place).cast(pa.large_string()).unique()
+    return int(pc.sum(pc.is_in(cells, wanted)).as_py())
+
+
+def _cells(table: Table, place: int) -> list[str]:
+    cells: list[str] = table.text(place).to_pylist()
+    return cells
+
+
+def _id_option(table: Table, name: str) -> str:
+    return f"ids={name!r}" if table.title == FRAME else table.spelt("id_column", name)
+
+
+def _other_way(table: Table) -> str:
+    option = "ids=" if table.title == FRAME else "--ids FILE, or ids= in Python"
+    return f"give each row's id with {option}"
