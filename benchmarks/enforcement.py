@@ -17,7 +17,7 @@ import dclk
 from benchmarks import experiment
 from benchmarks.experiment import Record, Results
 from dclk.datasets import Dataset
-from dclk.training import estimator
+from dclk.training import enforcement
 from dclk_compiler.solving.decoding import best_labels
 
 PAIRS = 6000
@@ -44,7 +44,7 @@ def measure(data: Dataset, circuits: dclk.Circuits, seed: int) -> Record:
         return result
 
     model = dclk.ConstrainedClustering(random_state=seed)
-    with mock.patch.object(estimator, "best_labels", timed):
+    with mock.patch.object(enforcement, "best_labels", timed):
         started = time.perf_counter()
         model.fit(data.X, constraints=circuits)
         training = time.perf_counter() - started - seconds[0]

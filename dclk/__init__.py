@@ -11,7 +11,7 @@ Each name is imported on first use: compiling needs no torch, and training needs
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Autoencoder": "dclk.training.autoencoder",

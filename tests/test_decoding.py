@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import warnings
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.special import softmax
 import dclk
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.decoding import best_labels
+from dclk_compiler.solving.judgements import is_judgement
 from helpers import refusal, seeds
 from oracle import assignments, mixed_cases, source, truth_table
 
@@ -38,17 +40,26 @@ def test_against_enumeration(seed, every_method):
         for c in cases
     ]
     costs = odds @ broken - np.log(S)[np.arange(n), worlds].sum(1)
-    failures = broken[[case.confidence == 1 for case in cases]].sum(0)
     circuits = dclk.compile(source(cases), k, n, check=False)
+    hard = circuits.confidences == 1
+    failures = broken[hard].sum(0)
+    broken_rules = broken[hard & ~is_judgement(circuits)].sum(0)
     for _ in every_method:
         with warnings.catch_warnings(record=True, action="always") as caught:
             best = dclk.decode(circuits, S, time_limit=None)
         world = worlds.index(tuple(best.labels))
         assert best.optimal
-        assert failures[world] == failures.min()
-        assert costs[world] == pytest.approx(costs[failures == failures.min()].min(), abs=1e-6)
+        assert broken_rules[world] == broken_rules.min()
+        if best.wrong_share:  # no labels are better that give up no other hard statement
+            rivals = (broken[hard] <= broken[hard, world, None]).all(0)
+            assert failures.min() > 0
+        else:
+            rivals = (broken_rules == broken_rules.min()) & (failures <= failures[world])
+            assert failures[world] == failures[rivals].min()
+        assert costs[world] == pytest.approx(costs[rivals].min(), abs=1e-6)
         assert best.violated == np.flatnonzero(broken[:, world]).tolist()
-        assert ["contradict" in str(w.message) for w in caught] == [True] * bool(failures.min())
+        proofs = [re.search("contradict|cannot all hold with", str(w.message)) for w in caught]
+        assert list(map(bool, proofs)) == [True] * bool(failures.min())
 
 
 def test_a_chain_of_ten_thousand_is_optimal_with_no_time_at_all():
@@ -115,7 +126,7 @@ def test_a_dense_group_is_consistent_but_not_called_optimal_and_a_count_of_work_
 def test_wrong_judgements_among_dense_ones():
     classes = np.arange(200) % 4
     circuits = dclk.simulate.pairs(classes, 2000, flipped=0.05, random_state=0)
-    with pytest.warns(dclk.ConflictWarning, match="contradict each other"):
+    with pytest.warns(dclk.ConflictWarning, match="cannot all hold"):
         found = dclk.decode(circuits, logits=noisy(classes, 4, 1.5), time_limit=0)
     assert 0 < len(found.violated) <= dclk.metrics.violations(circuits, classes)
 

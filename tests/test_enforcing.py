@@ -43,13 +43,18 @@ def test_three_points_on_a_line(make, seed):
     assert a == b != c
 
 
-def test_a_conflict_is_one_warning_and_the_fit_ends(make):
-    pairs = {"must_link": [(0, 1), (1, 2)], "cannot_link": [(0, 2), (3, 4)]}
+@pytest.mark.parametrize("enforce", [True, False])
+def test_a_conflict_is_one_warning_and_the_fit_ends(make, enforce):
+    a, b, c = FIRST[:3]
+    pairs = {"must_link": [(a, b), (b, c)], "cannot_link": [(a, c)]}
     with pytest.warns(dclk.ConflictWarning, match="these 3 hard statements") as caught:
-        model = make(enforce=True).fit(X, **pairs)
+        model = make(enforce=enforce).fit(X, **pairs)
     assert len(caught) == 1
-    assert "may be worse than the model's own" in str(caught[0].message)
-    assert model.decoding_.violated in ([0], [1], [2])
+    violated = np.flatnonzero(~model.circuits_.satisfied(model.labels_)).tolist()
+    named = f"overrule {len(violated)} of them:\n{model.circuits_.describe(violated)}\n"
+    assert named in str(caught[0].message)
+    if enforce:
+        assert model.decoding_.overruled == model.decoding_.violated == violated
 
 
 def test_a_conflict_that_only_the_solver_finds_is_reported():

@@ -113,7 +113,7 @@ def test_wide_statements_are_listed_apart_with_their_odd_rows():
 def test_of_too_many_statements_the_suspects_are_scored(monkeypatch):
     monkeypatch.setattr(doubts, "MOST_ROWS", 12)
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 30)
-    monkeypatch.setattr("dclk.report.findings._LEAST_PROBABLE_ROWS", 3)
+    monkeypatch.setattr("dclk.report.findings._LEAST_CERTAIN", 3)
     soft = ["Apart(64, 65) confidence 0.6", "Together({0..29}, 88) confidence 0.6"]
     model = fitted([*RIGHT, "Together(10, 40)", *soft], enforce=True)
     honest, seen = model._logits, []

@@ -166,3 +166,26 @@ def test_chromium_runs_the_page_without_a_complaint(marked_up, tmp_path):
     assert not shown.all("img")
     # Only the script sets these.
     assert marked_up[0].ids_[0] in {mark.get("aria-label") for mark in shown.all("use")}
+
+
+def test_the_link_to_the_unsure_rows_shows_the_rows_that_it_counts(tmp_path):
+    """The model is sure of a row that enforcement moved, but for another cluster."""
+    pins = "\n".join(f"Together({row}, {row + 15}) weight 1e-6" for row in (0, 1, 2))
+    model = quick("linear", enforce=True).fit(X, constraints=dclk.compile(pins, 3))
+    unsure = np.flatnonzero(model.probabilities_ < 0.5)
+    model.report(X, tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text("utf-8")
+    assert '<a href="#uncertain">3 rows</a>' in text
+    section = text.partition('id="uncertain"')[2].partition("</section>")[0]
+    assert sorted(map(int, re.findall(r"row (\d+)", section))) == unsure.tolist()
+
+
+def test_the_card_of_least_believable_statements_names_their_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ann.dclk").write_text("Together(0, 20) confidence 0.6")
+    (tmp_path / "bo.dclk").write_text("Together(1, 40) confidence 0.6")
+    model = quick("linear").fit(X, constraints=["ann.dclk", "bo.dclk"])
+    model.report(X, "page.html")
+    text = (tmp_path / "page.html").read_text("utf-8")
+    card = text.partition("<h2>Least believable</h2>")[2].partition("</section>")[0]
+    assert sorted(re.findall(r">(\w+\.dclk:1)<", card)) == ["ann.dclk:1", "bo.dclk:1"]

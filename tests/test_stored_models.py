@@ -42,3 +42,12 @@ def test_a_version_1_model_keeps_its_table_and_its_constraints():
     assert (hunch.name, hunch.file, hunch.line, hunch.points) == ("hunch", "rules.dclk", 2, (1, 2))
     assert model.circuits_.satisfied(model.decoding_.labels)[[0, 2]].all()
     assert sum(candidate["chosen"] for candidate in model.candidates_) == 1
+    assert (model.decoding_.overruled, model.decoding_.wrong_share) == ([], 0)
+
+
+def test_a_version_2_model_keeps_what_was_overruled():
+    model = dclk.load_model(STORED / "version2-linear.dclkm")
+    assert model.circuits_.describe(model.decoding_.overruled) == "  statement 2: Apart(0, 2)"
+    assert model.decoding_.wrong_share == pytest.approx(2 / 14)
+    assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
+    assert model.predict([[0.5, 0.5], [9.5, 9.5]]).tolist() == [0, 1]

@@ -59,7 +59,7 @@ def load_model(
         if root.has("circuits"):
             fitted["circuits_"] = _read_circuits(root.part("circuits"), sizes[0], sizes[2], path)
         if root.has("decoding"):
-            fitted["decoding_"] = _read_decoding(root.part("decoding"), fitted)
+            fitted["decoding_"] = _read_decoding(root.part("decoding"), fitted, header["version"])
     model = kind.estimator(**parameters)
     for name, value in fitted.items():
         setattr(model, name, value)
@@ -106,12 +106,19 @@ def _read_circuits(part: Section, n_rows: int, k: int, path: PathLike) -> Circui
     return replace(circuits, origins=tuple(origins))
 
 
-def _read_decoding(part: Section, fitted: Attributes) -> Decoding:
-    return Decoding(
+def _read_decoding(part: Section, fitted: Attributes, version: int) -> Decoding:
+    n_statements = len(fitted["circuits_"] or ())
+    decoding = Decoding(
         part.indices("labels", fitted["n_clusters_"], len(fitted["labels_"])),
         part.value("optimal", bool),
-        part.indices("violated", len(fitted["circuits_"] or ())).tolist(),
+        part.indices("violated", n_statements).tolist(),
     )
+    if version == 1:
+        return decoding
+    wrong_share = part.number("wrong share", 0)
+    part.require(wrong_share < 1, "wrong share")
+    overruled = part.indices("overruled", n_statements).tolist()
+    return replace(decoding, overruled=overruled, wrong_share=wrong_share)
 
 
 def _newer(path: PathLike, reason: str) -> DclkError:

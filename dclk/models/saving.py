@@ -53,4 +53,6 @@ def _decoding_tree(decoding: Decoding) -> Tree:
         "labels": narrow(decoding.labels),
         "optimal": bool(decoding.optimal),
         "violated": np.array(decoding.violated, np.int32),
+        "overruled": np.array(decoding.overruled, np.int32),
+        "wrong share": float(decoding.wrong_share),
     }

@@ -15,7 +15,7 @@ from dclk_runtime.container import Header, Tensors
 from dclk_runtime.strings import Strings
 
 KIND = "model"
-VERSION = 1
+VERSION = 2
 
 Tree = dict[str, Any]
 Extent = int | None  # None stands for any length from 1 on

@@ -1,20 +1,19 @@
 """The statements that a model finds least believable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dclk.report.kinds import kind_of
 from dclk.report.sample import Floats, Ints, Sample
 from dclk.report.wording import clipped
 from dclk_runtime import formula as f
 from dclk_runtime.circuits import Circuits
+from dclk_runtime.kinds import kind_of
 from dclk_runtime.loss import ExpertLoss
 from dclk_runtime.ragged import ranges
-from dclk_runtime.strings import Strings
 
 NARROW = 8  # rows. A statement on more has a tiny probability even where nothing is wrong.
 MOST_ROWS = 12_000  # of the narrow statements that are scored, and again of the wide ones
@@ -22,7 +21,8 @@ _MOST_STATEMENTS = 200_000  # that are scored
 _FEWEST_LISTED, _MOST_LISTED = 10, 100
 _VIOLATED_LISTED = 20  # however many others are less believable
 _WIDE_LISTED = 20
-_LONGEST_TEXT = 160
+LONGEST_TEXT = 160
+_UNBELIEVABLE = 0.1  # a probability, for each three rows of a statement
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ class Doubt:
     @property
     def suspect(self) -> bool:
         return not self.held or (self.probability or 0) < 0.5
+
+    @property
+    def strong(self) -> bool:
+        """Whether the data speaks strongly against it. It says nothing against a bound on sizes."""
+        if self.probability is None or self.kind == "size":
+            return False
+        return bool(self.probability <= _UNBELIEVABLE ** max(self.n_rows / 3, 1))
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,7 @@ def least_believable(
     """`sample` holds the shortlist's rows."""
     losses, looks = np.full(len(circuits), np.nan), labels.copy()
     if len(chosen.rows):
-        scored, logits = np.concatenate([chosen.narrow, chosen.wide]), sample.pooled(chosen.rows)
+        scored, logits = np.union1d(chosen.narrow, chosen.wide), sample.pooled(chosen.rows)
         expert = ExpertLoss(_plain(circuits, scored, chosen.rows), "none")
         losses[scored] = expert(logits=torch.from_numpy(logits)).numpy()
         looks[chosen.rows] = logits.argmax(1)
@@ -121,7 +128,7 @@ def least_believable(
                 number,
                 found.file,
                 found.line,
-                clipped(found.text, _LONGEST_TEXT),
+                clipped(found.text, LONGEST_TEXT),
                 kind_of(formula),
                 found.confidence,
             ),
@@ -170,21 +177,10 @@ def _affordable(circuits: Circuits, numbers: Ints) -> Ints:
 
 def _plain(circuits: Circuits, numbers: Ints, rows: Ints) -> Circuits:
     """These statements, each hard and alone and of weight 1, for a table of just `rows`."""
-    used, shape_of = np.unique(circuits.shape_of[numbers], return_inverse=True)
-    ones, blank = np.ones(len(numbers)), Strings.blank(len(numbers))
-    return Circuits(
-        n_clusters=circuits.n_clusters,
-        n_points=None,
-        ids=None,
-        shapes=tuple(circuits.shapes[shape] for shape in used),
-        rows=np.searchsorted(rows, _rows(circuits, numbers)).astype(np.int32),
-        shape_of=shape_of.astype(np.int32),
-        weights=ones,
-        confidences=ones,
-        lines=circuits.lines[numbers],
-        names=blank,
-        texts=blank,
-    )
+    taken = circuits.take(numbers)
+    places = np.searchsorted(rows, taken.rows).astype(np.int32)
+    ones = np.ones(len(numbers))
+    return replace(taken, n_points=None, ids=None, rows=places, weights=ones, confidences=ones)
 
 
 def _shown(circuits: Circuits, number: int, labels: Ints, looks: Ints) -> NDArray[np.int32]:

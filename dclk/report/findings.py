@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dclk.report.doubts import Doubts, least_believable, shortlist
+from dclk.report.doubts import LONGEST_TEXT, Doubt, Doubts, least_believable, shortlist
 from dclk.report.kinds import Satisfaction, satisfaction
 from dclk.report.sample import Floats, Ints, Sample, fitted_rows, take_sample
+from dclk.report.wording import clipped
 from dclk.training.estimator import Estimator
 from dclk_compiler.solving.conflicts import glance
 
 _TYPICAL_ROWS = 3  # of each cluster
-_UNCERTAIN_ROWS = 30
-# The model is often sure of a row that enforcement moved, so more are looked at than are listed.
-_LEAST_PROBABLE_ROWS = 1000
+_MOST_UNSURE = 200  # rows that are listed
+_LEAST_CERTAIN = 30  # rows that are listed where none is unsure
+_MOST_OVERRULED = 1000  # statements that are listed
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,17 @@ class Uncertain:
     row: int
     id: str | None
     cluster: int  # in `labels_`, where enforcement may have put it
+    certainty: float  # its probability of being there
     likeliest: tuple[int, int]
     probabilities: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Overruled:
+    statement: int  # its number in the circuits
+    file: str  # empty, and `line` 0, where it did not come from one
+    line: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -52,16 +62,26 @@ class Findings:
     certainty: float  # the rows' mean probability of being in their clusters
     n_unsure: int  # rows where that is under a half
     clusters: tuple[Cluster, ...]
-    uncertain: tuple[Uncertain, ...]  # the least certain first
+    uncertain: tuple[Uncertain, ...]  # the unsure rows, or else the least certain; the least first
     satisfaction: tuple[Satisfaction, ...]
     doubts: Doubts
     enforced: bool
     conflict: str  # among the hard statements, in words, if one is cheap to find
+    n_overruled: int  # hard judgements that the enforced labels violate
+    overruled: tuple[Overruled, ...]  # the first of them
+    wrong_share: float  # of the judgements that were treated as soft, by estimate
 
 
 def examine(model: Estimator, X: Any) -> Findings:
     """The findings of a fitted model. X is the data that it was fitted on."""
     return examine_with_sample(model, X)[0]
+
+
+def strongly_doubted(model: Estimator, X: Any) -> list[Doubt]:
+    """The hard statements that the labels obey although the data speaks strongly against them."""
+    doubts = examine(model, X).doubts
+    listed = doubts.narrow + doubts.wide
+    return [doubt for doubt in listed if doubt.confidence == 1 and doubt.held and doubt.strong]
 
 
 def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
@@ -70,7 +90,9 @@ def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
     def id_of(row: int) -> str | None:
         return model.ids_[row] if model.ids_ else None
 
-    unsure = _least(certainty, _LEAST_PROBABLE_ROWS)
+    n_unsure = int((certainty < 0.5).sum())
+    n_listed = min(n_unsure, _MOST_UNSURE) or _LEAST_CERTAIN
+    unsure = _least(certainty, n_listed if model.n_clusters_ > 1 else 0)
     kinds: tuple[Satisfaction, ...] = ()
     doubts, conflict = Doubts(), ""
     if circuits := model.circuits_:
@@ -84,13 +106,15 @@ def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
     else:
         sample = take_sample(model, matrix, unsure)
 
-    def uncertain(place: int) -> Uncertain:
-        row, logs = int(sample.rows[place]), sample.logs[place]
+    def uncertain(row: int) -> Uncertain:
+        logs = sample.logs[sample.places(row)]
         first, second = _least(-logs, 2).tolist()
         chances = math.exp(logs[first]), math.exp(logs[second])
-        return Uncertain(row, id_of(row), int(labels[row]), (first, second), chances)
+        own = int(labels[row]), float(certainty[row])
+        return Uncertain(row, id_of(row), *own, (first, second), chances)
 
-    torn = _least(sample.logs.max(1), _UNCERTAIN_ROWS if model.n_clusters_ > 1 else 0)
+    decoding = model.decoding_
+    overruled = decoding.overruled if decoding else []
     sizes = np.bincount(labels, minlength=model.n_clusters_).tolist()
     sums = np.bincount(labels, certainty, model.n_clusters_).tolist()
     clusters = tuple(
@@ -108,15 +132,24 @@ def examine_with_sample(model: Estimator, X: Any) -> tuple[Findings, Sample]:
         columns=tuple(column.name for column in model.layout_.columns) if model.layout_ else (),
         n_rows=len(labels),
         certainty=float(certainty.mean()),
-        n_unsure=int((certainty < 0.5).sum()),
+        n_unsure=n_unsure,
         clusters=clusters,
-        uncertain=tuple(map(uncertain, torn.tolist())),
+        uncertain=tuple(map(uncertain, unsure.tolist())),
         satisfaction=kinds,
         doubts=doubts,
         enforced=bool(model.enforce and circuits),
         conflict=conflict,
+        n_overruled=len(overruled),
+        overruled=tuple(_overruled(model, number) for number in overruled[:_MOST_OVERRULED]),
+        wrong_share=decoding.wrong_share if decoding else 0.0,
     )
     return findings, sample
+
+
+def _overruled(model: Estimator, number: int) -> Overruled:
+    assert model.circuits_ is not None
+    statement = model.circuits_.statement(number)
+    return Overruled(number, statement.file, statement.line, clipped(statement.text, LONGEST_TEXT))
 
 
 def _least(values: Floats, count: int) -> Ints:

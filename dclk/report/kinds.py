@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime import formula as f
 from dclk_runtime.circuits import Circuits
+from dclk_runtime.kinds import kind_of
 
 MEANINGS = {
     "must-link": "rows share a cluster",
@@ -28,25 +28,6 @@ class Satisfaction:
     hard: bool
     statements: int
     held: int
-
-
-def kind_of(formula: f.Formula) -> str:
-    match formula:
-        case f.Together() | f.Not((f.Apart((_, _)),)):
-            return "must-link"
-        case f.Apart() | f.Not((f.Together((_, _)),)):
-            return "cannot-link"
-        case f.Implies((f.Together((_, _) as first), f.Together((_, _) as second))) if (
-            len({*first, *second}) == 3
-        ):
-            return "triplet"
-        case f.Span():
-            return "span"
-        case f.Size():
-            return "size"
-        case f.In() | f.Not((f.In(),)):
-            return "in-cluster"
-    return "other formula"
 
 
 def satisfaction(circuits: Circuits, held: NDArray[np.bool_]) -> tuple[Satisfaction, ...]:

@@ -1,5 +1,6 @@
 """What the four estimators share: the checks before training, the result, and prediction."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -18,17 +20,17 @@ from torch import Tensor
 from dclk.data.frames import unpack
 from dclk.data.layout import Layout
 from dclk.data.reading import Data
-from dclk.training import checks
+from dclk.training import checks, enforcement
 from dclk.training.checkpoints import Checkpoint
 from dclk.training.checks import Matrix
-from dclk.training.constraints import Constraints, gather
+from dclk.training.constraints import Constraints, gather, known_ids, open_all
 from dclk.training.description import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.earlier import Labels, check_room, checked_init
+from dclk.training.memory import memory_advice
 from dclk.training.numbering import kept_numbers
 from dclk.training.run import Run, require_finite
-from dclk_compiler.solving.budget import Budget
+from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.conflicts import glance
-from dclk_compiler.solving.decoding import Decoding, best_labels
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
@@ -38,19 +40,11 @@ if TYPE_CHECKING:
 
 DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 
-# Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
-_IMPROVING_WORK = 0.5  # for more probable labels
-_SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
 _CHECKPOINT_RULES: dict[str, checks.Rule] = {
     "checkpoint": (lambda given: isinstance(given, str | os.PathLike | None), "a path or None"),
     "checkpoint_every": checks.real(lambda value: value >= 0, "a number of seconds, at least 0"),
     **dict.fromkeys(("resume", "keep_checkpoint"), checks.BOOLEAN),
 }
-_RISK = (
-    "\nnote: rows are moved to satisfy as many hard statements as possible, the wrong ones too, "
-    "so the labels may be worse than the model's own; if more than a few are wrong, "
-    "use enforce=False (--no-enforce)"
-)
 
 
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -97,6 +91,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Cluster X. `constraints` is circuits, a path, or a list of those. `y` is ignored.
 
+        In cross-validation, give `circuits.by_row()`, which is cut together with X.
+
         `init` holds an earlier round's cluster for each row, or -1. Training starts from those
         clusters, and keeps their numbers.
 
@@ -109,7 +105,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
 
         def prepare() -> Task:
-            given = unpack(X, ids, self.layout_ if self._resumes() else None)
+            opened = open_all(constraints)
+            given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
             data = self._checked(given, reset=not self._resumes())
             self.layout_, self.ids_ = given.layout, given.ids
             n_rows = data.shape[0]
@@ -117,7 +114,9 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             earlier = None if init is None else checked_init(init, given, n_rows)
             asked = self.n_clusters
             hint = None if earlier is None or self._resumes() else int(earlier.max()) + 1
-            circuits = gather(constraints, must_link, cannot_link, given.ids, n_rows, asked, hint)
+            circuits = gather(
+                opened, must_link, cannot_link, given.ids, n_rows, asked, hint, given.index
+            )
             k = self._cluster_count((asked or hint) if circuits is None else circuits.n_clusters)
             if n_rows < k:
                 raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
@@ -138,17 +137,22 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 )
                 file.open(resume)
                 run.keep_in(file)
-            if conflict := glance(circuits) if circuits else "":
-                risk = _RISK if self.enforce else ""
-                warnings.warn(conflict + risk, ConflictWarning, stacklevel=2)
+            suspects = enforcement.suspects_before_training(circuits) if circuits else None
+            # A conflict among rules is said at once, since it may be worth ending a long fit for.
+            conflict = glance(circuits) if circuits and not suspects else ""
+            if conflict:
+                warnings.warn(conflict, ConflictWarning, stacklevel=2)
+            trained_on = None if suspects is None else enforcement.soften(suspects)
 
-            with run.training():
-                logits = self._train(data, circuits or None, k, earlier, run)
+            with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
+                logits = self._train(data, trained_on, k, earlier, run)
             logits = logits.detach().cpu().double()
             require_finite(logits, "training")
             decoding, trouble = None, ""
-            if self.enforce and circuits:
-                decoding, trouble = _enforced(circuits, logits, run)
+            if suspects is not None and self.enforce:
+                decoding, trouble = enforcement.enforce(suspects, logits, run)
+            elif suspects is not None:
+                trouble = enforcement.explain_unenforced(suspects, logits)
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
         chances = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
         if earlier is not None:
@@ -159,8 +163,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.labels_: NDArray[np.int64] = labels
         self.probabilities_: NDArray[np.float64] = chances
         self.circuits_, self.n_clusters_, self.decoding_ = circuits, k, decoding
-        if trouble and not conflict:
-            warnings.warn(trouble + _RISK, ConflictWarning, stacklevel=2)
+        if trouble and (not conflict or (decoding and decoding.overruled)):
+            warnings.warn(trouble, ConflictWarning, stacklevel=2)
         if (found := len(np.unique(self.labels_))) < k:
             message = f"only {found} of the {k} clusters hold any row"
             warnings.warn(message, DclkWarning, stacklevel=2)
@@ -189,7 +193,8 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         from dclk.report.page import write_report
 
         check_is_fitted(self, "labels_")
-        write_report(self, X, path, title)
+        with limited_threads(), config_context(transform_output="default"):
+            write_report(self, X, path, title)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model, without pickle, for `dclk.load_model` and `dclkc predict`."""
@@ -209,6 +214,10 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Set the fitted attributes, and return the logits of X's rows."""
         raise NotImplementedError
 
+    def _is_small(self, task: Task) -> bool:
+        """Whether a second thread would cost a training step more than it saves."""
+        return task.X.shape[0] * task.k <= 1000 and math.prod(task.X.shape) <= 50_000
+
     def _reorder(self, order: Tensor) -> None:
         """Give the fitted model's cluster `order[j]` the number j."""
         raise NotImplementedError
@@ -226,7 +235,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _new_logits(self, X: ArrayLike) -> Tensor:
         rows = self._new_rows(X)
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with limited_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
             logits = self._logits(rows).double()
         if not (finite := logits.isfinite().all(1)).all():
             row = int(finite.byte().argmin())
@@ -255,18 +264,6 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"but {asked} were asked for"
             )
         return self.n_clusters_
-
-
-def _enforced(circuits: Circuits, logits: Tensor, run: Run) -> tuple[Decoding, str]:
-    """The text is empty unless hard statements are violated."""
-
-    def search() -> tuple[dict[str, Any], str]:
-        budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-        decoding, trouble = best_labels(circuits, -logits.numpy(), budget)
-        return vars(decoding), trouble
-
-    fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
-    return Decoding(**fields), trouble
 
 
 def _check_checkpointing(path: object, seconds: object, resume: object, keep: object) -> None:

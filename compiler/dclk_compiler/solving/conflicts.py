@@ -8,7 +8,7 @@ import numpy as np
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.cores import Undecided, core
 from dclk_compiler.solving.network import APART, Networks
-from dclk_compiler.solving.problem import Ints
+from dclk_compiler.solving.problem import Flags, Ints
 from dclk_runtime.circuits import Circuits, require_circuits
 from dclk_runtime.errors import counted
 from dclk_runtime.formula import Together
@@ -58,12 +58,12 @@ def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Confli
     conflict is being made smaller, `minimal` is False.
     """
     require_circuits(circuits, "find_conflict")
-    return _found(circuits, Budget.of_seconds(time_limit))
+    return conflict_among(circuits, circuits.confidences == 1, Budget.of_seconds(time_limit))
 
 
 def glance(circuits: Circuits) -> str:
     """A warning about a conflict that is cheap to find, or else nothing. No clock plays a part."""
-    found = _found(circuits, None)
+    found = conflict_among(circuits, circuits.confidences == 1, None)
     if found.status != "conflict":
         return ""
     return (
@@ -72,17 +72,23 @@ def glance(circuits: Circuits) -> str:
     )
 
 
-def _found(circuits: Circuits, budget: Budget | None) -> Conflict:
+def conflict_among(
+    circuits: Circuits, chosen: Flags, budget: Budget | None, *, thorough: bool = True
+) -> Conflict:
+    """Whether these statements can all hold. Without a budget, only the cheap steps are taken.
+
+    Unless `thorough`, only those steps make a conflict smaller.
+    """
     networks = Networks(circuits)
     try:
-        suspects = core(networks.of(np.flatnonzero(circuits.confidences == 1)), budget)
+        suspects = core(networks.of(np.flatnonzero(chosen)), budget)
     except Undecided:
         return Conflict("unknown", [], False, circuits)
     if suspects is None:
         return Conflict("consistent", [], False, circuits)
     suspects, minimal = _shortest_chain(networks, suspects)
     if not minimal:
-        suspects, minimal = _shrunk(networks, suspects, budget)
+        suspects, minimal = _shrunk(networks, suspects, budget if thorough else None)
     return Conflict("conflict", suspects.tolist(), minimal, circuits)
 
 

@@ -1,16 +1,18 @@
 """The most probable labels under which the hard statements hold."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.judgements import Suspects, cause_of_failure, find_suspects, is_judgement
 from dclk_compiler.solving.network import Network, Networks, statement_groups, statements_of
-from dclk_compiler.solving.problem import Floats, Ints, Outcome, Problem
+from dclk_compiler.solving.problem import Flags, Floats, Ints, Outcome, Problem
 from dclk_compiler.solving.search import improved, satisfy, solve, solve_connected, troubled
+from dclk_compiler.solving.trust import estimate_trust
 from dclk_runtime.circuits import Circuits, require_circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 
@@ -23,6 +25,18 @@ class Decoding:
     labels: NDArray[np.int64]  # one for each row
     optimal: bool  # whether no other labels can be better
     violated: list[int]  # the statements that do not hold, hard or soft, in order
+    overruled: list[int] = field(default_factory=list)  # the hard judgements among those
+    wrong_share: float = 0.0  # of the judgements that were treated as soft, by estimate
+
+
+@dataclass(frozen=True, eq=False)
+class _Attempt:
+    """The best labels with every hard statement in force, as far as there are any."""
+
+    labels: Ints
+    optimal: bool
+    failed: Flags  # the statements of the groups for which no labels were found
+    contradictory: bool  # whether some such group is proven to have none
 
 
 def decode(
@@ -40,8 +54,8 @@ def decode(
     ([0, 1], True, [])
 
     A violated soft statement costs `weight * log(p / (1 - p))`. If the hard statements cannot all
-    hold, it warns and violates as few as it can find. `time_limit`, in seconds, ends the search
-    in the groups that are too wide to solve directly.
+    hold, it warns, and treats the pairs and triplets of the files or arrays in conflict as soft.
+    `time_limit`, in seconds, ends the search in the groups that are too wide to solve directly.
     """
     require_circuits(circuits, "decode")
     costs = _costs(circuits, S, logits)
@@ -51,35 +65,84 @@ def decode(
     return best
 
 
-def best_labels(circuits: Circuits, costs: Floats, budget: Budget) -> tuple[Decoding, str]:
-    """`costs` is minus log S. The text is empty unless hard statements are violated."""
+def best_labels(
+    circuits: Circuits, costs: Floats, budget: Budget, suspects: Suspects | None = None
+) -> tuple[Decoding, str]:
+    """`costs` is minus log S. The text is a warning, or empty if all hard statements hold.
+
+    `suspects` are those of `find_suspects`, if it has been called already.
+    """
     costs = np.minimum(costs - costs.min(1, keepdims=True), _MOST_COST)
+    networks = Networks(circuits)
+    if suspects is None:
+        suspects = find_suspects(circuits)
+    while True:
+        trust = estimate_trust(circuits, suspects.flags, costs)
+        penalties = _penalties(circuits, costs)
+        penalties[suspects.flags] = np.minimum(trust.penalties, _MOST_COST**2)
+        attempt = _attempt(networks, penalties, costs, budget, descends=bool(suspects))
+        if not attempt.failed.any():
+            break
+        more = suspects.extended(attempt.failed, attempt.contradictory, budget.share(1 / 2))
+        if more is None:
+            break
+        suspects = more
+
+    labels, optimal = attempt.labels, attempt.optimal
+    if attempt.failed.any():
+        failed = np.flatnonzero(attempt.failed)
+        optimal &= _give_way(networks, failed, penalties, costs, labels, budget)
+    violated = ~circuits.satisfied(labels)
+    broken = violated & (circuits.confidences == 1)
+    best = Decoding(
+        labels,
+        optimal,
+        violated=np.flatnonzero(violated).tolist(),
+        overruled=np.flatnonzero(broken & is_judgement(circuits)).tolist(),
+        wrong_share=trust.wrong_share,
+    )
+    troubles = (
+        suspects.explain(violated, trust.wrong_share),
+        _trouble(circuits, np.flatnonzero(broken & ~suspects.flags), attempt.contradictory),
+    )
+    return best, "\n".join(filter(None, troubles))
+
+
+def _penalties(circuits: Circuits, costs: Floats) -> Floats:
+    """What it costs to violate each statement. That is infinite for a hard one."""
     with np.errstate(divide="ignore", over="ignore"):
         penalties = circuits.weights * np.log(circuits.confidences / (1 - circuits.confidences))
-    hard = circuits.confidences == 1
-    penalties[~hard] = np.minimum(penalties[~hard], 1 + costs.sum() + _MOST_COST**2)
-    networks, labels = Networks(circuits), costs.argmin(1)
+    soft = circuits.confidences < 1
+    penalties[soft] = np.minimum(penalties[soft], 1 + costs.sum() + _MOST_COST**2)
+    return penalties
+
+
+def _attempt(
+    networks: Networks, penalties: Floats, costs: Floats, budget: Budget, *, descends: bool
+) -> _Attempt:
+    """If it `descends`, it does so past the deadline too, or suspects would count for nothing."""
+    circuits, labels = networks.circuits, costs.argmin(1)
     network = networks.of(np.arange(len(circuits)), penalties)
     problem = _problem(network, costs)
     chosen, optimal, contradictory = problem.costs.argmin(1), True, False
-    failed: list[tuple[Ints, Ints]] = []
+    unsolved: list[tuple[Ints, Ints]] = []
     for variables, part, last in problem.parts(troubled(problem, chosen)):
         found = _feasible(part, budget.share(0.8 if last else 0.5))
         optimal &= found.proven
         if found.labels is None:
-            failed.append((variables, statements_of(list(part.factors))))
+            unsolved.append((variables, statements_of(list(part.factors))))
             contradictory |= found.proven
+        elif descends and not found.proven:
+            chosen[variables] = improved(part, found.labels, Budget())
         else:
             chosen[variables] = found.labels
     labels[network.points] = chosen[network.variable_of]
 
-    if failed:
-        variables, statements = map(np.concatenate, zip(*failed, strict=True))
-        statements = _whole(circuits, network, variables, statements)
-        optimal &= _give_way(networks, statements, penalties, costs, labels, budget)
-    violated = np.flatnonzero(~circuits.satisfied(labels))
-    best = Decoding(labels, optimal, violated.tolist())
-    return best, _trouble(circuits, violated[hard[violated]], contradictory)
+    failed = np.zeros(len(circuits), np.bool_)
+    if unsolved:
+        variables, statements = map(np.concatenate, zip(*unsolved, strict=True))
+        failed[_whole(circuits, network, variables, statements)] = True
+    return _Attempt(labels, optimal, failed, contradictory)
 
 
 def _problem(network: Network, costs: Floats, dire: float = np.inf) -> Problem:
@@ -117,10 +180,16 @@ def _give_way(
     labels: Ints,
     budget: Budget,
 ) -> bool:
-    """Relabel with hard statements that may be violated, at more than all else together costs."""
+    """Relabel with hard statements that may be violated, at more than all else together costs.
+
+    A rule in turn costs more than all the judgements, so that none is given up for a pair.
+    """
     network = networks.of(statements, np.ones(len(penalties)))
     soft = penalties[statements]
     dire = 2 * (1 + costs[network.points].max(1).sum() + soft[np.isfinite(soft)].sum())
+    judgements = np.isinf(penalties) & is_judgement(networks.circuits)
+    penalties = np.where(judgements, dire, penalties)
+    dire *= 1 + judgements[statements].sum()
     network = networks.of(statements, np.minimum(penalties, dire))
     problem = _problem(network, costs, dire)
     found = solve(problem, budget)
@@ -133,9 +202,7 @@ def _give_way(
 def _trouble(circuits: Circuits, violated: Ints, contradictory: bool) -> str:
     if not len(violated):
         return ""
-    cause = "no labels that satisfy all the hard statements were found within the limit"
-    if contradictory:
-        cause = "the hard statements contradict each other"
+    cause = cause_of_failure(contradictory)
     return (
         f"{cause}, so the labels violate {counted(len(violated), 'hard statement')}:\n"
         f"{circuits.describe(violated.tolist(), most=5)}\n"
