@@ -233,7 +233,7 @@ def test_a_first_triplet_that_counts_up_is_no_header():
 def test_rows_marked_as_having_no_class_are_not_linked():
     text = "id,label\na,None\nb,cat\nc,None\nd,cat\n"
     assert statements(text) == ['class_cat: Together("b", "d")']
-    assert "rows with 'None' count as unlabelled" in source(text)
+    assert "taken as unknown: 'None' (2 rows)" in source(text)
 
 
 def test_one_run_locates_many_errors():
@@ -345,8 +345,8 @@ class TestLabels:
         assert "\nsize" not in source(text, confidence=0.9)
 
     def test_a_word_among_numbers_gets_a_warning(self):
-        with pytest.warns(dclk.DclkWarning, match="2:1: warning: `unit` is read as a class"):
-            source("label\nunit\n0\n1\n")
+        with pytest.warns(dclk.DclkWarning, match="2:3: warning: `unit` is read as a class"):
+            source("id,label\na,unit\nb,0\nc,1\n")
 
     def test_classes_that_differ_in_case_get_a_warning(self):
         with pytest.warns(dclk.DclkWarning, match="`Cat` and `cat` are read as different"):

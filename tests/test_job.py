@@ -255,8 +255,9 @@ def test_numbered_ids_are_not_taken_for_rows_in_silence(dclkc, name):
     Path("p.csv").write_text("a,b,relation\n1,2,different\n")
     fit = f"fit t.csv p.dclk --id-column {name} --clusters 3 {QUICK}"
     assert "--by id" in dclkc("import p.csv")[1]
-    assert "1 in p.dclk is read as row 1, but the id 1 is row 0" in dclkc(f"{fit} -o l.csv")[2]
+    assert "the id 1 is row 0" in dclkc(f"{fit} -o l.csv")[2]
     dclkc("import p.csv -o p.dclk --by id")
+    assert dclkc(f"{fit} -o l.csv")[::2] == (0, "")
     assert dclkc(f"{fit} --init l.csv -o m.csv")[::2] == (0, "")
 
 

@@ -212,3 +212,15 @@ def test_without_a_checkpoint_the_report_comes_from_a_saved_model(dclkc, monkeyp
     (path,) = re.findall(r"the fit is kept in (\S+), ", errors)
     dclk.load_model(path).report(X, "r.html")
     assert "<h1" in Path("r.html").read_text("utf-8")
+
+
+def test_a_lack_of_memory_names_what_to_lower(dclkc, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+
+    monkeypatch.setattr(dclk.IDECLK, "_train", refuse)
+    status, _, errors = dclkc(f"{IDEC} -o l.csv")
+    assert status == 1
+    assert "not enough memory for this input\nhelp: lower batch_size" in errors
+    monkeypatch.setattr(dclk.ConstrainedClustering, "predict_proba", refuse)
+    assert dclkc("predict m data.npy -o l.csv")[2].endswith("input\n")

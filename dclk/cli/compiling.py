@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import dclk
+from dclk.cli.encodings import add_encoding, encoding_for
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -43,6 +44,26 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--id-column", metavar="NAME", help="read --ids as a table, and take this column"
     )
+    add_encoding(parser)
+    add = parser.add_argument_group("if the table of --ids is ambiguous").add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="it starts with its names")
+    add("--delimiter", metavar="CHARACTER", help="what separates the cells")
+    add("--skip-lines", type=int, metavar="N", help="the lines above the table")
+
+
+def given_ids(options: argparse.Namespace) -> list[str] | None:
+    if not options.ids:
+        return None
+    from dclk.data.ids import read_ids
+    from dclk.data.options import Options
+
+    reading = Options(
+        header=options.header,
+        delimiter=options.delimiter,
+        encoding=encoding_for(options.ids, options.encoding),
+        skip_lines=options.skip_lines,
+    )
+    return read_ids(options.ids, options.id_column, reading)
 
 
 def run(options: argparse.Namespace) -> Outcome:
@@ -56,12 +77,14 @@ def run(options: argparse.Namespace) -> Outcome:
     with reporting("read", source):
         source.stat()
     check_outputs([Output(output, CIRCUITS)], [source, options.ids], force=options.force)
-    ids = None
-    if options.ids:
-        from dclk.data.ids import read_ids
-
-        ids = read_ids(options.ids, options.id_column)
-    circuits = dclk.compile_file(source, options.clusters, options.points, ids, options.joint)
+    circuits = dclk.compile_file(
+        source,
+        options.clusters,
+        options.points,
+        given_ids(options),
+        options.joint,
+        encoding=encoding_for(source, options.encoding),
+    )
     stream = summary_stream(output)
     circuits.save(output)
     facts = {"output": str(output), **circuit_facts(circuits)}

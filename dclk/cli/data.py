@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dclk.cli.encodings import add_encoding, encoding_for, is_binary
 from dclk_runtime.errors import DclkError, counted
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
 
-_DIALECT = ("header", "decimal", "delimiter", "encoding", "skip_lines")
+_DIALECT = ("header", "delimiter", "skip_lines")
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
@@ -30,25 +31,37 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
     add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
 
-    add = parser.add_argument_group("if DATA is a text file that is ambiguous").add_argument
+    ambiguous = parser.add_argument_group("if DATA is a text file that is ambiguous")
+    add = ambiguous.add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--delimiter", metavar="CHARACTER", help="what separates the cells")
-    add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")
+    add_encoding(ambiguous)
     add("--skip-lines", type=int, metavar="N", help="the lines above the table")
 
 
-def dialect(options: argparse.Namespace) -> dict[str, Any]:
-    return _given(options, *_DIALECT)
+def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
+    """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
+    is_about_ids = bool(options.ids and options.id_column) and is_binary(options.data)
+    described = options.ids if is_about_ids else options.data
+    flags = _given(options, *_DIALECT) if path == described else {}
+    return {**flags, "encoding": encoding_for(path, options.encoding)}
 
 
 def read(options: argparse.Namespace, **keywords: Any) -> "Data":
     from dclk.data.ids import read_ids
+    from dclk.data.options import Options
     from dclk.data.reading import read_data
 
-    choice = _given(options, "id_column", "ignore_columns", "columns", "categories", "missing")
-    ids = read_ids(options.ids, choice.pop("id_column", None)) if options.ids else None
-    data = read_data(options.data, array=options.array, **choice, **dialect(options), **keywords)
+    choice = _given(
+        options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
+    )
+    ids = None
+    if options.ids:
+        column = choice.pop("id_column", None)
+        ids = read_ids(options.ids, column, Options(**dialect(options, options.ids)))
+    flags = dialect(options, options.data)
+    data = read_data(options.data, array=options.array, **choice, **flags, **keywords)
     if ids is None:
         return data
     if len(ids) != data.X.shape[0]:

@@ -11,6 +11,7 @@ import dclk
 from dclk.cli import methods
 from dclk.cli.compiling import JOINT_HELP
 from dclk.cli.data import DATA_HELP, add_data_options, id_column, read
+from dclk.cli.encodings import encoding_for
 from dclk.cli.fit_results import Part, explain, write_parts
 from dclk.cli.fit_summary import summary_facts, summary_lines
 from dclk.cli.output import (
@@ -152,13 +153,16 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
 
 
 def _constraints(options: argparse.Namespace, data: Any, init: Any) -> Any:
+    from dclk.cli.rules import open_rules
+
+    rules = [open_rules(path, options.encoding) for path in options.rules]
     if not options.joint:
-        return options.rules or None
+        return rules or None
     from dclk.training.constraints import gather
     from dclk_compiler.joint import with_joint
 
     hint = None if init is None else max(int(init.max()) + 1, 1)
-    circuits = gather(options.rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
+    circuits = gather(rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
     assert circuits is not None
     return with_joint(circuits) if circuits.joint is None else circuits
 
@@ -168,7 +172,8 @@ def _init(options: argparse.Namespace, data: Any) -> Any:
 
     if options.init is None:
         return None
-    return read_init(options.init, data.ids, data.X.shape[0], id_column(options, data))
+    encoding = encoding_for(options.init, options.encoding)
+    return read_init(options.init, data.ids, data.X.shape[0], id_column(options, data), encoding)
 
 
 def _write(

@@ -36,9 +36,15 @@ def register(add_parser: AddParser) -> None:
     add("--one-based", action="store_true", help="the file counts rows from 1, as R does")
     add_force(parser)
 
-    add = parser.add_argument_group("partial labels in a table").add_argument
+    add = parser.add_argument_group("partial labels").add_argument
     add("--label-column", metavar="NAME", help="the classes; empty or -1 for unknown")
     add("--id-column", metavar="NAME", help="name rows by these ids, and not by their order")
+    add(
+        "--unknown",
+        metavar="A,B",
+        action="append",
+        help="the labels that are no class, in place of -1, NA, unsure and the like; '' for none",
+    )
 
     add = parser.add_argument_group("what the file itself may not say").add_argument
     add("--form", choices=CHOICES["form"])
@@ -46,6 +52,9 @@ def register(add_parser: AddParser) -> None:
     add("--by", choices=CHOICES["by"], help="whether points are row numbers or ids")
     add("--last-column", choices=CHOICES["last_column"], help="a further number on each line")
     add("--header", action=argparse.BooleanOptionalAction, help="whether there is one")
+    add("--skip-lines", type=int, metavar="N", help="the lines above the header or the first row")
+    add("--delimiter", metavar="CHARACTER", help="what separates the cells")
+    add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
     parser.set_defaults(run=run, parser=parser)
 
 
@@ -72,10 +81,6 @@ def run(options: argparse.Namespace) -> Outcome:
     stream = summary_stream(output)
     write_atomically(output, found.source.encode())
     lines = [f"{output}: {found.summary[0]}", *found.summary[1:]]
-    if found.facts["by"] == "row" and not (
-        settings.by or settings.one_based or found.facts["classes"]
-    ):
-        lines.append("if they are ids, import it again with --by id")
     flags = {"--clusters": settings.n_clusters is None, "--id-column": found.facts["by"] == "id"}
     if needed := " and ".join(flag for flag, is_needed in flags.items() if is_needed):
         lines.append(f"`dclkc fit` will need {needed}")

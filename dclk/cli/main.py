@@ -1,9 +1,9 @@
 """Parses the command line, and turns every outcome into a message and an exit status."""
 
 import argparse
+import errno
 import json
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -95,19 +95,26 @@ def _attempt(options: argparse.Namespace) -> Outcome | None:
         outcome: Outcome | None = options.run(options)
     except DclkError as error:
         return _failed(str(error), error.diagnostics)
-    except OSError as error:
-        return _failed(str(error))
     except (Exception, KeyboardInterrupt) as error:
         if interrupt := _interrupt_behind(error):
             notes = getattr(interrupt, "__notes__", ())
             print("\ndclkc: interrupted", *notes, sep="\n", file=sys.stderr)
             return Outcome("", {"error": "interrupted", "diagnostics": []}, _INTERRUPTED)
-        # torch reports a failed allocation as a RuntimeError.
-        refused = isinstance(error, RuntimeError) and re.search("allocate|of memory", str(error))
-        if not refused and not isinstance(error, MemoryError):
+        if _is_out_of_memory(error):
+            advice = getattr(error, "__notes__", ())  # an estimator says what to lower
+            return _failed("\n".join(["there is not enough memory for this input", *advice]))
+        if not isinstance(error, OSError):
             raise
-        return _failed("there is not enough memory for this input")
+        return _failed(str(error))
     return outcome
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    if "torch" in sys.modules:  # which has errors of its own for that
+        from dclk.training.memory import is_out_of_memory
+
+        return is_out_of_memory(error)
+    return isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM
 
 
 def _interrupt_behind(error: BaseException | None) -> BaseException | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dclk.cli.data import add_data_options, add_model_and_data, dialect, model_and_data
+from dclk.cli.encodings import encoding_for
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -59,7 +60,10 @@ def run(options: argparse.Namespace) -> Outcome:
 
     model, data = model_and_data(options)
     shown = _shown(options) if options.show else None
-    asked = [asked_pairs(path, model.ids_ or data.ids) for path in options.asked]
+    asked = [
+        asked_pairs(path, model.ids_ or data.ids, encoding=encoding_for(path, options.encoding))
+        for path in options.asked
+    ]
     questions = model.suggest(data, options.questions, asked=np.vstack(asked) if asked else None)
     if questions.ids is None and data.ids is not None:  # the fit had none
         named = [(data.ids[a], data.ids[b]) for a, b in questions.pairs.tolist()]
@@ -76,9 +80,7 @@ def run(options: argparse.Namespace) -> Outcome:
 def _shown(options: argparse.Namespace) -> dict[str, list[str]]:
     from dclk.data.cells import read_columns
 
-    flags = {name: value for name, value in dialect(options).items() if name != "decimal"}
+    table = options.ids if options.ids and options.id_column else options.data
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)  # the first reading gave them
-        if options.ids and options.id_column:
-            return read_columns(options.ids, options.show)
-        return read_columns(options.data, options.show, **flags)
+        return read_columns(table, options.show, **dialect(options, table))

@@ -13,7 +13,9 @@ from dclk.data.arrays import decoded
 from dclk.data.columnar import PARQUET, read_parquet
 from dclk.data.delimited import Body
 from dclk.data.faults import Faults
+from dclk.data.ids import points_by
 from dclk.data.names import INDEX, listed
+from dclk.data.numbers import is_number
 from dclk.data.options import Options
 from dclk.data.sheets import read_sheet
 from dclk.data.tables import Table, warn
@@ -35,9 +37,17 @@ class Labels:
     rows: NDArray[np.int64] | None = None  # the row of each, where the file says it
 
 
-def read_labels(path: PathLike, id_column: str | None) -> Labels:
-    """The output of `dclkc fit`, one column of cluster numbers, or an array of them."""
-    labels = _read(path, id_column, partial=False)
+def read_labels(
+    path: PathLike,
+    id_column: str | None,
+    ids: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Labels:
+    """The output of `dclkc fit`, one column of cluster numbers, or an array of them.
+
+    `ids` are the data's, by which their column is recognised.
+    """
+    labels = _read(path, id_column, ids, encoding, partial=False)
     if (rows := labels.rows) is None:
         return labels
     if len(missing := np.setdiff1d(np.arange(len(rows)), rows)):
@@ -48,17 +58,36 @@ def read_labels(path: PathLike, id_column: str | None) -> Labels:
     return Labels(labels.clusters[np.argsort(rows)])
 
 
+def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
+    """Labels that have ids, with one for each of the data's rows."""
+    places = {name: place for place, name in enumerate(labels.ids or ())}
+    if lacking := [name for name in ids if name not in places]:
+        raise DclkError(
+            f"{path} has no label for {counted(len(lacking), 'id')} of the data: {listed(lacking)}"
+            f"\nhelp: its own ids start with {listed(list(places)[:3])}; --ids takes a list with "
+            "no header, or a table and --id-column"
+        )
+    known = set(ids)
+    if unknown := [name for name in places if name not in known]:
+        raise DclkError(f"{path}: the data lacks {counted(len(unknown), 'id')}: {listed(unknown)}")
+    return Labels(labels.clusters[[places[name] for name in ids]])
+
+
 def read_init(
-    path: PathLike, ids: Sequence[str] | None, n_rows: int, id_column: str | None = None
+    path: PathLike,
+    ids: Sequence[str] | None,
+    n_rows: int,
+    id_column: str | None = None,
+    encoding: str | None = None,
 ) -> NDArray[np.int64]:
     """An earlier round's cluster for each of the data's rows, or -1 where the file has none."""
-    labels = _read(path, id_column, partial=True)
+    labels = _read(path, id_column, ids, encoding, partial=True)
     clusters, rows = labels.clusters, labels.rows
     if labels.ids is not None:
         if ids is None:
             raise DclkError(
                 f"{path} names its rows by id, but the data has no ids"
-                "\nhelp: give the --id-column that the earlier fit had"
+                "\nhelp: give the --id-column or --ids that the earlier fit had"
             )
         places = {name.strip(): row for row, name in enumerate(ids)}
         rows = np.array([places.get(name.strip(), n_rows) for name in labels.ids], np.int64)
@@ -86,7 +115,14 @@ def read_init(
     return start[:-1]
 
 
-def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
+def _read(
+    path: PathLike,
+    id_column: str | None,
+    ids: Sequence[str] | None,
+    encoding: str | None,
+    *,
+    partial: bool,
+) -> Labels:
     content = read_bytes(path)
     if (array := decoded(content, path, None)) is not None:
         if not isinstance(array, np.ndarray) or array.size != len(array):
@@ -97,7 +133,7 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
     if content.startswith(PARQUET):
         table = read_parquet(content, path)
     else:
-        table = read_sheet(Body(content, path, Options()), Options(), typed=False)
+        table = _read_text(content, path, encoding)
     if len(table.names) == 1:
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]
@@ -114,17 +150,74 @@ def _read(path: PathLike, id_column: str | None, *, partial: bool) -> Labels:
     if table.text_index is not None:
         return Labels(clusters, _ids(table, table.text_index))
     # A file that was sorted in a spreadsheet still says which row is which.
-    if "row" in names or (names[0] == INDEX and all(map(str.isdecimal, _ids(table, 0)))):
-        rows = _counts(table, place := names.index("row") if "row" in names else 0, False)
-        table.check_ids(pa.array(numbered := rows.astype(np.int64)).cast(pa.large_string()), place)
-        return Labels(clusters, rows=numbered)
-    if names[0] in _KNOWN_NAMES:
-        return Labels(clusters, None, tuple(n for n in header if n.lower() not in _KNOWN_NAMES))
-    return Labels(clusters, _ids(table, 0))
+    others = [place for place, name in enumerate(names) if name not in (*_KNOWN_NAMES, "row")]
+    row_place = names.index("row") if "row" in names else None
+    if row_place is None and names[0] == INDEX and _counts_rows(_ids(table, 0), ids):
+        row_place = others.pop(0)
+    id_place = next((place for place in others if _holds_ids(table, place, ids)), None)
+    # A new index is made after a sort, but a column `row` is sorted with the rest.
+    if id_place is not None and "row" not in names:
+        return Labels(clusters, _ids(table, id_place))
+    if row_place is not None:
+        rows = _counts(table, row_place, False).astype(np.int64)
+        table.check_ids(pa.array(rows).cast(pa.large_string()), row_place)
+        is_from_r = "row" not in names and np.array_equal(np.sort(rows), np.arange(len(rows)) + 1)
+        return Labels(clusters, rows=rows - is_from_r)
+    if others == [0] or (others[:1] == [0] and _tells_rows_apart(_cells(table, 0))):
+        return Labels(clusters, _ids(table, 0))
+    return Labels(clusters, None, tuple(header[place] for place in others))
+
+
+def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
+    """No flag says where these rows start, so no advice may name one."""
+    try:
+        body = Body(content, path, Options(encoding=encoding))
+        first = body.dialect.records[0].cells
+        # A table needs a header, and a lone 0 above 1.0 and 2.0 may be one: pandas writes it.
+        has_header = None if first == ["0"] else not all(map(is_number, filter(None, first)))
+        return read_sheet(body, Options(header=has_header), typed=False)
+    except DclkError as error:
+        cause, _, advice = str(error).partition("\nhelp:")
+        if not any(flag in advice for flag in ("--header", "--skip-lines", "--delimiter")):
+            raise
+        raise DclkError(
+            f"{cause}\nhelp: start the file with a header that has a column `cluster`, and leave "
+            "only rows below it"
+        ) from None
+
+
+def _counts_rows(index: list[str], ids: Sequence[str] | None) -> bool:
+    """Whether an index with no name holds row numbers, and not numbered ids."""
+    if not all(map(str.isdecimal, index)):
+        return False
+    return ids is None or "0" in index or not set(index) <= set(ids)
+
+
+def _holds_ids(table: Table, place: int, ids: Sequence[str] | None) -> bool:
+    """By its name, or by its texts. Numbers could match the data's ids by chance."""
+    if pa.types.is_nested(table.columns[place].type):
+        return False
+    cells = _cells(table, place)
+    if not _tells_rows_apart(cells):
+        return False
+    shared = set(cells).intersection(ids or ())
+    if points_by(table.names[place]) == "id":
+        return ids is None or bool(shared)
+    return 2 * len(shared) > len(cells) and (place == 0 or not all(map(is_number, shared)))
+
+
+def _tells_rows_apart(cells: list[str]) -> bool:
+    """As ids do, even with a few slips, and as a category or a measurement does not."""
+    fractions = sum(is_number(cell) and not cell.isdecimal() for cell in cells)
+    return 2 * len(set(cells)) > len(cells) > 2 * fractions
+
+
+def _cells(table: Table, place: int) -> list[str]:
+    return list(map(unguard, table.text(place).to_pylist()))
 
 
 def _ids(table: Table, place: int) -> list[str]:
-    ids = list(map(unguard, table.text(place).to_pylist()))
+    ids = _cells(table, place)
     table.check_ids(pa.array(ids, pa.large_string()), place)
     return ids
 

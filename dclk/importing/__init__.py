@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def asked_pairs(path: PathLike, ids: Iterable[object] | None = None) -> "NDArray[np.int64]":
+def asked_pairs(
+    path: PathLike, ids: Iterable[object] | None = None, *, encoding: str | None = None
+) -> "NDArray[np.int64]":
     """(m, 2): the rows of every pair in a file of questions, answered or not.
 
     `ids` are the data's, for a file that names its points by id.
@@ -18,4 +20,4 @@ def asked_pairs(path: PathLike, ids: Iterable[object] | None = None) -> "NDArray
     # Every command imports this package for its flags, and most need no table library.
     from dclk.importing.sheets import all_pairs
 
-    return all_pairs(path, ids)
+    return all_pairs(path, ids, encoding)

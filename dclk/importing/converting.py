@@ -1,5 +1,6 @@
 """An import from end to end: a file in, source and a summary out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from dclk.data.names import listed
 from dclk.data.provenance import seal
 from dclk.importing.forms import read
 from dclk.importing.job import Body, Job
-from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
+from dclk.importing.settings import CANNOT, FORMS, GUESSED_ROWS, MUST, TRIPLET, Settings
 from dclk.importing.words import literal
 from dclk_compiler import limits
 from dclk_compiler.pipeline import checked_count
@@ -38,6 +39,10 @@ def import_constraints(
     id_column: str | None = None,
     label_column: str | None = None,
     header: bool | None = None,
+    unknown: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    skip_lines: int | None = None,
 ) -> str:
     """The `.dclk` source of another tool's constraints, of partial labels, or of answers.
 
@@ -55,6 +60,10 @@ def import_constraints(
         id_column,
         label_column,
         header,
+        unknown,
+        encoding,
+        delimiter,
+        skip_lines,
     )
     return convert(Job(path, settings)).source
 
@@ -64,6 +73,8 @@ def convert(job: Job) -> Conversion:
     if k == 1:
         raise DclkError("with 1 cluster there is nothing to constrain\nhelp: ask for 2 or more")
     body = read(job)
+    if job.settings.unknown is not None and body.classes is None:
+        raise job.refusal("holds no partial labels, which --unknown is for", "leave the flag out")
     job.deliver()
     summary = _summary(job, body)
     opening = [f"{OPENING}{literal(Path(job.path).name)}.", *(f"# {s}" for s in summary)]
@@ -82,6 +93,7 @@ def convert(job: Job) -> Conversion:
         **{f"{kind.replace('-', '_')}s": body.counts[kind] for kind in (MUST, CANNOT, TRIPLET)},
         **{name: job.tally[name] for name in ("soft", "unanswered", "unlabelled", "left_out")},
         "classes": body.classes,
+        "unknown": dict(job.unknown),
         "clusters": k,
         "points": body.n_points,
         "notes": job.notes,
@@ -101,6 +113,9 @@ def _summary(job: Job, body: Body) -> list[str]:
         lines.append(f"{labelled:,} of {counted(labelled + tally['unlabelled'], 'row')} labelled")
         if body.classes:
             lines[-1] += f"; the classes are {listed(list(body.classes))}"
+    if job.unknown:
+        values = ", ".join(f"{listed([v])} ({counted(n, 'row')})" for v, n in job.unknown.items())
+        lines.append(f"taken as unknown: {values}; to choose others, list them with --unknown")
     if tally["unanswered"]:
         lines.append(f"{counted(tally['unanswered'], 'pair')} with no answer skipped")
     if tally["left_out"]:
@@ -111,4 +126,6 @@ def _summary(job: Job, body: Body) -> list[str]:
         lines.append("points are row numbers, which counted from 1 and now count from 0")
     else:
         lines.append("points are row numbers, which count from 0")
+    if job.guessed_rows:
+        lines.append(GUESSED_ROWS)
     return lines + job.notes

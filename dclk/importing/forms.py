@@ -5,10 +5,12 @@ from collections.abc import Callable
 from itertools import islice
 from statistics import mode
 
+from dclk.data.ids import points_by
 from dclk.data.names import listed
+from dclk.importing.column import is_one_column
 from dclk.importing.documents import read_document
 from dclk.importing.job import Body, Job, Record
-from dclk.importing.labels import is_one_column, read_labels, read_table
+from dclk.importing.labels import read_labels, read_table
 from dclk.importing.lists import SIGNS, read_list
 from dclk.importing.matrices import has_row_names, read_matrix
 from dclk.importing.records import (
@@ -22,7 +24,7 @@ from dclk.importing.records import (
 )
 from dclk.importing.settings import FORMS, TRIPLET
 from dclk.importing.sheets import find_pairs, read_sheet
-from dclk.importing.words import LABEL_NAMES, answer, folded, number, points_by, tag, whole
+from dclk.importing.words import LABEL_NAMES, answer, folded, is_remark, number, tag, whole
 from dclk_runtime.errors import DclkError
 
 # Also below a comment or a fence, so that the message is about JSON.
@@ -68,6 +70,8 @@ def _records(job: Job, top: list[Record]) -> Records:
     if job.settings.form == "sheet":
         return table_records(job, has_header=True)
     if 3 * sum(is_plain(cells) for _, cells in top) < len(top):
+        if header is not False and (above := _rows_above_header(job)):
+            return table_records(job, has_header=True, above=above)
         return table_records(job, _has_header(job) if header is None else header)
     start = next(place for place, (_, cells) in enumerate(top) if _may_be_data(cells))
     numbered = len(top[0][1]) > 3 and counts_up(top[0][1]) and len(top) > 1  # by pandas
@@ -94,6 +98,17 @@ def _may_be_data(cells: list[str]) -> bool:
     if re.search(r"(?<![^,; ])-?\d+[,; ]-?\d+$", " ".join(cells)):
         return True
     return 2 * plain > len(cells[:SAMPLE]) or (len(cells) <= 4 and bool(tag(cells[0])))
+
+
+def _rows_above_header(job: Job) -> int:
+    """A sheet may have a row of headings over groups of its columns."""
+    for place, cells in enumerate(job.cells.rows[:3]):
+        columns = find_pairs(cells)
+        if columns and columns.relation is not None and not answer(cells[columns.relation]):
+            return place
+        if any(answer(cell) for cell in cells if number(cell) is None):
+            break
+    return 0
 
 
 def _has_header(job: Job) -> bool:
@@ -154,9 +169,12 @@ def _are_yes_or_no(cells: list[str]) -> bool:
 
 
 def _are_keys(names: list[str], sample: list[list[str]]) -> bool:
-    """Whether the one column beside the labels names points."""
-    is_pair = len(names) > 1 and not any(names[2:])  # a delimiter may end each line
-    return is_pair and (any(map(points_by, names)) or number(sample[0][0]) is None)
+    """Whether no column stands beside the labels and any remarks, but one that names points."""
+    # A delimiter may end each line.
+    places = [p for p, name in enumerate(names) if (name or p < 2) and not is_remark(name)]
+    if len(places) != 2:
+        return len(places) == 1
+    return any(points_by(names[p]) for p in places) or number(sample[0][places[0]]) is None
 
 
 def _by_values(job: Job, records: Records, sample: list[list[str]]) -> str:

@@ -43,25 +43,34 @@ class Job:
         self.path, self.settings = path, settings
         content = read_bytes(path) if content is None else content
         self.is_parquet = content.startswith(PARQUET)
-        self._content = content if self.is_parquet else as_utf8(content, path)
+        self._content = content if self.is_parquet else as_utf8(content, path, settings.encoding)
         self.notes: list[str] = []  # on how the file was read
         self.tally: Counter[str] = Counter()  # soft, unanswered, unlabelled and left_out
+        self.unknown: Counter[str] = Counter()  # the labels that are no class, with their rows
+        self.guessed_rows = False  # whether numbers are taken for rows, with no word on it
         self._report = Report("", str(path))
 
     @cached_property
     def text(self) -> str:
-        return "" if self.is_parquet else normalise(self._content.decode(errors="replace"))
+        return "" if self.is_parquet else normalise(self._content.decode())
 
     @cached_property
     def cells(self) -> Cells:
-        return parse_cells(self._content, self.path, Options())
+        return parse_cells(self._content, self.path, self._options(None))
 
     def table(self, has_header: bool) -> Table:
         """As `dclkc fit` reads it, so that both count the same rows."""
         if self.is_parquet:
             return read_parquet(self._content, self.path)
-        options = Options(header=has_header)
+        options = self._options(has_header)
         return read_sheet(delimited.Body(self._content, self.path, options), options, typed=False)
+
+    def _options(self, has_header: bool | None) -> Options:
+        delimiter, skip_lines = self.settings.delimiter, self.settings.skip_lines
+        # The content is UTF-8 by now.
+        return Options(
+            header=has_header, delimiter=delimiter, encoding="utf-8", skip_lines=skip_lines
+        )
 
     def error(self, line: int, message: str, advice: str = "", cell: str = "") -> None:
         """`cell` is underlined, if the line holds it. After too many errors, this raises."""

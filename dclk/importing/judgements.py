@@ -27,6 +27,7 @@ class Points:
         """`by` is what the file itself says, if anything."""
         self._job, self._base = job, 1 if job.settings.one_based else 0
         self.by_id = (job.settings.by or by or _guess(cells)) == "id"
+        job.guessed_rows = bool(cells) and not (self.by_id or job.settings.by or by or self._base)
         if self.by_id and self._base:
             raise job.refusal(
                 "names its points by id, and --one-based is for row numbers",

@@ -1,40 +1,29 @@
 """Reads partial labels: a column by itself, or in a table."""
 
 import re
+import shlex
+from collections.abc import Collection
 from itertools import islice
 
-from dclk.data.names import INDEX, listed, loosely, tidy
+from dclk.data.ids import points_by
+from dclk.data.names import INDEX, listed, loosely
 from dclk.data.tables import Table
 from dclk.data.writing import unguard
 from dclk.importing.classes import statements
+from dclk.importing.column import column_rows, is_one_column
 from dclk.importing.job import Body, Job
 from dclk.importing.judgements import Points
-from dclk.importing.records import SAMPLE, counts_up, filled_lines, note_titles
+from dclk.importing.records import counts_up, filled_lines
 from dclk.importing.sheets import find_pairs
-from dclk.importing.words import LABEL_NAMES, folded, number, points_by, whole
+from dclk.importing.unknowns import spelling, unknown_cells
+from dclk.importing.words import LABEL_NAMES, folded, is_remark, whole
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits import MAX_CLUSTERS
 from dclk_runtime.errors import counted
 
-_UNKNOWN = {"", "-1", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
-_LIKELY_UNKNOWN = {"-", "none", "unknown", "unlabelled", "unlabeled"}
-_TOP = 10  # lines, among which a header may stand
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_CODE = re.compile("[A-Z]{2,5}")
 
 Label = tuple[int, str, str]  # a line, a point as source, and its cell
-
-
-def is_one_column(job: Job) -> bool:
-    sample = list(islice(filled_lines(job), SAMPLE))
-    if any(len(cells) == 1 and _is_header(job, cells[0]) for _, cells in sample[:1]):
-        return True
-    lines = job.text.split("\n", sample[-1][0] if sample else 0)
-    cells = [_QUOTED.sub("x", lines[line - 1].rstrip(",;\t ")).strip() for line, _ in sample]
-    cells = cells[len(cells) // 3 :]  # below any titles
-    # Words may be a class's name, if the file is known to hold labels.
-    marks = r"[,;|\t]|^\d+ " if job.settings.form == "labels" or job.settings.names_columns else ""
-    parted = sum(bool(re.search(marks or r"[,;|\s]", cell)) for cell in cells)
-    return 2 * parted < len(cells) and not (len(sample[0][1]) > 1 and job.settings.id_column)
 
 
 def read_labels(job: Job) -> Body:
@@ -51,52 +40,20 @@ def read_labels(job: Job) -> Body:
     return read_table(job, job.table(has_header))
 
 
-def _is_header(job: Job, cell: str) -> bool:
-    name = job.settings.label_column
-    return folded(cell) in LABEL_NAMES[:-1] if name is None else tidy(cell) == tidy(name)
-
-
 def _column(job: Job) -> Body:
-    """Each line is a row, and an empty line is a row with no label."""
-    cells = [_unquoted(line) for line in job.text.removesuffix("\n").split("\n")]
-    start = _first_row(job, cells)
-    note_titles(job, [line for line, cell in enumerate(cells[:start], 1) if cell])
-    rows = list(enumerate(cells[start:], start + 1))
+    rows = column_rows(job)
+    cells = [cell for _, cell in rows]
     # An editor may add or drop empty lines at the end, so only a mark shows where the rows stop.
-    marked = any(cell and _class(cell) is None for _, cell in rows)
-    return _by_position(job, rows, len(rows) if marked and cells[-1] else None)
-
-
-def _unquoted(line: str) -> str:
-    cell = line.rstrip(",;\t ").strip()
-    return found[1].replace('""', '"').strip() if (found := _QUOTED.fullmatch(cell)) else cell
-
-
-def _first_row(job: Job, cells: list[str]) -> int:
-    settings = job.settings
-    start = next((n for n, cell in enumerate(cells) if not cell.startswith("# ")), len(cells))
-    filled = [place for place in range(start, len(cells)) if cells[place]]
-    if settings.header is False or not filled:
-        return start
-    for place in filled[:_TOP]:
-        if _is_header(job, cells[place]) and (
-            settings.label_column or cells.count(cells[place]) == 1
-        ):
-            return place + 1
-    if settings.label_column is not None:
-        job.cells.column(settings.label_column)
-    if settings.header:
-        return filled[0] + 1
-    words = [n for n in filled if _class(cells[n]) is not None and number(cells[n]) is None]
-    is_series = cells[0] == "0"  # as pandas heads a column that has no name
-    if (words[:1] != filled[:1] and not is_series) or cells.count(cells[filled[0]]) > 1:
-        return start
-    if words and words == filled[: len(words)] and len(words) < min(_TOP, len(filled) - len(words)):
-        return words[-1] + 1
-    raise job.refusal(
-        f"starts with {quoted(cells[filled[0]])}, which may be a header or the class of row 0",
-        "say which, with --header or --no-header",
-    )
+    marked = any(unknown_cells(cells, job.settings.unknown))
+    if marked and (empty := cells.count("")):
+        job.notes.append(f"an empty line is a row with no label too: the file has {empty:,}")
+    body = _by_position(job, rows, len(rows) if marked and cells[-1] else None)
+    lone = {name for name in _strays(body.classes or ()) if (body.classes or {})[name] == 1}
+    for line, cell in rows if lone else ():
+        if spelling(cell) in lone:
+            advice = "remove the line if it is no row; or write its class, or -1 for unknown"
+            job.error(line, f"{quoted(cell)} may be no row, as the others are numbers", advice)
+    return body
 
 
 def read_table(job: Job, table: Table) -> Body:
@@ -113,12 +70,24 @@ def read_table(job: Job, table: Table) -> Body:
     if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
         keys = list(map(unguard, keys))
     points = Points(job, keys, "id" if job.settings.id_column else points_by(table.names[key]))
+    unknown = unknown_cells(cells, job.settings.unknown)
+    if not points.by_id and unknown:
+        _refuse_rows_from_1(job, keys)
     labels = [
-        (line, points.text(point, line), cell)
+        (line, "" if cell in unknown else points.text(point, line), cell)
         for line, point, cell in zip(lines, keys, cells, strict=True)
-        if _class(cell) is not None or cell.lower() in _LIKELY_UNKNOWN
     ]
     return _body(job, labels, len(table), points.by_id, None)
+
+
+def _refuse_rows_from_1(job: Job, keys: list[str]) -> None:
+    """A file that lists rows with no label lists them all, so it should have a row 0."""
+    is_said = job.settings.one_based or job.settings.by
+    if not is_said and set(map(whole, keys)) == set(range(1, len(keys) + 1)):
+        raise job.refusal(
+            f"lists the rows 1 to {len(keys):,}, and no row 0",
+            "give --one-based if they count from 1, --by id if they are ids, or else --by row",
+        )
 
 
 def _places(job: Job, table: Table) -> tuple[int | None, int]:
@@ -140,7 +109,7 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
         likely = [*known, *(places[::-1] if len(places) <= 2 else ())]
         if (label := next((place for place in likely if place != key), None)) is None:
             raise job.refusal("has no column that is clearly the labels", "give --label-column")
-    others = [place for place in places if place != label]
+    others = [place for place in places if place != label and not is_remark(names[place])]
     if key is None and others:
         name = names[others[0]]
         named = points_by(name) or settings.label_column is None
@@ -155,31 +124,37 @@ def _by_position(job: Job, cells: list[tuple[int, str]], n_points: int | None) -
     return _body(job, labels, len(cells), False, n_points or None)
 
 
-def _class(cell: str) -> str | None:
-    """None for unknown. A column of floats spells the class 2 as `2.0`."""
-    if not cell.isdigit() and (value := whole(cell)) is not None:
-        cell = str(value)
-    return None if cell.lower() in _UNKNOWN or cell.lower() in _LIKELY_UNKNOWN else tidy(cell)
-
-
-def _warn_of_strays(
-    job: Job, classes: dict[str, list[str]], seen: dict[str, tuple[int, str]]
-) -> None:
+def _strays(classes: Collection[str]) -> list[str]:
     """A word among numbered classes is more often a note or a second header than a class."""
     words = [name for name in classes if whole(name) is None]
-    if 2 * len(words) < len(classes):
-        for name in words:
-            message = f"{quoted(name)} is read as a class, though the others are numbers"
-            job.warn(seen[classes[name][0]][0], message, "write -1 for unknown", name)
+    return words if 2 * len(words) < len(classes) else []
+
+
+def _warn_of_codes(job: Job, classes: dict[str, list[str]], labels: list[Label]) -> None:
+    """Beside `EU` and `APAC`, `NA` is likely North America. Python shows no summary to say so."""
+    are_codes = bool(classes) and all(map(_CODE.fullmatch, classes))
+    if are_codes and job.settings.unknown is None and "NA" in job.unknown:
+        line = next(line for line, _, cell in labels if cell == "NA")
+        others = ",".join(value for value in job.unknown if value != "NA")
+        job.warn(
+            line,
+            f"`NA` is read as unknown, though it is a code like {quoted(next(iter(classes)))}",
+            f"if it is a class, give --unknown={shlex.quote(others)}",
+            "NA",
+        )
 
 
 def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int | None) -> Body:
     classes: dict[str, list[str]] = {}
     seen: dict[str, tuple[int, str]] = {}
     spellings: dict[str, str] = {}
+    unknown = unknown_cells([cell for _, _, cell in labels], job.settings.unknown)
     for line, point, cell in labels:
-        if not point or (name := _class(cell)) is None:
+        if cell and cell in unknown:
+            job.unknown[spelling(cell)] += 1
+        if not point or cell in unknown:
             continue
+        name = spelling(cell)
         if point in seen:
             if (earlier := seen[point])[1] != name:
                 found = f"this point has the class {quoted(earlier[1])} on line {earlier[0]}"
@@ -190,9 +165,10 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
             found = f"{quoted(name)} and {quoted(other)} are read as different classes"
             job.warn(line, found, "if they are one, spell them alike", cell)
         classes.setdefault(name, []).append(point)
-    _warn_of_strays(job, classes, seen)
-    if likely := sorted({cell for _, _, cell in labels if cell.lower() in _LIKELY_UNKNOWN}):
-        job.notes.append(f"rows with {listed(likely)} count as unlabelled; rename such a class")
+    for name in _strays(classes):
+        message = f"{quoted(name)} is read as a class, though the others are numbers"
+        job.warn(seen[classes[name][0]][0], message, "write -1 for unknown", name)
+    _warn_of_codes(job, classes, labels)
     if len(classes) > (most := job.settings.n_clusters or MAX_CLUSTERS):
         raise job.refusal(
             f"has {len(classes):,} classes, too many for {counted(most, 'cluster')}",

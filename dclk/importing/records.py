@@ -65,12 +65,18 @@ def split(line: str) -> list[str]:
 
 def filled_lines(job: Job, first: int = 1) -> Iterator[Record]:
     """The lines from the `first` on, split, that are neither blank nor comments."""
+    first = max(first, (job.settings.skip_lines or 0) + 1)
     line, counted_to = 1, 0
     for found in _LINE.finditer(job.text):
         line += job.text.count("\n", counted_to, found.start())
         counted_to = found.end()
-        if line >= first and (cells := split(found[0])):
+        if line >= first and (cells := split(_with_tabs(found[0], job.settings.delimiter))):
             yield line, cells
+
+
+def _with_tabs(line: str, delimiter: str | None) -> str:
+    """In place of a delimiter that `split` does not know."""
+    return line.replace(delimiter, "\t") if delimiter and delimiter not in ",;|" else line
 
 
 def is_plain(cells: list[str]) -> bool:
@@ -85,19 +91,20 @@ def plain_records(job: Job, above: list[Record]) -> Records:
     return Records(lambda: filled_lines(job, first), above[-1][1] if above else [])
 
 
-def table_records(job: Job, has_header: bool) -> Records:
-    cells, start = job.cells, int(has_header)
-    above = islice(filled_lines(job), SAMPLE)
-    titles = [line for line, _ in above if line < cells.lines[0]]
+def table_records(job: Job, has_header: bool, above: int = 0) -> Records:
+    """`above` counts the rows of the table that stand above its header."""
+    cells, start = job.cells, above + has_header
+    top = islice(filled_lines(job), SAMPLE)
+    titles = [line for line, _ in top if line < cells.lines[above]]
     # A header that names no relation could have been a pair of ids.
-    doubtful = has_header and not any(folded(name) in RELATION_NAMES for name in cells.rows[0])
-    note_titles(job, titles + cells.lines[: int(doubtful)])
+    doubtful = has_header and not any(folded(name) in RELATION_NAMES for name in cells.rows[above])
+    note_titles(job, titles + cells.lines[above : above + doubtful])
 
     def read() -> Iterator[Record]:
         rows = islice(zip(cells.lines, cells.rows, strict=True), start, None)
         return (row for row in rows if not (row[1][0].startswith("# ") and not any(row[1][1:])))
 
-    names = cells.rows[0] if has_header else []
+    names = cells.rows[above] if has_header else []
     return Records(read, list(filter(None, names)) if cells.delimiter == " " else names)
 
 

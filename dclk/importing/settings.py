@@ -1,11 +1,15 @@
 """What a user can say about a file to import. The command line reads this without NumPy."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dclk_runtime.errors import DclkError
 
 MUST, CANNOT, TRIPLET = "must-link", "cannot-link", "triplet"
+
+# In the summary, and so in a comment of the source, where a file's numbers could be either.
+GUESSED_ROWS = "the file does not say so: if they are ids, import it again with --by id"
 
 FORMS = {
     "tagged": "tagged pairs",
@@ -22,7 +26,15 @@ CHOICES = {
     "by": ("row", "id"),
     "last_column": ("weight", "confidence"),
 }
-_TYPES = {"one_based": bool, "header": bool, "id_column": str, "label_column": str}
+_TYPES = {
+    "one_based": bool,
+    "header": bool,
+    "id_column": str,
+    "label_column": str,
+    "encoding": str,
+    "delimiter": str,
+    "skip_lines": int,
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,10 @@ class Settings:
     id_column: str | None = None
     label_column: str | None = None
     header: bool | None = None
+    unknown: Sequence[str] | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    skip_lines: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -45,6 +61,11 @@ class Settings:
         for name, kind in _TYPES.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise DclkError(f"{name} must be a {kind.__name__}, not {value!r:.60}")
+        values = () if self.unknown is None else self.unknown
+        if not (isinstance(values, list | tuple) and all(isinstance(v, str) for v in values)):
+            raise DclkError(f"unknown must be a list of texts, not {values!r:.60}")
+        if (self.skip_lines or 0) < 0:
+            raise DclkError(f"--skip-lines must be a number of lines, not {self.skip_lines}")
         chance = 1 if self.confidence is None else self.confidence
         if not (isinstance(chance, numbers.Real) and 0.5 < float(chance) <= 1):
             raise DclkError(f"a confidence must be above 0.5 and at most 1, not {chance!r}")

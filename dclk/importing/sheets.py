@@ -1,11 +1,13 @@
 """Reads tables whose header names the columns of pairs, such as those of `dclkc suggest`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.data.ids import points_by
 from dclk.data.names import listed
 from dclk.data.writing import unguard
 from dclk.importing.job import Body, Job
@@ -19,8 +21,8 @@ from dclk.importing.words import (
     answer,
     asks,
     folded,
+    is_remark,
     number,
-    points_by,
     tag,
 )
 from dclk_grammar.diagnostics import quoted
@@ -30,6 +32,11 @@ from dclk_runtime.ids import Suggestions, index_ids
 _TRIPLETS = (("anchor", "positive", "negative"), ("anchor", "pos", "neg"), ("a", "p", "n"))
 _PAIRS = (("i", "j"), ("u", "v"), ("from", "to"), ("source", "target"), ("first", "second"))
 _SIDES = (("a", "b"), ("1", "2"), ("left", "right"), ("i", "j"))
+_KEY_SIDES = (  # anywhere in a name, as in `q1_id` and `left_id`
+    *(("1", "2"), ("left", "right"), ("ltable", "rtable")),
+    *(("source", "target"), ("from", "to"), ("first", "second")),
+)
+_SHOWN = re.compile("text|question|sentence|string|title|name|description")
 _QUESTIONS = (("rowa", "rowb", "answer"), ("ida", "idb", "answer"))
 _ANSWERS = "write same or different; yes, no, 1, 0 and -1 work too, and a blank or ? is skipped"
 
@@ -56,17 +63,17 @@ def find_pairs(header: list[str]) -> Columns | None:
     def take(known: Iterable[str]) -> int | None:
         return next((place.pop(name) for name in known if name in place), None)
 
-    stems = ["row", "id", *(n.removesuffix(a) for n in place for a, _ in _SIDES if n.endswith(a))]
-    sided = [(stem + a, stem + b) for stem in stems for a, b in _SIDES]
     asked = tuple(names[:3]) in _QUESTIONS  # any further pairs of columns are only shown
-    groups = [tuple(names[:2])] if asked else [*_TRIPLETS, *sided, *_PAIRS]
+    keyed = {name: points_by(header[column]) for name, column in place.items()}
+    groups = [tuple(names[:2])] if asked else _candidates(keyed)
     found = next((group for group in groups if all(name in place for name in group)), ())
     points = tuple(place.pop(name) for name in found)
     relation, weight, confidence = map(take, (RELATION_NAMES, WEIGHT_NAMES, CONFIDENCE_NAMES))
     if relation is None and points:
         relation = take([name for name in place if asks(name)])
-    if not points and relation is not None and len(place) == 2:
-        points = tuple(sorted(place.values()))
+    others = sorted(column for name, column in place.items() if not is_remark(name))
+    if not points and relation is not None and len(others) == 2:
+        points = tuple(others)
     if not points:
         return None
     by = points_by(header[points[0]]) if found else None
@@ -81,6 +88,30 @@ def find_pairs(header: list[str]) -> Columns | None:
         asked=(*found, "answer") in _QUESTIONS and "answer" in names,
         may_be_data=unclear and relation is not None and names[relation] == "label",
     )
+
+
+def _candidates(keyed: dict[str, str | None]) -> list[tuple[str, ...]]:
+    """The names that the points may have, the likeliest first. `keyed` has each `points_by`.
+
+    Ids and rows come before the texts that are shown beside them, wherever they stand.
+    """
+    names = list(reversed(keyed))
+    sided = [(n, n.removesuffix(a) + b) for n in names for a, b in _SIDES if n.endswith(a)]
+    keys = [name for name in names if keyed[name]]
+    sided += [(n, n.replace(a, b, 1)) for n in keys for a, b in _KEY_SIDES if a in n]
+    triplets = [
+        tuple(n.replace(words[0], word, 1) for word in words)
+        for n in keys
+        for words in _TRIPLETS[:2]
+        if words[0] in n
+    ]
+
+    def doubt(pair: tuple[str, ...]) -> int:
+        if by := keyed.get(pair[0]):
+            return 0 if by == "row" else 1
+        return 3 if _SHOWN.search(pair[0]) else 2
+
+    return [*triplets, *_TRIPLETS, *sorted([*sided, *_PAIRS], key=doubt)]
 
 
 def read_sheet(job: Job, records: Records) -> Body:
@@ -136,8 +167,10 @@ def _check_surplus(job: Job, line: int, last: str, beyond: list[str]) -> None:
         job.warn(line, f"{quoted(cell)} is in a column with no name, and is not read", "", cell)
 
 
-def all_pairs(path: PathLike, ids: Iterable[object] | None) -> NDArray[np.int64]:
-    job = Job(path, Settings())
+def all_pairs(
+    path: PathLike, ids: Iterable[object] | None, encoding: str | None
+) -> NDArray[np.int64]:
+    job = Job(path, Settings(encoding=encoding))
     records = table_records(job, has_header=True)
     columns = _columns(job, records)
     if len(columns.points) != 2:
@@ -149,12 +182,19 @@ def all_pairs(path: PathLike, ids: Iterable[object] | None) -> NDArray[np.int64]
         for cell in _points(cells, columns)
     ]
     points = Points(job, [cell for _, cell in named], columns.by)
+    row_of = None if ids is None else index_ids(ids)
     if not points.by_id:
         rows = [points.row(cell, line) for line, cell in named]
-    elif ids is None:
-        raise job.refusal("names its points by id, but the data has no ids", "give --id-column")
+        as_ids = [(row_of or {}).get(cell) for _, cell in named]
+        if columns.by is None and None not in as_ids and as_ids != rows:
+            raise job.refusal(
+                "has numbers that may be rows or the data's ids",
+                "name its columns `row_a` and `row_b`, or `id_a` and `id_b`",
+            )
+    elif row_of is None:
+        advice = "give --id-column; for an array, with --ids"
+        raise job.refusal("names its points by id, but the data has no ids", advice)
     else:
-        row_of = index_ids(ids)
         rows, suggestions = [row_of.get(cell) for _, cell in named], Suggestions(row_of)
         for line, cell in (each for each in named if each[1] not in row_of):
             job.error(line, f"unknown id {quoted(cell)}", suggestions.advice(cell), cell)

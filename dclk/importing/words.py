@@ -20,7 +20,7 @@ _ANSWERS = {
     **dict.fromkeys(("yes", "y", "true", "t", "s"), MUST),
     **dict.fromkeys(("no", "n", "false", "f", "d"), CANNOT),
 }
-_UNANSWERED = {"", "unsure", "notsure", "skip", "skipped", "unknown", "dontknow", "maybe", "na"}
+UNANSWERED = {"", "unsure", "notsure", "skip", "skipped", "unknown", "dontknow", "maybe", "na"}
 
 LABEL_NAMES = ("label", "labels", "class", "category", "cluster", "target", "y")
 RELATION_NAMES = (
@@ -29,6 +29,7 @@ RELATION_NAMES = (
 )
 CONFIDENCE_NAMES = ("confidence", "conf", "probability", "proba", "prob", "p")
 WEIGHT_NAMES = ("weight", "w")
+_REMARKS = ("note", "remark", "comment", "reason", "annotator", "checked")
 
 
 def folded(cell: str) -> str:
@@ -36,10 +37,9 @@ def folded(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
-def points_by(name: str) -> str | None:
-    """What a column's name says that its points are: `doc_id` and `ID2` are ids."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])I", " i", name).lower())
-    return next((word for word in ("id", "row") if word in words), None)
+def is_remark(name: str) -> bool:
+    """Whether a column of this name is for people to read, and says nothing about the rows."""
+    return folded(name).removesuffix("s") in _REMARKS
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +72,7 @@ def answer(cell: str) -> str | None:
     if (value := number(cell)) is not None:
         return {1.0: MUST, 0.0: CANNOT, -1.0: CANNOT}.get(value)
     word = folded(cell)
-    if "?" in cell or (word in _UNANSWERED and (word or not cell.strip("-_. "))):
+    if "?" in cell or (word in UNANSWERED and (word or not cell.strip("-_. "))):
         return ""
     return None if cell.startswith(_NOT) else _ANSWERS.get(word)
 
