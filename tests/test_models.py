@@ -187,12 +187,10 @@ def test_an_own_backbone_is_asked_for_and_checked(path):
             "6 numbers for a row, but the fitted one gave 4",
         ),
         (own_module().append(nn.Unflatten(1, (3, 3))), "fails on float32 input of shape (n, 6)"),
+        (own_module(nn.Tanh), "computes something else"),
         ("resnet18", "must be a torch.nn.Module"),
     ]:
         assert words in refusal(dclk.load_model, path, backbone=module)
-    with pytest.warns(dclk.DclkWarning, match="computes something else") as caught:
-        dclk.load_model(path, backbone=own_module(nn.Tanh))
-    assert caught[0].filename == __file__
     loaded = dclk.load_model(path, backbone=(given := own_module().double()))
     assert np.array_equal(loaded.transform(X), model.transform(X))
     assert_same(given.state_dict(), own_module().double().state_dict(), "the caller's module")

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -19,7 +18,7 @@ from dclk.training.autoencoder import Autoencoder
 from dclk.training.backbones import output_width
 from dclk.training.inputs import Images, Vectors
 from dclk_runtime.container import can_hold
-from dclk_runtime.errors import DclkError, DclkWarning
+from dclk_runtime.errors import DclkError
 
 Inputs = Vectors | Images
 
@@ -181,8 +180,9 @@ def _own(part: Section, inputs: Inputs, given: nn.Module | None) -> tuple[nn.Mod
             f"{len(expected):,}\n{_SAME_MODULE}"
         )
     if (_output(backbone, probe) - expected).norm() > _PROBE_TOLERANCE * expected.norm() + 1e-6:
-        message = f"the backbone takes the weights, but computes something else\n{_SAME_MODULE}"
-        warnings.warn(message, DclkWarning, stacklevel=5)
+        raise DclkError(
+            f"the backbone takes the weights, but computes something else\n{_SAME_MODULE}"
+        )
     return backbone, width
 
 
