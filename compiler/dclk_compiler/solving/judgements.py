@@ -140,4 +140,5 @@ def _conflict(circuits: Circuits, chosen: Flags, budget: Budget | None) -> bool:
 def _with_their_origins(circuits: Circuits, chosen: Flags) -> Flags:
     """All the hard judgements of the files or arrays that these statements came from."""
     same_origin = np.isin(circuits.origin_of, np.unique(circuits.origin_of[chosen]))
-    return same_origin & is_judgement(circuits) & (circuits.confidences == 1)
+    hard: Flags = circuits.confidences == 1
+    return same_origin & hard & is_judgement(circuits)

@@ -116,4 +116,5 @@ def _chance_to_hold(formula: Formula, S: Floats) -> Floats:
 
 def _softmax(logits: Floats) -> Floats:
     odds: Floats = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
+    odds /= odds.sum(-1, keepdims=True)
+    return odds
