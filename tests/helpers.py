@@ -1,4 +1,5 @@
 import os
+from dataclasses import dataclass
 from functools import partial
 
 import pytest
@@ -65,3 +66,26 @@ def fuzzed(count):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
+
+
+@dataclass
+class Outcomes:
+    """Counts what a fuzz test's reader accepts and refuses. Either alone would prove nothing."""
+
+    accepted: int = 0
+    refused: int = 0
+
+    def attempt(self, read, *arguments, **keywords):
+        """What `read` returns, or None if it raises a DclkError."""
+        try:
+            found = read(*arguments, **keywords)
+        except dclk.DclkError:
+            self.refused += 1
+            return None
+        self.accepted += 1
+        return found
+
+    def assert_both(self, least_accepted=0.05):
+        """More than this share was accepted, and something was refused."""
+        assert self.accepted > least_accepted * (self.accepted + self.refused), self
+        assert self.refused > 0, self

@@ -1,7 +1,8 @@
-"""Whatever is in a source, an imported file or a `.dclkc`, only DclkError comes out."""
+"""Whatever is in a source, an imported file or a `.dclkc`, it is read rightly or refused."""
 
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +20,13 @@ from dclk_compiler.isolation import SddWorker
 from dclk_compiler.rules import parse_rule
 from dclk_grammar import syntax
 from dclk_grammar.parser import parse
+from dclk_grammar.source import normalise
 from dclk_runtime import container, storage
-from helpers import fuzzed
+from helpers import Outcomes, fuzzed, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore::dclk.DclkWarning")
 
 STORED = Path(__file__).parent / "stored"
-
-
-def refusable():
-    return contextlib.suppress(dclk.DclkError)
 
 
 def one_of(text, mark=" "):
@@ -67,7 +65,7 @@ def path(tmp_path_factory):
 
 
 def use(circuits):
-    """What a user does with circuits, on data that is small enough."""
+    """What a user does with circuits, on data that is small enough. None of it may be refused."""
     circuits.describe(range(len(circuits)), 20)
     circuits._repr_html_()
     assert all(shape.cost >= 0 for shape in circuits.shapes)
@@ -75,17 +73,28 @@ def use(circuits):
     if n * k > 10_000:
         return
     logits = torch.linspace(-3, 3, n * k).reshape(n, k).sin().requires_grad_()
-    for action in (
-        lambda: circuits.satisfied(np.arange(n) % k),
-        lambda: dclk.ExpertLoss(circuits)(logits=logits).backward(),
-        lambda: list(dclk.ExpertLoss(circuits).batches(2)),
-        lambda: circuits.match_ids(list(circuits.ids or ())[::-1]),
-        lambda: dclk.combine(circuits, circuits),
-        lambda: dclk.decode(circuits, logits.softmax(1)),
-        lambda: dclk.find_conflict(circuits),
-    ):
-        with refusable():
-            action()
+    expert = dclk.ExpertLoss(circuits)
+    expert(logits=logits).backward()
+    assert sum(map(len, expert.batches(2))) == len(circuits)
+    assert len(dclk.combine(circuits, circuits)) == 2 * len(circuits)
+    held = circuits.satisfied(labels := np.arange(n) % k)
+    if circuits.ids:
+        moved = circuits.match_ids(list(circuits.ids)[::-1])
+        assert moved.satisfied(labels[::-1]).tolist() == held.tolist()
+    best = dclk.decode(circuits, logits.softmax(1))
+    assert best.violated == np.flatnonzero(~circuits.satisfied(best.labels)).tolist()
+    if dclk.find_conflict(circuits).status == "conflict":
+        assert best.violated
+
+
+def assert_scores_follow_the_labels(circuits):
+    """Where every row is sure of its cluster, just the statements that hold are probable."""
+    k = circuits.n_clusters
+    labels = torch.randint(k, (8, circuits.n_points), generator=torch.Generator().manual_seed(0))
+    logits = 50 * torch.eye(k, dtype=torch.float64)[labels]
+    losses = dclk.ExpertLoss(circuits, "none")(logits=logits).numpy()
+    probable = np.exp(-losses / circuits.weights) > 0.5
+    assert probable.tolist() == [circuits.satisfied(each).tolist() for each in labels]
 
 
 NUMBER = one_of("0 1 2 3 4 5 0 1 2 3 4 5 -1 007 2147483647 1e999 0.75 " + "9" * 19)
@@ -119,38 +128,154 @@ PIECE = one_of('( ) { } , : = " \n \r # \\ .. - \0 \ud800 \ufeff in not def \u06
     max_size=2
 )
 SOURCE = joined(LINE, "\n", 1, 3).map(PRELUDE.__add__)
+# Few of those compile. These do for 3 clusters, and so does much that is a slip away from them.
+SOUND_LINE = st.builds(
+    lambda text, rows: text.format(*rows),
+    st.sampled_from(
+        [
+            "Together({}, {}) weight 2",
+            "tag: F({}, {}) confidence 0.75  # a remark",
+            "Triplet({}, {}, {}) or In(g, 0)",
+            "not span(2) {{{}, {}, {}}}",
+            "size(1) {{{}, {}}} in 1",
+        ]
+    ),
+    st.permutations(range(6)),
+)
+SOUND = joined(SOUND_LINE, "\n", 1, 3).map(PRELUDE.__add__)
+RULE = st.sampled_from(
+    [
+        "Together(a, b) implies Apart(a, c)",
+        "hunch: Triplet(c, a, b) confidence 0.9 weight 2",
+        "span(2) {a, b, c} or not In(b, {0, 1})",
+        "def F(x, y) = Apart(y, x)\nF(b, a)",
+    ]
+)
 
 
-@fuzzed(120)
-@given(mangled(SOURCE, PIECE) | st.text(), st.sampled_from([None, 3]))
-def test_malformed_source(text, k):
-    with refusable():
-        dclk.compile(text, k, 6, check=False)
-    with refusable():
-        parse_rule(text.removeprefix(PRELUDE))
+def statements_in(source):
+    return [item for item in parse(source) if isinstance(item, syntax.Statement)]
 
 
-@fuzzed(100)
-@given(SOURCE, st.integers(1, 4), st.booleans())
-def test_source_that_compiles_saves_and_runs(path, text, k, joint):
-    with refusable():
-        circuits = dclk.compile(text, k, ids=["a", "", "\0", "d", "e", "f"], joint=joint)
+def test_malformed_source():
+    outcomes = Outcomes()
+
+    def check(text, k):
+        circuits = outcomes.attempt(dclk.compile, text, k, 6, check=False)
+        if circuits is not None:
+            assert len(circuits) == len(statements_in(normalise(text)))
+            assert_scores_follow_the_labels(circuits)
+
+    @fuzzed(120)
+    @given(mangled(SOURCE, PIECE) | st.text(), st.sampled_from([None, 3]))
+    def malformed(text, k):
+        check(text, k)
+
+    @fuzzed(40)
+    @given(SOUND | mangled(SOUND, PIECE))
+    def nearly_sound(text):
+        check(text, 3)
+
+    malformed()
+    nearly_sound()
+    outcomes.assert_both()
+
+
+def test_malformed_rules():
+    outcomes = Outcomes()
+
+    def check(text):
+        rule = outcomes.attempt(parse_rule, text)
+        if rule is not None:
+            assert len(statements_in(normalise(text))) == 1
+            named = set(rule.variables) & set(re.findall(r"\w+", text))
+            assert len(rule.variables) == len(named) > 0
+
+    @fuzzed(120)
+    @given(mangled(SOURCE, PIECE) | st.text())
+    def malformed(text):
+        check(text.removeprefix(PRELUDE))
+
+    @fuzzed(80)
+    @given(RULE, PIECE, st.integers(0, 50))
+    def nearly_sound(text, piece, at):
+        check(text[:at] + piece + text[at:])
+
+    malformed()
+    nearly_sound()
+    outcomes.assert_both(least_accepted=0.02)
+
+
+def test_source_that_compiles_saves_and_runs(path):
+    outcomes = Outcomes()
+    ids = ["a", "", "\0", "d", "e", "f"]
+
+    @fuzzed(100)
+    @given(SOURCE, st.integers(1, 4), st.booleans())
+    def trial(text, k, joint):
+        circuits = outcomes.attempt(dclk.compile, text, k, ids=ids, joint=joint)
+        if circuits is None:
+            return
         circuits.save(path)
-        try:
-            use(dclk.load(path))
-        except dclk.DclkError as error:
-            pytest.fail(f"what was saved cannot be used: {error}")
+        loaded = dclk.load(path)
+        assert list(loaded.ids) == ids
+        assert len(loaded) == len(statements_in(text))
+        for index in range(len(loaded)):
+            assert loaded.statement(index) == circuits.statement(index)
+        use(loaded)
+        if not joint:
+            assert_scores_follow_the_labels(loaded)
+
+    trial()
+    outcomes.assert_both()
+
+
+def pairs_of(circuits):
+    return [list(circuits.statement(index).points) for index in range(len(circuits))]
+
+
+# For each kind of text file: how it gives its pairs, its first line, and the line of one pair.
+TEXT_FILES = {
+    "source": (lambda path: pairs_of(dclk.compile_file(path, 2, 6)), "# Zoë", "Together({}, {})"),
+    "questions": (lambda path: asked_pairs(path).tolist(), "row_a,row_b,answer,by", "{},{},,Zoë"),
+    "judgements": (
+        lambda path: pairs_of(dclk.compile(dclk.import_constraints(path), 2)),
+        "# Zoë",
+        "ML {} {}",
+    ),
+}
+JUNK = st.binary(max_size=40) | SOURCE.map(lambda text: text.encode("utf-16")[:-1])
+PAIRS = st.lists(st.tuples(st.integers(0, 2), st.integers(3, 5)).map(list), min_size=1, max_size=3)
+
+
+@pytest.mark.parametrize("kind", TEXT_FILES)
+def test_any_bytes_as_any_text_file(path, kind):
+    read, opening, line = TEXT_FILES[kind]
+    outcomes = Outcomes()
+
+    @fuzzed(50)
+    @given(JUNK)
+    def junk(content):
+        path.write_bytes(content)
+        outcomes.attempt(read, path)
+
+    @fuzzed(12)
+    @given(PAIRS, one_of("utf-8 utf-8-sig utf-16 cp1252"), one_of("\n \r\n"))
+    def ordinary(pairs, encoding, ending):
+        lines = [opening, *(line.format(*pair) for pair in pairs)]
+        path.write_bytes(ending.join(lines).encode(encoding))
+        assert outcomes.attempt(read, path) == pairs
+
+    junk()
+    ordinary()
+    outcomes.assert_both()
 
 
 @fuzzed(50)
-@given(st.binary(max_size=40) | SOURCE.map(lambda text: text.encode("utf-16")[:-1]))
-def test_any_bytes_as_any_file(path, content):
+@given(JUNK)
+def test_any_bytes_are_no_circuits(path, content):
     path.write_bytes(content)
-    for read in (lambda p: dclk.compile_file(p, 2, 6), dclk.load, asked_pairs):
-        with refusable():
-            read(path)
-    with refusable():
-        convert(Job(path, Settings()))
+    assert f"{path} is not a dclk circuit file" in refusal(dclk.load, path)
 
 
 SAMPLES = (
@@ -189,26 +314,36 @@ SETTINGS = st.lists(st.sampled_from(list(FLAGS)), max_size=2).flatmap(
 
 
 def ids_in(source):
-    atoms = (item.formula for item in parse(source) if isinstance(item, syntax.Statement))
+    atoms = (statement.formula for statement in statements_in(source))
     terms = (a.points.members if isinstance(a, syntax.Size) else a.arguments for a in atoms)
     return {term.value for own in terms for term in own if isinstance(term, syntax.Id)}
 
 
-@fuzzed(500)
-@example(text="0,nan,same,?\n0", flags={})
-@given(text=mangled(st.sampled_from(SAMPLES), CELL | MARK) | TABLE | DOCUMENT, flags=SETTINGS)
-def test_an_import_is_refused_or_compiles(path, text, flags):
-    path.write_bytes(text.encode(errors="replace"))
-    with refusable():
-        asked_pairs(path, ["a", "b"])
-    try:
-        found = convert(Job(path, Settings(**flags)))
-    except dclk.DclkError:
-        return
-    source = found.source.encode().decode()
-    circuits = dclk.compile(source, 3, ids=ids_in(source) or None, check=False)
-    assert len(circuits) == found.facts["statements"]
-    assert (circuits.confidences < 1).sum() == found.facts["soft"]
+def test_an_import_is_refused_or_compiles(path):
+    imports = Outcomes()
+    questions = Outcomes()
+    ids = ["a", "b", "doc-1", "doc-2", "007"]
+
+    @fuzzed(500)
+    @example(text="0,nan,same,?\n0", flags={})
+    @given(text=mangled(st.sampled_from(SAMPLES), CELL | MARK) | TABLE | DOCUMENT, flags=SETTINGS)
+    def trial(text, flags):
+        path.write_bytes(text.encode(errors="replace"))
+        asked = questions.attempt(asked_pairs, path, ids)
+        if asked is not None:
+            assert asked.shape[1:] == (2,)
+            assert (asked >= 0).all()
+        found = imports.attempt(lambda: convert(Job(path, Settings(**flags))))
+        if found is None:
+            return
+        source = found.source.encode().decode()
+        circuits = dclk.compile(source, 3, ids=ids_in(source) or None, check=False)
+        assert len(circuits) == found.facts["statements"]
+        assert (circuits.confidences < 1).sum() == found.facts["soft"]
+
+    trial()
+    imports.assert_both()
+    questions.assert_both(least_accepted=0)  # few of these files are sheets of questions
 
 
 @fuzzed(50)
@@ -235,9 +370,8 @@ EDGES = st.integers(-2, 12) | st.sampled_from([39, 40, 60, 10**4, 2**31 - 1, -(2
 WORDS = one_of("together apart in span size not and or iff program plan tally")
 
 
-@fuzzed(150)
-@given(st.sampled_from(["version1.dclkc", "version2.dclkc"]), st.data())
-def test_circuits_with_a_true_checksum_are_refused_or_usable(path, name, data):
+def write_mangled(data, name, path):
+    """With a checksum that matches. Returns the tensors that were written."""
     header, tensors = opened(name)
     tensors = {key: tensor.copy() for key, tensor in tensors.items()}
     tree = [header, json.loads(tensors.pop("shapes").tobytes())]
@@ -255,14 +389,40 @@ def test_circuits_with_a_true_checksum_are_refused_or_usable(path, name, data):
             tensors[key] = data.draw(st.sampled_from([tensor[:at], tensor[None], tensor != 0]))
     tensors["shapes"] = np.frombuffer(json.dumps(tree[1]).encode(), np.uint8)
     container.write(path, storage.KIND, storage.VERSION, header, tensors)
-    with refusable():
-        use(dclk.load(path))
+    return tensors
 
 
-@fuzzed(100)
-@given(st.integers(0, 1500), st.binary(max_size=4), st.integers(0, 4))
-def test_damaged_circuits(path, at, piece, dropped):
+def test_circuits_with_a_true_checksum_are_refused_or_usable(path):
+    outcomes = Outcomes()
+
+    @fuzzed(150)
+    @given(st.sampled_from(["version1.dclkc", "version2.dclkc"]), st.data())
+    def trial(name, data):
+        written = write_mangled(data, name, path)
+        circuits = outcomes.attempt(dclk.load, path)
+        if circuits is None:
+            return
+        for column in ("rows", "shape_of", "weights", "confidences", "lines"):
+            assert getattr(circuits, column).tolist() == written[column].tolist()
+        use(circuits)
+
+    trial()
+    outcomes.assert_both()
+
+
+def test_damaged_circuits(path):
+    outcomes = Outcomes()
     content = (STORED / "version2.dclkc").read_bytes()
-    path.write_bytes(content[:at] + piece + content[at + dropped :])
-    with refusable():
-        assert len(dclk.load(path)) == 6
+
+    @fuzzed(100)
+    @example(at=0, piece=b"", dropped=0)
+    @given(at=st.integers(0, 1500), piece=st.binary(max_size=4), dropped=st.integers(0, 4))
+    def trial(at, piece, dropped):
+        path.write_bytes(content[:at] + piece + content[at + dropped :])
+        circuits = outcomes.attempt(dclk.load, path)
+        if circuits is not None:
+            assert len(circuits) == 6
+            np.testing.assert_equal(storage.pack(circuits), opened("version2.dclkc"))
+
+    trial()
+    outcomes.assert_both(least_accepted=0)  # the checksum lets almost nothing through

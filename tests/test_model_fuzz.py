@@ -9,12 +9,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import dclk
+from dclk.models.sections import VERSION
 from dclk_runtime import container
-from helpers import fuzzed, quick, refusal
+from helpers import Outcomes, fuzzed, quick, refusal
 from model_variants import VARIANTS, X, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::dclk.DclkWarning")
@@ -34,6 +35,7 @@ TYPES = [
     "module",
     "pretrained",
 ]
+DTYPES = ["BF16", "F8_E4M3", "F4", "C64", "U32", "I16"]
 JUNK = st.recursive(
     st.sampled_from([None, True, *NUMBERS, *FLOATS, *WORDS, *TYPES]),
     lambda inner: (
@@ -42,10 +44,6 @@ JUNK = st.recursive(
     ),
     max_leaves=3,
 )
-
-
-def drawing(count):
-    return lambda test: fuzzed(count)(given(data=st.data())(test))
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +57,8 @@ def contents(variant, path):
         fitted("idec")[0].autoencoder_.save(path)
     else:
         fitted(variant)[0].save(path)
-    with container.read(path, "autoencoder" if variant == "autoencoder" else "model", 1) as found:
+    kind, version = ("autoencoder", 1) if variant == "autoencoder" else ("model", VERSION)
+    with container.read(path, kind, version) as found:
         return path.read_bytes(), *found
 
 
@@ -101,10 +100,17 @@ def mangled(draw, array):
     return array
 
 
+def write_whole(variant, path):
+    """As `write_mangled` writes it, with nothing changed."""
+    _, header, tensors = contents(variant, path)
+    container.write(path, header["kind"], header["version"], header, tensors)
+
+
 def write_mangled(draw, variant, path):
     """With a checksum that matches."""
-    _, header, tensors = contents(variant, path)
-    kind, header, tensors = header["kind"], copy.deepcopy(header), dict(tensors)
+    _, sound, tensors = contents(variant, path)
+    header = copy.deepcopy(sound)
+    tensors = dict(tensors)
     for _ in range(draw(st.integers(1, 2))):
         change, name = draw(st.integers(0, 9)), draw(st.sampled_from(sorted(tensors)))
         if change < 6:
@@ -113,83 +119,144 @@ def write_mangled(draw, variant, path):
             del tensors[name]
         else:
             mangle_json(draw, header)
-    container.write(path, kind, 1, header, tensors)
+    container.write(path, sound["kind"], sound["version"], header, tensors)
 
 
 @contextmanager
-def safely():
+def in_little_memory():
     tracemalloc.start()
     try:
-        with suppress(dclk.DclkError):
-            yield
+        yield
         assert tracemalloc.get_traced_memory()[1] < 2**27
     finally:
         tracemalloc.stop()
 
 
 def use_model(path, variant):
+    """The probabilities that the file's model gives the rows that it was fitted on."""
     _, rows, modules = fitted(variant)
     model = dclk.load_model(path, **modules)
+    chances = model.predict_proba(rows)
+    assert chances.shape == (rows.shape[0], model.n_clusters_)
+    assert chances.min() >= 0
+    np.testing.assert_allclose(chances.sum(1), 1, atol=1e-4)
     labels = model.predict(rows)
     assert labels.shape == rows.shape[:1]
     assert 0 <= labels.min() <= labels.max() < model.n_clusters_
     if model.circuits_:
         model.circuits_.satisfied(model.labels_)
         model.circuits_.describe(range(len(model.circuits_)))
+    return chances
+
+
+def fitted_chances(variant):
+    model, rows, _ = fitted(variant)
+    return model.predict_proba(rows)
 
 
 def use_autoencoder(path):
+    """The codes of X in a fit that starts from the file."""
     dclk.Autoencoder.load(path)
-    assert quick("idec", autoencoder=path, max_epochs=0, n_init=1).fit(X).predict(X).max() < 3
+    model = quick("idec", autoencoder=path, max_epochs=0, n_init=1).fit(X)
+    assert model.predict(X).max() < 3
+    codes = model.transform(X)
+    assert np.isfinite(codes).all()
+    return codes
 
 
 @pytest.mark.parametrize("variant", SMALL)
-@drawing(15)
-def test_a_model_under_a_valid_checksum(variant, path, data):
-    write_mangled(data.draw, variant, path)
-    with safely():
-        use_model(path, variant)
+def test_a_model_under_a_valid_checksum(variant, path):
+    outcomes = Outcomes()
+
+    @fuzzed(15)
+    @given(st.data())
+    def trial(data):
+        write_mangled(data.draw, variant, path)
+        with in_little_memory():
+            outcomes.attempt(use_model, path, variant)
+
+    write_whole(variant, path)
+    chances = outcomes.attempt(use_model, path, variant)
+    np.testing.assert_array_equal(chances, fitted_chances(variant))
+    trial()
+    outcomes.assert_both(least_accepted=0)  # so few trials may all be refused
 
 
-@drawing(40)
-def test_an_autoencoder_under_a_valid_checksum(path, data):
-    write_mangled(data.draw, "autoencoder", path)
-    with safely():
-        use_autoencoder(path)
+def test_an_autoencoder_under_a_valid_checksum(path):
+    outcomes = Outcomes()
+
+    @fuzzed(40)
+    @given(st.data())
+    def trial(data):
+        write_mangled(data.draw, "autoencoder", path)
+        with in_little_memory():
+            outcomes.attempt(use_autoencoder, path)
+
+    write_whole("autoencoder", path)
+    saved = fitted("idec")[0].autoencoder_
+    np.testing.assert_allclose(use_autoencoder(path), saved.encode(saved.scaling.apply(X)))
+    trial()
+    outcomes.assert_both()
 
 
 @pytest.mark.parametrize("variant", ["hnsw", "autoencoder"])
-@drawing(100)
-def test_cut_and_flipped_bytes_never_change_what_is_loaded(variant, path, data):
-    content = bytearray(contents(variant, path)[0])
-    index_end = 8 + int.from_bytes(content[:8], "little")
-    at = data.draw(st.integers(0, index_end - 9) | st.integers(index_end, len(content) - 1))
-    if data.draw(st.booleans()):
-        del content[at:]
-    else:
-        content[at] ^= data.draw(st.integers(1, 255))
-    path.write_bytes(content)
+def test_cut_and_flipped_bytes_never_change_what_is_loaded(variant, path):
+    outcomes = Outcomes()
+    whole = contents(variant, path)[0]
+    index_end = 8 + int.from_bytes(whole[:8], "little")
     load = dclk.Autoencoder.load if variant == "autoencoder" else dclk.load_model
-    # A float's seventeenth digit, for one, can change without changing the float.
-    with safely():
-        load(path).save(path)
-        assert path.read_bytes() == contents(variant, path)[0]
+
+    @fuzzed(100)
+    @example(at=0, flipped=0)
+    @given(
+        at=st.integers(0, index_end - 9) | st.integers(index_end, len(whole) - 1),
+        flipped=st.none() | st.integers(1, 255),
+    )
+    def trial(at, flipped):
+        content = bytearray(whole)
+        if flipped is None:
+            del content[at:]
+        else:
+            content[at] ^= flipped
+        path.write_bytes(content)
+        with in_little_memory():
+            loaded = outcomes.attempt(load, path)
+            # A float's seventeenth digit, for one, can change without changing the float.
+            if loaded is not None:
+                loaded.save(path)
+                assert path.read_bytes() == whole
+
+    trial()
+    outcomes.assert_both(least_accepted=0)  # the checksum lets almost nothing through
 
 
-@drawing(100)
-def test_a_mangled_index_of_tensors(path, data):
+def test_a_mangled_index_of_tensors(path):
+    outcomes = Outcomes()
     content = contents("linear", path)[0]
     end = 8 + int.from_bytes(content[:8], "little")
-    index = json.loads(content[8:end])
-    entry = index[data.draw(st.sampled_from(sorted(index)))]
-    if data.draw(st.booleans()):
-        mangle_json(data.draw, entry)
-    else:
-        entry["dtype"] = data.draw(st.sampled_from(["BF16", "F8_E4M3", "F4", "C64", "U32", "I16"]))
-    text = json.dumps(index, separators=(",", ":")).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text + content[end:])
-    with safely():
-        use_model(path, "linear")
+
+    def use_with(index):
+        text = json.dumps(index, separators=(",", ":")).encode()
+        path.write_bytes(len(text).to_bytes(8, "little") + text + content[end:])
+        with in_little_memory():
+            chances = outcomes.attempt(use_model, path, "linear")
+        if chances is not None:
+            np.testing.assert_array_equal(chances, fitted_chances("linear"))
+
+    @fuzzed(100)
+    @given(st.data())
+    def trial(data):
+        index = json.loads(content[8:end])
+        entry = index[data.draw(st.sampled_from(sorted(index)))]
+        if data.draw(st.booleans()):
+            mangle_json(data.draw, entry)
+        else:
+            entry["dtype"] = data.draw(st.sampled_from(DTYPES))
+        use_with(index)
+
+    use_with(json.loads(content[8:end]))
+    trial()
+    outcomes.assert_both(least_accepted=0)  # the checksum covers the index too
 
 
 def test_every_link_table_is_checked():
@@ -235,7 +302,7 @@ def test_a_bad_entry_is_named(variant, name, value, path):
     changed = np.array([99], np.int32) if value is None else tensors[name].copy()
     if value is not None:
         changed.flat[0] = value
-    container.write(path, "model", 1, header, {**tensors, name: changed})
+    container.write(path, "model", VERSION, header, {**tensors, name: changed})
     report = refusal(dclk.load_model, path)
     assert f"{path} is damaged" in report
     assert name.split(".")[-1].removesuffix("s") in report
