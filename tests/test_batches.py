@@ -26,6 +26,7 @@ def test_shares_add_up_to_each_global_batch(joint, world_size):
         return expert(logits=z[batch.points], batch=batch)
 
     ranks = [batches(rank=rank, world_size=world_size) for rank in range(world_size)]
+    assert sum(map(len, batches())) == len(expert.circuits)
     for whole, *shares in zip(batches(), *ranks, strict=True):
         assert torch.equal(torch.cat([part.statements for part in shares]), whole.statements)
         assert torch.equal(whole.shard(world_size - 1, world_size).points, shares[-1].points)

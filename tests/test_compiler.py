@@ -133,7 +133,7 @@ def test_shapes_that_differ_in_a_word_hash_differently():
 
 def test_an_open_span_costs_what_its_negation_does():
     first, second = dclk.compile("span(3..) {0..9}\nnot span(2) {0..9}", 14).shapes
-    assert first.sdd_size == second.sdd_size
+    assert first.sdd_size == second.sdd_size > 0
 
 
 def test_a_must_link_becomes_a_dot_product():

@@ -36,6 +36,7 @@ def test_the_linear_models_log_odds_are_affine():
     X, _ = make_blobs(60, 3, centers=2, random_state=0)
     fitted = model(n_steps=40).fit(X)
     odds = np.diff(np.log(fitted.predict_proba(np.linspace(X[0], X[1], 5))))[:, 0]
+    assert np.ptp(odds) > 0.01  # constant odds are affine too
     np.testing.assert_allclose(np.diff(odds, 2), 0, atol=1e-4)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import dclk
+from dclk_grammar import syntax
+from dclk_grammar.parser import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,18 +63,25 @@ def test_both_tools_keep_the_capacities(capsys):
     assert ours[2] >= theirs[2]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:dclk|python)")], ids=lambda page: page.name
-)
+def count_snippets(page):
+    """However each is fenced, indented or spelt."""
+    return len(re.findall(r"(?i)(?:```|~~~) *(?:dclk|py)", page.read_text("utf-8")))
+
+
+@pytest.mark.parametrize("page", list(filter(count_snippets, PAGES)), ids=lambda page: page.name)
 def test_the_manuals_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for source in blocks(page, "dclk"):
+    sources = blocks(page, "dclk")
+    programs = blocks(page, "python")
+    assert len(sources) + len(programs) == count_snippets(page), "a snippet would not be run"
+    for source in sources:
         Path("rules.dclk").write_text(source, "utf-8")
         dclk.compile(source).save("rules.dclkc")
+        statements = [item for item in parse(source) if isinstance(item, syntax.Statement)]
+        assert len(dclk.load("rules.dclkc")) == len(statements) > 0
     namespace = {}
-    for code in blocks(page, "python"):
+    for code in programs:
         exec(code, namespace)
-    assert namespace or len(dclk.load("rules.dclkc"))
 
 
 def anchors(page):
@@ -82,9 +91,12 @@ def anchors(page):
 
 def test_the_manuals_links_lead_somewhere():
     broken = []
+    linked = set()
     for page in PAGES:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
+            linked.add(target.resolve())
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert not broken
+    assert linked >= {page.resolve() for page in PAGES[1:]}  # no page is out of reach

@@ -142,7 +142,7 @@ def test_shapes_that_share_an_sdd_have_their_own_probabilities(seed, monkeypatch
     build = SddWorker.compile
     monkeypatch.setattr(SddWorker, "compile", lambda *given: builds.append(1) or build(*given))
     circuits = dclk.compile("\n".join(lines), k, check=False)
-    assert len(builds) <= len(formulas) < len(circuits.shapes) / 2
+    assert 0 < len(builds) <= len(formulas) < len(circuits.shapes) / 2
     S = normal(5, k).softmax(1)
     worlds = np.array(list(itertools.product(range(k), repeat=5)))
     chances = S.numpy()[np.arange(5), worlds].prod(1)

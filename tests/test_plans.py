@@ -156,7 +156,7 @@ def test_a_sweep_finds_constants():
         ("span(50) {0..999}", 100, "about 10^33 steps", "name the clusters"),
         ("span(3) {0..999}", 100, "670,000,000 steps or more", "name the clusters"),
         ("span(5) {0..999999}", 10, "about 4,500,000,000 steps", "name the clusters"),
-        ("span(2) {0..999} iff span(2) {500..1499}", 300, "steps", "a statement of its own"),
+        ("span(2) {0..999} iff span(2) {500..1499}", 300, "10^13 steps", "a statement of its own"),
         ("Apart({0..29})", 100, "about 10^27 steps", "`size(1) g`"),
     ],
 )

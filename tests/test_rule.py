@@ -80,6 +80,7 @@ def test_numbers_replace_the_texts_own():
     z, rows = normal(3, 4), [[0, 1], [1, 2]]
     plain, marked = dclk.Rule("Apart(a, b)"), dclk.Rule("Apart(a, b) weight 3 confidence 0.6")
     assert plain(z.exp(), rows, weight=3, confidence=0.6) == marked(z.exp(), rows)
+    assert plain(z.exp(), rows) != marked(z.exp(), rows)
     assert marked(z.exp(), rows, weight=1, confidence=1) == plain(z.exp(), np.array(rows, "u8"))
 
 
@@ -178,5 +179,6 @@ def test_wrong_calls(monkeypatch):
 def test_every_pattern_is_listed_once():
     rows = np.array(list(itertools.product(range(4), repeat=4)))
     listed = patterns.every_pattern(4).tolist()
+    assert len(listed) == 15  # the ways to part four things
     assert listed[0] == [0, 1, 2, 3]
     assert sorted(listed) == patterns.patterns_in(rows).tolist()

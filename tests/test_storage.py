@@ -98,10 +98,12 @@ def test_the_same_source_gives_the_same_bytes_in_another_process(tmp_path):
     assert (tmp_path / "second").read_bytes() == saved_bytes(jointly(), tmp_path)
 
 
-def test_the_header_is_one_key_of_sorted_json():
-    with safetensors.safe_open(STORED / "version1.dclkc", "numpy") as file:
-        (text,) = file.metadata().values()
-    assert list(json.loads(text)) == ["checksum", "k", "kind", "n", "version"]
+def test_the_header_is_one_key_of_sorted_json(tmp_path):
+    dclk.load(STORED / "version1.dclkc").save(tmp_path / "new.dclkc")
+    for path in (STORED / "version1.dclkc", tmp_path / "new.dclkc"):
+        with safetensors.safe_open(path, "numpy") as file:
+            (text,) = file.metadata().values()
+        assert list(json.loads(text)) == ["checksum", "k", "kind", "n", "version"]
 
 
 def test_every_truncation_and_alteration_is_refused_by_name(tmp_path):
@@ -147,6 +149,7 @@ def test_indices_are_checked_even_under_a_valid_checksum(name, value, tmp_path):
 def test_every_index_of_a_plan_is_checked(name, tmp_path):
     lengths = []
     rewritten(tmp_path / "x", lambda _, tensors, __: lengths.append(len(tensors[name])), stored=2)
+    assert len(dclk.load(tmp_path / "x")) == 6  # so that only the change is refused below
     for at in range(0, lengths[0], 1 + lengths[0] // 150):
         for value in (-2, 10**8):
             path = rewritten(tmp_path / "x", lambda _, t, __: t[name].put(at, value), stored=2)  # noqa: B023

@@ -78,7 +78,7 @@ def test_only_a_row_without_repeats_is_reported_as_constant():
         ("# nothing", "1:10", "no statement"),
         ("Apart(a, b)\r\nApart(b, c)", "2:1", "one statement"),
         ("Apart(a, b)\ndef F(x) = In(x, 0)", "2:5", "follows the statement"),
-        ("Apart(a, b) &&", "1:13", "and"),
+        ("Apart(a, b) &&", "1:13", "write `and`"),
         ("Togther(a, b)", "1:1", "did you mean `Together`"),
         ("Triplet(a, b)", "1:1", "takes 3 points"),
         ("In(a, b)", "1:7", "expected a cluster number"),

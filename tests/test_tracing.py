@@ -51,12 +51,14 @@ def test_new_batches_and_rows_compile_nothing_new():
 
     counter = CompileCounterWithBackend("inductor" if shutil.which("g++") else "aot_eager")
     compiled = torch.compile(step, backend=counter, fullgraph=True, dynamic=True)
+    tables = []
     for count in (10, 13, 17, 22):
         z, points = normal(count, 3).requires_grad_(), torch.randint(count, (count + 20, 3))
         results = []
         for run in (compiled, step):
             batch = expert.select(range(count))
-            tables, losses = weakref.ref(batch.tables), run(z, batch, points)
+            tables.append(weakref.ref(batch.tables))
+            losses = run(z, batch, points)
             del batch  # the backward call needs its tables all the same
             results.append((*losses, torch.autograd.grad(losses[0].sum() + losses[1], z)[0]))
             results[-1] = [value.detach() for value in results[-1]]
@@ -64,7 +66,7 @@ def test_new_batches_and_rows_compile_nothing_new():
         torch.testing.assert_close(*results)
     assert counter.frame_count == 1
     gc.collect()
-    assert tables() is None
+    assert [each() is None for each in tables] == [True] * 8
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
