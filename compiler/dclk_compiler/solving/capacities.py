@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.general import search
 from dclk_compiler.solving.moves import independent, move_costs
 from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
 from dclk_compiler.solving.transport import Bounds, transport
@@ -77,8 +78,6 @@ def _polished(
     ordered = np.sort(regrets[regrets > 0])
     count = _NEIGHBOURHOOD
     while budget.left:
-        from dclk_compiler.solving.cp_sat import search
-
         reach = ordered[count] if count < len(ordered) else np.inf
         allowed = (regrets <= reach) | (np.arange(problem.k) == labels[:, None])
         found = search(problem.within(allowed), budget, labels)

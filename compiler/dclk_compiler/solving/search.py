@@ -7,6 +7,7 @@ import numpy as np
 from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, thinned
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.elimination import eliminate
+from dclk_compiler.solving.general import search
 from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
 from dclk_runtime.formula import Size, Span
@@ -77,7 +78,7 @@ def satisfy(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outco
     """Any labels under which the hard factors hold."""
     hard = problem.where([np.isinf(table.penalties) for table in problem.factors])
     free = replace(hard, costs=np.where(np.isinf(problem.costs), np.inf, 0.0))
-    return eliminate(free) or _search(free, budget, hint)
+    return eliminate(free) or search(free, budget, hint)
 
 
 def improved(problem: Problem, labels: Ints, budget: Budget, most_rounds: int = 200) -> Ints:
@@ -94,7 +95,7 @@ def _dense(problem: Problem, budget: Budget) -> Outcome:
         if (found := satisfy(problem, budget.reserve or budget, labels)).labels is None:
             return found
         labels = improved(problem, found.labels, budget)
-    found = _search(thinned(problem), budget, labels)
+    found = search(thinned(problem), budget, labels)
     return Outcome(min(found.labels, labels, key=problem.value), found.proven)
 
 
@@ -112,18 +113,10 @@ def _lazily(problem: Problem, budget: Budget) -> Outcome:
             return Outcome(labels, True)
         active = [old | flags for old, flags in zip(active, new, strict=True)]
         for variables, part, _ in problem.where(active).parts(problem.touched(new)):
-            found = eliminate(part) or _search(thinned(part), budget, labels[variables])
+            found = eliminate(part) or search(thinned(part), budget, labels[variables])
             if found.labels is None and found.proven:
                 return found
             labels[variables] = labels[variables] if found.labels is None else found.labels
             if not found.proven:
                 return Outcome(labels, False)
     return Outcome(labels, False)
-
-
-def _search(problem: Problem, budget: Budget, hint: Ints | None) -> Outcome:
-    if not budget.left:
-        return Outcome(None, False)
-    from dclk_compiler.solving.cp_sat import search
-
-    return search(problem, budget, hint)
