@@ -259,5 +259,6 @@ def require_finite(values: Tensor, stage: str) -> None:
 def _diverged(stage: str) -> DclkError:
     return DclkError(
         f"{stage} diverged: its values are no longer finite"
-        '\nhelp: lower the learning rate, or let scale="auto" scale the data'
+        "\nhelp: lower any very large weight of a statement, or a learning rate or scale that "
+        "you have set"
     )
