@@ -143,6 +143,8 @@ def test_what_no_flag_mends_is_refused(read, content, words):
     ("name", "cells", "words"),
     [
         ("CustomerID", range(900, 0, -30), "looks like an id"),
+        ("customerid", range(900, 0, -30), "looks like an id"),
+        ("OrderNumber", range(900, 0, -30), "looks like an id"),
         ("Unnamed: 0", range(30), "looks like an id"),
         ("code", [f"{7 * row:04}" for row in range(30)], "looks like an id"),
         ("n", range(30, 0, -1), "counts the rows"),
@@ -168,12 +170,7 @@ def test_a_doubtful_column_is_kept_with_a_word(read):
 @pytest.mark.parametrize(
     ("header", "line", "words"),
     [
-        (
-            "x,customerid,y",
-            "{0}.5,{1},{0}.25",
-            "'customerid' is clustered on, but it could be an id",
-        ),
-        ("x,Order No.,y", "{0}.5,{1},{0}.25", "'Order No.' is clustered on, but it could be an id"),
+        ("x,paid,y", "{0}.5,{1},{0}.25", "'paid' is clustered on, but it could be an id"),
         ("x,y,species", "{0}.5,{0}.25,{2}", "'species' is clustered on, but it could be a label"),
     ],
 )

@@ -112,9 +112,12 @@ def _is_one_text(table: Table, place: int) -> bool:
 
 def _drop_counters(table: Table, parts: dict[int, Any]) -> None:
     numbers = {place: part for place, part in parts.items() if not isinstance(part, np.ndarray)}
-    for place in [place for place, part in numbers.items() if suspects.counts_rows(part)]:
-        _left_out(table, place, "counts the rows", could_name=True)
-        del parts[place], numbers[place]
+    for place, part in list(numbers.items()):
+        counts = suspects.counts_rows(part)
+        if counts or suspects.is_key(table.names[place], part):
+            reason = "counts the rows" if counts else "looks like an id"
+            _left_out(table, place, reason, could_name=True)
+            del parts[place], numbers[place]
     suspects.warn_of_doubts(table, numbers)
 
 

@@ -17,6 +17,9 @@ _ID_NAMES = re.compile(
 )
 _LABEL_NAMES = re.compile(r"(.* )?labels?|(true )?(class|cluster)|target|(ground )?truth|y true")
 _KEY_NAMES = re.compile(r"(id|sku|code|key|number|(?<![a-z])(no|nr|num))\W*$", re.IGNORECASE)
+_WORDS_IN_ID = re.compile(
+    r"(paid|\baid|bid|acid|fluid|liquid|solid|valid|lipid|humid|grid)\W*$", re.IGNORECASE
+)
 _FEWEST_COUNTED = 8  # rows, below which a measure may well go up in ones
 _FEWEST_ROWS = 20
 _FIRST_ROWS = 1000
@@ -66,6 +69,12 @@ def counts_rows(values: Any) -> bool:
     return in_order and found.max() - found.min() == len(found) - 1
 
 
+def is_key(name: str, values: pa.ChunkedArray) -> bool:
+    """Whether it is named like `Order No`, and gives each of many rows a number of its own."""
+    named = _KEY_NAMES.search(name) and not _WORDS_IN_ID.search(name)
+    return bool(named) and len(values) >= _FEWEST_ROWS and _distinct_whole(values) is not None
+
+
 def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
     """Of the first and last columns, and those named like a key, if they may be ids or labels."""
     if len(table) < _FEWEST_ROWS or len(numbers) < 2:
@@ -81,13 +90,13 @@ def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
             )
 
 
-def _doubt(table: Table, place: int, numbers: dict[int, Any], is_key: bool) -> str | None:
+def _doubt(table: Table, place: int, numbers: dict[int, Any], like_key: bool) -> str | None:
     if _whole(numbers[place][:_FIRST_ROWS]) is None or (values := _whole(numbers[place])) is None:
         return None
     count, steps = len(np.unique(values)), np.diff(values)
     if count == len(values):
         equally_long = values.min() >= 1000 and len(f"{values.min():f}") == len(f"{values.max():f}")
-        if is_key or (place == 0 and (equally_long or (steps > 0).all())):
+        if like_key or (place == 0 and (equally_long or (steps > 0).all())):
             return "it could be an id: each row has a whole number of its own"
         return None
     if not 1 < count <= min(len(values) / 4, _MOST_CLASSES):

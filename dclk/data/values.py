@@ -191,7 +191,9 @@ def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...
     groups: dict[str, list[str]] = {}
     for name, _ in counts.most_common():
         groups.setdefault(loosely(name), []).append(name)
-    categories, joined, apart = [], [], []
+    categories: list[str] = []
+    joined: list[str] = []
+    apart: list[str] = []
     for word, names in groups.items():
         categories += names[:1] if _is_word(word) else names
         if len(names) > 1:
