@@ -77,6 +77,12 @@ def test_a_sheet_gives_its_ids_and_not_its_texts(text):
     assert linked(text) == [["71", "72"]]
 
 
+def test_zero_beside_minus_one_is_no_answer():
+    source = dclk.import_constraints(write("p.csv", "a,b,link", "0,1,1", "2,3,0", "4,5,-1"))
+    assert ("Apart(4, 5)" in source, "(2, 3)" in source) == (True, False)
+    assert "0 is read as no answer" in source
+
+
 class TestLinesOfLabels:
     @pytest.mark.parametrize(
         "text",
@@ -165,6 +171,16 @@ class TestCheck:
     )
     def test_a_table_without_ids_needs_none(self, dclkc, table):
         assert dclkc(f"check rules.dclk --labels {write('l.csv', *table.split())}")[0] == 0
+
+    def test_accents_match_whether_composed_or_not(self, dclkc):
+        write("ids.txt", "Zo\xeb", *"bcd")
+        write("l.csv", "name,cluster", "c,0", "d,1", "Zoe\u0308,2", "b,2")
+        assert dclkc("check rules.dclk --labels l.csv --ids ids.txt")[0] == 0
+
+    @pytest.mark.parametrize("first", ["#VALUE!", "about 1", "n/a"])
+    def test_a_spoilt_first_label_is_no_header(self, dclkc, first):
+        status, _, errors = dclkc(f"check rules.dclk --labels {write('l.csv', first, *'2201')}")
+        assert (status, "l.csv:1" in errors) == (1, True)
 
     def test_ids_on_one_side_alone_are_named(self, dclkc):
         line = "check rules.dclk --labels l.csv --ids ids.txt"

@@ -1,6 +1,7 @@
 """`dclkc suggest`."""
 
 import argparse
+import shlex
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -72,7 +73,8 @@ def run(options: argparse.Namespace) -> Outcome:
     questions.save(output, shown, force=options.force)
     text = (
         f"{output}: {counted(len(questions), 'question')}\n"
-        f"next: put `same` or `different` in its answer column, and run `dclkc import {output}`"
+        f"next: put `same` or `different` in its answer column, and run "
+        f"`dclkc import {shlex.quote(str(output))}`"
     )
     return Outcome(text, {"output": str(output), "questions": len(questions)}, stream=stream)
 

@@ -1,5 +1,7 @@
 """Reads the labels that `dclkc check --labels` and `dclkc fit --init` are given."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +17,7 @@ from dclk.data.delimited import Body
 from dclk.data.faults import Faults
 from dclk.data.ids import points_by
 from dclk.data.names import INDEX, listed
-from dclk.data.numbers import is_number
+from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
 from dclk.data.sheets import read_sheet
 from dclk.data.tables import Table, warn
@@ -26,6 +28,7 @@ from dclk_runtime.files import PathLike
 
 _CLUSTER_NAMES = ("cluster", "label")
 _KNOWN_NAMES = (*_CLUSTER_NAMES, "probability")
+_SLIP = re.compile(r"^$|^#[A-Z]|\s\d+$")
 _LARGEST = 2**31
 
 
@@ -60,7 +63,7 @@ def read_labels(
 
 def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
     """Labels that have ids, with one for each of the data's rows."""
-    places = {name: place for place, name in enumerate(labels.ids or ())}
+    places = {name: place for place, name in enumerate(_as_spelt(labels.ids or (), ids))}
     if lacking := [name for name in ids if name not in places]:
         raise DclkError(
             f"{path} has no label for {counted(len(lacking), 'id')} of the data: {listed(lacking)}"
@@ -90,7 +93,9 @@ def read_init(
                 "\nhelp: give the --id-column or --ids that the earlier fit had"
             )
         places = {name.strip(): row for row, name in enumerate(ids)}
-        rows = np.array([places.get(name.strip(), n_rows) for name in labels.ids], np.int64)
+        rows = np.array(
+            [places.get(name.strip(), n_rows) for name in _as_spelt(labels.ids, ids)], np.int64
+        )
         if (rows == n_rows).all():
             raise DclkError(
                 f"{path} has none of the data's ids: it starts with {listed(labels.ids[:3])}, "
@@ -102,7 +107,8 @@ def read_init(
         if len(clusters) != n_rows:
             raise DclkError(
                 f"{path} has {counted(len(clusters), 'label')}, but the data has {n_rows:,} rows"
-                "\nhelp: add a column `row`, or one of ids, that says which rows they belong to"
+                "\nhelp: add a column `row`, or one of ids, that says which rows they belong to; "
+                "an empty line counts as a row"
             )
         rows = np.arange(n_rows)
     elif rows.max() >= n_rows:
@@ -113,6 +119,16 @@ def read_init(
     start = np.full(n_rows + 1, -1, np.int64)  # the last is for the ids that are gone
     start[rows] = np.nan_to_num(clusters, nan=-1)
     return start[:-1]
+
+
+def _as_spelt(names: Sequence[str], ids: Sequence[str]) -> list[str]:
+    """The names with their accents composed or not, as the data's ids have them."""
+    accented = {name for name in ids if not name.isascii()}
+    spellings = {unicodedata.normalize("NFC", name): name for name in accented}
+    return [
+        name if name in accented else spellings.get(unicodedata.normalize("NFC", name), name)
+        for name in names
+    ]
 
 
 def _read(
@@ -134,7 +150,8 @@ def _read(
         table = read_parquet(content, path)
     else:
         table = _read_text(content, path, encoding)
-    if len(table.names) == 1:
+    # A delimiter may end each line.
+    if len(table.names) == 1 or (table.names[1:] == ["2"] and not any(_cells(table, 1))):
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]
     names = [name.lower() for name in header]
@@ -173,8 +190,8 @@ def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
     try:
         body = Body(content, path, Options(encoding=encoding))
         first = body.dialect.records[0].cells
-        # A table needs a header, and a lone 0 above 1.0 and 2.0 may be one: pandas writes it.
-        has_header = None if first == ["0"] else not all(map(is_number, filter(None, first)))
+        # A lone 0 above 1.0 and 2.0 may be a header: pandas writes it.
+        has_header = None if first == ["0"] else any(map(_is_heading, first))
         return read_sheet(body, Options(header=has_header), typed=False)
     except DclkError as error:
         cause, _, advice = str(error).partition("\nhelp:")
@@ -184,6 +201,11 @@ def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
             f"{cause}\nhelp: start the file with a header that has a column `cluster`, and leave "
             "only rows below it"
         ) from None
+
+
+def _is_heading(cell: str) -> bool:
+    """And not a label with a slip in it, such as `#VALUE!` or `about 3`."""
+    return not (is_number(cell) or cell.lower() in MISSING or _SLIP.search(cell))
 
 
 def _counts_rows(index: list[str], ids: Sequence[str] | None) -> bool:
@@ -231,6 +253,11 @@ def _counts(table: Table, place: int, partial: bool) -> NDArray[np.float64]:
     if (wrong := _not_counts(found, partial)).any():
         row = int(wrong.argmax())
         fault = "no value" if np.isnan(found[row]) else f"{found[row]:g}"
+        if np.isnan(found[row]) and len(table.names) == 1:
+            raise DclkError(
+                f"{table.where(row)}: row {row} has no label"
+                "\nhelp: write its cluster, or remove the line if it is no row"
+            )
         faults.add(place, row, f"has {fault} at row {row}, and not a whole number from 0")
         faults.raise_any()
     return found

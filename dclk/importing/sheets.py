@@ -132,7 +132,9 @@ def read_sheet(job: Job, records: Records) -> Body:
         job.notes.append("as the header says, yes is read as a cannot-link, and no as a must-link")
     width = max(column + 1 for column, name in enumerate(records.names) if name)
 
-    first_with: dict[float | None, int] = {}
+    zero_is_unknown = _has_three_signs(records, columns.relation)
+    if zero_is_unknown:
+        job.notes.append("beside -1 for different, 0 is read as no answer")
     for line, cells in records.read():
         if cells == records.names:  # as in sheets that were pasted end to end
             continue
@@ -144,7 +146,8 @@ def read_sheet(job: Job, records: Records) -> Body:
         if len(cells) > width:
             _check_surplus(job, line, cells[width - 1], cells[width:])
         relation = unguard(relation)
-        first_with.setdefault(number(relation), line)
+        if zero_is_unknown and number(relation) == 0:
+            relation = ""
         if kind := given or answer(relation):
             if columns.negated and not tag(relation):
                 kind = MUST if kind == CANNOT else CANNOT
@@ -153,10 +156,15 @@ def read_sheet(job: Job, records: Records) -> Body:
             job.error(line, f"{quoted(relation)} is not an answer", _ANSWERS, relation)
         else:
             job.tally["unanswered"] += 1
-    if 0 in first_with and -1 in first_with:
-        advice = "if 0 stands for unknown, empty those cells"
-        job.warn(first_with[0], "both 0 and -1 are read as different", advice)
     return judgements.body("sheet", columns.by)
+
+
+def _has_three_signs(records: Records, column: int | None) -> bool:
+    """Whether the relations have both 0 and -1, as a matrix has for unknown and different."""
+    if column is None:
+        return False
+    spellings = {cells[column] for _, cells in records.read() if len(cells) > column}
+    return {0, -1} <= set(map(number, spellings))
 
 
 def _check_surplus(job: Job, line: int, last: str, beyond: list[str]) -> None:
