@@ -168,3 +168,21 @@ def test_the_graph_map_does_not_depend_on_ties_or_on_other_rows(generator):
     alone = torch.cat([fitted.apply(point[None]) for point in points])
     torch.testing.assert_close(alone, coordinates, atol=1e-3, rtol=0)
     assert (points[found] - points[:, None]).norm(dim=2).min() > 0.99
+
+
+def test_products_through_torch_give_the_same_components_and_diffusion(monkeypatch):
+    from dclk.features.diffusion import diffusion_map
+    from dclk.features.projection import Projection
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 3)) @ rng.normal(size=(3, 60))
+    ring = (torch.arange(700)[:, None] + torch.arange(1, 30)) % 700
+
+    def both():
+        coordinates = diffusion_map(ring, 2, 2, torch.Generator().manual_seed(0))
+        return Projection(X, 3, 0).apply(X), coordinates.norm(dim=1)
+
+    expected = both()
+    monkeypatch.setattr("dclk.features.products._LARGE", 0)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(both(), expected, rtol=1e-2, atol=1e-3)

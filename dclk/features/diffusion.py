@@ -8,6 +8,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from dclk.features.products import multiply
+
 MANY_NODES = 80_000  # above which a graph gets the methods that cost more to start
 _EXTRA = 12  # vectors iterated beside the wanted ones
 _DENSE_ROWS = 600
@@ -63,8 +65,9 @@ def _slowest(
             before, basis = basis, after
         basis -= np.outer(constant, constant @ basis)
         basis = torch.linalg.qr(torch.from_numpy(basis))[0].contiguous().numpy()
-        values, rotation = np.linalg.eigh(basis.T @ _product(walk, basis))
-        basis, earlier = basis @ rotation, cut
+        values, rotation = np.linalg.eigh(multiply(basis.T, _product(walk, basis)))
+        basis = multiply(basis, rotation)
+        earlier = cut
         cut = float(np.clip(values[0], 0.5, 1 - _SLOWEST))
         if 1 - cut > 0.9 * (1 - earlier) and round_ > 1:  # even the last vector has nearly settled
             break

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from dclk.features.columns import Columns
+from dclk.features.products import multiply
 from dclk.training.checks import Matrix
 
 WIDE = 32  # columns, above which a row's direction says more than its length
@@ -53,7 +54,7 @@ def _principal(
     """Axes and deviations, by subspace iteration, with the mean taken off implicitly."""
 
     def centred(basis: Matrix) -> Matrix:
-        return X @ basis - mean @ basis
+        return multiply(X, basis) - mean @ basis
 
     if X.shape[1] <= width + _EXTRA:
         basis = np.eye(X.shape[1], dtype=np.float32)
@@ -61,9 +62,9 @@ def _principal(
         basis = rng.standard_normal((X.shape[1], min(width + _EXTRA, X.shape[0])), np.float32)
         for _ in range(_ROUNDS):
             scores = centred(basis)
-            basis = np.linalg.qr(X.T @ scores - np.outer(mean, scores.sum(axis=0)))[0]
+            basis = np.linalg.qr(multiply(X.T, scores) - np.outer(mean, scores.sum(axis=0)))[0]
     scores = centred(basis).astype(np.float64)
-    variances, rotation = np.linalg.eigh(scores.T @ scores / len(scores))
+    variances, rotation = np.linalg.eigh(multiply(scores.T, scores) / len(scores))
     order = np.argsort(-variances)[:width]
     order = order[: max(np.count_nonzero(variances > 1e-9 * variances.max()), 1)]
     axes = basis @ rotation[:, order]
