@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from dclk.data.delimited import Body
+from dclk.data.layout import Layout
 from dclk.data.names import find_columns
 from dclk.data.options import Options
 from dclk.data.reading import open_table
@@ -65,10 +66,11 @@ def read_columns(
     delimiter: str | None = None,
     encoding: str | None = None,
     skip_lines: int | None = None,
+    layout: Layout | None = None,
 ) -> dict[str, list[str]]:
     """Some columns of a CSV or Parquet file as text, with the rows that `read_data` finds there.
 
-    Each of `names` may be a list, `a,b`.
+    Each of `names` may be a list, `a,b`. A model's `layout` tells whether empty lines are rows.
     """
     options = Options(
         ignore_columns=names,
@@ -76,6 +78,7 @@ def read_columns(
         delimiter=delimiter,
         encoding=encoding,
         skip_lines=skip_lines,
+        layout=layout,
     )
     table = open_table(path, options)
     return {table.names[place]: table.text(place).to_pylist() for place in table.find(names)}

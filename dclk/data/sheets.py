@@ -163,7 +163,7 @@ def _plain_numbers(names: list[str], sample: Sample, options: Options) -> set[in
     wanted = set(split_lists(options.columns, known)) or known
     if options.known:
         wanted = {column.name for column in options.known.columns if not column.categories}
-        texts = [options.id_column or options.known.id_column or ""]
+        texts.append(options.id_column or options.known.id_column or "")
     unwanted = {name.casefold() for name in split_lists(texts, known)}
     return {
         place

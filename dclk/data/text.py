@@ -66,6 +66,6 @@ def as_utf8(content: bytes, path: PathLike, encoding: str | None = None) -> byte
         line = text.count(b"\n", 0, hole) + 1
         raise DclkError(
             f"{path}:{line}: this is not text, or it is damaged: the line holds a zero byte"
-            "\nhelp: export the file again; if it is UTF-16, give --encoding utf-16-le or utf-16-be"
+            "\nhelp: remove such bytes, or export the file again as UTF-8"
         )
     return text
