@@ -206,7 +206,9 @@ def test_questions_name_rows_by_ids_that_the_fit_lacked(dclkc):
 
 @pytest.mark.parametrize("header", ["cluster,ticket", "cluster,key", ",cluster,key"])
 def test_init_finds_the_ids_in_any_column(dclkc, header):
-    rows = [f"{CLASSES[row]},{TICKETS[row]}" for row in np.argsort(CLASSES)]
+    order = np.empty(12, int)  # in which each place holds a row of the next class
+    order[np.argsort(CLASSES)] = np.roll(np.argsort(CLASSES), -4)
+    rows = [f"{CLASSES[row]},{TICKETS[row]}" for row in order]
     if header.startswith(","):
         rows = [f"{place},{row}" for place, row in enumerate(rows)]
     write("init.csv", header, *rows)

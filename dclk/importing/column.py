@@ -161,7 +161,7 @@ def _refuse_spacing(job: Job, rows: list[Row]) -> None:
     """Empty lines that are more likely to space the rows than to be rows."""
     filled = [line for line, cell in rows if cell]
     empty = [line for line, cell in rows if not cell and filled and line < filled[-1]]
-    marks = [cell for _, cell in rows if cell.lower() in _PROGRAMS_MARKS]
+    marks = [cell for _, cell in rows if cell.lower() in (*_PROGRAMS_MARKS, "?")]
     if len(filled) >= _FEWEST_SPACED and all(b - a == 2 for a, b in pairwise(filled)):
         found = "has an empty line after each label"
     elif 0 < len(empty) < len(marks):
