@@ -15,7 +15,7 @@ import dclk
 from benchmarks import common
 from benchmarks.floor import floor_loss
 from dclk.cli.output import table
-from dclk.training.run import find_device
+from dclk.training.device import find_device
 
 Step = Callable[[], object]
 Row = tuple[str, ...]

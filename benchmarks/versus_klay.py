@@ -13,7 +13,7 @@ from torch import Tensor
 import dclk
 from benchmarks import common
 from dclk.cli.output import table
-from dclk.training.run import find_device
+from dclk.training.device import find_device
 from dclk_compiler.shapes import export_sdd
 
 SEMIRINGS = ("real", "log")

@@ -255,16 +255,21 @@ def test_numbered_ids_are_not_taken_for_rows_in_silence(dclkc, name):
     Path("p.csv").write_text("a,b,relation\n1,2,different\n")
     fit = f"fit t.csv p.dclk --id-column {name} --clusters 3 {QUICK}"
     assert "--by id" in dclkc("import p.csv")[1]
-    assert "the id 1 is row 0" in dclkc(f"{fit} -o l.csv")[2]
+    status, _, errors = dclkc(f"{fit} -o l.csv")
+    assert (status, "the id 1 is row 0" in errors) == (1, True)
+    dclkc("import p.csv -o p.dclk --by row")
+    assert dclkc(f"{fit} -o l.csv")[0] == 0
     dclkc("import p.csv -o p.dclk --by id")
     assert dclkc(f"{fit} -o l.csv")[::2] == (0, "")
     assert dclkc(f"{fit} --init l.csv -o m.csv")[::2] == (0, "")
 
 
-@pytest.mark.filterwarnings("default::dclk.DclkWarning")
-def test_earlier_labels_that_count_from_1_get_a_word(dclkc):
+def test_earlier_labels_that_count_from_1_make_no_extra_cluster(dclkc):
     np.save("from1.npy", CLASSES + 1)
-    assert "init has no cluster 0" in dclkc(f"fit data.npy --init from1.npy {QUICK} -o l.csv")[2]
+    fit = f"fit data.npy --init from1.npy {QUICK} -o l.csv"
+    status, _, errors = dclkc(fit)
+    assert (status, "init has no cluster 0" in errors) == (1, True)
+    assert dclkc(f"{fit} --clusters 4")[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_another_script_is_refused_until_its_encoding_is_named(saved, width):
 
 def test_rules_and_lists_take_an_encoding_too(saved):
     path = saved(rules(CYRILLIC).encode("cp1251"))
-    assert "compile --encoding" in refusal(dclk.compile_file, path, ids=CYRILLIC)
+    assert "with --encoding" in refusal(dclk.compile_file, path, ids=CYRILLIC)
     assert len(dclk.compile_file(path, ids=CYRILLIC, encoding="cp1251")) == 4
     assert read_text(path, encoding="cp1251") == rules(CYRILLIC)
     assert "not in --encoding ascii" in refusal(read_text, path, encoding="ascii")

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,15 @@ def test_joint_circuits_and_saved_models(tmp_path):
     model.save(tmp_path / "model.dclkm")
     loaded = dclk.load_model(tmp_path / "model.dclkm").decoding_
     assert vars(replace(loaded, labels=None)) == vars(replace(model.decoding_, labels=None))
+
+
+def test_questions_are_not_ruled_out_by_an_overruled_judgement():
+    """These must-links join all the rows, so by transitivity nothing would be left to ask."""
+    chain = [(a, b) for rows in (FIRST, SECOND, THIRD) for a, b in pairwise(rows)]
+    must = [*chain, (FIRST[0], SECOND[0]), (SECOND[0], THIRD[0])]
+    with pytest.warns(dclk.ConflictWarning):
+        model = quick("default").fit(X, must_link=must, cannot_link=[(FIRST[1], SECOND[1])])
+    assert len(model.suggest(X, 2)) == 2
 
 
 @pytest.fixture

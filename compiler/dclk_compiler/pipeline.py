@@ -24,7 +24,7 @@ from dclk_runtime.circuits import Circuits
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 from dclk_runtime.files import PathLike, reporting
-from dclk_runtime.ids import index_ids, warn_of_numbers
+from dclk_runtime.ids import GUESSED_ROWS, check_numbers, index_ids
 from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 from dclk_runtime.text import to_utf8
@@ -81,7 +81,7 @@ def read_source(path: PathLike, *, encoding: str | None = None) -> str:
         raise DclkError(f"{path} is already compiled, not `.dclk` source")
     if encoding is None:
         data = source.mask_comments(data)
-    option = "`dclkc compile --encoding`, or compile_file's encoding="
+    option = "--encoding, or compile_file's encoding="
     return to_utf8(data, path, encoding, option).decode()
 
 
@@ -124,7 +124,7 @@ def compile_source(
         **statements.fields(),
     )
     if row_of is not None and not scope.asked_for_ids:
-        warn_of_numbers(circuits.rows, file, row_of)
+        check_numbers(circuits.rows, file, row_of, guessed=GUESSED_ROWS in text)
     if check and (conflict := glance(circuits)):
         warnings.warn(conflict, ConflictWarning, stacklevel=3)
     return with_joint(circuits) if joint else circuits

@@ -34,12 +34,12 @@ def register(add_parser: AddParser) -> None:
 
 def run(options: argparse.Namespace) -> Outcome:
     from dclk.cli.matching import match_rules
-    from dclk.cli.rules import open_rules
     from dclk.cli.summary import statement_facts
+    from dclk.training.constraints import opened
 
     if options.id_column and not (options.ids or options.labels):
         options.parser.error("--id-column names a column of the file that --ids or --labels gives")
-    given = [open_rules(path, options.encoding) for path in options.rules]
+    given = [opened(path, options.encoding) for path in options.rules]
     compiled = all(isinstance(each, dclk.Circuits) for each in given)
     if compiled and (options.clusters or options.points):
         options.parser.error("--clusters and --points are for .dclk source")

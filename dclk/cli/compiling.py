@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import dclk
-from dclk.cli.encodings import add_encoding, encoding_for
+from dclk.cli.data import add_encoding
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -60,7 +60,7 @@ def given_ids(options: argparse.Namespace) -> list[str] | None:
     reading = Options(
         header=options.header,
         delimiter=options.delimiter,
-        encoding=encoding_for(options.ids, options.encoding),
+        encoding=options.encoding,
         skip_lines=options.skip_lines,
     )
     return read_ids(options.ids, options.id_column, reading)
@@ -83,7 +83,7 @@ def run(options: argparse.Namespace) -> Outcome:
         options.points,
         given_ids(options),
         options.joint,
-        encoding=encoding_for(source, options.encoding),
+        encoding=options.encoding,
     )
     stream = summary_stream(output)
     circuits.save(output)

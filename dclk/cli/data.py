@@ -1,12 +1,13 @@
 """The flags that say how DATA is read, for `fit`, `predict` and `suggest`."""
 
 import argparse
+import gzip
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dclk.cli.encodings import add_encoding, encoding_for, is_binary
 from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import reporting
 
 if TYPE_CHECKING:
     from dclk.data.reading import Data
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
 
 _DIALECT = ("header", "delimiter", "skip_lines")
+_BINARY = (b"\x93NUMPY", b"PK\3\4", b"PAR1", b"\0\0")  # the last is idx
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
@@ -40,12 +42,20 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     add("--skip-lines", type=int, metavar="N", help="the lines above the table")
 
 
+def add_encoding(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--encoding",
+        metavar="NAME",
+        help="of each text file that is not Unicode, such as cp1251 or shift_jis",
+    )
+
+
 def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
-    is_about_ids = bool(options.ids and options.id_column) and is_binary(options.data)
+    is_about_ids = bool(options.ids and options.id_column) and _is_binary(options.data)
     described = options.ids if is_about_ids else options.data
     flags = _given(options, *_DIALECT) if path == described else {}
-    return {**flags, "encoding": encoding_for(path, options.encoding)}
+    return {**flags, "encoding": options.encoding}
 
 
 def read(options: argparse.Namespace, **keywords: Any) -> "Data":
@@ -91,6 +101,19 @@ def model_and_data(options: argparse.Namespace) -> tuple[Any, "Data"]:
 
     model = dclk.load_model(options.model)
     return model, read(options, layout=model.layout_, flatten=not isinstance(model, dclk.SCANLK))
+
+
+def _is_binary(path: Path) -> bool:
+    """Whether it is an array or a Parquet file. A pipe can be read only once, and is not asked."""
+    from dclk.data.text import reporting_damage
+
+    if not path.is_file():
+        return False
+    with reporting("read", path), path.open("rb") as file:
+        if not file.peek().startswith(b"\x1f\x8b"):
+            return file.peek().startswith(_BINARY)
+        with reporting_damage(path), gzip.open(file) as unzipped:
+            return unzipped.read(8).startswith(_BINARY)
 
 
 def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

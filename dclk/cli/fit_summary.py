@@ -1,40 +1,63 @@
 """What `dclkc fit` says about a finished fit."""
 
+import warnings
 from dataclasses import asdict
 from typing import Any
 
-import dclk
-from dclk_runtime.errors import counted
+import numpy as np
+
+from dclk.cli.summary import statement_facts
+from dclk.data.reading import Data
+from dclk.report.findings import strongly_doubted
+from dclk.report.kinds import satisfaction
+from dclk.training.estimator import Estimator
+from dclk_runtime.errors import DclkWarning, counted
+
+_DOUBTED_SHOWN = 10
 
 
-def summary_lines(model: Any, data: Any, spent: float) -> list[str]:
-    lines = [f"clustering: {spent:.1f} s"]
-    if stages := getattr(model, "seconds_", None):
-        clustering, expert = stages["clustering"], stages["expert_loss"]
-        lines = [
-            f"pretraining: {stages['pretraining']:.1f} s",
-            f"clustering: {clustering:.1f} s for {counted(model.n_iter_, 'epoch')}",
-        ]
-        if model.circuits_:
-            lines.append(f"expert loss: {expert:.2f} s, {expert / clustering:.2%} of clustering")
-    if model.circuits_ and model.circuits_.joint is not None:
-        lines.append(f"joint: {model.circuits_.joint}")
-    if (decoding := model.decoding_) is not None:
+def doubted_statements(model: Estimator, data: Data) -> list[int]:
+    """The enforced statements that the data strongly doubts, the least believable first."""
+    if model.decoding_ is None:
+        return []
+    try:
+        return [doubt.statement for doubt in strongly_doubted(model, data)]
+    except Exception as error:  # the rest of the summary must not be lost for this
+        message = f"the statements could not be checked against the data: {error!r}"
+        warnings.warn(message, DclkWarning, stacklevel=1)
+        return []
+
+
+def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[str]:
+    lines = _times(model, spent)
+    circuits, decoding = model.circuits_, model.decoding_
+    if not circuits:
+        return lines
+    if circuits.joint is not None:
+        lines.append(f"joint: {circuits.joint}")
+    if decoding is not None:
         quality = "the most probable" if decoding.optimal else "the best found"
         lines.append(f"enforced: the labels are {quality} under the statements")
-    if model.circuits_:
-        violated = dclk.metrics.violations(model.circuits_, model.labels_)
-        lines.append(f"violated: {violated:,} of {counted(len(model.circuits_), 'statement')}")
+    violated = np.count_nonzero(~circuits.satisfied(model.labels_))
+    lines.append(f"violated: {violated:,} of {counted(len(circuits), 'statement')}")
+    if decoding is not None and decoding.overruled:
+        lines.append(
+            f"overruled: {counted(len(decoding.overruled), 'hard judgement')} among those; "
+            "--report and --json list them"
+        )
+    if doubted:
+        lines.append("doubted: the labels obey these, but the data speaks strongly against them:")
+        lines.append(circuits.describe(doubted, _DOUBTED_SHOWN))
     return lines
 
 
-def summary_facts(model: Any, data: Any, spent: float) -> dict[str, Any]:
-    import numpy as np
-
-    from dclk.report.kinds import satisfaction
-
+def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[str, Any]:
     circuits, decoding = model.circuits_, model.decoding_
     held = circuits.satisfied(model.labels_) if circuits else np.ones(0, bool)
+
+    def listed(statements: list[int]) -> list[dict[str, Any]]:
+        return [statement_facts(circuits, index) for index in statements] if circuits else []
+
     return {
         "estimator": type(model).__name__,
         "seconds": spent,
@@ -43,4 +66,20 @@ def summary_facts(model: Any, data: Any, spent: float) -> dict[str, Any]:
         "kinds": [asdict(kind) for kind in satisfaction(circuits, held)] if circuits else [],
         "enforced": decoding is not None,
         "optimal": None if decoding is None else bool(decoding.optimal),
+        "overruled": listed(decoding.overruled if decoding else []),
+        "wrong_share": decoding.wrong_share if decoding else None,
+        "doubted": listed(doubted),
     }
+
+
+def _times(model: Estimator, spent: float) -> list[str]:
+    if not (stages := getattr(model, "seconds_", None)):
+        return [f"clustering: {spent:.1f} s"]
+    clustering, expert = stages["clustering"], stages["expert_loss"]
+    lines = [
+        f"pretraining: {stages['pretraining']:.1f} s",
+        f"clustering: {clustering:.1f} s for {counted(model.n_iter_, 'epoch')}",
+    ]
+    if model.circuits_:
+        lines.append(f"expert loss: {expert:.2f} s, {expert / clustering:.2%} of clustering")
+    return lines

@@ -11,9 +11,7 @@ import dclk
 from dclk.cli import methods
 from dclk.cli.compiling import JOINT_HELP
 from dclk.cli.data import DATA_HELP, add_data_options, id_column, read
-from dclk.cli.encodings import encoding_for
 from dclk.cli.fit_results import Part, explain, write_parts
-from dclk.cli.fit_summary import summary_facts, summary_lines
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -87,11 +85,15 @@ def run(options: argparse.Namespace) -> Outcome | None:
         warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
     else:
         return None
-    data = read(options, flatten=options.method != "scan")
+    from dclk.training.constraints import known_ids, opened
+
+    rules = [opened(path, options.encoding) for path in options.rules]
+    wanted = None if options.ids else known_ids(rules)
+    data = read(options, flatten=options.method != "scan", known_ids=wanted)
     model = methods.estimator(options, settings)
     try:
         started, init = time.perf_counter(), _init(options, data)
-        constraints = _constraints(options, data, init)
+        constraints = _constraints(options, rules, data, init)
         if leads and checkpoint:
             _make_way(checkpoint, options.force)
         model.fit(
@@ -152,10 +154,7 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
     return None
 
 
-def _constraints(options: argparse.Namespace, data: Any, init: Any) -> Any:
-    from dclk.cli.rules import open_rules
-
-    rules = [open_rules(path, options.encoding) for path in options.rules]
+def _constraints(options: argparse.Namespace, rules: list[Any], data: Any, init: Any) -> Any:
     if not options.joint:
         return rules or None
     from dclk.training.constraints import gather
@@ -172,13 +171,14 @@ def _init(options: argparse.Namespace, data: Any) -> Any:
 
     if options.init is None:
         return None
-    encoding = encoding_for(options.init, options.encoding)
-    return read_init(options.init, data.ids, data.X.shape[0], id_column(options, data), encoding)
+    column = id_column(options, data)
+    return read_init(options.init, data.ids, data.X.shape[0], column, options.encoding)
 
 
 def _write(
     options: argparse.Namespace, model: Any, data: Any, spent: float, checkpoint: Path | None
 ) -> Outcome:
+    from dclk.cli.fit_summary import doubted_statements, summary_facts, summary_lines
     from dclk.cli.labelling import Labelling
 
     result = Labelling(
@@ -200,9 +200,10 @@ def _write(
     written = {name: output.path for name, output in outputs.items() if name not in missing}
     sizes = result.summary(written.get("labels"))
     files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
-    lines = [sizes.text, *summary_lines(model, data, spent)]
+    doubted = doubted_statements(model, data)
+    lines = [sizes.text, *summary_lines(model, doubted, spent)]
     lines += [f"{name}: {path}" for name, path in files.items() if path]
     facts = {**sizes.facts, **files, "missing": missing}
     if options.json:
-        facts |= summary_facts(model, data, spent)
+        facts |= summary_facts(model, doubted, spent)
     return Outcome("\n".join(lines), facts, 1 if failures else 0, stream, error)

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dclk
-from dclk.cli.encodings import encoding_for
 from dclk.data.labels import Labels, in_order, read_labels
-from dclk.training.constraints import Source, shared_clusters
+from dclk.training.constraints import Source, known_ids, shared_clusters
 from dclk_compiler.pipeline import compile_source
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning
@@ -54,9 +53,8 @@ def _read_labels(
 ) -> Labels | None:
     if not options.labels:
         return None
-    compiled = (list(each.ids) for each in given if isinstance(each, Circuits) and each.ids)
-    encoding = encoding_for(options.labels, options.encoding)
-    labels = read_labels(options.labels, options.id_column, ids or next(compiled, None), encoding)
+    known = ids or known_ids(given)
+    labels = read_labels(options.labels, options.id_column, known, options.encoding)
     if options.id_column and ids is None and labels.ids is None:
         raise DclkError(f"{options.labels} has no column {options.id_column!r}")
     return labels

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from dclk.cli.data import add_data_options, add_model_and_data, dialect, model_and_data
-from dclk.cli.encodings import encoding_for
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -17,6 +16,7 @@ from dclk.cli.output import (
     output_file,
     summary_stream,
 )
+from dclk.data.layout import Layout
 from dclk.data.provenance import QUESTIONS
 from dclk_runtime.errors import DclkWarning, counted
 
@@ -60,9 +60,9 @@ def run(options: argparse.Namespace) -> Outcome:
     from dclk.importing import asked_pairs
 
     model, data = model_and_data(options)
-    shown = _shown(options) if options.show else None
+    shown = _shown(options, model.layout_) if options.show else None
     asked = [
-        asked_pairs(path, model.ids_ or data.ids, encoding=encoding_for(path, options.encoding))
+        asked_pairs(path, model.ids_ or data.ids, encoding=options.encoding)
         for path in options.asked
     ]
     questions = model.suggest(data, options.questions, asked=np.vstack(asked) if asked else None)
@@ -79,10 +79,12 @@ def run(options: argparse.Namespace) -> Outcome:
     return Outcome(text, {"output": str(output), "questions": len(questions)}, stream=stream)
 
 
-def _shown(options: argparse.Namespace) -> dict[str, list[str]]:
+def _shown(options: argparse.Namespace, layout: Layout | None) -> dict[str, list[str]]:
     from dclk.data.cells import read_columns
 
-    table = options.ids if options.ids and options.id_column else options.data
+    table = options.data
+    if options.ids and options.id_column:
+        table, layout = options.ids, None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)  # the first reading gave them
-        return read_columns(table, options.show, **dialect(options, table))
+        return read_columns(table, options.show, layout=layout, **dialect(options, table))

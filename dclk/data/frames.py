@@ -13,7 +13,6 @@ from dclk.data.layout import Layout
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
 from dclk.data.reading import Data, from_table, integer_index
-from dclk.data.tables import warn
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
 
@@ -84,9 +83,10 @@ def _from_frame(
     if is_bare(frame) and not isinstance(ids, str) and not _names_all(frame, layout):
         numbers, index = list(frame.columns), frame.index
         if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
-            warn(
-                "the frame's columns are numbered out of order, and are taken as they stand"
-                "\nhelp: sort them with frame.sort_index(axis=1), or give them names"
+            raise DclkError(
+                "the frame's columns are numbered out of order, so their order is not clear"
+                "\nhelp: sort them with frame.sort_index(axis=1), or to take them as they stand, "
+                "give frame.to_numpy()"
             )
         usable = index.inferred_type == "string" and index.is_unique and not index.hasnans
         return Data(frame, list(index) if usable else None)

@@ -8,7 +8,7 @@ from dclk.data.layout import DECIMALS, Layout
 from dclk_runtime.errors import DclkError
 
 FILLS = ("error", "mean", "median", "zero")
-OF_TEXT = ("header", "delimiter", "encoding", "skip_lines")
+OF_TEXT = ("header", "delimiter", "skip_lines")
 
 
 @dataclass

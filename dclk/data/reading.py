@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dclk.data import arrays
 from dclk.data.columnar import PARQUET, from_frame, is_frame, read_parquet
 from dclk.data.delimited import Body
-from dclk.data.id_columns import find_id_column
+from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.layout import Layout
 from dclk.data.matrix import to_matrix
 from dclk.data.options import OF_TEXT, Options
@@ -131,6 +131,8 @@ def from_table(
             name = None
     X, layout = to_matrix(table, replace(options, id_column=name))
     left_out = _left_out(table, layout) if ids is None else None
+    if known_ids and left_out is not None:
+        refuse_other_ids(left_out, known_ids)
     return Data(X, ids, replace(layout, id_column=name), left_out=left_out)
 
 

@@ -9,12 +9,13 @@ from dclk.data.names import listed
 from dclk.data.provenance import seal
 from dclk.importing.forms import read
 from dclk.importing.job import Body, Job
-from dclk.importing.settings import CANNOT, FORMS, GUESSED_ROWS, MUST, TRIPLET, Settings
+from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
 from dclk.importing.words import literal
 from dclk_compiler import limits
 from dclk_compiler.pipeline import checked_count
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
+from dclk_runtime.ids import GUESSED_ROWS
 
 OPENING = "# Imported from "
 

@@ -8,9 +8,6 @@ from dclk_runtime.errors import DclkError
 
 MUST, CANNOT, TRIPLET = "must-link", "cannot-link", "triplet"
 
-# In the summary, and so in a comment of the source, where a file's numbers could be either.
-GUESSED_ROWS = "the file does not say so: if they are ids, import it again with --by id"
-
 FORMS = {
     "tagged": "tagged pairs",
     "signed": "signed pairs",

@@ -17,6 +17,7 @@ from dclk.training import checks
 from dclk.training.checks import Matrix
 from dclk.training.estimator import Estimator
 from dclk.training.thread_limits import limited_threads
+from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import DclkError
 
 __all__ = ["Questions", "suggest"]
@@ -47,7 +48,7 @@ def _choose(model: Any, data: Matrix, count: int, asked: Rows) -> Rows:
     # Each round cuts the data anew, and so can ask about other rows.
     seed = len(model.circuits_ or ())
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    knowledge = Knowledge(model.circuits_, n, k)
+    knowledge = Knowledge(_believed(model), n, k)
     named = knowledge.latest_rows(_NAMED_ROWS)
     one_of_each = np.unique(model.labels_, return_index=True)[1]
     sample = np.unique(np.concatenate([rng.permutation(n)[:_SAMPLE_ROWS], named, one_of_each]))
@@ -93,3 +94,11 @@ def _twins(values: Matrix) -> Rows:
         keys = ((row + 0).tobytes() for row in values)  # -0.0 + 0 is 0.0
     firsts: dict[bytes, int] = {}
     return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])
+
+
+def _believed(model: Estimator) -> Circuits | None:
+    """Without the overruled judgements. One wrong must-link would join two whole clusters."""
+    circuits, decoding = model.circuits_, model.decoding_
+    if circuits is None or decoding is None or not decoding.overruled:
+        return circuits
+    return circuits.take(np.setdiff1d(np.arange(len(circuits)), decoding.overruled))

@@ -16,7 +16,7 @@ from dclk_runtime.by_row import CircuitsByRow
 from dclk_runtime.circuits import MAX_CLUSTERS, Circuits
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
-from dclk_runtime.ids import index_ids, warn_of_numbers
+from dclk_runtime.ids import check_numbers, index_ids
 
 _NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
 _QUOTED_ID = re.compile(r'^[^#\n]*"', re.MULTILINE)
@@ -76,7 +76,7 @@ def known_ids(given: Sequence[Opened]) -> list[str] | None:
     return next(map(list, ids), None)
 
 
-def opened(given: object) -> Circuits | Source:
+def opened(given: object, encoding: str | None = None) -> Circuits | Source:
     if isinstance(given, Circuits | Source):
         return given
     if not isinstance(given, str | os.PathLike):
@@ -96,7 +96,7 @@ def opened(given: object) -> Circuits | Source:
         )
     from dclk_compiler.pipeline import read_source
 
-    return Source(str(given), read_source(given))
+    return Source(str(given), read_source(given, encoding=encoding))
 
 
 def shared_clusters(given: Sequence[Opened]) -> int | None:
@@ -148,7 +148,7 @@ def _fitted(
         error.add_note(f"help: {FOLDS}")  # a traceback shows it, and `dclkc` does not
         raise
     if ids is not None:
-        warn_of_numbers(circuits.rows, title, index_ids(ids))
+        check_numbers(circuits.rows, title, index_ids(ids))
     elif circuits.ids is not None and len(circuits):
         warnings.warn(
             f"the data has no ids, so its rows are taken to be in the order of those of {title}, "

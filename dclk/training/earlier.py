@@ -1,7 +1,6 @@
 """`init=`: the labels of an earlier round, as a start for training."""
 
 import math
-import warnings
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from dclk.data.rows import Table, subset, taken
 from dclk.features.neighbours import nearest
 from dclk.training.start import first_centres
 from dclk_runtime.circuits import MAX_CLUSTERS
-from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.errors import DclkError, counted
 
 Labels = NDArray[np.int64]  # one for each row; in an `init`, -1 is unknown
 
@@ -55,7 +54,7 @@ def check_room(init: Labels, k: int, *, inferred: bool) -> None:
     if inferred and used[0]:
         message = f"init has no cluster 0, and its numbers up to {k - 1} make {k} clusters"
         advice = "if it counts from 1, subtract 1; or else give --clusters or n_clusters="
-        warnings.warn(f"{message}\nhelp: {advice}", DclkWarning, stacklevel=4)
+        raise DclkError(f"{message}\nhelp: {advice}")
     if len(used) > k:
         raise DclkError(
             f"init has {len(used)} clusters, but the fit has only {k}"

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from dclk_runtime.errors import DclkError, DclkWarning
 
+# `dclkc import` writes this in a comment, where a file's numbers could be rows or ids.
+GUESSED_ROWS = "the file does not say so: if they are ids, import it again with --by id"
+
 _QUOTE = "if the points are ids, put them in quotes, as `dclkc import --by id` does"
 _LONGEST = 100  # characters that are compared
 _NEIGHBOURS = 25
@@ -45,12 +48,20 @@ def clash_with_ids(rows: NDArray[Any], row_of: Mapping[str, int]) -> tuple[int, 
     return int(used[moved][0]), int(as_ids[moved][0])
 
 
-def warn_of_numbers(rows: NDArray[Any], place: str, row_of: Mapping[str, int]) -> None:
-    """In source a bare number is a row, but its writer may have forgotten the quotes."""
-    if clash := clash_with_ids(rows, row_of):
-        number, row = clash
-        message = f"{number} in {place} is read as row {number}, but the id {number} is row {row}"
-        warnings.warn(f"{message}\nhelp: {_QUOTE}", DclkWarning, stacklevel=4)
+def check_numbers(
+    rows: NDArray[Any], place: str, row_of: Mapping[str, int], *, guessed: bool = False
+) -> None:
+    """In source a bare number is a row, but its writer may have forgotten the quotes.
+
+    Where they were only `guessed` to be rows, nobody has said what they are.
+    """
+    if (clash := clash_with_ids(rows, row_of)) is None:
+        return
+    number, row = clash
+    message = f"{number} in {place} is read as row {number}, but the id {number} is row {row}"
+    if guessed:
+        raise DclkError(f"{message}\nhelp: import it again, with --by id or with --by row")
+    warnings.warn(f"{message}\nhelp: {_QUOTE}", DclkWarning, stacklevel=4)
 
 
 class Suggestions:

@@ -24,18 +24,10 @@ _MOST_CHAOS = 3.0  # UTF-16 that is read a byte at a time has 4
 def to_utf8(
     content: bytes, path: PathLike, encoding: str | None = None, option: str | None = "--encoding"
 ) -> bytes:
-    """Text in Unicode, Windows-1252 or `encoding`, as UTF-8 without a byte-order mark.
+    """Text as UTF-8 without a byte-order mark. What is not Unicode is `encoding` or Windows-1252.
 
     `option` is how the user can name this file's encoding, if there is a way.
     """
-    if encoding is None:
-        content = _from_detected(content, path, option)
-    else:
-        content = _from_named(content, path, encoding)
-    return content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")  # DOS's end of a file
-
-
-def _from_detected(content: bytes, path: PathLike, option: str | None) -> bytes:
     matches = charset_normalizer.from_bytes(
         content,
         steps=4,
@@ -46,15 +38,18 @@ def _from_detected(content: bytes, path: PathLike, option: str | None) -> bytes:
         enable_fallback=False,
     )
     best = min(matches, key=_doubt, default=None)
-    if best is None or best.could_be_from_charset == _ANOTHER_SCRIPT:
-        naming = (
-            f", or name its encoding (cp1251, cp1252, gbk, ...) with {option}" if option else ""
-        )
+    is_unicode = best is not None and (best.encoding == "utf_8" or best.bom)
+    if encoding is not None and not is_unicode:
+        content = _from_named(content, path, encoding)
+    elif best is None or best.could_be_from_charset == _ANOTHER_SCRIPT:
+        naming = f", or name its encoding (cp1251, gbk, ...) with {option}" if option else ""
         raise DclkError(
             f"{path} is not text that can be recognised as UTF-8, UTF-16 or Windows-1252"
             f"\nhelp: if it is text, save it as UTF-8{naming}"
         )
-    return content if best.encoding in ("ascii", "utf_8") else best.output()
+    elif best.encoding not in ("ascii", "utf_8"):
+        content = best.output()
+    return content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")  # DOS's end of a file
 
 
 def _doubt(match: charset_normalizer.CharsetMatch) -> float:
