@@ -48,7 +48,9 @@ def test_new_shapes_compile_no_new_kernel():
         loss_and_gradient(dclk.ExpertLoss(dclk.compile(text, k)), normal(30, k), logits=True)
         return len(numba_kernels.run_blocks.signatures)
 
-    assert run("In(0, 0)", 2) == run("\n".join(f"Together({{0..{n}}})" for n in range(1, 30)), 5)
+    assert (
+        run("In(0, 0)", 2) == run("\n".join(f"Together({{0..{n}}})" for n in range(1, 30)), 5) > 0
+    )
 
 
 @needs_triton

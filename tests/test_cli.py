@@ -146,7 +146,8 @@ def test_joint_groups_are_counted(dclkc):
     assert (status, words in output, "line 5: Apart(5, 6)" in errors) == (0, True, True)
     assert dclkc("inspect rules.dclkc")[1] == output
     assert words in dclkc("fit data.npy rules.dclk --joint --n-steps 5 -o a.csv")[1]
-    assert "jointly" not in dclkc("compile rules.dclk")[1]
+    status, output, _ = dclkc("compile rules.dclk")
+    assert (status, "jointly" in output) == (0, False)
 
 
 def test_inspect_names_each_form(dclkc):

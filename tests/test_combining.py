@@ -148,7 +148,7 @@ class TestRuleCircuits:
         labels = np.arange(100) % 3
         a, b, c = labels[points.T]
         assert (rule.circuits(points, 3).satisfied(labels) == ((a != b) | (c == 0))).all()
-        assert len(calls) < 10
+        assert 0 < len(calls) < 10
 
     def test_constant_rows_are_named(self):
         rows = [(0, 1), (2, 2), (3, 3)]

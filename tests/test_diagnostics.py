@@ -1,6 +1,5 @@
 """What a person reads after a mistake."""
 
-import contextlib
 import random
 import warnings
 from pathlib import Path
@@ -62,17 +61,15 @@ def test_mangled_source_raises_nothing_else():
     rng = random.Random(0)
     lines = (GOLDEN / "mistakes.dclk").read_text().splitlines()[1:]
     pieces = [*'(){},:="\n#.- \0\ud800', "..", "all", "in", "not", "def", "span", "9" * 30, "1e999"]
-    refused = 0
+    reports = set()
     for _ in range(2500):
         text = "\n".join(lines[:3] + rng.sample(lines, 2))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(pieces) + text[at + rng.randint(0, 3) :]
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(dclk.DclkError):
-            dclk.compile(text.replace("clusters", "points"))
-            continue
-        refused += 1
-    assert refused == 2500
+        with warnings.catch_warnings(action="ignore"):
+            reports.add(refusal(dclk.compile, text.replace("clusters", "points")))
+    assert len(reports) > 1000  # each names its own mistakes
 
 
 @pytest.mark.parametrize(

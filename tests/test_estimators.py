@@ -90,7 +90,7 @@ def test_must_links_alone_leave_three_blobs_three(make):
 
 
 def test_fifteen_rows(make):
-    assert np.bincount(make().fit_predict(X[:15])).tolist().count(0) == 0
+    assert set(make().fit_predict(X[:15])) == {0, 1, 2}
 
 
 def test_pipeline_pickle_and_no_grad(make):

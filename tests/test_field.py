@@ -85,6 +85,7 @@ def test_very_unequal_blobs(fit):
 def test_fifteen_rows_and_the_same_seed_twice(fit):
     labels, _ = fit(X[:15])
     written = Path("labels.csv").read_bytes()
+    Path("labels.csv").unlink()
     fit(X[:15])
     assert (len(labels), Path("labels.csv").read_bytes()) == (15, written)
 

@@ -60,7 +60,7 @@ def assert_same(first, second, where):
         mode = {"training": None} if isinstance(first, nn.Module) else {}
         assert_same(vars(first) | mode, vars(second) | mode, where)
     else:
-        assert first == second or first != first, where
+        assert first == second or (first != first and second != second), where
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -86,7 +86,9 @@ def test_kernels_run_on_threads_without_gnu_openmp(monkeypatch):
 
 @pytest.mark.parametrize("folder", ["grammar", "compiler", "runtime", "dclk"])
 def test_no_file_is_read_or_written_in_the_locales_encoding(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+    paths = list((ROOT / folder).rglob("*.py"))
+    assert paths
+    for path in paths:
         for call in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(call, ast.Call):
                 needed = {"read_text": 1, "write_text": 2}.get(getattr(call.func, "attr", ""), 0)

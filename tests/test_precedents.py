@@ -133,9 +133,13 @@ def test_both_paths_resolve_alike(faults, monkeypatch, parsed):
 
 @pytest.mark.parametrize("faults", [0, 0.03])
 def test_both_paths_give_the_same_bytes_and_messages(faults, monkeypatch, tmp_path):
+    kinds = set()
     for seed in seeds(2):
         text = random_source(random.Random(seed), faults)
-        assert compiled(text, tmp_path) == in_full(monkeypatch, compiled, text, tmp_path), text
+        found = compiled(text, tmp_path)
+        assert found == in_full(monkeypatch, compiled, text, tmp_path), text
+        kinds.add(type(found[0]))
+    assert (str if faults else bytes) in kinds
 
 
 @pytest.mark.parametrize(

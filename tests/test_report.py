@@ -119,7 +119,7 @@ def test_of_too_many_statements_the_suspects_are_scored(monkeypatch):
     honest, seen = model._logits, []
     monkeypatch.setattr(model, "_logits", lambda rows: seen.append(len(rows)) or honest(rows))
     found = examine(model, X).doubts
-    assert sum(seen) <= 12 + 30 + 3 + 2
+    assert 0 < sum(seen) <= 12 + 30 + 3 + 2
     assert {doubt.line for doubt in found.narrow[:2]} == {31, 32}
     assert not found.complete
     assert [(doubt.probability, doubt.rows[-1].row) for doubt in found.wide] == [(None, 88)]

@@ -4,8 +4,6 @@ import csv
 import io
 import subprocess
 import sys
-import warnings
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,7 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.data.writing import guard, unguard, write_csv
-from helpers import fuzzed, quick, refusal
+from helpers import Outcomes, fuzzed, quick, refusal
 
 IDS = ["007", "7", "Zoë", "a b"]
 VALUES = [[1234.5, -2.0], [0.25, 3.0], [-7.5, 40.0], [8.0, 0.5]]
@@ -197,10 +195,9 @@ def test_a_series_is_matched_by_the_ids_in_its_index(tmp_path):
     assert sheet[["id_a", "id_b"]].values.tolist() == sheet[["name_a", "name_b"]].values.tolist()
 
 
-def test_numbered_columns_out_of_order_get_a_word():
+def test_numbered_columns_out_of_order_are_refused():
     model = quick("default").fit(pd.DataFrame(X))
-    with pytest.warns(dclk.DclkWarning, match="numbered out of order"):
-        model.predict(pd.DataFrame(X)[[2, 1, 0]])
+    assert "numbered out of order" in refusal(model.predict, pd.DataFrame(X)[[2, 1, 0]])
 
 
 def test_spellings_of_one_word_are_one_category(read):
@@ -327,26 +324,33 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path, texts):
             assert cell[1:].isdecimal()
 
 
-@fuzzed(300)
-@given(
-    st.sampled_from(list(SAVED.values())),
-    st.lists(
-        st.tuples(
-            st.integers(0, 999),
-            st.integers(0, 4),
-            st.binary(max_size=2) | st.text(',;."\n\r \t-e9#(%', max_size=4).map(str.encode),
-        ),
-        max_size=4,
+EDITS = st.lists(
+    st.tuples(
+        st.integers(0, 999),
+        st.integers(0, 4),
+        st.binary(max_size=2) | st.text(',;."\n\r \t-e9#(%', max_size=4).map(str.encode),
     ),
-    st.sampled_from([{}, {"missing": "median"}, {"categories": ["y"]}, {"header": False}]),
+    max_size=4,
 )
-def test_a_damaged_table_gives_finite_numbers_or_a_dclk_error(read, saved, edits, keywords):
-    content = bytearray(saved.encode() if isinstance(saved, str) else saved)
-    for place, length, new in edits:
-        start = place % (len(content) + 1)
-        content[start : start + length] = new
-    with warnings.catch_warnings(), suppress(dclk.DclkError):
-        warnings.simplefilter("ignore", dclk.DclkWarning)
-        data = read(bytes(content), "1" if "header" in keywords else "id", **keywords)
-        assert np.isfinite(data.X).all()
-        assert len(set(data.ids)) == len(data.X)
+KEYWORDS = [{}, {"missing": "median"}, {"categories": ["y"]}, {"header": False}]
+
+
+@pytest.mark.filterwarnings("ignore::dclk.DclkWarning")
+def test_a_damaged_table_gives_finite_numbers_or_a_dclk_error(read):
+    outcomes = Outcomes()
+
+    @fuzzed(300)
+    @given(st.sampled_from(list(SAVED.values())), EDITS, st.sampled_from(KEYWORDS))
+    def trial(saved, edits, keywords):
+        content = bytearray(saved.encode() if isinstance(saved, str) else saved)
+        for place, length, new in edits:
+            start = place % (len(content) + 1)
+            content[start : start + length] = new
+        id_column = "1" if "header" in keywords else "id"
+        data = outcomes.attempt(read, bytes(content), id_column, **keywords)
+        if data is not None:
+            assert np.isfinite(data.X).all()
+            assert len(set(data.ids)) == len(data.X)
+
+    trial()
+    outcomes.assert_both()
