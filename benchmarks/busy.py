@@ -145,7 +145,8 @@ def main() -> None:
         while workers:
             workers.pop().terminate()
     for worker in workers:
-        worker.terminate()
+        worker.close()
+        worker.join()
 
 
 if __name__ == "__main__":
