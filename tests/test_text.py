@@ -34,7 +34,9 @@ def rules(ids):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", *UNICODE])
-@pytest.mark.parametrize("ids", [WESTERN, WESTERN[:1], WESTERN[1:2]])
+@pytest.mark.parametrize(
+    "ids", [WESTERN, WESTERN[:1], WESTERN[1:2], ["Ação", "Maçã", "Pää", "Jää"]]
+)
 def test_tables_and_rules_agree_on_the_ids(saved, ids, encoding):
     assert dclk.read_data(saved(table(ids).encode(encoding)), "name").ids == ids
     circuits = dclk.compile_file(saved(rules(ids).encode(encoding)), ids=ids)
@@ -47,6 +49,17 @@ def test_another_script_is_refused_until_its_encoding_is_named(saved, width):
     path = saved(table(ids, width).encode("cp1251"))
     assert "with --encoding" in refusal(dclk.read_data, path, "name")
     assert dclk.read_data(path, "name", encoding="cp1251").ids == ids
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8_r", "gbk"])
+def test_one_word_of_another_script_is_enough(saved, encoding):
+    assert "with --encoding" in refusal(read_text, saved(table(["Bob", "Анна"]).encode(encoding)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", *UNICODE])
+def test_a_named_encoding_spares_a_file_in_unicode(saved, encoding):
+    text = table(CYRILLIC)
+    assert read_text(saved(text.encode(encoding)), encoding="cp1251") == text
 
 
 def test_rules_and_lists_take_an_encoding_too(saved):
