@@ -118,6 +118,8 @@ def test_other_ids_are_refused_and_no_ids_go_by_position():
     other = FRAME.assign(name=[f"order-{row}" for row in range(60)])
     data = dclk.read_data(other, ignore_columns=["name"])
     assert "has others, such as 'order-0'" in refusal(model().fit, data, constraints=BY_ID)
+    numbered = dclk.read_data(FRAME.assign(id=range(1001, 1061)), ignore_columns=["id"])
+    assert "has others, such as '1001'" in refusal(model().fit, numbered, constraints=BY_ID)
     assert rows_of(data, ids=BY_ID.ids, constraints=BY_ID) == [(0, 1)]
     with pytest.warns(dclk.DclkWarning, match="the data has no ids, so its rows are taken"):
         assert rows_of(X, constraints=BY_ID) == [(0, 1)]
@@ -145,3 +147,12 @@ def test_the_command_matches_a_reversed_table_by_the_circuits_ids(dclkc, name, f
     table.assign(**{name: "x" + table[name]}).to_csv("shops.csv", index=False)
     status, _, errors = dclkc(f"{command} --ignore-columns {name}")
     assert (status, "has others, such as 'xshop-59'" in errors) == (1, True)
+
+
+def test_labels_beside_names_are_not_read_in_the_files_order(dclkc):
+    Path("rules.dclk").write_text("clusters 2\nTogether(0, 1)")
+    Path("labels.csv").write_text("cluster,name\n0,Ann\n1,Cy\n0,Bo\n")
+    status, _, errors = dclkc("check rules.dclk --labels labels.csv")
+    assert (status, "say which row each id is" in errors) == (1, True)
+    Path("ids.txt").write_text("Ann\nBo\nCy\n")
+    assert dclkc("check rules.dclk --labels labels.csv --ids ids.txt")[0] == 0

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclk.data.names import listed
+from dclk.data.suspects import named_role
 from dclk.data.tables import FRAME, Table, is_text
 from dclk_runtime.errors import DclkError
 
@@ -43,14 +44,17 @@ def find_id_column(table: Table, ids: Sequence[str]) -> int | None:
 def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
     """Rows that bear other names are not the rows that the circuits were compiled for."""
     for place, column in enumerate(table.columns):
-        if is_text(column) and _may_be_ids(column):
-            cells = _cells(table, place)
-            if len(set(cells)) == len(cells):
-                raise DclkError(
-                    f"{table.title}: the constraints go by ids such as {listed(ids[:3])}, but "
-                    f"{table.called(place)} has others, such as {listed(cells[:3])}"
-                    f"\nhelp: compile them for this table; or if they are, {_other_way(table)}"
-                )
+        if not _may_be_ids(column):
+            continue
+        cells = _cells(table, place)
+        counts_rows = cells == list(map(str, range(len(cells))))  # as pandas writes an index
+        names_rows = is_text(column) or (named_role(table, place) == "an id" and not counts_rows)
+        if names_rows and len(set(cells)) == len(cells):
+            raise DclkError(
+                f"{table.title}: the constraints go by ids such as {listed(ids[:3])}, but "
+                f"{table.called(place)} has others, such as {listed(cells[:3])}"
+                f"\nhelp: compile them for this table, or {_other_way(table)}"
+            )
 
 
 def _may_be_ids(column: pa.ChunkedArray) -> bool:

@@ -20,7 +20,7 @@ from dclk.data.names import INDEX, listed
 from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
 from dclk.data.sheets import read_sheet
-from dclk.data.tables import Table, warn
+from dclk.data.tables import Table, is_text, warn
 from dclk.data.text import read_bytes
 from dclk.data.writing import unguard
 from dclk_runtime.errors import DclkError, counted
@@ -182,6 +182,9 @@ def _read(
         return Labels(clusters, rows=rows - is_from_r)
     if others == [0] or (others[:1] == [0] and _tells_rows_apart(_cells(table, 0))):
         return Labels(clusters, _ids(table, 0))
+    named = [place for place in others if ids is None and _holds_names(table, place)]
+    if named:
+        return Labels(clusters, _ids(table, named[0]))
     return Labels(clusters, None, tuple(header[place] for place in others))
 
 
@@ -226,6 +229,14 @@ def _holds_ids(table: Table, place: int, ids: Sequence[str] | None) -> bool:
     if points_by(table.names[place]) == "id":
         return ids is None or bool(shared)
     return 2 * len(shared) > len(cells) and (place == 0 or not all(map(is_number, shared)))
+
+
+def _holds_names(table: Table, place: int) -> bool:
+    """A text of its own in each row, by which the file may have been sorted."""
+    if not is_text(table.columns[place]):
+        return False
+    cells = _cells(table, place)
+    return len(set(cells)) == len(cells) and not any(map(is_number, cells))
 
 
 def _tells_rows_apart(cells: list[str]) -> bool:
