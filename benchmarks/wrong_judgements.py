@@ -1,6 +1,7 @@
 """The default estimator's labels where some hard pairs are wrong.
 
-2n pairs are simulated from the classes of n rows, and a share of them is flipped.
+2n pairs are simulated from the classes of n rows, and a share of them is flipped. Sets of
+pairs that can all hold, wrong as some may be, have rows of their own.
 
 ACC        of `labels_`
 own        of the model's own labels, `predict(X)`
@@ -69,7 +70,12 @@ def main() -> None:
         for percent in _PERCENTS:
             for seed in range(options.sets):
                 results.run((name, percent), seed, partial(measure, name, data, percent, seed))
-    print(results.table(("data", "wrong %"), _COLUMNS))
+    by_conflict: dict[tuple[object, ...], list[Record]] = {}
+    for row, runs in results.rows.items():
+        for run in runs:
+            by_conflict.setdefault((*row, "yes" if run["violated"] else "no"), []).append(run)
+    results.rows = by_conflict
+    print(results.table(("data", "wrong %", "conflict"), _COLUMNS))
 
 
 if __name__ == "__main__":
