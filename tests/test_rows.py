@@ -54,6 +54,11 @@ class TestUnknown:
         facts = json.loads(dclkc(f"import l.csv {flag} --json")[1])
         assert (facts["classes"], facts["unknown"]) == ({"NA": 2, "EU": 2}, {"?": 1})
 
+    def test_minus_beside_plus_is_a_class(self, dclkc):
+        write("l.csv", "label", *"-+?-+")
+        facts = json.loads(dclkc("import l.csv --json")[1])
+        assert (facts["classes"], facts["unknown"]) == ({"-": 2, "+": 2}, {"?": 1})
+
     def test_the_keyword_replaces_the_usual_values(self):
         text = "label\n0\n-1\n0.0\n-1\nNone\nNone\nNa+\nNa+"
         assert linked(text, unknown=["0,none"], header=True) == [[1, 3], [6, 7]]
@@ -75,6 +80,18 @@ class TestUnknown:
 )
 def test_a_sheet_gives_its_ids_and_not_its_texts(text):
     assert linked(text) == [["71", "72"]]
+
+
+@pytest.mark.parametrize(("key", "count"), [("name", 13), ("id", 12)])
+def test_import_and_fit_agree_on_a_line_of_empty_cells(dclkc, key, count):
+    rows = [f"{TICKETS[row]},{x},{y},{CLASSES[row]}" for row, (x, y) in enumerate(X)]
+    write("d.csv", f"{key},x,y,lab", *rows[:4], ",,,", *rows[4:])
+    assert dclkc("import d.csv --label-column lab")[0] == 0
+    assert f"points {count}" in Path("d.dclk").read_text()
+    line = f"fit d.csv d.dclk --columns x,y --missing mean --clusters 3 {QUICK} -o l.csv"
+    assert dclkc(line)[0] == 0
+    write("d.csv", f"{key},x,y,lab", *rows[1:])
+    assert "make the constraints again" in dclkc(line)[2]
 
 
 def test_zero_beside_minus_one_is_no_answer():

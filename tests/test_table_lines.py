@@ -1,8 +1,10 @@
 """Which lines of a text file are rows. One too many or too few moves every constraint below it."""
 
 import warnings
+from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dclk
@@ -44,9 +46,8 @@ def read(tmp_path):
         ("30 3 3", " ", VALUES[:, :3]),
         ("30 2", " ", VALUES[:, :2]),
         ("30 2 3", " ", VALUES[:, :2]),
-        ("30", " ", VALUES[:, :1]),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_line_that_gives_the_tables_shape_is_a_title(read, title, mark, values, missing):
     data = read(f"{title}\n{lines(values, mark)}", missing=missing, note=":1: skipped 1 title")
@@ -67,8 +68,9 @@ def test_the_shape_may_stand_above_a_header_or_ids(read):
         ("150,4,3,", ",", VALUES),
         ("150 2 3", " ", VALUES[:, :2]),
         ("30,2", ",", WHOLE[:, :2]),
+        ("30", ",", VALUES[:, :1] * 50),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_first_line_that_may_be_a_title_is_never_filled_in(read, title, mark, values):
     content = f"{title}\n{lines(values, mark)}"
@@ -91,8 +93,10 @@ def test_a_first_line_that_may_be_a_title_is_never_filled_in(read, title, mark, 
         ("2010,2020", VALUES[:, :2], "as a header"),
         ("0,1,2,3", VALUES, "as a header"),
         ("age,2019,2020,2021", WHOLE, None),
+        ("400.5,401.0,401.5", np.sort(VALUES[:, :3]), None),
+        ("2019,2020,2021,2022", np.sort(WHOLE), "as a header"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_numbers_that_are_unlike_the_rows_are_a_header(read, header, values, note):
     assert read(f"{header}\n{lines(values)}", note=note).X.tolist() == values.tolist()
@@ -100,14 +104,61 @@ def test_numbers_that_are_unlike_the_rows_are_a_header(read, header, values, not
 
 @pytest.mark.parametrize(
     ("first", "values"),
-    [("1043,2210,877,5", VALUES), ("0,1,2,3", WHOLE), ("0", VALUES[:, :1])],
-    ids=range(3),
+    [
+        ("1043,2210,877,5", VALUES),
+        ("0,1,2,3", WHOLE),
+        ("0", VALUES[:, :1]),
+        ("100,200,300", np.sort(WHOLE[:, :3] // 5)),
+        ("400.5,401.0,401.5", WHOLE[:, :3] * 45),
+        ("412.3,443.1,490.7", WHOLE[:, :3] * 45),
+        ("1.1,1.2,1.3", VALUES[:, :3]),
+        ("0.4,0.5,0.6", VALUES[:, :3]),
+        ("1,2,3,4,5", np.tile(WHOLE, 2)[:, :5] % 5 + 1),
+    ],
+    ids=range(9),
 )
 def test_a_first_line_that_may_be_either_is_not_guessed_at(read, first, values):
     content = f"{first}\n{lines(values)}"
     assert "--header" in refusal(read, content)
     assert len(read(content, header=True).X) == 30
     assert len(read(content, header=False).X) == 31
+
+
+@pytest.mark.parametrize("values", [VALUES, WHOLE], ids=range(2))
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("place", [0, 4])
+def test_pandas_numbers_a_column_of_text_too(read, values, index, place):
+    frame = pd.DataFrame(values)
+    frame.insert(place, "kind", ["oak", "elm", "ash"] * 10)
+    frame.columns = range(5)
+    ignored = [place, *["index"] * index]
+    data = read(frame.to_csv(index=index), None, ignored, note="as a header")
+    assert data.X.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.outer([560, 132, 108, 90, 61, 40, 33, 12], [100, 110, 125, 140, 160]),
+        np.array(list(permutations(range(1, 6)))[::7]),
+        np.vstack([[0, 0, 0], VALUES[:, :3] + 20]),
+        np.vstack([[-999, -999, -999], VALUES[:, :3] + 20]),
+    ],
+    ids=["growth", "rankings", "zeros", "marks"],
+)
+def test_a_first_row_that_stands_out_is_a_row(read, values):
+    assert read(lines(values)).X.tolist() == values.tolist()
+    named = "".join(f"land {row},{line}\n" for row, line in enumerate(lines(values).split()))
+    assert read(named, "1").X.tolist() == values.tolist()
+
+
+def test_a_last_row_with_an_ordinary_name_is_a_row(read):
+    ratings = "name,q1,q2,q3\nAnn,1,2,5\nBen,5,1,2\nCy,3,5,1\n"
+    for last in ("Max,5,5,3", "Min,1,1,3", "Max,5,2,2"):
+        assert len(read(f"{ratings}{last}\n", "name").X) == 4
+    assert "'Max' may be a row" in refusal(read, f"{ratings}Max,5,5,5\n", "name")
+    assert len(read(f"{ratings}Min,1,1,1\nMax,5,5,5\n", "name", note="2 lines").X) == 3
+    assert len(read("n,a,b\nA,100,200\nB,150,300\nC,250,100\nD,500,600\n", "n").X) == 4
 
 
 def test_a_table_of_text_does_not_lose_its_first_row(read):

@@ -142,7 +142,7 @@ def test_what_no_flag_mends_is_refused(read, content, words):
     [
         ("CustomerID", range(900, 0, -30), "looks like an id"),
         ("customerid", range(900, 0, -30), "looks like an id"),
-        ("OrderNumber", range(900, 0, -30), "looks like an id"),
+        ("OrderNo", range(900, 0, -30), "looks like an id"),
         ("Unnamed: 0", range(30), "looks like an id"),
         ("code", [f"{7 * row:04}" for row in range(30)], "looks like an id"),
         ("n", range(30, 0, -1), "counts the rows"),
@@ -168,7 +168,7 @@ def test_a_doubtful_column_is_kept_with_a_word(read):
 @pytest.mark.parametrize(
     ("header", "line", "words"),
     [
-        ("x,paid,y", "{0}.5,{1},{0}.25", "'paid' is clustered on, but it could be an id"),
+        ("x,lot num,y", "{0}.5,{1},{0}.25", "'lot num' is clustered on, but it could be an id"),
         ("x,y,species", "{0}.5,{0}.25,{2}", "'species' is clustered on, but it could be a label"),
     ],
 )
@@ -207,6 +207,23 @@ def test_spellings_of_one_word_are_one_category(read):
     assert read("x,c\n5,JAM\n", layout=data.layout).X.tolist() == [[5, 1, 0]]
     with pytest.warns(dclk.DclkWarning, match="'Aa', 'AA', which count as different"):
         assert read("x,c\n1,Aa\n2,AA\n", categories=["c"]).X.shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "codes", ["AaBbCc AABBCC aabbcc", "RRYYTT rryytt", "ABC abc", "Mbps MBps"], ids=range(4)
+)
+def test_codes_that_differ_in_case_stay_apart(read, codes):
+    content = "x,c\n" + "".join(f"1.5,{code}\n" for code in codes.split())
+    with pytest.warns(dclk.DclkWarning, match="count as different"):
+        data = read(content, categories=["c"])
+    assert data.layout.features[1:] == [f"c={code}" for code in sorted(codes.split())]
+
+
+@pytest.mark.parametrize("name", ["Turkey", "Madrid", "covid", "hybrid", "Reynolds number"])
+def test_a_measure_is_no_key_for_the_end_of_its_name(read, recwarn, name):
+    content = f"x,{name}\n" + "".join(f"{row}.5,{row * 37 % 101}\n" for row in range(30))
+    assert read(content).layout.features == ["x", name]
+    assert len(recwarn) == name.endswith("number")
 
 
 def test_a_column_is_found_in_another_letter_case(read):

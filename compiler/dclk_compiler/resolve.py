@@ -103,7 +103,8 @@ def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_poi
         raise Mistake(
             header.value.at,
             f"the file declares {value} points, but the data has {scope.n_points} rows",
-            "check that these constraints belong to this data, or remove the line",
+            "a row more or less shifts all below it: delete the data's lines that are no rows, and "
+            "make the constraints again; change this number only if the rows differ at the end",
         )
 
 

@@ -44,7 +44,7 @@ def skip_shape(body: Body) -> Dialect:
     if not counts:
         return dialect
     is_shape = body.count_lines(rows[0]) in counts
-    if is_shape and (ragged or fractions):
+    if is_shape and (ragged or (fractions and len(stated) > 1)):
         return rest
     if is_shape or (len(stated) == 2 and fractions and not fits):
         raise DclkError(

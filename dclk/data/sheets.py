@@ -58,7 +58,7 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     mark = decimal or options.decimal or _shown_decimal(sample, measures) or "point"
     rows = stray_lines.drop_footer(rows, measures, mark, path)
     if grid.blank:
-        empty = stray_lines.find_empty_rows(grid.blank, rows, body, names, measures, options)
+        empty = stray_lines.find_empty_rows(grid.blank, rows, body, names, options)
         rows = grid.without(set(grid.lines.tolist()) - {*rows.lines.tolist(), *empty})
     stray_lines.check_short(rows, body, measures, headed=bool(header))
     columns = rows.table.columns

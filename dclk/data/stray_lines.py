@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclk.data import numbers
@@ -22,14 +21,12 @@ _NOTE = re.compile(r"[*#©†]|(sources?|notes?|quelle|fuente)\b.*:", re.IGNOREC
 
 
 def find_empty_rows(
-    blank: Sequence[int],
-    rows: Grid,
-    body: Body,
-    names: Sequence[str],
-    measures: Sequence[int],
-    options: Options,
+    blank: Sequence[int], rows: Grid, body: Body, names: Sequence[str], options: Options
 ) -> set[int]:
-    """The `blank` lines that are rows too. A line of empty cells is one, unless rows have names."""
+    """The `blank` lines that are rows too. A line of empty cells is one, unless rows have ids.
+
+    That must not depend on `--missing`, or `import` would number the rows otherwise than `fit`.
+    """
     last = rows.lines[-1]
     texts = body.line_texts(blank)
     if len(names) == 1:  # where an empty line is an empty cell
@@ -41,7 +38,7 @@ def find_empty_rows(
     known = options.known
     fills = options.missing != "error" or bool(known and known.columns[0].fill)
     by_id = options.id_column or (known and known.id_column in names)
-    if by_id or (not fills and len(names) > 1 and _names_rows(rows, names, measures)):
+    if by_id or (len(names) > 1 and _has_ids(rows, names)):
         cleared = set()
     kept = {line for line in cleared if line <= last}
     # Those at the end shift nothing, and spreadsheets leave many.
@@ -136,16 +133,9 @@ def _tell(path: PathLike, lines: Sequence[int], kind: str) -> None:
     warn(f"{path}:{lines[0]}: skipped {counted(len(lines), kind)}, which row numbers do not count")
 
 
-def _names_rows(grid: Grid, names: Sequence[str], measures: Sequence[int]) -> bool:
-    """Whether some column gives each row a name of its own."""
-
-    def is_distinct(column: pa.ChunkedArray) -> bool:
-        return bool(len(column.unique()) == len(column) > 2 and pc.index(column, "").as_py() < 0)
-
-    return any(
-        (place not in measures or is_id_name(names[place])) and is_distinct(column)
-        for place, column in enumerate(grid.table.columns)
-    )
+def _has_ids(grid: Grid, names: Sequence[str]) -> bool:
+    columns = zip(names, grid.table.columns, strict=True)
+    return any(is_id_name(name) and len(cells.unique()) == len(cells) for name, cells in columns)
 
 
 def _is_note(grid: Grid, row: int, below_numbers: bool) -> bool:

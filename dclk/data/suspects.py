@@ -16,10 +16,10 @@ _ID_NAMES = re.compile(
     r"index( \d+)?|idx|key|no|nr|#|row ?(id|n[or]|num|number)?|(unnamed|level) 0"
 )
 _LABEL_NAMES = re.compile(r"(.* )?labels?|(true )?(class|cluster)|target|(ground )?truth|y true")
-_KEY_NAMES = re.compile(r"(id|sku|code|key|number|(?<![a-z])(no|nr|num))\W*$", re.IGNORECASE)
-_WORDS_IN_ID = re.compile(
-    r"(paid|\baid|bid|acid|fluid|liquid|solid|valid|lipid|humid|grid)\W*$", re.IGNORECASE
+_KEY_WORD = re.compile(
+    r"id|sku|code|key|no|nr|(customer|user|order|product|item|patient|sample|subject|student)id"
 )
+_NUMBER_WORDS = ("number", "num")  # of an order, but also of Reynolds
 _FEWEST_COUNTED = 8  # rows, below which a measure may well go up in ones
 _FEWEST_ROWS = 20
 _FIRST_ROWS = 1000
@@ -51,6 +51,10 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+def _last_word(name: str) -> str:
+    return "".join(_words(name)[-1:])
+
+
 def is_code(text: Any) -> bool:
     """Whether a column of text holds digits such as 007, and none of them twice."""
     first = text[:_FIRST_ROWS]
@@ -71,7 +75,7 @@ def counts_rows(values: Any) -> bool:
 
 def is_key(name: str, values: pa.ChunkedArray) -> bool:
     """Whether it is named like `Order No`, and gives each of many rows a number of its own."""
-    named = _KEY_NAMES.search(name) and not _WORDS_IN_ID.search(name)
+    named = _KEY_WORD.fullmatch(_last_word(name))
     return bool(named) and len(values) >= _FEWEST_ROWS and _distinct_whole(values) is not None
 
 
@@ -79,7 +83,7 @@ def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
     """Of the first and last columns, and those named like a key, if they may be ids or labels."""
     if len(table) < _FEWEST_ROWS or len(numbers) < 2:
         return
-    keys = {place for place in numbers if _KEY_NAMES.search(table.names[place])}
+    keys = {place for place in numbers if _last_word(table.names[place]) in _NUMBER_WORDS}
     for place in sorted({min(numbers), *keys, max(numbers)}):
         if doubt := _doubt(table, place, numbers, place in keys):
             name = table.names[place]

@@ -102,7 +102,7 @@ class Table:
         if (row := pc.index(text, "").as_py()) >= 0:
             raise DclkError(
                 f"{self.where(row)}: no id here, at row {row} of {self.called(place)}"
-                "\nhelp: give each row an id of its own"
+                "\nhelp: give each row an id of its own, or delete the line if it is no row"
             )
         if repeats := len(text) - len(text.unique()):
             ids = text.to_pylist()

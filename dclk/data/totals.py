@@ -21,6 +21,7 @@ Statistic = Callable[[Values], float | np.floating]
 
 _SUMS = "totals?|totale|totaal|sum|summe|gesamt|ergebnis"
 _ONLY_SUMS = "grand total|sub-?totals?|total g[eé]n[eé]ral|gesamt(summe|ergebnis)|zwischensumme"
+_MAYBE_SUMS = "|all|overall|summ?a|somm[ae]|totalt|razem|итого|合[計计]|总计"  # or no name at all
 _STATISTICS: dict[str, list[Statistic]] = {
     "average|avg|mean|moyenne|mittelwert": [np.mean],
     "median": [np.median],
@@ -57,11 +58,14 @@ class Totals:
             return True
         for words, statistics in _STATISTICS.items():
             if re.fullmatch(words, label, re.IGNORECASE):
+                if self._may_be_person(row):
+                    return self._is_extreme(row, above, statistics[0])
                 agreeing = max(sum(self._agreements(row, above, each)) for each in statistics)
                 return self._settle(row, agreeing)
         if re.search(_SUM_LABEL, label, re.IGNORECASE):
             return self._is_sum(row, above) or self._is_certain(row, above, np.mean)
-        return self._is_certain(row, above, np.sum)
+        is_ordinary = not re.fullmatch(_MAYBE_SUMS, label, re.IGNORECASE)
+        return not is_ordinary and self._is_certain(row, above, np.sum)
 
     def refuse_inner(self, stop: int) -> None:
         """A subtotal is no point, but whoever numbered the rows below it may have counted it."""
@@ -89,6 +93,20 @@ class Totals:
             return columns[0]
         return next(filter(is_text, others), None)
 
+    def _may_be_person(self, row: int) -> bool:
+        """Whether it is called Max or Min, and has no other summary beside it."""
+        beside = (other for other in (row - 1, row + 1) if other < len(self.grid.table))
+        return self.label(row).lower() in ("max", "min") and not any(map(self.could_sum_up, beside))
+
+    def _is_extreme(self, row: int, part: slice, statistic: Statistic) -> bool:
+        """Any row may have the top rating in some columns, and by chance in all."""
+        agreements = list(self._agreements(row, part, statistic))
+        if not agreements or not all(agreements):
+            return False
+        if not self._is_certain(row, part, statistic):
+            raise self._doubt(row)
+        return True
+
     def _is_sum(self, row: int, part: slice) -> bool:
         if self._adds_up(row, part):
             return True
@@ -101,7 +119,7 @@ class Totals:
         return (bool(sums) and all(sums)) or any(self._agreements(row, part, np.sum, exact=True))
 
     def _is_certain(self, row: int, part: slice, statistic: Statistic) -> bool:
-        """Whether the numbers alone show it, whatever the line is called."""
+        """Whether the numbers alone show it."""
         return (
             all(self._agreements(row, part, statistic))
             and sum(self._agreements(row, part, statistic, exact=True)) > 1
@@ -110,12 +128,14 @@ class Totals:
     def _settle(self, row: int, agreeing: int) -> bool:
         filled = sum(1 for _ in self._agreements(row, slice(0, row), np.sum))
         if agreeing and 2 * agreeing <= filled:
-            raise DclkError(
-                f"{self.path}:{self.grid.lines[row]}: {self.label(row)[:40]!r} may be a row, or "
-                "sum up the rows above: only some of its cells do\nhelp: delete the line if it is "
-                "no row, or else give it another name"
-            )
+            raise self._doubt(row)
         return agreeing > 0
+
+    def _doubt(self, row: int) -> DclkError:
+        return DclkError(
+            f"{self.path}:{self.grid.lines[row]}: {self.label(row)[:40]!r} may be a row, or sum up "
+            "the rows above\nhelp: delete the line if it is no row, or else give it another name"
+        )
 
     def _agreements(
         self, row: int, part: slice, statistic: Statistic, *, exact: bool = False

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -169,8 +170,9 @@ def one_hot(
         faults.add(place, None, "has no value in any row")
         return None
     places = {category: number for number, category in enumerate(categories)}
-    words = {loosely(name): name for name in categories if _is_word(loosely(name))}
-    found = [name if name in places else words.get(loosely(name), name) for name in found]
+    words = {loosely(name): name for name in categories if _is_word(name)}
+    respelt = {name: words.get(loosely(name), name) for name in found if _is_word(name)}
+    found = [name if name in places else respelt.get(name, name) for name in found]
     unknown, empty = len(places), len(places) + 1
     numbered = np.array([places.get(name, unknown) if name else empty for name in found])
     codes = numbered[which]
@@ -194,10 +196,11 @@ def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...
     categories: list[str] = []
     joined: list[str] = []
     apart: list[str] = []
-    for word, names in groups.items():
-        categories += names[:1] if _is_word(word) else names
+    for names in groups.values():
+        are_one = all(map(_is_word, names))
+        categories += names[:1] if are_one else names
         if len(names) > 1:
-            (joined if _is_word(word) else apart).extend(names)
+            (joined if are_one else apart).extend(names)
     holds = f"{table.title}: {table.called(place)} holds"
     if joined:
         warn(f"{holds} {listed(joined)}; spellings of one word count as one category")
@@ -210,8 +213,13 @@ def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...
 
 
 def _is_word(name: str) -> bool:
-    """Whether it has too many different letters to be a code in which their case matters."""
-    return len(set(filter(str.isalpha, name))) > 2 and not any(map(str.isdigit, name))
+    """As against a code in which case matters: `Aa`, `MBps`, `B2`, `abc` or `RRYYTT`."""
+    parts = re.findall(r"[^\W\d_]+", name)
+    letters = "".join(parts).casefold()
+    plainly_cased = all(part.isupper() or part[1:] == part[1:].lower() for part in parts)
+    is_genotype = letters in ascii_lowercase or letters[::2] == letters[1::2]
+    is_code = len(set(letters)) <= 2 or any(map(str.isdigit, name))
+    return plainly_cased and not is_genotype and not is_code
 
 
 def _category(cell: str) -> str:

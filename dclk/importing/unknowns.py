@@ -30,6 +30,8 @@ def unknown_cells(cells: Collection[str], chosen: Collection[str] | None) -> set
 
 
 def _is_usual(name: str, classes: set[str]) -> bool:
+    if name and not name.strip("-\u2013") and classes & {"+", "++", "+++"}:
+        return False
     if (
         name == "-1"
         or not name.strip("?-_. \u2013\u2014")
