@@ -58,7 +58,7 @@ def pytest_addoption(parser):
 @pytest.fixture
 def every_method(monkeypatch):
     """Steps through settings under which small problems take the paths of large ones."""
-    from dclk_compiler.solving import branching, cores, cp_sat, moves, search
+    from dclk_compiler.solving import branching, cores, encoding, moves, search
 
     def settings():
         yield "as it is"
@@ -69,7 +69,7 @@ def every_method(monkeypatch):
         monkeypatch.setattr(search, "_FEW_SPANS", 0)
         monkeypatch.setattr(branching, "_MEDIUM", 2)
         yield "every span is of medium width"
-        for module in (branching, cp_sat, moves):
+        for module in (branching, encoding, moves):
             monkeypatch.setattr(module, "WIDE", 2)
         yield "nearly everything is wide"
 

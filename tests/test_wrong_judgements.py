@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -13,8 +14,9 @@ from sklearn.datasets import make_blobs, make_circles
 
 import dclk
 from dclk.metrics import ari
-from dclk_compiler.solving import trust
+from dclk_compiler.solving import decoding, trust
 from dclk_compiler.solving.conflicts import glance
+from dclk_compiler.solving.problem import Outcome
 from dclk_runtime.formula import Apart, Implies, Not, Together
 from dclk_runtime.truth import holds
 from helpers import quick
@@ -107,11 +109,32 @@ def test_messages_against_enumeration(formula):
     np.testing.assert_allclose(trust._chance_to_hold(formula, S)[:, 0], expected)
 
 
-def test_a_set_that_is_in_no_conflict_of_its_own_stays_hard():
-    own = dclk.from_pairs([(FIRST[0], SECOND[0])], [(THIRD[0], THIRD[1])], 3)
-    best, _ = decoded(own + noisy_pairs())
+def test_a_set_that_is_in_no_conflict_stays_hard():
+    noisy = noisy_pairs(classes=CLASSES[:100])
+    a, b = FIRST[-1], SECOND[-1]
+    own = dclk.from_pairs([(a, b), (a, FIRST[0])], None, 3)
+    best, _ = decoded(own + replace(noisy, n_points=None))
+    assert min(a, b) >= 100
     assert own.satisfied(best.labels).all()
-    assert set(best.overruled) >= {2 + number for number in wrong_in(noisy_pairs())[:5]}
+    assert best.overruled
+
+
+def test_a_second_annotator_who_contradicts_only_the_first_is_doubted_too():
+    second = dclk.simulate.pairs(CLASSES, 30, flipped=0.1, random_state=1)
+    assert dclk.find_conflict(second).status == "consistent"
+    both = dclk.simulate.pairs(CLASSES, 400, flipped=0.1, random_state=0) + second
+    assert decoded(both)[0].overruled == wrong_in(both)
+
+
+def test_right_judgements_are_not_doubted_because_the_time_ran_out(monkeypatch):
+    classes = np.arange(600) % 4
+    logits = np.random.default_rng(0).normal(size=(600, 4)) + 1.5 * np.eye(4)[classes]
+    circuits = dclk.simulate.pairs(classes, 3000, must_share=0, random_state=0)
+    monkeypatch.setattr(decoding, "_feasible", lambda *_: Outcome(None, False))
+    with warnings.catch_warnings(action="ignore", category=dclk.ConflictWarning):
+        best = dclk.decode(circuits, logits=logits, time_limit=0)
+    assert best.wrong_share == 0
+    assert len(best.violated) <= 30
 
 
 def test_two_files_that_contradict_only_each_other_are_both_soft(tmp_path, monkeypatch):

@@ -143,5 +143,7 @@ def _decided(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
     if (found := satisfy(problem, budget.share(2 / 3), hint)).labels is not None or found.proven:
         return found
     # A long descent colours graphs that are too large for CP-SAT, though it can refute nothing.
-    labels = descend(problem, hint, _LONG_DESCENT, budget) if budget.left else hint
+    # It counts no work, so only a clock can end it.
+    has_time = budget.left and budget.work == np.inf
+    labels = descend(problem, hint, _LONG_DESCENT, budget) if has_time else hint
     return Outcome(labels if problem.value(labels) < np.inf else None, False)

@@ -9,7 +9,7 @@ from ortools.sat.python import cp_model
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.encoding import Bundles, Encoding
-from dclk_compiler.solving.problem import WIDE, Ints, Outcome, Problem  # noqa: F401
+from dclk_compiler.solving.problem import Ints, Outcome, Problem
 
 Term = Any  # one of CP-SAT's variables, the negation of a Boolean one, or a whole number
 

@@ -18,6 +18,8 @@ from dclk_runtime.errors import ConflictWarning, DclkError, counted
 
 # A row's costs are cut off here, far beyond any gap that the loss promises to resolve.
 _MOST_COST = 1e6
+_OPPOSING_WORK = 0.2  # in the search for files that conflict with the suspects
+_NEAR_MISS = 0.01  # the share of the judgements that a search may miss for want of time
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,22 +78,32 @@ def best_labels(
     networks = Networks(circuits)
     if suspects is None:
         suspects = find_suspects(circuits)
+    suspects = suspects.with_their_opponents(
+        costs.argmin(1), Budget(budget.deadline, _OPPOSING_WORK)
+    )
     while True:
         trust = estimate_trust(circuits, suspects.flags, costs)
         penalties = _penalties(circuits, costs)
         penalties[suspects.flags] = np.minimum(trust.penalties, _MOST_COST**2)
         attempt = _attempt(networks, penalties, costs, budget, descends=bool(suspects))
+        labels, optimal = attempt.labels, attempt.optimal
         if not attempt.failed.any():
             break
-        more = suspects.extended(attempt.failed, attempt.contradictory, budget.share(1 / 2))
+        more = None
+        if attempt.contradictory:
+            more = suspects.extended(attempt.failed, True, budget.share(1 / 2))
+        if more is None:
+            failed = np.flatnonzero(attempt.failed)
+            optimal &= _give_way(networks, failed, penalties, costs, labels, budget)
+            # Labels that come near to holding are no evidence that any judgement is wrong.
+            hard = attempt.failed & np.isinf(penalties) & is_judgement(circuits)
+            misses = np.count_nonzero(hard & ~circuits.satisfied(labels))
+            if not attempt.contradictory and misses > _NEAR_MISS * np.count_nonzero(hard):
+                more = suspects.extended(attempt.failed, False, budget.share(1 / 2))
         if more is None:
             break
         suspects = more
 
-    labels, optimal = attempt.labels, attempt.optimal
-    if attempt.failed.any():
-        failed = np.flatnonzero(attempt.failed)
-        optimal &= _give_way(networks, failed, penalties, costs, labels, budget)
     violated = ~circuits.satisfied(labels)
     broken = violated & (circuits.confidences == 1)
     best = Decoding(
@@ -184,18 +196,25 @@ def _give_way(
 
     A rule in turn costs more than all the judgements, so that none is given up for a pair.
     """
+    circuits = networks.circuits
     network = networks.of(statements, np.ones(len(penalties)))
     soft = penalties[statements]
-    dire = 2 * (1 + costs[network.points].max(1).sum() + soft[np.isfinite(soft)].sum())
-    judgements = np.isinf(penalties) & is_judgement(networks.circuits)
-    penalties = np.where(judgements, dire, penalties)
-    dire *= 1 + judgements[statements].sum()
-    network = networks.of(statements, np.minimum(penalties, dire))
-    problem = _problem(network, costs, dire)
-    found = solve(problem, budget)
-    earlier = labels[network.points]
-    if problem.value(found.labels) <= problem.value(earlier) and found.labels is not None:
-        labels[network.points] = found.labels
+    judgement_cost = 2 * (1 + costs[network.points].max(1).sum() + soft[np.isfinite(soft)].sum())
+    judgements = np.isinf(penalties) & is_judgement(circuits)
+    rules = np.isinf(penalties) & ~judgements
+    rule_cost = judgement_cost * (1 + judgements[statements].sum())
+    penalties = np.select([judgements, rules], [judgement_cost, rule_cost], penalties)
+    network = networks.of(statements, penalties)
+
+    # A descent tries hardest to meet what is dire, and takes all of that to be alike.
+    for dire in sorted({judgement_cost, rule_cost}):
+        problem = _problem(network, costs, dire)
+        found = solve(problem, budget)
+        earlier = labels[network.points]
+        if problem.value(found.labels) <= problem.value(earlier) and found.labels is not None:
+            labels[network.points] = found.labels
+        if found.proven or circuits.satisfied(labels)[statements[rules[statements]]].all():
+            break
     return found.proven
 
 

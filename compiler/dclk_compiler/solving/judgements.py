@@ -15,7 +15,7 @@ from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import conflict_among
 from dclk_compiler.solving.cores import Undecided, core
 from dclk_compiler.solving.network import Networks
-from dclk_compiler.solving.problem import Flags
+from dclk_compiler.solving.problem import Flags, Ints
 from dclk_runtime.circuits import Circuits
 from dclk_runtime.errors import counted
 from dclk_runtime.kinds import kind_of
@@ -23,6 +23,7 @@ from dclk_runtime.kinds import kind_of
 _JUDGEMENTS = (("must-link", 2), ("cannot-link", 2), ("triplet", 3))  # with their numbers of rows
 _CONFLICT_SHOWN = 5
 _OVERRULED_SHOWN = 10
+_FILES_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,23 @@ class Suspects:
 
     def __bool__(self) -> bool:
         return bool(self.flags.any())
+
+    def with_their_opponents(self, labels: Ints, budget: Budget) -> Suspects:
+        """With the other files that are not found to agree with what these labels bear out.
+
+        A conflict with a file that contradicts itself says nothing, until a model has said which
+        part of that file to believe.
+        """
+        circuits, flags = self.circuits, self.flags.copy()
+        judgements = (circuits.confidences == 1) & is_judgement(circuits)
+        if not self or not (judgements & ~flags).any():
+            return self
+        believed = judgements & circuits.satisfied(labels)
+        for origin in np.unique(circuits.origin_of[judgements & ~flags & ~believed]):
+            own = judgements & (circuits.origin_of == origin)
+            if not _can_hold(circuits, believed | own, budget):
+                flags |= own
+        return replace(self, flags=flags)
 
     def extended(self, failed: Flags, proven: bool, budget: Budget) -> Suspects | None:
         """With more of them, since no labels were found for the `failed` statements.
@@ -75,6 +93,8 @@ class Suspects:
         circuits = self.circuits
         firsts = np.unique(circuits.origin_of[self.flags], return_index=True)[1]
         files = [circuits.statement(index).file for index in np.flatnonzero(self.flags)[firsts]]
+        if len(files) > _FILES_SHOWN:
+            return f"of {len(files):,} files or arrays "
         return f"of {' and '.join(files)} " if all(files) else ""
 
 
@@ -129,12 +149,17 @@ def _search(suspects: Suspects, hard: Flags, budget: Budget | None) -> Suspects:
 
 
 def _conflict(circuits: Circuits, chosen: Flags, budget: Budget | None) -> bool:
-    """Whether these statements are found not to hold together."""
+    """Whether these statements are proven not to hold together."""
+    return _can_hold(circuits, chosen, budget) is False
+
+
+def _can_hold(circuits: Circuits, chosen: Flags, budget: Budget | None) -> bool | None:
+    """None if that is not settled within a part of the budget."""
     network = Networks(circuits).of(np.flatnonzero(chosen))
     try:
-        return core(network, budget and budget.share(1 / 3)) is not None
+        return core(network, budget and budget.share(1 / 3)) is None
     except Undecided:
-        return False
+        return None
 
 
 def _with_their_origins(circuits: Circuits, chosen: Flags) -> Flags:

@@ -7,6 +7,7 @@ once already. So several blends of the two are tried, and the one that predicts 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class _Table:
     origins: Ints  # (judgements,)
 
 
+class _HeldOut(NamedTuple):
+    shares: Floats  # for each origin, of the judgements that are contradicted
+    misses: float  # all of those, and half of the triplets that hold only by default
+
+
 def estimate_trust(circuits: Circuits, suspects: Flags, costs: Floats) -> Trust:
     """`costs` is minus log S, (n, k). Each file, and each call's arrays, has a share of its own."""
     if not suspects.any():
@@ -52,12 +58,9 @@ def estimate_trust(circuits: Circuits, suspects: Flags, costs: Floats) -> Trust:
         for shape, numbers, rows in listed
     ]
     origins = circuits.origin_of[suspects]
-    shares_at = {
-        sharpness: _held_out_shares(tables, -sharpness * costs[used])[origins]
-        for sharpness in _SHARPNESSES
-    }
-    sharpness = min(shares_at, key=lambda sharpness: shares_at[sharpness].sum())
-    shares = shares_at[sharpness]
+    tried = {sharpness: _held_out(tables, -sharpness * costs[used]) for sharpness in _SHARPNESSES}
+    sharpness = min(tried, key=lambda sharpness: tried[sharpness].misses)
+    shares = tried[sharpness].shares[origins]
     with np.errstate(over="ignore"):
         penalties = circuits.weights[suspects] * np.log((1 - shares) / shares) / sharpness
     return Trust(float(shares.mean()), penalties)
@@ -71,8 +74,8 @@ def _sample(circuits: Circuits, suspects: Flags) -> Ints:
     return np.concatenate([shuffled[circuits.origin_of[shuffled] == o][:most] for o in origins])
 
 
-def _held_out_shares(tables: list[_Table], logits: Floats) -> Floats:
-    """For each origin, the share of its judgements that the logits and the others contradict."""
+def _held_out(tables: list[_Table], logits: Floats) -> _HeldOut:
+    """How well the logits and the other judgements predict each one."""
     k = logits.shape[1]
     origins = np.concatenate([table.origins for table in tables])
     counts = np.bincount(origins)
@@ -84,10 +87,8 @@ def _held_out_shares(tables: list[_Table], logits: Floats) -> Floats:
             np.add.at(beliefs, table.rows, message)
         held_out = [beliefs[table.rows] - own for table, own in zip(tables, messages, strict=True)]
 
-        contradicted = [
-            ~holds(table.formula, belief.argmax(2).T, k)
-            for table, belief in zip(tables, held_out, strict=True)
-        ]
+        predicted = [(t.formula, b.argmax(2)) for t, b in zip(tables, held_out, strict=True)]
+        contradicted = [~holds(formula, labels.T, k) for formula, labels in predicted]
         wrong = np.bincount(origins, np.concatenate(contradicted))
         shares: Floats = np.minimum((wrong + _PRIOR_WRONG) / (counts + _PRIOR_COUNT), _MOST_WRONG)
 
@@ -96,7 +97,16 @@ def _held_out_shares(tables: list[_Table], logits: Floats) -> Floats:
             share = shares[table.origins, None]
             chance = _chance_to_hold(table.formula, _softmax(belief))
             messages.append(np.log(share + (1 - 2 * share) * chance))
-    return shares
+    undecided = sum(_count_undecided(formula, labels) for formula, labels in predicted)
+    return _HeldOut(shares, wrong.sum() + undecided / 2)
+
+
+def _count_undecided(formula: Formula, labels: Ints) -> int:
+    """Triplets that would hold the other way round too, as all do in one single cluster."""
+    if (slots := triplet_slots(formula)) is None:
+        return 0
+    anchor, positive, negative = labels[list(slots)]
+    return int(np.count_nonzero((anchor == positive) == (anchor == negative)))
 
 
 def _chance_to_hold(formula: Formula, S: Floats) -> Floats:
