@@ -71,12 +71,14 @@ def test_a_fold_keeps_what_its_statements_came_with(tmp_path):
     circuits = dclk.compile_file(source, 3, 60) + dclk.from_pairs([(20, 21), (21, 22)], None, 3)
     rows = [22, 21, 20, 11, 10, 10, 1, 2]
     by_row = dclk.combine(circuits, joint=True).by_row()[rows]
-    fold = gather(by_row, None, None, None, len(rows), None)
+    with pytest.warns(dclk.DclkWarning, match="left out of a fit on 8:\n.*line 3: size"):
+        fold = gather(by_row, None, None, None, len(rows), None)
     odd = fold.statement(0)
     assert (odd.name, odd.line, odd.weight, odd.confidence) == ("odd", 2, 2, 0.8)
     assert (odd.points, odd.file, fold.statement(1).file) == ((4, 3), str(source), "")
     assert (len(fold), fold.joint.sizes.tolist()) == (3, [2])
-    assert len(model().fit(X[30:], constraints=circuits.by_row()[30:]).circuits_) == 0
+    none_within = dclk.compile("Apart(0, 40)", 3).by_row(60)[30:]
+    assert len(model().fit(X[30:], constraints=none_within).circuits_) == 0
 
 
 def test_what_cannot_be_cut_is_refused():

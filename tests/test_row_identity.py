@@ -56,6 +56,7 @@ def test_every_way_of_giving_row_numbers_is_checked(tmp_path):
         (FILTERED, {"cannot_link": [(53, 59)]}),
         (FILTERED.iloc[20:], {"cannot_link": [(3, 8)]}),
         (SHUFFLED, {"constraints": dclk.compile_file(source, 3, 60)}),
+        (FILTERED.set_axis(FILTERED.index.astype(float)), {"cannot_link": [(3, 8)]}),
         (dclk.read_data(FILTERED), {"cannot_link": [(3, 8)]}),
         (with_ids, {"cannot_link": [(3, 8)], "ids": "shop"}),
     ]:

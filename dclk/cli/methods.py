@@ -48,10 +48,13 @@ _SETTINGS: dict[str, tuple[Any, str, str, str]] = {
     "layerwise_epochs": (int, "N", "idec", "epochs of pretraining for each layer alone"),
     "statement_batch_size": (int, "N", "idec", "statements in a step"),
     "backbone_width": (int, "N", "scan", "the channels of ResNet-18's first stage"),
+    "pretrain_batch_size": (int, "N", "scan", "rows in a step of SimCLR"),
+    "n_heads": (int, "N", "scan", "heads that are trained side by side"),
     "n_neighbors": (int, "N", "scan", "the neighbours mined for each row"),
     "entropy_weight": (float, "X", "scan", "how strongly equal sizes are preferred"),
     "kernel": (str, "NAME", "discriminative", "linear or rbf"),
     "gamma": (_number_or_auto, "X", "discriminative", "auto, or the rbf kernel's gamma"),
+    "n_landmarks": (int, "N", "discriminative", "the rows at which the rbf kernel is taken"),
     "objective": (str, "NAME", "discriminative", "guarded or paper"),
 }
 
@@ -64,7 +67,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="make the labels satisfy the hard statements; on for the default method",
     )
-    add("--device", default="auto", help="a torch device; default: CUDA if there is one")
+    add("--device", default="auto", help="a torch device; default: CUDA if it works")
     add(
         "--preset", choices=["laptop", "paper"], default="laptop", help="the settings to start from"
     )

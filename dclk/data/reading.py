@@ -95,7 +95,9 @@ def open_table(path: PathLike, options: Options) -> Table:
 
 def integer_index(frame: Any) -> NDArray[np.int64] | None:
     """The labels of a pandas frame's rows, if they are whole numbers other than its positions."""
-    if not hasattr(frame, "iloc") or frame.index.inferred_type != "integer" or frame.index.hasnans:
+    if not hasattr(frame, "iloc") or frame.index.inferred_type not in ("integer", "floating"):
+        return None
+    if frame.index.hasnans or (np.asarray(frame.index) % 1).any():
         return None
     labels = np.asarray(frame.index).astype(np.int64)
     return None if np.array_equal(labels, np.arange(len(labels))) else labels

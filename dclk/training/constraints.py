@@ -184,6 +184,14 @@ def _within(by_row: CircuitsByRow, ids: list[str] | None, n_rows: int) -> Circui
         if unknown := [name for name in ids if name not in row_of]:
             raise DclkError(f"the data has the id {unknown[0]!r}, which {_title(whole)} lack")
         by_row = whole.by_row()[np.array([row_of[name] for name in ids])]
+    on_all = np.flatnonzero(np.diff(whole.offsets) == by_row.n_rows).tolist()
+    if on_all and len(np.unique(by_row.rows)) < by_row.n_rows:
+        warnings.warn(
+            f"these are about all {by_row.n_rows:,} rows, so they are left out of a fit on "
+            f"{n_rows:,}:\n{whole.describe(on_all, most=5)}",
+            DclkWarning,
+            stacklevel=2,
+        )
     if whole.joint is None:
         return by_row.within()
     from dclk_compiler.joint import with_joint

@@ -1,6 +1,5 @@
 """What tells one fit from another, for ranks that share it and for its checkpoint."""
 
-import math
 import numbers
 import os
 import zlib
@@ -22,7 +21,6 @@ from dclk.training.earlier import Labels
 from dclk.training.states import pack
 from dclk_runtime.circuits import Circuits
 
-_COMPARED_ROWS = 64
 _OWN_TO_A_RANK = ("device", "random_state", "verbose", "distributed")
 
 
@@ -38,13 +36,12 @@ class Task:
 
 def among_ranks(estimator: Any, task: Task) -> dict[str, object]:
     """What ranks that share a fit must have in common."""
-    sample = task.X[:: math.ceil(len(task.X) / _COMPARED_ROWS)]
     settings = {
         name: repr(value)
         for name, value in estimator.get_params(deep=False).items()
         if name not in _OWN_TO_A_RANK and isinstance(value, numbers.Number | str | tuple | list)
     }
-    return {**_common(estimator, task, [sample]), **settings}
+    return {**_common(estimator, task, _pieces(task.X)), **settings}
 
 
 def for_checkpoint(estimator: Any, task: Task, device: torch.device, ranks: int) -> dict[str, str]:

@@ -15,7 +15,7 @@ _POSITIONS = "if the numbers are positions, counted from 0, fit on frame.reset_i
 _PAIRS_BY_LABEL = "give ids=frame.index, and the pairs as text: np.array(pairs).astype(str)"
 _CIRCUITS_BY_LABEL = (
     "compile the constraints for the whole table, and give "
-    "constraints=circuits.by_row(len(whole))[frame.index]"
+    "constraints=circuits.by_row(len(whole))[frame.index], which keeps those within the frame"
 )
 
 
@@ -47,7 +47,7 @@ def refuse_ambiguous_numbers(
 
 
 def _naming_rows(circuits: Circuits, n_rows: int) -> NDArray[np.int64]:
-    """All statements but those like `size(..50) all`, which mean the same in any order of rows."""
+    """All statements but those like `size(50) all`, which mean the same in any order of rows."""
     on_all_alike = [
         shape.n_slots == n_rows and isinstance(shape.formula, Size | Span | In | Together | Apart)
         for shape in circuits.shapes
