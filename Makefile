@@ -15,11 +15,12 @@ lint: $(VENV)/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.development
-	$(BIN)/python -m benchmarks.backends
-	$(BIN)/python -m benchmarks.versus_klay
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed.backends
+	$(BIN)/python -m benchmarks.speed.versus_klay
+	$(BIN)/python -m benchmarks.speed.versus_torch
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache

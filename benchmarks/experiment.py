@@ -15,7 +15,7 @@ import dclk
 from dclk import datasets, metrics, simulate
 from dclk.cli.output import table
 from dclk.datasets import Dataset
-from dclk_runtime.formula import Apart, Together
+from dclk_runtime.circuits.formula import Apart, Together
 
 Record = dict[str, float]
 

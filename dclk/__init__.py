@@ -11,24 +11,24 @@ Each name is imported on first use: compiling needs no torch, and training needs
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+from dclk.core.version import __version__ as __version__
 
 _HOMES = {
-    "Autoencoder": "dclk.training.autoencoder",
-    "Batch": "dclk_runtime.batches",
-    "Circuits": "dclk_runtime.circuits",
+    "Autoencoder": "dclk.networks.autoencoder",
+    "Batch": "dclk_runtime.loss.batches",
+    "Circuits": "dclk_runtime.circuits.circuits",
     "Conflict": "dclk_compiler.solving.conflicts",
     "ConflictWarning": "dclk_runtime.errors",
-    "ConstrainedClustering": "dclk.training.default",
+    "ConstrainedClustering": "dclk.estimators.constrained.constrained_clustering",
     "DclkError": "dclk_runtime.errors",
     "DclkWarning": "dclk_runtime.errors",
     "Decoding": "dclk_compiler.solving.decoding",
-    "DiscriminativeClustering": "dclk.training.discriminative",
-    "ExpertLoss": "dclk_runtime.loss",
-    "IDECLK": "dclk.training.idec",
+    "DiscriminativeClustering": "dclk.estimators.discriminative",
+    "ExpertLoss": "dclk_runtime.loss.expert_loss",
+    "IDECLK": "dclk.estimators.idec.idec_lk",
     "Rule": "dclk.rule",
-    "SCANLK": "dclk.training.scan",
-    "Statement": "dclk_runtime.circuits",
+    "SCANLK": "dclk.estimators.scan.scan_lk",
+    "Statement": "dclk_runtime.circuits.statement_table",
     "combine": "dclk_compiler.combining",
     "compile": "dclk_compiler.pipeline",
     "compile_file": "dclk_compiler.pipeline",
@@ -36,8 +36,8 @@ _HOMES = {
     "find_conflict": "dclk_compiler.solving.conflicts",
     "from_pairs": "dclk_compiler.pairs",
     "import_constraints": "dclk.importing.converting",
-    "load": "dclk_runtime.storage",
-    "load_model": "dclk.models.loading",
+    "load": "dclk_runtime.circuits.unpacking",
+    "load_model": "dclk.model_file.loading",
     "read_data": "dclk.data.reading",
 }
 
@@ -48,14 +48,16 @@ if TYPE_CHECKING:
     from dclk import metrics as metrics
     from dclk import simulate as simulate
     from dclk.data.reading import read_data as read_data
+    from dclk.estimators.constrained.constrained_clustering import (
+        ConstrainedClustering as ConstrainedClustering,
+    )
+    from dclk.estimators.discriminative import DiscriminativeClustering as DiscriminativeClustering
+    from dclk.estimators.idec.idec_lk import IDECLK as IDECLK
+    from dclk.estimators.scan.scan_lk import SCANLK as SCANLK
     from dclk.importing.converting import import_constraints as import_constraints
-    from dclk.models.loading import load_model as load_model
+    from dclk.model_file.loading import load_model as load_model
+    from dclk.networks.autoencoder import Autoencoder as Autoencoder
     from dclk.rule import Rule as Rule
-    from dclk.training.autoencoder import Autoencoder as Autoencoder
-    from dclk.training.default import ConstrainedClustering as ConstrainedClustering
-    from dclk.training.discriminative import DiscriminativeClustering as DiscriminativeClustering
-    from dclk.training.idec import IDECLK as IDECLK
-    from dclk.training.scan import SCANLK as SCANLK
     from dclk_compiler.combining import combine as combine
     from dclk_compiler.pairs import from_pairs as from_pairs
     from dclk_compiler.pipeline import compile as compile
@@ -64,14 +66,14 @@ if TYPE_CHECKING:
     from dclk_compiler.solving.conflicts import find_conflict as find_conflict
     from dclk_compiler.solving.decoding import Decoding as Decoding
     from dclk_compiler.solving.decoding import decode as decode
-    from dclk_runtime.batches import Batch as Batch
-    from dclk_runtime.circuits import Circuits as Circuits
-    from dclk_runtime.circuits import Statement as Statement
+    from dclk_runtime.circuits.circuits import Circuits as Circuits
+    from dclk_runtime.circuits.statement_table import Statement as Statement
+    from dclk_runtime.circuits.unpacking import load as load
     from dclk_runtime.errors import ConflictWarning as ConflictWarning
     from dclk_runtime.errors import DclkError as DclkError
     from dclk_runtime.errors import DclkWarning as DclkWarning
-    from dclk_runtime.loss import ExpertLoss as ExpertLoss
-    from dclk_runtime.storage import load as load
+    from dclk_runtime.loss.batches import Batch as Batch
+    from dclk_runtime.loss.expert_loss import ExpertLoss as ExpertLoss
 else:
     __all__ = list(_HOMES)
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.arrays import read_array
-from dclk.data.delimited import Body
-from dclk.data.matrix import to_matrix
+from dclk.data.columns.assembly import to_matrix
+from dclk.data.formats.array_files import read_array
+from dclk.data.formats.content import read_bytes
+from dclk.data.formats.csv_table import read_sheet
+from dclk.data.formats.delimited import Body
 from dclk.data.options import Options
-from dclk.data.sheets import read_sheet
-from dclk.data.text import read_bytes
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 from dclk_runtime.text import to_utf8

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError
 
 
@@ -50,7 +50,7 @@ def mean_score(circuits: Circuits, S: ArrayLike) -> float:
     """
     import torch
 
-    from dclk_runtime.loss import ExpertLoss
+    from dclk_runtime.loss.expert_loss import ExpertLoss
 
     if not len(circuits):
         raise DclkError("there is no statement, so there is no mean score")

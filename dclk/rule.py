@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dclk_compiler.filling import fill
 from dclk_compiler.joint import with_joint
+from dclk_compiler.rule_circuits import fill
 from dclk_compiler.rules import parse_rule
-from dclk_runtime.changing import Changing
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.module import LossModule, given_input
+from dclk_runtime.loss.loss_module import LossModule, given_input
+from dclk_runtime.loss.rule_loss import Changing
 
 _INTEGERS = [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)]
 

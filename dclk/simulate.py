@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dclk_compiler.pairs import from_pairs
 from dclk_compiler.pipeline import compile
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
 Pairs = NDArray[np.int64]  # (m, 2)

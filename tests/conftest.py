@@ -11,7 +11,7 @@ from helpers import QUICK, quick
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-collect_ignore = ["two_ranks.py"]  # a script for torchrun, which runs on import
+collect_ignore = ["training/two_ranks.py"]  # a script for torchrun, which runs on import
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 
@@ -58,18 +58,19 @@ def pytest_addoption(parser):
 @pytest.fixture
 def every_method(monkeypatch):
     """Steps through settings under which small problems take the paths of large ones."""
-    from dclk_compiler.solving import branching, cores, encoding, moves, search
+    from dclk_compiler.solving import branching, moves, search, unsatisfiable_cores
+    from dclk_compiler.solving.solvers import clauses
 
     def settings():
         yield "as it is"
         monkeypatch.setattr(search, "eliminate", lambda *_: None)
         yield "no elimination"
         monkeypatch.setattr(search, "_SMALL_SIZE", 0)
-        monkeypatch.setattr(cores, "_FEW_TIED", 0)
+        monkeypatch.setattr(unsatisfiable_cores, "_FEW_TIED", 0)
         monkeypatch.setattr(search, "_FEW_SPANS", 0)
         monkeypatch.setattr(branching, "_MEDIUM", 2)
         yield "every span is of medium width"
-        for module in (branching, encoding, moves):
+        for module in (branching, clauses, moves):
             monkeypatch.setattr(module, "WIDE", 2)
         yield "nearly everything is wide"
 

@@ -1,6 +1,7 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import dclk
 
+STORED = Path(__file__).parent / "stored"
 QUICK = {
     "default": partial(dclk.ConstrainedClustering, n_init=1, n_steps=12),
     "idec": partial(dclk.IDECLK, hidden_dims=(32,), pretrain_epochs=30, max_epochs=10, n_init=3),

@@ -2,7 +2,6 @@
 
 import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pyarrow
@@ -14,8 +13,6 @@ from torch import nn
 
 import dclk
 from helpers import quick
-
-STORED = Path(__file__).parent / "stored"
 
 X = np.c_[make_blobs(60, 5, centers=3, random_state=0)[0], np.ones(60)]
 IDS = [f"é{row:03}" for row in range(len(X))]

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,19 +13,18 @@ from hypothesis import strategies as st
 import dclk
 from dclk.importing import asked_pairs
 from dclk.importing.converting import convert
-from dclk.importing.job import Job
+from dclk.importing.import_job import Job
 from dclk.importing.settings import CHOICES, Settings
-from dclk_compiler.isolation import SddWorker
 from dclk_compiler.rules import parse_rule
+from dclk_compiler.sdd.isolation import SddWorker
 from dclk_grammar import syntax
 from dclk_grammar.parser import parse
 from dclk_grammar.source import normalise
-from dclk_runtime import container, storage
-from helpers import Outcomes, fuzzed, refusal
+from dclk_runtime import container
+from dclk_runtime.circuits import packing
+from helpers import STORED, Outcomes, fuzzed, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore::dclk.DclkWarning")
-
-STORED = Path(__file__).parent / "stored"
 
 
 def one_of(text, mark=" "):
@@ -355,7 +353,7 @@ def test_any_ids_come_through_as_they_are(ids):
 
 
 def opened(name):
-    return storage.pack(dclk.load(STORED / name))
+    return packing.pack(dclk.load(STORED / name))
 
 
 def places(tree):
@@ -388,7 +386,7 @@ def write_mangled(data, name, path):
         else:
             tensors[key] = data.draw(st.sampled_from([tensor[:at], tensor[None], tensor != 0]))
     tensors["shapes"] = np.frombuffer(json.dumps(tree[1]).encode(), np.uint8)
-    container.write(path, storage.KIND, storage.VERSION, header, tensors)
+    container.write(path, packing.KIND, packing.VERSION, header, tensors)
     return tensors
 
 
@@ -422,7 +420,7 @@ def test_damaged_circuits(path):
         circuits = outcomes.attempt(dclk.load, path)
         if circuits is not None:
             assert len(circuits) == 6
-            np.testing.assert_equal(storage.pack(circuits), opened("version2.dclkc"))
+            np.testing.assert_equal(packing.pack(circuits), opened("version2.dclkc"))
 
     trial()
     outcomes.assert_both(least_accepted=0)  # the checksum lets almost nothing through

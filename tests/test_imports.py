@@ -60,7 +60,10 @@ def test_the_loss_loads_no_compiler():
 
 
 def test_the_error_and_the_worker_load_nothing_heavy():
-    assert not loaded_by("import dclk, dclk_compiler.worker; dclk.DclkError") & {"numpy", "torch"}
+    assert not loaded_by("import dclk, dclk_compiler.sdd.worker; dclk.DclkError") & {
+        "numpy",
+        "torch",
+    }
 
 
 def test_every_public_name_resolves():

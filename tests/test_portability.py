@@ -44,7 +44,7 @@ with open("hidden", "a", encoding="utf-8") as file:
 JOB = """
 import dclk
 from dclk_compiler.pool import usable_cores
-from dclk_compiler.shapes import export_sdd
+from dclk_compiler.form_choice import export_sdd
 
 circuits = dclk.compile("Together(0, 1)\\nTriplet(1, 2, 3)\\nspan(2) {0..49}", 100)
 circuits.save("a.dclkc")

@@ -4,16 +4,16 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
 from dclk_compiler import limits
+from dclk_compiler.form_choice import has_sdd
+from dclk_compiler.frontend.diagnostic_log import Report
+from dclk_compiler.frontend.progress import Progress
 from dclk_compiler.pool import Built, build_all
-from dclk_compiler.progress import Progress
-from dclk_compiler.report import Report
-from dclk_compiler.shapes import has_sdd
-from dclk_compiler.symmetry import find_twins, mirrored
+from dclk_compiler.shapes.symmetry import find_twins, mirrored
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.syntax import Extent
+from dclk_runtime.circuits.formula import Apart, Formula, Span, atoms
+from dclk_runtime.circuits.shapes import Shape
 from dclk_runtime.errors import counted
-from dclk_runtime.formula import Apart, Formula, Span, atoms
-from dclk_runtime.shapes import Shape
 
 
 def build_shapes(

@@ -1,9 +1,9 @@
 """Makes one set of circuits from several."""
 
 from dclk_compiler.joint import with_joint
-from dclk_runtime.circuits import Circuits, require_circuits
+from dclk_runtime.circuits.circuits import Circuits, require_circuits
+from dclk_runtime.circuits.merging import merge
 from dclk_runtime.errors import DclkError
-from dclk_runtime.merging import merge
 
 
 def combine(*circuits: Circuits, joint: bool | None = None) -> Circuits:

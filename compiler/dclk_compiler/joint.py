@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.emitter import Sums, bits
-from dclk_compiler.routines import Draft, PlanWriter, Routine
-from dclk_compiler.shapes import constant_value
-from dclk_compiler.solving.elimination import (
+from dclk_compiler.counting.routines import Draft, PlanWriter, Routine
+from dclk_compiler.form_choice import constant_value
+from dclk_compiler.shapes.emitter import Sums, bits
+from dclk_compiler.solving.network import APART, Network, Networks, statement_groups
+from dclk_compiler.solving.problem import Factors, Ints
+from dclk_compiler.solving.solvers.elimination import (
     Row,
     Scope,
     by_turn,
@@ -26,12 +28,11 @@ from dclk_compiler.solving.elimination import (
     truth_table,
     widest,
 )
-from dclk_compiler.solving.network import APART, Network, Networks, statement_groups
-from dclk_compiler.solving.problem import Factors, Ints
-from dclk_runtime.circuits import Circuits, Joint
-from dclk_runtime.formula import Formula, Size
-from dclk_runtime.layout import ONE, ZERO
-from dclk_runtime.plans import MAX_VALUES
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Formula, Size
+from dclk_runtime.circuits.plans import MAX_VALUES
+from dclk_runtime.circuits.statement_table import Joint
+from dclk_runtime.circuits.value_numbers import ONE, ZERO
 
 
 def with_joint(circuits: Circuits) -> Circuits:

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dclk_compiler.arrays import checked_points, checked_scores, shown
-from dclk_compiler.isolation import SddWorker
+from dclk_compiler.form_choice import build_shape
 from dclk_compiler.joint import with_joint
 from dclk_compiler.pipeline import checked_count, checked_rows
-from dclk_compiler.shapes import build_shape
-from dclk_runtime.circuits import Circuits
+from dclk_compiler.point_arrays import checked_points, checked_scores, shown
+from dclk_compiler.sdd.isolation import SddWorker
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Apart, Together
 from dclk_runtime.errors import DclkError, DclkWarning, counted
-from dclk_runtime.formula import Apart, Together
 from dclk_runtime.strings import Strings
 
 _MUST, _CANNOT, _SELF = range(3)

@@ -9,23 +9,23 @@ import numpy as np
 
 from dclk_compiler import limits
 from dclk_compiler.building import build_shapes, report_constant
+from dclk_compiler.form_choice import constant_value
+from dclk_compiler.frontend.diagnostic_log import Report
+from dclk_compiler.frontend.resolve import HEADER_LIMITS, resolve
+from dclk_compiler.frontend.scope import Scope
+from dclk_compiler.frontend.statement_columns import Statements
 from dclk_compiler.joint import with_joint
-from dclk_compiler.report import Report
-from dclk_compiler.resolve import HEADER_LIMITS, resolve
-from dclk_compiler.scope import Scope
-from dclk_compiler.shapes import constant_value
 from dclk_compiler.solving.conflicts import glance
-from dclk_compiler.statements import Statements
 from dclk_grammar import source
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import headers
 from dclk_grammar.syntax import Extent
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.shapes import Shape
 from dclk_runtime.container import has_signature
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 from dclk_runtime.files import PathLike, reporting
 from dclk_runtime.ids import GUESSED_ROWS, check_numbers, index_ids
-from dclk_runtime.shapes import Shape
 from dclk_runtime.strings import Strings
 from dclk_runtime.text import to_utf8
 

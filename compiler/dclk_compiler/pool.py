@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dclk_compiler import limits
-from dclk_compiler.isolation import SddWorker
-from dclk_compiler.shapes import build_shape, entries_of
-from dclk_runtime.cores import allowed_cores, within_quota
-from dclk_runtime.formula import Formula
-from dclk_runtime.shapes import Shape
+from dclk_compiler.form_choice import build_shape, entries_of
+from dclk_compiler.sdd.isolation import SddWorker
+from dclk_runtime.circuits.formula import Formula
+from dclk_runtime.circuits.shapes import Shape
+from dclk_runtime.cpu_cores import allowed_cores, within_quota
 
 # One worker serves until the shapes so far suggest that this much work is left: about a second's.
 _WORTH_SHARING = 100_000  # elements

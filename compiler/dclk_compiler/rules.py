@@ -8,18 +8,19 @@ import numpy as np
 
 from dclk_compiler import limits
 from dclk_compiler.building import build_shapes, report_constant
-from dclk_compiler.expand import ImpossibleSize, expand_statement
+from dclk_compiler.form_choice import constant_value
+from dclk_compiler.frontend.diagnostic_log import Report
+from dclk_compiler.frontend.expand import ImpossibleSize, expand_statement
+from dclk_compiler.frontend.resolve import define, modifiers_of
+from dclk_compiler.frontend.scope import AlreadyReported, Scope
 from dclk_compiler.pipeline import checked_count
-from dclk_compiler.report import Report
-from dclk_compiler.resolve import define, modifiers_of
-from dclk_compiler.scope import AlreadyReported, Scope
-from dclk_compiler.shapes import constant_value
 from dclk_grammar import source, syntax
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import parse
-from dclk_runtime.circuits import MAX_ROWS, Circuits
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Apart, Formula
+from dclk_runtime.circuits.statement_table import MAX_ROWS
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.formula import Apart, Formula
 from dclk_runtime.strings import Strings
 
 _FILE = "<rule>"

@@ -1,1 +1,1 @@
-"""The `dclkc` command. Each module is one subcommand, and imports what is heavy only when run."""
+"""The `dclkc` command. It imports what is heavy only when a command runs."""

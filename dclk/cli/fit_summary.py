@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dclk.cli.summary import statement_facts
+from dclk.cli.circuit_summary import statement_facts
 from dclk.data.reading import Data
-from dclk.report.findings import strongly_doubted
-from dclk.report.kinds import satisfaction
-from dclk.training.estimator import Estimator
+from dclk.estimators.base import Estimator
+from dclk.review.report.findings import strongly_doubted
+from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 
 _DOUBTED_SHOWN = 10

@@ -12,20 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import dclk
-from dclk.cli import (
-    checking,
-    compiling,
-    demo,
-    fitting,
-    importing,
-    inspecting,
-    predicting,
-    suggesting,
-)
+from dclk.cli.commands import check, compile, demo, fit, import_, inspect, predict, suggest
 from dclk.cli.output import Outcome
 from dclk_runtime.errors import DclkError, SourceWarning
 
-_COMMANDS = (fitting, predicting, suggesting, importing, compiling, checking, inspecting, demo)
+_COMMANDS = (fit, predict, suggest, import_, compile, check, inspect, demo)
 _INTERRUPTED = 130
 
 

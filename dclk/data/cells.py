@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from dclk.data.delimited import Body
-from dclk.data.layout import Layout
+from dclk.core.layout import Layout
+from dclk.data.formats.content import as_utf8, read_bytes
+from dclk.data.formats.delimited import Body
 from dclk.data.names import find_columns
 from dclk.data.options import Options
 from dclk.data.reading import open_table
-from dclk.data.text import as_utf8, read_bytes
 from dclk_compiler import limits
 from dclk_runtime.files import PathLike
 

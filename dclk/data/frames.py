@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dclk.data.columnar import from_frame, is_bare, is_frame
+from dclk.core.layout import Layout
+from dclk.data.formats.columnar import from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
-from dclk.data.layout import Layout
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
 from dclk.data.reading import Data, from_table, integer_index

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dclk.data.columns.roles import named_role
 from dclk.data.names import listed
-from dclk.data.suspects import named_role
 from dclk.data.tables import FRAME, Table, is_text
 from dclk_runtime.errors import DclkError
 

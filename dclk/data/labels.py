@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dclk.data import values
-from dclk.data.arrays import decoded
-from dclk.data.columnar import PARQUET, read_parquet
-from dclk.data.delimited import Body
-from dclk.data.faults import Faults
-from dclk.data.ids import points_by
+from dclk.data.columns import conversion
+from dclk.data.columns.faults import Faults
+from dclk.data.formats.array_files import decoded
+from dclk.data.formats.columnar import PARQUET, read_parquet
+from dclk.data.formats.content import read_bytes
+from dclk.data.formats.csv_table import read_sheet
+from dclk.data.formats.delimited import Body
+from dclk.data.id_files import points_by
 from dclk.data.names import INDEX, listed
 from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
-from dclk.data.sheets import read_sheet
 from dclk.data.tables import Table, is_text, warn
-from dclk.data.text import read_bytes
 from dclk.data.writing import unguard
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
@@ -258,7 +258,9 @@ def _ids(table: Table, place: int) -> list[str]:
 def _counts(table: Table, place: int, partial: bool) -> NDArray[np.float64]:
     """Whole numbers from 0. If `partial`, also -1, and NaN for an empty cell."""
     faults = Faults(table, fitted=True)
-    column = values.floats(table, place, values.decimal_mark(table, [place], Options()), faults)
+    column = conversion.floats(
+        table, place, conversion.decimal_mark(table, [place], Options()), faults
+    )
     faults.raise_any()
     found = np.asarray(column, np.float64)
     if (wrong := _not_counts(found, partial)).any():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 
-from dclk.data.layout import DECIMALS, Layout
+from dclk.core.layout import DECIMALS, Layout
 from dclk_runtime.errors import DclkError
 
 FILLS = ("error", "mean", "median", "zero")

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data import arrays
-from dclk.data.columnar import PARQUET, from_frame, is_frame, read_parquet
-from dclk.data.delimited import Body
+from dclk.core.layout import Layout
+from dclk.data.columns.assembly import to_matrix
+from dclk.data.formats import array_files
+from dclk.data.formats.columnar import PARQUET, from_frame, is_frame, read_parquet
+from dclk.data.formats.content import read_bytes
+from dclk.data.formats.csv_table import read_sheet
+from dclk.data.formats.delimited import Body
 from dclk.data.id_columns import find_id_column, refuse_other_ids
-from dclk.data.layout import Layout
-from dclk.data.matrix import to_matrix
 from dclk.data.options import OF_TEXT, Options
-from dclk.data.sheets import read_sheet
 from dclk.data.tables import Table, warn
-from dclk.data.text import read_bytes
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -152,10 +152,10 @@ def _open(path: Any, options: Options, array: str | None) -> Table | Any:
         return _not_text(from_frame(path), options)
     if not isinstance(path, str | os.PathLike):
         raise DclkError(f"read_data takes a path or a DataFrame, not {type(path).__name__}")
-    if not array and (values := arrays.mapped(path)) is not None:
+    if not array and (values := array_files.mapped(path)) is not None:
         return values
     content = read_bytes(path)
-    if (values := arrays.decoded(content, path, array)) is not None:
+    if (values := array_files.decoded(content, path, array)) is not None:
         return values
     if content.startswith(PARQUET):
         return _not_text(read_parquet(content, path), options)

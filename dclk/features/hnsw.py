@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from usearch.index import Index
 
-from dclk.features.links import LINKS, Links, put_together, taken_apart
+from dclk.features.hnsw_links import LINKS, Links, put_together, taken_apart
 from dclk.features.neighbours import Index as Cells
 
 _BUILDING_BEAM = 40

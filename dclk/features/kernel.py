@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dclk.data.rows import Table, collected
+from dclk.data.lazy_rows import Table, collected
 
 _BLOCK_ROWS = 4096
 

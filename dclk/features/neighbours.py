@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from dclk.data.rows import Rows, Table, subset
+from dclk.data.lazy_rows import Rows, Table, subset
 
 EXACT_ROWS = 12_000
 PROBES = 12  # cells searched for each query

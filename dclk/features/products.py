@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from dclk.training.checks import Matrix
+from dclk.core.matrix import Matrix
 
 _LARGE = 2**27  # multiplications
 

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from dclk.features.columns import Columns
+from dclk.core.matrix import Matrix
+from dclk.features.column_units import Columns
 from dclk.features.products import multiply
-from dclk.training.checks import Matrix
 
 WIDE = 32  # columns, above which a row's direction says more than its length
 _SAMPLE_ROWS = 20_000

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dclk.data.mapping import is_mapped
-from dclk.data.rows import allocate
+from dclk.core.matrix import Matrix
+from dclk.data.lazy_rows import allocate
+from dclk.data.memory_maps import is_mapped
 from dclk.features.graph import MOST_NODES, Builder, Graph, node_rows
+from dclk.features.joined_views import Features, joined
 from dclk.features.kernel import KernelMap
 from dclk.features.neighbours import centres
 from dclk.features.projection import Projection
-from dclk.features.table import Features, joined
-from dclk.training.checks import Matrix
 
 _COMPONENTS = 128
 _PLAIN_COMPONENTS = 64

@@ -18,6 +18,6 @@ def asked_pairs(
     `ids` are the data's, for a file that names its points by id.
     """
     # Every command imports this package for its flags, and most need no table library.
-    from dclk.importing.sheets import all_pairs
+    from dclk.importing.forms.pair_sheets import all_pairs
 
     return all_pairs(path, ids, encoding)

@@ -7,8 +7,8 @@ from typing import Any
 
 from dclk.data.names import listed
 from dclk.data.provenance import seal
-from dclk.importing.forms import read
-from dclk.importing.job import Body, Job
+from dclk.importing.import_job import Body, Job
+from dclk.importing.recognition import read
 from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
 from dclk.importing.words import literal
 from dclk_compiler import limits

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from dclk.importing.job import Job, Record
+from dclk.importing.import_job import Job, Record
 from dclk.importing.words import RELATION_NAMES, folded, number, tag, whole
 
 SAMPLE = 100  # records from which a form is recognised

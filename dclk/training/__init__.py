@@ -1,1 +1,1 @@
-"""Estimators that cluster under constraints, and the parts that they share."""
+"""What the estimators share in training: loops, losses, starts, checkpoints and `torchrun`."""

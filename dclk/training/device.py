@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from dclk.training import launch
+from dclk.training.torchrun import launch
 from dclk_runtime.errors import DclkError, DclkWarning
 
 

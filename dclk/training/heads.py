@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dclk.data.rows import Table, collected, derived, placed, taken
-from dclk.features.table import Features
-from dclk.training.description import checksum_of_state
-from dclk.training.earlier import Labels
+from dclk.data.lazy_rows import Table, collected, derived, placed, taken
+from dclk.features.joined_views import Features
+from dclk.training.fingerprint import checksum_of_state
 from dclk.training.loops import Loop
 from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
-from dclk.training.wide import Statements
-from dclk_runtime.batches import Batch
-from dclk_runtime.circuits import Circuits
-from dclk_runtime.loss import ExpertLoss
+from dclk.training.starts.warm_start import Labels
+from dclk.training.wide_statements import Statements
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.loss.batches import Batch
+from dclk_runtime.loss.expert_loss import ExpertLoss
 
 Lookup = Callable[[Tensor], Tensor]
 

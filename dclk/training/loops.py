@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from dclk.training.checkpoints.states import Packed, restore, state_of
 from dclk.training.run import Losses, Run
-from dclk.training.states import Packed, restore, state_of
 
 
 class Loop:

@@ -9,8 +9,8 @@ import torch
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
-from dclk.data.mapping import is_mapped
-from dclk.training.description import Task
+from dclk.data.memory_maps import is_mapped
+from dclk.training.fingerprint import Task
 
 # On the host, and in CUDA's libraries, a failed allocation is a plain RuntimeError.
 _REFUSAL = re.compile(

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dclk.training.numbering import Numbering, without_sizes
-from dclk_runtime.circuits import Circuits
-from dclk_runtime.loss import ExpertLoss
-from dclk_runtime.shapes import Tally
+from dclk.training.starts.numbering import Numbering, without_sizes
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.shapes import Tally
+from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _TINY = 1e-8
 _COLLAPSED = 5.0  # the log odds of the one cluster, in a model that has collapsed

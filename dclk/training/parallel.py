@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
 from dclk.training.run import descend
-from dclk.training.team import Team
+from dclk.training.torchrun.team import Team
 
 
 class Learner:

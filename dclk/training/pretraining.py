@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from dclk.data.rows import Table, derived
-from dclk.training.autoencoder import Autoencoder
+from dclk.data.lazy_rows import Table, derived
+from dclk.networks.autoencoder import Autoencoder
 from dclk.training.loops import Loop, steps_in
 from dclk.training.parallel import Learner
 from dclk.training.run import Losses, Run, pretraining_optimizer

@@ -10,12 +10,12 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from dclk.training import launch
-from dclk.training.checkpoints import Checkpoint, Stage
+from dclk.training.checkpoints.checkpoint_file import Checkpoint, Stage
+from dclk.training.checkpoints.states import Packed, pack, unpack
 from dclk.training.device import find_device
 from dclk.training.memory import is_out_of_memory
-from dclk.training.states import Packed, pack, unpack
-from dclk.training.team import Team
+from dclk.training.torchrun import launch
+from dclk.training.torchrun.team import Team
 from dclk_runtime.errors import DclkError
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from dclk.features.graph import Builder
 from dclk.features.hnsw import SmallWorld
-from dclk.features.links import Links
+from dclk.features.hnsw_links import Links
 from dclk.features.neighbours import Index
-from dclk.training.description import checksum_of_state
+from dclk.training.fingerprint import checksum_of_state
 from dclk.training.run import Run
 
 

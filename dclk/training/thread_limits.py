@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from dclk_runtime.backends.spinning import WATCH, team_cores
-from dclk_runtime.cores import within_quota
+from dclk_runtime.cpu_cores import within_quota
 
 
 @contextmanager

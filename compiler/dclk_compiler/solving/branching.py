@@ -10,12 +10,12 @@ from math import comb
 
 import numpy as np
 
-from dclk_compiler.simplify import rewrite
+from dclk_compiler.shapes.simplify import rewrite
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import is_existential
 from dclk_compiler.solving.network import localised
 from dclk_compiler.solving.problem import WIDE, Factors, Floats, Outcome, Problem, memberships
-from dclk_runtime import formula as f
+from dclk_runtime.circuits import formula as f
 
 Solver = Callable[[Problem, Budget], Outcome]
 Picker = Callable[[Problem], tuple[int, int] | None]

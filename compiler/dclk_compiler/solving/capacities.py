@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.general import search
 from dclk_compiler.solving.moves import independent, move_costs
 from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
-from dclk_compiler.solving.transport import Bounds, transport
+from dclk_compiler.solving.solvers.general import search
+from dclk_compiler.solving.solvers.transport import Bounds, transport
 
 Solver = Callable[[Problem, Budget], Outcome]
 

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.cores import Undecided, core
 from dclk_compiler.solving.network import APART, Networks
 from dclk_compiler.solving.problem import Flags, Ints
-from dclk_runtime.circuits import Circuits, require_circuits
+from dclk_compiler.solving.unsatisfiable_cores import Undecided, core
+from dclk_runtime.circuits.circuits import Circuits, require_circuits
+from dclk_runtime.circuits.formula import Together
 from dclk_runtime.errors import counted
-from dclk_runtime.formula import Together
 
 _GLANCE_TRIES = 60  # at making a conflict smaller, where it is found in passing
 _GLANCE_SLOTS = 200_000  # in all those tries

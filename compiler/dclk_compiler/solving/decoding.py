@@ -13,7 +13,7 @@ from dclk_compiler.solving.network import Network, Networks, statement_groups, s
 from dclk_compiler.solving.problem import Flags, Floats, Ints, Outcome, Problem
 from dclk_compiler.solving.search import improved, satisfy, solve, solve_connected, troubled
 from dclk_compiler.solving.trust import estimate_trust
-from dclk_runtime.circuits import Circuits, require_circuits
+from dclk_runtime.circuits.circuits import Circuits, require_circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 
 # A row's costs are cut off here, far beyond any gap that the loss promises to resolve.

@@ -13,12 +13,12 @@ import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import conflict_among
-from dclk_compiler.solving.cores import Undecided, core
 from dclk_compiler.solving.network import Networks
 from dclk_compiler.solving.problem import Flags, Ints
-from dclk_runtime.circuits import Circuits
+from dclk_compiler.solving.unsatisfiable_cores import Undecided, core
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.kinds import kind_of
 from dclk_runtime.errors import counted
-from dclk_runtime.kinds import kind_of
 
 _JUDGEMENTS = (("must-link", 2), ("cannot-link", 2), ("triplet", 3))  # with their numbers of rows
 _CONFLICT_SHOWN = 5

@@ -5,8 +5,8 @@ import numpy as np
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.network import APART
 from dclk_compiler.solving.problem import WIDE, Factors, Flags, Floats, Ints, Problem
-from dclk_runtime import formula as f
-from dclk_runtime.truth import holds
+from dclk_runtime.circuits import formula as f
+from dclk_runtime.circuits.truth import holds
 
 _CHUNK = 2**16  # labels that are judged at once
 # What a descent may take past its deadline, while hard factors are violated.

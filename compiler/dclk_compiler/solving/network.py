@@ -8,11 +8,11 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_compiler.emitter import bits
-from dclk_compiler.simplify import rewrite, simplify
+from dclk_compiler.shapes.emitter import bits
+from dclk_compiler.shapes.simplify import rewrite, simplify
 from dclk_compiler.solving.problem import Factors, Flags, Floats, Ints, components
-from dclk_runtime import formula as f
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.circuits import formula as f
+from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.ragged import ranges, starts_of
 
 APART = f.Apart((0, 1))

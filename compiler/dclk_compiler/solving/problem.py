@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.formula import Formula
-from dclk_runtime.truth import holds
+from dclk_runtime.circuits.formula import Formula
+from dclk_runtime.circuits.truth import holds
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -6,11 +6,11 @@ import numpy as np
 
 from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, thinned
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.elimination import eliminate
-from dclk_compiler.solving.general import search
 from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
-from dclk_runtime.formula import Size, Span
+from dclk_compiler.solving.solvers.elimination import eliminate
+from dclk_compiler.solving.solvers.general import search
+from dclk_runtime.circuits.formula import Size, Span
 
 _SMALL_SIZE = 8  # points in a `size` that is treated like any other factor
 _FEW_SPANS = 3  # whose cases are each worth a linear program

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dclk_compiler.solving.problem import Flags, Floats, Ints
-from dclk_runtime.circuits import Circuits
-from dclk_runtime.formula import Formula
-from dclk_runtime.kinds import kind_of, triplet_slots
-from dclk_runtime.truth import holds
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Formula
+from dclk_runtime.circuits.kinds import kind_of, triplet_slots
+from dclk_runtime.circuits.truth import holds
 
 _SHARPNESSES = (2.0, 1.0, 4.0, 0.5, 8.0)  # factors for the model's logits; the first wins a tie
 _ROUNDS = 6

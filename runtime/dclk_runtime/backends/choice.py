@@ -10,18 +10,19 @@ import numpy as np
 import torch
 
 from dclk_runtime.backends.job import Backend, Job, limits_of
-from dclk_runtime.circuits import Circuits
+from dclk_runtime.backends.library import Library
+from dclk_runtime.backends.statement_tables import stored_tables
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Together
+from dclk_runtime.circuits.shapes import Program, Shape
+from dclk_runtime.circuits.value_numbers import ZERO
 from dclk_runtime.devices import refuse_capture
 from dclk_runtime.errors import DclkError, DclkWarning
-from dclk_runtime.formula import Together
-from dclk_runtime.layout import ZERO
-from dclk_runtime.library import Library
-from dclk_runtime.shapes import Program, Shape
 from dclk_runtime.strings import Strings
-from dclk_runtime.tables import stored_tables
 
 NAMES = ("numba", "triton", "torch")
 _FUSED = {"cpu": "numba", "cuda": "triton"}
+_FOLDERS = {"numba": "cpu", "triton": "cuda", "torch": "portable"}
 
 
 def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
@@ -40,7 +41,9 @@ def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
 @cache
 def load(name: str) -> Backend:
     try:
-        return cast(Backend, import_module(f"dclk_runtime.backends.{name}_backend"))
+        return cast(
+            Backend, import_module(f"dclk_runtime.backends.{_FOLDERS[name]}.{name}_backend")
+        )
     except ImportError as error:
         raise DclkError(f"the {name} back end cannot be loaded: {error}") from error
 

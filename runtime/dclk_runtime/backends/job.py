@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.errors import DclkError
-from dclk_runtime.tables import Tables
 
 # Log-space kernels use this for log 0, since -inf minus -inf is NaN. No real value reaches it,
 # because a log-probability is cut off at LOG_FLOOR.

@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dclk_runtime.backends import subset_sums
 from dclk_runtime.backends.job import Job
-from dclk_runtime.backends.tensor_math import log_probabilities, settle
+from dclk_runtime.backends.portable import subset_sums
+from dclk_runtime.backends.portable.tensor_math import log_probabilities, settle
 from dclk_runtime.backends.threads import run_all
-from dclk_runtime.plans import Plans
-from dclk_runtime.shapes import SubsetSum, Tally
+from dclk_runtime.circuits.plans import Plans
+from dclk_runtime.circuits.shapes import SubsetSum, Tally
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -88,13 +88,13 @@ class Host:
 
 def tallies(table: Indices, lows: NDArray[np.int32], highs: NDArray[np.int32]) -> Kernel:
     """`table` is (statements, points), and the bounds are (heads, k)."""
-    from dclk_runtime.backends.tally_kernels import run_tallies
+    from dclk_runtime.backends.cpu.tally_kernels import run_tallies
 
     return lambda heads, *arrays: run_tallies(table, lows[heads], highs[heads], *arrays)
 
 
 def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
-    from dclk_runtime.backends.plan_kernels import run_plans
+    from dclk_runtime.backends.cpu.plan_kernels import run_plans
 
     n_values = int(plans.n_values(k)[numbers].max())
     run = partial(run_plans, plans.tables, plans.starts, numbers, slots, n_values)

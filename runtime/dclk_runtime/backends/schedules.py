@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.numba_support import Ints, inner, kernel
-from dclk_runtime.layout import FIRST_INPUT, ONE, ZERO
-from dclk_runtime.library import Library
+from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
 
 # The columns of `Schedules.shapes`.
 COLUMNS = 7

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import torch
 
-from dclk_runtime.cores import allowed_cores, cpu_quota
+from dclk_runtime.cpu_cores import allowed_cores, cpu_quota
 
 _CORE_TIMES = Path("/proc/stat")
 _BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")

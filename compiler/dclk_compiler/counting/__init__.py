@@ -1,0 +1,1 @@
+"""Large counting statements, as closed forms and as plans."""

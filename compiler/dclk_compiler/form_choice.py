@@ -1,0 +1,115 @@
+"""Chooses how a shape is scored, and builds that form."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import comb
+
+import numpy as np
+
+from dclk_compiler import limits
+from dclk_compiler.counting.closed_forms import closed_form
+from dclk_compiler.counting.sweeps import sweep
+from dclk_compiler.sdd.isolation import SddWorker
+from dclk_compiler.sdd.worker import Exported
+from dclk_compiler.shapes.simplify import simplify
+from dclk_compiler.shapes.symmetry import find_twins
+from dclk_runtime.circuits.formula import Apart, Atom, Formula, Size, Span, atoms, count_slots
+from dclk_runtime.circuits.plans import Plans
+from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, Tally
+from dclk_runtime.circuits.value_numbers import ONE, ZERO
+from dclk_runtime.errors import DclkError
+
+# Up to here an atom is part of an SDD, for the fused kernels' sake.
+_SMALL_GROUP = 32
+_SMALL_SDD = 20_000
+
+
+def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = False) -> Shape:
+    """Raises `TooLarge` for a shape that is over a limit.
+
+    An SDD is always built in the worker. With `remote`, so is a large form.
+    """
+    n_slots = count_slots(formula)
+    simple = simplify(formula, k)
+    form: Form | bool
+    if isinstance(simple, bool):
+        form = simple
+    elif isinstance(simple, Size):
+        form = Tally.of(simple, k)
+    elif _has_large_atom(simple, k):
+        work = partial(_large_form, simple, n_slots, k)
+        form = worker.call(work) if remote else work()
+    else:
+        (slots, steps, root), order, sdd_size, _ = worker.compile(simple, k)
+        code = np.array(steps, np.int32).reshape(-1, 3)
+        return Shape(formula, n_slots, Program(slots, code, root), order, sdd_size)
+    if isinstance(form, bool):
+        form = Program(0, np.zeros((0, 3), np.int32), ONE if form else ZERO)
+    return Shape(formula, n_slots, form)
+
+
+def has_sdd(formula: Formula, k: int) -> bool:
+    simple = simplify(formula, k)
+    return not isinstance(simple, bool | Size) and not _has_large_atom(simple, k)
+
+
+def _has_large_atom(formula: Formula, k: int) -> bool:
+    return any(_is_large(atom, k) for atom in atoms(formula))
+
+
+def _large_form(formula: Formula, n_slots: int, k: int) -> Form | bool:
+    return closed_form(formula, n_slots, k) or sweep(formula, n_slots, k)
+
+
+def entries_of(shape: Shape) -> int:
+    """The size of a closed form or a plan."""
+    if isinstance(shape.form, SubsetSum):
+        return int(shape.form.clusters.size)
+    return shape.form.n_entries if isinstance(shape.form, Plans) else 0
+
+
+def constant_value(shape: Shape) -> bool | None:
+    """True if the shape always holds, False if it never does."""
+    if isinstance(shape.form, Program) and shape.form.root in (ZERO, ONE):
+        return shape.form.root == ONE
+    return None
+
+
+def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> Exported:
+    """The SDD behind a shape, built again from its formula. B_ij is variable i(k - 1) + j + 1.
+
+    `among` is its file's shapes, since it may have taken its variable order from one of them.
+    """
+    simple = simplify(shape.formula, k)
+    if isinstance(simple, bool) or not shape.order:
+        reason = (
+            "it always holds" if isinstance(simple, bool) else "its atoms are too large for one"
+        )
+        raise DclkError(f"this statement has no SDD: {reason}")
+    alike = [s.formula for s in among if (s.order, s.sdd_size) == (shape.order, shape.sdd_size)]
+    model = None
+    if twin := find_twins([*alike, shape.formula], k).get(len(alike)):
+        original = simplify(alike[twin.original], k)
+        assert not isinstance(original, bool)
+        model = original, twin.slots
+    try:
+        with SddWorker() as worker:
+            return worker.export(simple, k, model)
+    except limits.TooLarge as error:
+        raise DclkError(f"this statement is too large to export: {error}") from None
+
+
+def _is_large(atom: Atom, k: int) -> bool:
+    """Judged by the rough size of the atom's SDD in its better order."""
+    n = len(atom.slots)
+    if n > _SMALL_GROUP:
+        return True
+    nodes = 2 * n * k if n > 2 else 0
+    if isinstance(atom, Apart) and n > 2:
+        nodes = (1 << n) * max(k - n, 1) * n // 2
+    elif isinstance(atom, Span):
+        counted = atom.low - 1 if atom.high == min(n, k) else atom.high
+        by_cluster = (1 << n) * max(counted - 1, 1) * k * n // 2
+        subsets = sum(comb(k, size) for size in range(1, counted + 1))
+        nodes = min(by_cluster, max(n - counted, 1) * subsets * k // 2)
+    return nodes > _SMALL_SDD

@@ -1,0 +1,209 @@
+"""Resolves a line from an earlier one that differs only in its literals, without parsing it.
+
+A precedent is a line that the parser and `resolve` took as one whole statement, with no mistake.
+Whatever is new or doubtful about a later line sends it the same way, so every message, and every
+decision about syntax, is made there.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from dclk_compiler import limits
+from dclk_compiler.frontend.scope import Scope, Trace
+from dclk_compiler.frontend.statement_columns import Statements
+from dclk_grammar import skeletons, syntax
+from dclk_grammar.builder import id_value
+from dclk_grammar.skeletons import Skeleton, dissect
+from dclk_runtime.circuits.statement_table import MAX_ROWS
+
+MAX_LINE = 2_000  # characters; a longer line is always parsed
+_MAX_FIXED = 1_000  # rows that a line takes from groups, ranges and defs
+_MAX_KEPT = 2_000_000  # characters and rows in all precedents; then they are forgotten
+_ENTRY_SIZE = 50  # what each counts beside those
+
+Picker = Callable[[Sequence[Any]], Any]
+
+
+class Resolved(NamedTuple):
+    """What the full path made of a statement, and what it spent of the file's limits."""
+
+    statement: syntax.Statement
+    shape: int
+    weight: float
+    confidence: float
+    rows: Iterable[int]
+    trace: Trace
+    nodes: int
+    points: int
+
+
+class _Recipe(NamedTuple):
+    shape: int
+    rows: Picker | None  # from the points, then the fixed rows; None is the points as they are
+    fixed: Collection[
+        int
+    ]  # the rows that no literal names by itself, in a set that keeps its order
+    nodes: int
+    points: int
+
+
+@dataclass(slots=True)
+class _Form:
+    """What each literal of a skeleton is for."""
+
+    points: Picker
+    row_of: Callable[[str], int]
+    settings: Picker | None  # clusters, bounds and the ends of ranges
+    # The place of each among the literals, or None where it is the same on every line.
+    weight_at: int | None
+    confidence_at: int | None
+    weight: float
+    confidence: float
+    name: str | None  # None where it is the first literal
+    commented: bool
+    text: str | None  # a % format; None where the statement's text is the line
+    before: int  # characters around the statement, without the comment
+    after: int
+    # By the settings, and by which points are equal.
+    recipes: dict[object, _Recipe] = field(default_factory=dict)
+
+    def key(self, literals: Sequence[str], points: list[int]) -> object:
+        repeats = tuple(map(points.index, points)) if len(set(points)) < len(points) else None
+        return (self.settings(literals), repeats) if self.settings else repeats
+
+
+class Precedents:
+    def __init__(self, scope: Scope, statements: Statements) -> None:
+        self.scope, self.statements = scope, statements
+        self.n_rows = scope.n_points or MAX_ROWS
+        self.forms: dict[Skeleton, _Form] = {}
+        self.blanks: set[Skeleton] = set()
+        self.kept = 0
+
+    def follow(self, line: str, number: int, start: int) -> bool:
+        """Add the statement on this line, or change nothing and return False."""
+        if len(line) > MAX_LINE:
+            return False
+        skeleton, literals = dissect(line)
+        if (form := self.forms.get(skeleton)) is None:
+            return skeleton in self.blanks
+        try:
+            points = list(map(form.row_of, form.points(literals)))
+            shape, rows, fixed, nodes, named = form.recipes[form.key(literals, points)]
+        except (KeyError, ValueError):
+            return False
+        weight = form.weight if (at := form.weight_at) is None else float(literals[at])
+        confidence = form.confidence if (at := form.confidence_at) is None else float(literals[at])
+        scope = self.scope
+        nodes, named = nodes + scope.nodes, named + scope.points
+        if (
+            (points and max(points) >= self.n_rows)
+            or not (0 < weight < inf and 0.5 < confidence <= 1)
+            or nodes > scope.max_nodes
+            or named > limits.MAX_FILE_POINTS
+            or (fixed and any(point in fixed for point in points))
+        ):
+            return False
+        scope.nodes, scope.points = nodes, named
+        stop = start + len(line) - form.after - (len(literals[-1]) if form.commented else 0)
+        name = literals[0] if form.name is None else form.name
+        text = line if form.text is None else form.text % literals
+        statements = self.statements
+        statements.rows.extend(rows((*points, *fixed)) if rows else points)
+        statements.records.append(
+            (shape, weight, confidence, number, start + form.before, stop, name, text)
+        )
+        return True
+
+    def learn_blank(self, line: str) -> None:
+        """The parser found no token on this line."""
+        self._make_room(len(line))
+        self.blanks.add(dissect(line)[0])
+
+    def learn(self, line: str, start: int, resolved: Resolved) -> None:
+        """The statement lies wholly on this line, which starts at offset `start`."""
+        self._make_room(len(line))
+        skeleton, literals = dissect(line)
+        extents = skeletons.extents(skeleton, literals, start)
+        literal_at = {extent: place for place, extent in enumerate(extents)}
+        named: set[int] = set()
+        fixed: dict[int, None] = {}
+        # A literal's part is that of the node which the parser put at just its place.
+        for term, its_rows in resolved.trace:
+            if isinstance(term, syntax.Integer | syntax.Id) and term.at in literal_at:
+                named.add(literal_at[term.at])
+            elif len(fixed) + len(its_rows) > _MAX_FIXED:
+                return
+            else:
+                fixed.update(dict.fromkeys(its_rows))
+        form = self.forms.get(skeleton) or self._form(line, start, resolved, sorted(named))
+        if form is None:
+            return
+        points = list(map(form.row_of, form.points(literals)))
+        if any(point in fixed for point in points):
+            return
+        place_of = {row: place for place, row in enumerate((*points, *fixed))}
+        places = [place_of[row] for row in resolved.rows]
+        rows = None if not fixed and places == list(range(len(points))) else _picker(places)
+        recipe = _Recipe(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
+        form.recipes[form.key(literals, points)] = recipe
+        self.forms[skeleton] = form
+        self.kept += len(place_of)
+
+    def _make_room(self, size: int) -> None:
+        size += _ENTRY_SIZE
+        self.kept += size
+        if self.kept > _MAX_KEPT:
+            self.forms.clear()
+            self.blanks.clear()
+            self.kept = size
+
+    def _form(self, line: str, start: int, resolved: Resolved, points: list[int]) -> _Form | None:
+        """`points` lists the literals that are points."""
+        statement = resolved.statement
+        skeleton, literals = dissect(line)
+        kinds = skeletons.kinds(skeleton)
+        commented = skeletons.COMMENT in kinds
+        text_skeleton, text_literals = dissect(statement.text)
+        if text_literals != literals[: len(literals) - commented]:
+            return None
+        extents = skeletons.extents(skeleton, literals, start)
+        ending_at = {stop: place for place, (_, stop) in enumerate(extents)}
+        modifiers = {each.word: ending_at.get(each.at[1]) for each in statement.modifiers}
+        settings = [
+            place
+            for place, kind in enumerate(kinds)
+            if kind in (skeletons.NUMBER, skeletons.ID)
+            and place not in points
+            and place not in modifiers.values()
+        ]
+        text = "%s".join(piece.replace("%", "%%") for piece in skeletons.pieces(text_skeleton))
+        return _Form(
+            points=_picker(points),
+            row_of=self._row_or_id if skeletons.ID in kinds else int,
+            settings=_picker(settings) if settings else None,
+            weight_at=modifiers.get("weight"),
+            confidence_at=modifiers.get("confidence"),
+            weight=resolved.weight,
+            confidence=resolved.confidence,
+            name=None if skeletons.NAME in kinds else statement.name,
+            commented=commented,
+            text=None if statement.text == line else text + "%.0s" * commented,
+            before=statement.at[0] - start,
+            after=(extents[-1][0] if commented else start + len(line)) - statement.at[1],
+        )
+
+    def _row_or_id(self, literal: str) -> int:
+        if literal[0] != skeletons.ID:
+            return int(literal)
+        return (self.scope.ids or {})[id_value(literal)]
+
+
+def _picker(places: Sequence[int]) -> Picker:
+    """Takes these places from a tuple, and gives a tuple however many they are."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))

@@ -1,0 +1,162 @@
+"""Reads a file's items in order, and gathers its statements by shape."""
+
+import math
+from collections.abc import Iterable
+
+from dclk_compiler.frontend import line_templates
+from dclk_compiler.frontend.diagnostic_log import Report
+from dclk_compiler.frontend.expand import check_definition, expand_statement
+from dclk_compiler.frontend.line_templates import Precedents, Resolved
+from dclk_compiler.frontend.progress import Progress
+from dclk_compiler.frontend.scope import AlreadyReported, FileTooLarge, Scope
+from dclk_compiler.frontend.statement_columns import Statements
+from dclk_grammar import syntax
+from dclk_grammar.diagnostics import Mistake
+from dclk_grammar.parser import LineParser, blocks
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS, MAX_ROWS
+
+HEADER_LIMITS = {"clusters": MAX_CLUSTERS, "points": MAX_ROWS}
+
+
+def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Statements:
+    """With `exact_points`, `scope.n_points` is a fact that a `points` line may not contradict."""
+    resolver = _Resolver(scope, report, exact_points)
+    parser, follow = resolver.parser, resolver.precedents.follow
+    number, start = 1, 0
+    with Progress("reading", text.count("\n") + 1, "line") as progress:
+        for block in blocks(text):
+            for line in block:
+                if not (parser.idle and follow(line, number, start)):
+                    resolver.read(line, number, start)
+                    if report.stopped_early or parser.gave_up:
+                        break
+                number += 1
+                start += len(line) + 1
+            if report.stopped_early or parser.gave_up:
+                break
+            resolver.statements.pack()
+            progress.advance(len(block))
+    if not report.stopped_early:
+        resolver.take(parser.finish())
+    resolver.statements.pack()
+    return resolver.statements
+
+
+class _Resolver:
+    """The full path, for every line that has no precedent."""
+
+    def __init__(self, scope: Scope, report: Report, exact_points: bool) -> None:
+        self.scope, self.report, self.exact_points = scope, report, exact_points
+        self.parser = LineParser()
+        self.statements = Statements()
+        self.precedents = Precedents(scope, self.statements)
+        self.seen_headers: set[str] = set()
+
+    def read(self, line: str, number: int, start: int) -> None:
+        learns = self.parser.idle and len(line) <= line_templates.MAX_LINE
+        items = list(self.parser.read(line, number, start))
+        resolved = self.take(items, traced=learns)
+        if learns and self.parser.idle:
+            if resolved:
+                self.precedents.learn(line, start, resolved)
+            elif not items:
+                self.precedents.learn_blank(line)
+
+    def take(self, items: Iterable[syntax.Item | Mistake], traced: bool = False) -> Resolved | None:
+        """Returns the last statement that had no mistake."""
+        scope, report = self.scope, self.report
+        resolved = None
+        for item in items:
+            scope.trace = [] if traced else None
+            try:
+                match item:
+                    case Mistake():
+                        report.error(item)
+                    case syntax.BrokenDefinition(name):
+                        scope.broken.add(name)
+                    case syntax.Header():
+                        _check_header(item, self.seen_headers, scope, self.exact_points)
+                    case syntax.Group() | syntax.Definition():
+                        define(item, scope)
+                    case syntax.Statement():
+                        resolved = _add(item, scope, self.statements)
+            except AlreadyReported:
+                pass
+            except Mistake as mistake:
+                report.error(mistake)
+                report.stopped_early |= isinstance(mistake, FileTooLarge)
+            if report.stopped_early:
+                break
+        return resolved
+
+
+def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_points: bool) -> None:
+    word, value = header.word, header.value.value
+    if word in seen:
+        raise Mistake(header.at, f"`{word}` is given twice", "keep one of the two lines")
+    seen.add(word)
+    if not 1 <= value <= HEADER_LIMITS[word]:
+        scope.broken.add(word)
+        message = f"`{word}` must be between 1 and {HEADER_LIMITS[word]:,}, not {value}"
+        raise Mistake(header.value.at, message)
+    if word == "points" and exact_points and scope.n_points != value:
+        raise Mistake(
+            header.value.at,
+            f"the file declares {value} points, but the data has {scope.n_points} rows",
+            "a row more or less shifts all below it: delete the data's lines that are no rows, and "
+            "make the constraints again; change this number only if the rows differ at the end",
+        )
+
+
+def define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
+    name = item.name.value
+    scope.require_new(item.name)
+    try:
+        if isinstance(item, syntax.Group):
+            scope.groups[name] = scope.rows(item.points, {})
+        else:
+            check_definition(item, scope)
+            scope.defs[name] = item
+    except (Mistake, AlreadyReported):
+        scope.broken.add(name)
+        raise
+
+
+def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> Resolved:
+    nodes, points = scope.nodes, scope.points
+    formula, rows = expand_statement(statement, scope)
+    modifiers = modifiers_of(statement)
+    shape = statements.shapes.setdefault(formula, len(statements.shapes))
+    scored = shape, modifiers.get("weight", 1.0), modifiers.get("confidence", 1.0)
+    statements.rows.extend(rows)
+    statements.records.append(
+        (*scored, statement.line, *statement.at, statement.name, statement.text)
+    )
+    spent = scope.nodes - nodes, scope.points - points
+    return Resolved(statement, *scored, rows, scope.trace or [], *spent)
+
+
+def modifiers_of(statement: syntax.Statement) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for modifier in statement.modifiers:
+        word, value = modifier.word, modifier.value
+        if word in values:
+            raise Mistake(modifier.at, f"`{word}` is given twice", "keep one")
+        if word == "weight" and not 0 < value < math.inf:
+            message = f"a weight must be finite and above 0, not {value:.15g}"
+            raise Mistake(modifier.at, message, "to turn a statement off, start its line with `#`")
+        if word == "confidence" and not 0.5 < value <= 1:
+            message = f"a confidence must be above 0.5 and at most 1, not {value:.15g}"
+            raise Mistake(modifier.at, message, _confidence_advice(value, statement))
+        values[word] = value
+    return values
+
+
+def _confidence_advice(value: float, statement: syntax.Statement) -> str:
+    if not 0 <= value <= 1:
+        return "it is a probability: 80% is `confidence 0.8`"
+    if value == 0.5:
+        return "what is as likely false as true says nothing, so remove the statement"
+    if isinstance(statement.formula, syntax.Size):
+        return "give the bounds that are likely to hold, or remove the statement"
+    return f"it is more likely false, so write `not (...) confidence {1 - value:.15g}`"

@@ -1,0 +1,1 @@
+"""Work on a shape's formula that every form needs."""

@@ -1,0 +1,1 @@
+"""The methods that solve one connected problem."""

@@ -1,0 +1,96 @@
+"""Hands a problem to OR-Tools' CP-SAT."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.problem import Ints, Outcome, Problem
+from dclk_compiler.solving.solvers.clauses import Bundles, Encoding
+
+Term = Any  # one of CP-SAT's variables, the negation of a Boolean one, or a whole number
+
+_SECONDS_FOR_AN_ENTRY = 2e-5  # to build and presolve
+_FINEST = 2**30  # costs become whole numbers of at least 1 / _FINEST
+_LARGEST = 2**52  # for the whole objective
+
+
+def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcome:
+    bundled = Bundles(problem)
+    work = _SECONDS_FOR_AN_ENTRY * bundled.entries
+    if work >= budget.left:
+        return Outcome(None, False)
+    budget.spend(work)
+
+    model = cp_model.CpModel()
+    encoding = Encoding(problem, bundled, _Model(model))
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1  # so that a result repeats
+    solver.parameters.max_deterministic_time = max(budget.work, 0.0)
+    solver.parameters.catch_sigint_signal = False
+    if encoding.objective:
+        variables, costs, most = zip(*encoding.objective, strict=True)
+        scale = min(_FINEST, _LARGEST / np.dot(costs, most))
+        whole = [round(scale * cost) for cost in costs]
+        model.minimize(cp_model.LinearExpr.weighted_sum(variables, whole))
+        solver.parameters.linearization_level = 2
+    if hint is not None:
+        for variable, value in encoding.values(hint):
+            model.add_hint(variable, value)
+    solver.parameters.max_time_in_seconds = budget.seconds
+    status = _interruptible(solver, model)
+    budget.spend(solver.response_proto.deterministic_time)
+    if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+        return Outcome(None, status == cp_model.INFEASIBLE)
+    return Outcome(encoding.labels(solver.value), status == cp_model.OPTIMAL)
+
+
+def _interruptible(solver: cp_model.CpSolver, model: cp_model.CpModel) -> Any:
+    """CP-SAT's own handler would turn Ctrl-C into a search that merely ended early."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(solver.solve, model)
+        try:
+            return running.result()
+        finally:
+            if not running.done():
+                solver.stop_search()
+
+
+class _Model:
+    """`encoding.Model`, in CP-SAT's words."""
+
+    def __init__(self, model: cp_model.CpModel) -> None:
+        self.model = model
+
+    def flag(self) -> Term:
+        return self.model.new_bool_var("")
+
+    def number(self, low: int, high: int) -> Term:
+        return low if low == high else self.model.new_int_var(low, high, "")
+
+    def require_any(self, literals: Sequence[Term]) -> None:
+        self.model.add_bool_or(literals)
+
+    def require_all(self, literals: Sequence[Term], condition: Term) -> None:
+        self.model.add_bool_and(literals).only_enforce_if(condition)
+
+    def require_one(self, flags: Sequence[Term]) -> None:
+        self.model.add_exactly_one(flags)
+
+    def require_sum(
+        self, terms: Sequence[Term], times: Sequence[int], low: int, high: int, condition: Term
+    ) -> None:
+        total = cp_model.LinearExpr.weighted_sum(terms, times)
+        bound = self.model.add_linear_constraint(total, low, high)
+        bound.only_enforce_if([] if condition is None else [condition])
+
+    def between(self, terms: Sequence[Term], low: int, high: int) -> Term:
+        result = self.flag()
+        inside = cp_model.Domain(low, high)
+        for domain, condition in ((inside, result), (inside.complement(), ~result)):
+            bound = self.model.add_linear_expression_in_domain(sum(terms), domain)
+            bound.only_enforce_if(condition)
+        return result

@@ -1,0 +1,149 @@
+"""Decides whether some hard statements can all hold. If not, it finds those that cannot."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.moves import descend
+from dclk_compiler.solving.network import APART, Network, statements_of
+from dclk_compiler.solving.problem import Factors, Flags, Ints, Outcome, Problem
+from dclk_compiler.solving.search import improved, satisfy, solve, troubled
+from dclk_compiler.solving.solvers.elimination import eliminate
+from dclk_runtime.circuits.formula import Size
+
+_PEELING_ROUNDS = 100
+_LONG_DESCENT = 100_000  # rounds
+# What a glance may look at: slots x clusters, variables to eliminate, and cells in a table.
+_GLANCE_ENTRIES, _GLANCE_VARIABLES, _GLANCE_CELLS = 300_000, 2000, 20_000
+_FEW_TIED = 3000  # slots x clusters that CP-SAT takes beside size bounds with no try before it
+
+
+class Undecided(Exception):
+    """The budget ended first."""
+
+
+def core(network: Network, budget: Budget | None) -> Ints | None:
+    """Statements that cannot all hold, or None if all can. Raises `Undecided`.
+
+    Without a budget this is a glance, which takes about linear time and calls no solver.
+    """
+    sizes = [table for table in network.factors if isinstance(table.formula, Size)]
+    others = [table for table in network.factors if not isinstance(table.formula, Size)]
+    for found in (_inside_a_variable(network, others), _by_counting(network, sizes)):
+        if found is not None:
+            return found
+    stages = [_peeled(network, others)]
+    if sizes and budget is not None:  # alone, the bounds make a small problem
+        stages += [sizes, network.factors] if others else [sizes]
+    undecided = bool(sizes) and budget is None
+    for factors in filter(None, stages):
+        try:
+            if (found := _among(network, factors, budget)) is not None:
+                return found
+        except Undecided:
+            undecided = True
+    if undecided:
+        raise Undecided
+    return None
+
+
+def _inside_a_variable(network: Network, factors: list[Factors]) -> Ints | None:
+    """A cannot-link inside a chain of must-links, or a variable with no cluster left."""
+    for table in factors:
+        if table.formula == APART and len(loops := table[np.equal(*table.variables.T)]):
+            statement = loops.statements.min()
+            variable = loops.variables[loops.statements.argmin(), :1]
+            return np.union1d(statement, network.behind(variable))
+    empty = np.flatnonzero(network.domain_sizes == 0)
+    return network.behind(empty[:1]) if len(empty) else None
+
+
+def _by_counting(network: Network, sizes: list[Factors]) -> Ints | None:
+    """Bounds on one set that clash, or that its merged and pinned points cannot keep."""
+    by_set: dict[bytes, list[Factors]] = {}
+    for table in sizes:
+        for row in range(len(table)):
+            by_set.setdefault(np.sort(table.variables[row]).tobytes(), []).append(table[[row]])
+    for tables in by_set.values():
+        bounds = np.array(
+            [t.formula.bounds(network.k) for t in tables if isinstance(t.formula, Size)]
+        )
+        lows, highs = bounds[:, 0].max(0), bounds[:, 1].min(0)
+        variables, times = np.unique(tables[0].variables, return_counts=True)
+        if (lows > highs).any() or not lows.sum() <= times.sum() <= highs.sum():
+            return statements_of(tables)
+        if times.max() > highs.max():
+            return np.union1d(statements_of(tables), network.behind(variables[[times.argmax()]]))
+        _, firsts, kinds = np.unique(network.domain_of[variables], True, True)
+        allowed, counts = network.allowed(variables[firsts]), np.bincount(kinds, times)
+        pinned = counts * (allowed.sum(1) == 1)
+        if (counts @ allowed < lows).any() or (pinned @ allowed > highs).any():
+            return np.union1d(statements_of(tables), network.behind(variables))
+    return None
+
+
+def _peeled(network: Network, factors: list[Factors]) -> list[Factors]:
+    """Without the variables that have more clusters than cannot-links, and no other factor."""
+    room = network.domain_sizes
+    edges, kept = None, []
+    for table in factors:
+        if table.formula == APART:
+            edges = table
+        else:
+            room[table.variables] = 0
+            kept.append(table)
+    for _ in range(_PEELING_ROUNDS):
+        if edges is None:
+            break
+        tight: Flags = np.bincount(edges.variables.ravel(), minlength=len(network)) >= room
+        if (stays := tight[edges.variables].all(1)).all():
+            break
+        edges = edges[stays]
+    return [edges, *kept] if edges else kept
+
+
+def _among(network: Network, factors: list[Factors], budget: Budget | None) -> Ints | None:
+    if budget is None and sum(t.variables.size for t in factors) * network.k > _GLANCE_ENTRIES:
+        raise Undecided
+    named = np.unique(np.concatenate([table.variables.ravel() for table in factors]))
+    tables = [replace(t, variables=np.searchsorted(named, t.variables)) for t in factors]
+    problem = Problem(np.where(network.allowed(named), 0.0, np.inf), tables)
+    labels = problem.costs.argmin(1)
+    if len(problem) > 100 and not any(isinstance(table.formula, Size) for table in tables):
+        labels = improved(problem, labels, budget or Budget(), 10 if budget is None else 200)
+    undecided, seen = False, 0
+    for variables, part, last in problem.parts(troubled(problem, labels)):
+        if budget is not None:
+            found = _decided(part, labels[variables], budget if last else budget.share(1 / 2))
+        elif (seen := seen + len(part)) > _GLANCE_VARIABLES:
+            raise Undecided
+        else:
+            found = eliminate(part, _GLANCE_CELLS) or Outcome(None, False)
+        if found.labels is None and found.proven:
+            return np.union1d(statements_of(list(part.factors)), network.behind(named[variables]))
+        undecided |= found.labels is None
+    if undecided:
+        raise Undecided
+    return None
+
+
+def _decided(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
+    tied = [table for table in problem.factors if not isinstance(table.formula, Size)]
+    if len(tied) < len(problem.factors) and problem.having(tied).n_slots * problem.k > _FEW_TIED:
+        # Under made-up costs, prices spread the points over the clusters far sooner than a search.
+        # The costs favour labels that suit the other factors, so that few parts need solving.
+        costs = problem.costs + np.random.default_rng(0).random(problem.costs.shape)
+        costs[np.arange(len(costs)), improved(problem.having(tied), costs.argmin(1), budget)] -= 1
+        found = solve(replace(problem, costs=costs), Budget(budget.deadline, work=0))
+        if found.labels is not None or found.proven:
+            return found
+    if len(tied) < len(problem.factors):
+        return satisfy(problem, budget, hint)
+    if (found := satisfy(problem, budget.share(2 / 3), hint)).labels is not None or found.proven:
+        return found
+    # A long descent colours graphs that are too large for CP-SAT, though it can refute nothing.
+    # It counts no work, so only a clock can end it.
+    has_time = budget.left and budget.work == np.inf
+    labels = descend(problem, hint, _LONG_DESCENT, budget) if has_time else hint
+    return Outcome(labels if problem.value(labels) < np.inf else None, False)

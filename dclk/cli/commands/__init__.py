@@ -1,0 +1,1 @@
+"""A module for each command, named as the command is. `main` lists them."""

@@ -1,0 +1,209 @@
+"""`dclkc fit`."""
+
+import argparse
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import dclk
+from dclk.cli import method_options
+from dclk.cli.commands.compile import JOINT_HELP
+from dclk.cli.data_options import DATA_HELP, add_data_options, id_column, read
+from dclk.cli.fit_results import Part, explain, write_parts
+from dclk.cli.output import (
+    AddParser,
+    Outcome,
+    Output,
+    add_force,
+    check_outputs,
+    is_standard_output,
+    output_file,
+    seconds,
+    summary_stream,
+)
+from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT, is_foreign
+from dclk_runtime.files import reporting
+
+
+def register(add_parser: AddParser) -> None:
+    summary = "cluster a data file, under constraints if there are any"
+    parser = add_parser(
+        "fit",
+        help=summary,
+        description=summary,
+        usage="%(prog)s DATA [RULES ...] -o FILE [options]",
+    )
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help=DATA_HELP)
+    add("rules", type=Path, metavar="RULES", nargs="*", help=".dclk or .dclkc files")
+    add(
+        "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
+    )
+    add("--clusters", type=int, metavar="K", help="needed unless RULES or --init gives it")
+    add("--report", type=output_file, metavar="FILE", help="write an HTML page about the result")
+    add(
+        "--model",
+        type=output_file,
+        metavar="FILE",
+        help="save the model, for `predict` and `suggest`",
+    )
+    add("--init", type=Path, metavar="LABELS", help="start from these, and keep their numbers")
+    add("--joint", action="store_true", help=JOINT_HELP)
+    add("--seed", type=int, metavar="N", default=0, help="default: 0")
+    add("--quiet", action="store_true", help="show no progress bars")
+    add_force(parser)
+    add_data_options(parser, fitting=True)
+
+    add = parser.add_argument_group("long fits").add_argument
+    add("--resume", action="store_true", help="go on from the checkpoint of the same command")
+    add("--checkpoint", type=Path, metavar="FILE", help="default: the output's name + .checkpoint")
+    add("--checkpoint-every", type=seconds, metavar="SECONDS", default=60.0, help="default: 60")
+    add("--no-checkpoint", action="store_true", help="write none")
+    method_options.add_method_options(parser)
+    parser.set_defaults(run=run, parser=parser)
+
+
+def run(options: argparse.Namespace) -> Outcome | None:
+    if options.data.suffix.lower() in (".dclk", ".dclkc"):
+        options.parser.error(f"{options.data} holds rules; give the data first, and then the rules")
+    if not (options.rules or options.init) and options.clusters is None:
+        options.parser.error("give the number of clusters with --clusters, or give RULES")
+    if options.joint and not options.rules:
+        options.parser.error("--joint needs RULES")
+    settings, checkpoint = method_options.given_settings(options), _checkpoint(options)
+    from dclk.training.torchrun import launch
+
+    if leads := launch.place()[0] == 0:
+        check_outputs(
+            [*_outputs(options).values(), Output(checkpoint, CHECKPOINT)],
+            [options.data, options.ids, *options.rules, options.init, options.autoencoder],
+            force=options.force,
+        )
+    elif options.method in method_options.SHARED_METHODS:
+        warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
+    else:
+        return None
+    from dclk.estimators.constraints import known_ids, opened
+
+    rules = [opened(path, options.encoding) for path in options.rules]
+    wanted = None if options.ids else known_ids(rules)
+    data = read(options, flatten=options.method != "scan", known_ids=wanted)
+    model = method_options.estimator(options, settings)
+    try:
+        started, init = time.perf_counter(), _init(options, data)
+        constraints = _constraints(options, rules, data, init)
+        if leads and checkpoint:
+            _make_way(checkpoint, options.force)
+        model.fit(
+            data,
+            constraints=constraints,
+            init=init,
+            checkpoint=checkpoint,
+            checkpoint_every=options.checkpoint_every,
+            resume=options.resume,
+            keep_checkpoint=checkpoint is not None,  # until the results are safe
+        )
+        if not leads:
+            return None
+        outcome = _write(options, model, data, time.perf_counter() - started, checkpoint)
+    except KeyboardInterrupt as interrupt:
+        if checkpoint and checkpoint.exists():
+            interrupt.add_note(f"help: the same command with --resume goes on from {checkpoint}")
+        raise
+    if checkpoint and not outcome.error:
+        with suppress(OSError):
+            checkpoint.unlink()
+    return outcome
+
+
+def _outputs(options: argparse.Namespace) -> dict[str, Output]:
+    """In the order of writing: the labels first, and the report, which takes longest, last."""
+    return {
+        "labels": Output(options.output, LABELS),
+        "model": Output(options.model, MODEL),
+        "autoencoder": Output(options.save_autoencoder, AUTOENCODER),
+        "report": Output(options.report, REPORT),
+    }
+
+
+def _make_way(checkpoint: Path, force: bool) -> None:
+    """An estimator replaces no file at all. A checkpoint stays, since it holds a fit."""
+    with reporting("write", checkpoint):
+        is_empty = checkpoint.is_file() and not checkpoint.stat().st_size
+        if is_empty or (force and is_foreign(checkpoint, CHECKPOINT)):
+            checkpoint.unlink()
+
+
+def _checkpoint(options: argparse.Namespace) -> Path | None:
+    output: Path = options.output
+    if options.no_checkpoint:
+        if options.checkpoint or options.resume:
+            options.parser.error("--no-checkpoint goes with neither --checkpoint nor --resume")
+        return None
+    if options.checkpoint:
+        return Path(options.checkpoint)
+    with suppress(OSError):  # `check_outputs` says what is wrong with such a name
+        # /dev/stdout may lead to a plain file, but its own folder takes none.
+        streamed = is_standard_output(output) or (output.exists() and not output.is_file())
+        if not streamed:
+            return output.with_name(f"{output.name}.checkpoint")
+    if options.resume:
+        options.parser.error(f"--resume needs --checkpoint, since {output} is not a plain file")
+    return None
+
+
+def _constraints(options: argparse.Namespace, rules: list[Any], data: Any, init: Any) -> Any:
+    if not options.joint:
+        return rules or None
+    from dclk.estimators.constraints import gather
+    from dclk_compiler.joint import with_joint
+
+    hint = None if init is None else max(int(init.max()) + 1, 1)
+    circuits = gather(rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
+    assert circuits is not None
+    return with_joint(circuits) if circuits.joint is None else circuits
+
+
+def _init(options: argparse.Namespace, data: Any) -> Any:
+    from dclk.data.labels import read_init
+
+    if options.init is None:
+        return None
+    column = id_column(options, data)
+    return read_init(options.init, data.ids, data.X.shape[0], column, options.encoding)
+
+
+def _write(
+    options: argparse.Namespace, model: Any, data: Any, spent: float, checkpoint: Path | None
+) -> Outcome:
+    from dclk.cli.fit_summary import doubted_statements, summary_facts, summary_lines
+    from dclk.cli.labels_file import Labelling
+
+    result = Labelling(
+        model.labels_, model.probabilities_, model.n_clusters_, data.ids, id_column(options, data)
+    )
+    writers = {
+        "labels": result.write,
+        "model": model.save,
+        "autoencoder": lambda path: model.autoencoder_.save(path),
+        "report": lambda path: model.report(data, path, title=options.data.name),
+    }
+    outputs = _outputs(options)
+    parts = [Part(name, output, writers[name]) for name, output in outputs.items() if output.path]
+    stream = summary_stream(*(output.path for output in outputs.values()))
+    failures = write_parts(parts, options.force)
+    error = explain(failures, parts, model.save, checkpoint) if failures else ""
+
+    missing = {failure.part.name: failure.spare and str(failure.spare) for failure in failures}
+    written = {name: output.path for name, output in outputs.items() if name not in missing}
+    sizes = result.summary(written.get("labels"))
+    files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
+    doubted = doubted_statements(model, data)
+    lines = [sizes.text, *summary_lines(model, doubted, spent)]
+    lines += [f"{name}: {path}" for name, path in files.items() if path]
+    facts = {**sizes.facts, **files, "missing": missing}
+    if options.json:
+        facts |= summary_facts(model, doubted, spent)
+    return Outcome("\n".join(lines), facts, 1 if failures else 0, stream, error)

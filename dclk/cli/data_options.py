@@ -1,0 +1,120 @@
+"""The flags that say how DATA is read, for `fit`, `predict` and `suggest`."""
+
+import argparse
+import gzip
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.files import reporting
+
+if TYPE_CHECKING:
+    from dclk.data.reading import Data
+
+DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
+
+_DIALECT = ("header", "delimiter", "skip_lines")
+_BINARY = (b"\x93NUMPY", b"PK\3\4", b"PAR1", b"\0\0")  # the last is idx
+
+
+def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
+    add = parser.add_argument_group("the rows of DATA").add_argument
+    add("--id-column", metavar="NAME", help="names the rows, in constraints and in the output")
+    add("--ids", type=Path, metavar="FILE", help="their ids, one on each line; or a table of them")
+    add("--array", metavar="NAME", help="the array of an .npz; default: X, or the only one")
+
+    # A model that was fitted on a table remembers these.
+    condition = "" if fitting else ", if MODEL was fitted on an array"
+    add = parser.add_argument_group(f"the columns of DATA{condition}").add_argument
+    listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
+    add("--ignore-columns", **listed, help="leave these out")
+    add("--columns", **listed, help="cluster on these alone")
+    add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
+    add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
+
+    ambiguous = parser.add_argument_group("if DATA is a text file that is ambiguous")
+    add = ambiguous.add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--delimiter", metavar="CHARACTER", help="what separates the cells")
+    add_encoding(ambiguous)
+    add("--skip-lines", type=int, metavar="N", help="the lines above the table")
+
+
+def add_encoding(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--encoding",
+        metavar="NAME",
+        help="of each text file that is not Unicode, such as cp1251 or shift_jis",
+    )
+
+
+def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
+    """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
+    is_about_ids = bool(options.ids and options.id_column) and _is_binary(options.data)
+    described = options.ids if is_about_ids else options.data
+    flags = _given(options, *_DIALECT) if path == described else {}
+    return {**flags, "encoding": options.encoding}
+
+
+def read(options: argparse.Namespace, **keywords: Any) -> "Data":
+    from dclk.data.id_files import read_ids
+    from dclk.data.options import Options
+    from dclk.data.reading import read_data
+
+    choice = _given(
+        options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
+    )
+    ids = None
+    if options.ids:
+        column = choice.pop("id_column", None)
+        ids = read_ids(options.ids, column, Options(**dialect(options, options.ids)))
+    flags = dialect(options, options.data)
+    data = read_data(options.data, array=options.array, **choice, **flags, **keywords)
+    if ids is None:
+        return data
+    if len(ids) != data.X.shape[0]:
+        raise DclkError(
+            f"{options.ids} has {counted(len(ids), 'id')}, but {options.data} has "
+            f"{counted(data.X.shape[0], 'row')}"
+            "\nhelp: list one for each row, with no header; or for a table, give --id-column"
+        )
+    return replace(data, ids=ids)
+
+
+def id_column(options: argparse.Namespace, data: "Data") -> str | None:
+    """The name of the column that the ids came from, in DATA or in the table of --ids."""
+    if options.ids and options.id_column:
+        return str(options.id_column)
+    return data.layout.id_column if data.layout else None
+
+
+def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from `dclkc fit --model`")
+    parser.add_argument("data", type=Path, metavar="DATA", help=data_help)
+
+
+def model_and_data(options: argparse.Namespace) -> tuple[Any, "Data"]:
+    """The saved model, and DATA read as its training data was."""
+    import dclk
+
+    model = dclk.load_model(options.model)
+    return model, read(options, layout=model.layout_, flatten=not isinstance(model, dclk.SCANLK))
+
+
+def _is_binary(path: Path) -> bool:
+    """Whether it is an array or a Parquet file. A pipe can be read only once, and is not asked."""
+    from dclk.data.formats.content import reporting_damage
+
+    if not path.is_file():
+        return False
+    with reporting("read", path), path.open("rb") as file:
+        if not file.peek().startswith(b"\x1f\x8b"):
+            return file.peek().startswith(_BINARY)
+        with reporting_damage(path), gzip.open(file) as unzipped:
+            return unzipped.read(8).startswith(_BINARY)
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}

@@ -1,0 +1,40 @@
+"""What the rest of dclk may ask of a fitted estimator."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk.core.layout import Layout
+from dclk.core.matrix import Matrix
+from dclk_compiler.solving.decoding import Decoding
+from dclk_runtime.circuits.circuits import Circuits
+
+
+class FittedModel(Protocol):
+    """Reports and questions take this, so that they need no estimator's class."""
+
+    enforce: bool
+    n_clusters_: int
+    labels_: NDArray[np.int64]
+    probabilities_: NDArray[np.float64]
+    ids_: list[str] | None
+    layout_: Layout | None
+    circuits_: Circuits | None
+    decoding_: Decoding | None
+    history_: list[dict[str, float]]
+
+    def get_params(self, deep: bool = True) -> dict[str, object]: ...
+
+    def _new_rows(self, X: object) -> Matrix:
+        """X as a checked matrix, with the columns that the model was fitted on."""
+
+    def _logits(self, X: Matrix) -> Tensor:
+        """(n, k), on the CPU."""
+
+
+class TransformingModel(FittedModel, Protocol):
+    """One that has a network's output for each row, as every model of images has."""
+
+    def transform(self, X: Matrix) -> NDArray[np.float32]: ...

@@ -1,0 +1,295 @@
+"""What the four estimators share: the checks before training, the result, and prediction."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from dclk.core.layout import Layout
+from dclk.core.matrix import Matrix
+from dclk.data.frames import unpack
+from dclk.data.reading import Data
+from dclk.estimators import checks, enforcement
+from dclk.estimators.constraints import Constraints, gather, known_ids, open_all
+from dclk.estimators.mixin import ReviewMixin
+from dclk.training.checkpoints.checkpoint_file import Checkpoint
+from dclk.training.fingerprint import Task, among_ranks, checksum_of_state, for_checkpoint
+from dclk.training.memory import memory_advice
+from dclk.training.run import Run, require_finite
+from dclk.training.starts.numbering import kept_numbers
+from dclk.training.starts.warm_start import Labels, check_room, checked_init
+from dclk.training.thread_limits import limited_threads
+from dclk_compiler.solving.decoding import Decoding
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
+from dclk_runtime.files import PathLike
+
+DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
+
+_CHECKPOINT_RULES: dict[str, checks.Rule] = {
+    "checkpoint": (lambda given: isinstance(given, str | os.PathLike | None), "a path or None"),
+    "checkpoint_every": checks.real(lambda value: value >= 0, "a number of seconds, at least 0"),
+    **dict.fromkeys(("resume", "keep_checkpoint"), checks.BOOLEAN),
+}
+
+
+class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`."""
+
+    _RULES: ClassVar[Mapping[str, checks.Rule]]
+    _PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"laptop": {}}
+    _TAKES_SPARSE: ClassVar[bool] = True
+
+    n_clusters: int | None
+    enforce: bool
+    device: str | torch.device
+    random_state: int | np.random.RandomState | None
+    verbose: bool | None
+    layout_: Layout | None
+    ids_: list[str] | None
+    n_clusters_: int
+    labels_: NDArray[np.int64]
+    probabilities_: NDArray[np.float64]
+    circuits_: Circuits | None
+    decoding_: Decoding | None
+    history_: list[dict[str, float]]
+
+    @classmethod
+    def preset(cls, name: str, **settings: Any) -> Self:
+        """An estimator with the "laptop" (default) or "paper" settings, and `settings` on top."""
+        if name not in cls._PRESETS:
+            raise DclkError(
+                f"{cls.__name__} has no preset {name!r}; choose from {tuple(cls._PRESETS)}"
+            )
+        if unknown := settings.keys() - cls().get_params().keys():
+            raise DclkError(f"{cls.__name__} has no parameter {min(unknown)!r}")
+        return cls(**{**cls._PRESETS[name], **settings})
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        constraints: Constraints | None = None,
+        must_link: ArrayLike | None = None,
+        cannot_link: ArrayLike | None = None,
+        ids: Iterable[object] | None = None,
+        init: ArrayLike | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: float = 60.0,
+        resume: bool = False,
+        keep_checkpoint: bool = False,
+    ) -> Self:
+        """Cluster X. `constraints` is circuits, a path, or a list of those. `y` is ignored.
+
+        In cross-validation, give `circuits.by_row()`, which is cut together with X.
+
+        `init` holds an earlier round's cluster for each row, or -1. Training starts from those
+        clusters, and keeps their numbers.
+
+        Training is saved to `checkpoint` every `checkpoint_every` seconds, and `resume` goes on
+        from there. A finished fit removes the file, unless `keep_checkpoint`.
+        """
+        self._check_settings()
+        _check_checkpointing(checkpoint, checkpoint_every, resume, keep_checkpoint)
+        run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
+        read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init)
+
+        with _unchanged_on_failure(self):
+            task = run.team.agreed(read, partial(self._compared, checkpoint is not None))
+            if checkpoint is not None:
+                self._open_checkpoint(task, run, checkpoint, checkpoint_every, resume)
+            suspects, conflict = enforcement.find_conflicts(task.circuits)
+            _warn(conflict, ConflictWarning)
+            logits = self._trained_logits(task, enforcement.soften(suspects), run)
+            decoding, trouble = enforcement.decode(suspects, logits, run, enforce=self.enforce)
+        self._keep_result(task, logits, decoding)
+
+        if not conflict or (decoding and decoding.overruled):
+            _warn(trouble, ConflictWarning)
+        if (found := len(np.unique(self.labels_))) < task.k:
+            _warn(f"only {found} of the {task.k} clusters hold any row", DclkWarning)
+        if run.checkpoint is not None:
+            run.checkpoint.close(keep_checkpoint)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The soft assignment S, (n, k)."""
+        return self._new_logits(X).softmax(1).numpy()
+
+    def predict(self, X: ArrayLike) -> NDArray[np.int64]:
+        return self._new_logits(X).argmax(1).numpy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._TAKES_SPARSE
+        return tags
+
+    def _check_settings(self) -> None:
+        n_clusters = checks.either(checks.whole(1), checks.one_of(None))
+        shared = {"enforce": checks.BOOLEAN, "n_clusters": n_clusters}
+        checks.check_settings(self, {**shared, **self._RULES})
+
+    def _read(
+        self,
+        X: ArrayLike,
+        y: object,
+        constraints: Constraints | None,
+        must_link: ArrayLike | None,
+        cannot_link: ArrayLike | None,
+        ids: Iterable[object] | None,
+        init: ArrayLike | None,
+    ) -> Task:
+        """From the arguments of `fit` to a checked matrix, circuits for its rows, and k."""
+        opened = open_all(constraints)
+        given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
+        matrix = self._checked(given, reset=not self._resumes())
+        self.layout_ = given.layout
+        self.ids_ = given.ids
+        n_rows = matrix.shape[0]
+        checks.check_ignored(y, n_rows)
+
+        earlier = None if init is None else checked_init(init, given, n_rows)
+        asked = self.n_clusters
+        implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
+        circuits = gather(
+            opened, must_link, cannot_link, given.ids, n_rows, asked, implied, given.index
+        )
+
+        k = self._cluster_count((asked or implied) if circuits is None else circuits.n_clusters)
+        if n_rows < k:
+            raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
+        if earlier is not None:
+            check_room(earlier, k, inferred=asked is None and k == implied)
+        return Task(matrix, circuits, k, earlier)
+
+    def _compared(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
+        """What the ranks that share a fit must agree on."""
+        return {
+            **among_ranks(self, task),
+            "whether a fit goes on": self._resumes(),
+            "whether there is a checkpoint": has_checkpoint,
+        }
+
+    def _open_checkpoint(
+        self, task: Task, run: Run, path: PathLike, seconds: float, resume: bool
+    ) -> None:
+        file = Checkpoint(path, seconds, self._described(task, run), run.team)
+        file.open(resume)
+        run.keep_in(file)
+
+    def _trained_logits(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
+        """(n, k), in float64 on the CPU."""
+        with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
+            logits = self._train(task.X, circuits, task.k, task.init, run)
+        logits = logits.detach().cpu().double()
+        require_finite(logits, "training")
+        return logits
+
+    def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
+        labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
+        self.probabilities_ = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+        if task.init is not None:
+            renumbered = kept_numbers(labels, task.init, task.circuits, task.k)
+            self._reorder(torch.from_numpy(np.argsort(renumbered)))
+            labels = renumbered[labels]
+        self.labels_ = labels
+        self.decoding_ = decoding and replace(decoding, labels=labels)
+        self.circuits_ = task.circuits
+        self.n_clusters_ = task.k
+
+    def _train(
+        self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
+    ) -> Tensor:
+        """Set the fitted attributes, and return the logits of X's rows."""
+        raise NotImplementedError
+
+    def _is_small(self, task: Task) -> bool:
+        """Whether a second thread would cost a training step more than it saves."""
+        return task.X.shape[0] * task.k <= 1000 and math.prod(task.X.shape) <= 50_000
+
+    def _reorder(self, order: Tensor) -> None:
+        """Give the fitted model's cluster `order[j]` the number j."""
+        raise NotImplementedError
+
+    def _logits(self, X: Matrix) -> Tensor:
+        """(n, k), on the CPU."""
+        raise NotImplementedError
+
+    def _checked(self, X: Data, *, reset: bool) -> Matrix:
+        return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
+
+    def _new_rows(self, X: object) -> Matrix:
+        check_is_fitted(self, "labels_")
+        return self._checked(unpack(X, None, self.layout_), reset=False)
+
+    def _new_logits(self, X: ArrayLike) -> Tensor:
+        rows = self._new_rows(X)
+        with limited_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            logits = self._logits(rows).double()
+        if not (finite := logits.isfinite().all(1)).all():
+            row = int(finite.byte().argmin())
+            raise DclkError(f"row {row} is too far from the training data to be assigned")
+        return logits
+
+    def _described(self, task: Task, run: Run) -> Callable[[], dict[str, str]]:
+        """For the checkpoint. A warm start replaces the earlier network, so that is read now."""
+        network = vars(self)["network_"] if self._resumes() else None
+        earlier = "none" if network is None else checksum_of_state(network.state_dict())
+        return lambda: {
+            **for_checkpoint(self, task, run.device, run.team.size),
+            "the warm start's checksum": earlier,
+        }
+
+    def _resumes(self) -> bool:
+        """Whether this `fit` goes on from the last one."""
+        return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
+
+    def _cluster_count(self, asked: int | None) -> int:
+        if not self._resumes():
+            return int(asked or DEFAULT_CLUSTERS)
+        if asked not in (None, self.n_clusters_):
+            raise DclkError(
+                f"warm_start goes on from a fit with {self.n_clusters_} clusters, "
+                f"but {asked} were asked for"
+            )
+        return self.n_clusters_
+
+
+def _warn(message: str, category: type[Warning]) -> None:
+    """At the line that called `fit`. An empty message is none."""
+    if message:
+        warnings.warn(message, category, stacklevel=3)
+
+
+def _check_checkpointing(path: object, seconds: object, resume: object, keep: object) -> None:
+    given = SimpleNamespace(
+        checkpoint=path, checkpoint_every=seconds, resume=resume, keep_checkpoint=keep
+    )
+    checks.check_settings(given, _CHECKPOINT_RULES)
+    if resume and path is None:
+        raise DclkError("resume=True needs checkpoint=, the path that the earlier fit was given")
+
+
+@contextmanager
+def _unchanged_on_failure(estimator: Any) -> Iterator[None]:
+    """A fit that fails leaves the earlier one whole."""
+    earlier = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(earlier)
+        raise

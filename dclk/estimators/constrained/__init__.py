@@ -1,0 +1,1 @@
+"""`ConstrainedClustering`, the default estimator."""

@@ -1,0 +1,232 @@
+"""Turns the several ways of giving constraints to `fit` into circuits that fit the data."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dclk.estimators.row_numbers import (
+    FOLDS,
+    Index,
+    refuse_ambiguous_numbers,
+    refuse_ambiguous_rows,
+)
+from dclk_runtime import container
+from dclk_runtime.circuits import unpacking
+from dclk_runtime.circuits.by_row import CircuitsByRow
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
+from dclk_runtime.errors import DclkError, DclkWarning, counted
+from dclk_runtime.files import PathLike
+from dclk_runtime.ids import check_numbers, index_ids
+
+_NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
+_QUOTED_ID = re.compile(r'^[^#\n]*"', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    text: str
+
+
+Opened = Circuits | CircuitsByRow[Circuits] | Source
+Constraints = Opened | PathLike | Sequence[Opened | PathLike]
+
+
+def gather(
+    constraints: Constraints | None,
+    must_link: ArrayLike | None,
+    cannot_link: ArrayLike | None,
+    ids: Iterable[object] | None,
+    n_rows: int,
+    n_clusters: int | None,
+    default_clusters: int | None = None,
+    index: Index | None = None,
+) -> Circuits | None:
+    """The circuits for data of `n_rows` rows: those of `constraints` in order, then the pairs.
+
+    `default_clusters` counts if nothing else names a number. `index` holds the labels of a
+    DataFrame's rows. The compiler is imported only if it is needed.
+    """
+    names = None if ids is None else list(index_ids(ids))
+    if names is not None and len(names) != n_rows:
+        raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
+    given = open_all(constraints)
+    k = (shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
+    parts = [_fitted(each, names, n_rows, k, index) for each in given]
+    if must_link is not None or cannot_link is not None:
+        parts.append(_pairs(must_link, cannot_link, names, n_rows, k, index))
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    from dclk_compiler.combining import combine
+
+    return combine(*parts)
+
+
+def open_all(constraints: Constraints | None) -> list[Opened]:
+    if constraints is None:
+        return []
+    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+    return [each if isinstance(each, CircuitsByRow) else opened(each) for each in listed]
+
+
+def known_ids(given: Sequence[Opened]) -> list[str] | None:
+    """The ids of the first circuits that have any."""
+    compiled = (each.whole if isinstance(each, CircuitsByRow) else each for each in given)
+    ids = (each.ids for each in compiled if isinstance(each, Circuits) and each.ids is not None)
+    return next(map(list, ids), None)
+
+
+def opened(given: object, encoding: str | None = None) -> Circuits | Source:
+    if isinstance(given, Circuits | Source):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise DclkError(
+            f"constraints= takes circuits, a path or a list of them, not {type(given).__name__}; "
+            "for arrays of pairs, use must_link= and cannot_link="
+        )
+    is_text = isinstance(given, str) and ("\n" in given or given.endswith(")"))
+    if is_text and not os.path.lexists(given):
+        raise DclkError("constraints= takes a path or circuits; for source text, use dclk.compile")
+    if Path(given).suffix == ".dclkc" or container.is_container(given):
+        return unpacking.load(given)
+    if Path(given).suffix.lower() in _NOT_SOURCE:
+        raise DclkError(
+            f"{given} is neither `.dclk` source nor circuits"
+            f"\nhelp: if it holds judgements or labels, convert it with `dclkc import {given}`"
+        )
+    from dclk_compiler.pipeline import read_source
+
+    return Source(str(given), read_source(given, encoding=encoding))
+
+
+def shared_clusters(given: Sequence[Opened]) -> int | None:
+    """The number of clusters on which all agree that name one."""
+    first_with: dict[int, str] = {}
+    for each in given:
+        if not isinstance(each, Source):
+            circuits = each if isinstance(each, Circuits) else each.whole
+            first_with.setdefault(circuits.n_clusters, _title(circuits))
+        elif 1 <= (k := _headers(each).get("clusters", 0)) <= MAX_CLUSTERS:
+            first_with.setdefault(k, each.file)
+    if len(first_with) > 1:
+        found = ", and ".join(f"{k} in {title}" for k, title in first_with.items())
+        raise DclkError(
+            f"the number of clusters is {found}"
+            "\nhelp: choose one with --clusters or n_clusters=, which overrides `.dclk` source"
+        )
+    return next(iter(first_with), None)
+
+
+def _headers(source: Source) -> dict[str, int]:
+    from dclk_grammar.parser import headers
+    from dclk_grammar.source import normalise
+
+    return headers(normalise(source.text))
+
+
+def _fitted(
+    given: Opened, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
+) -> Circuits:
+    if isinstance(given, Source):
+        return _compiled(given, ids, n_rows, k, index)
+    circuits = given if isinstance(given, Circuits) else given.whole
+    title = _title(circuits)
+    if k != circuits.n_clusters:
+        raise DclkError(
+            f"{k} clusters were asked for, but {title} were compiled for "
+            f"{circuits.n_clusters}\nhelp: compile them again, or give the `.dclk` source"
+        )
+    if isinstance(given, CircuitsByRow):
+        return _within(given, ids, n_rows)
+    if ids is not None and circuits.ids is not None:
+        return circuits.match_ids(ids)
+    if index is not None:
+        refuse_ambiguous_rows(circuits, index, title, declared=circuits.n_points == n_rows)
+    try:
+        circuits.check_rows(n_rows, "the data")
+    except DclkError as error:
+        error.add_note(f"help: {FOLDS}")  # a traceback shows it, and `dclkc` does not
+        raise
+    if ids is not None:
+        check_numbers(circuits.rows, title, index_ids(ids))
+    elif circuits.ids is not None and len(circuits):
+        warnings.warn(
+            f"the data has no ids, so its rows are taken to be in the order of those of {title}, "
+            f"which start with {circuits.ids[0]!r}"
+            "\nhelp: to match them by id, give the rows' ids with --ids, or with ids= in Python",
+            DclkWarning,
+            stacklevel=2,
+        )
+    return circuits
+
+
+def _compiled(
+    source: Source, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
+) -> Circuits:
+    from dclk_compiler.pipeline import compile_source
+
+    circuits = compile_source(source.text, source.file, k, n_rows, ids, exact_points=True)
+    if index is not None and not _QUOTED_ID.search(source.text):
+        refuse_ambiguous_rows(circuits, index, source.file, declared="points" in _headers(source))
+    return circuits
+
+
+def _within(by_row: CircuitsByRow[Circuits], ids: list[str] | None, n_rows: int) -> Circuits:
+    """The statements of a fold. Where both sides have ids, those say which rows it holds."""
+    whole = by_row.whole
+    if len(by_row) != n_rows:
+        raise DclkError(
+            f"the data has {counted(n_rows, 'row')}, but by_row() has {len(by_row):,}"
+            "\nhelp: cut both alike, as scikit-learn does unless by_row() is inside a list"
+        )
+    if ids is not None and whole.ids is not None:
+        row_of = index_ids(whole.ids)
+        if unknown := [name for name in ids if name not in row_of]:
+            raise DclkError(f"the data has the id {unknown[0]!r}, which {_title(whole)} lack")
+        by_row = whole.by_row()[np.array([row_of[name] for name in ids])]
+    on_all = np.flatnonzero(np.diff(whole.offsets) == by_row.n_rows).tolist()
+    if on_all and len(np.unique(by_row.rows)) < by_row.n_rows:
+        warnings.warn(
+            f"these are about all {by_row.n_rows:,} rows, so they are left out of a fit on "
+            f"{n_rows:,}:\n{whole.describe(on_all, most=5)}",
+            DclkWarning,
+            stacklevel=2,
+        )
+    if whole.joint is None:
+        return by_row.within()
+    from dclk_compiler.joint import with_joint
+
+    return with_joint(by_row.within())
+
+
+def _pairs(
+    must_link: ArrayLike | None,
+    cannot_link: ArrayLike | None,
+    ids: list[str] | None,
+    n_rows: int,
+    k: int | None,
+    index: Index | None,
+) -> Circuits:
+    from dclk_compiler.pairs import from_pairs
+    from dclk_compiler.point_arrays import as_array
+
+    if k is None:
+        raise DclkError("must_link= and cannot_link= need n_clusters")
+    given = {"must_link": must_link, "cannot_link": cannot_link}
+    pairs = {name: as_array(each, name, 2) for name, each in given.items()}
+    for name, points in pairs.items():
+        if index is not None and points.dtype.kind in "iuf":
+            refuse_ambiguous_numbers(points.ravel(), index, name)
+    return from_pairs(pairs["must_link"], pairs["cannot_link"], k, n_points=n_rows, ids=ids)
+
+
+def _title(circuits: Circuits) -> str:
+    files = " and ".join(file for file, _ in circuits.origins if file)
+    return f"the constraints of {files}" if files else "the constraints"

@@ -1,0 +1,73 @@
+"""What a fit does with hard statements: before training, and when it chooses the labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from dclk.training.run import Run
+from dclk_compiler.joint import with_joint
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.conflicts import glance
+from dclk_compiler.solving.decoding import Decoding, best_labels
+from dclk_compiler.solving.judgements import Suspects, find_suspects
+from dclk_compiler.solving.trust import estimate_trust
+from dclk_runtime.circuits.circuits import Circuits
+
+# Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
+_CHECKING_WORK = 0.5  # for a conflict among the judgements, before training
+_IMPROVING_WORK = 0.5  # for more probable labels
+_SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
+# Of suspects in training, when there is no model yet by which to estimate their share.
+_TRAINING_CONFIDENCE = 0.9
+
+
+def find_conflicts(circuits: Circuits | None) -> tuple[Suspects | None, str]:
+    """The judgements in conflict, which are None without statements, and a warning or nothing.
+
+    The warning is of a conflict among rules, which may be worth ending a long fit for.
+    """
+    if not circuits:
+        return None, ""
+    suspects = find_suspects(circuits, Budget(work=_CHECKING_WORK))
+    return suspects, "" if suspects else glance(circuits)
+
+
+def soften(suspects: Suspects | None) -> Circuits | None:
+    """The statements to train on. A wrong one that is hard would pull on its rows without bound."""
+    if suspects is None:
+        return None
+    circuits = suspects.circuits
+    if not suspects:
+        return circuits
+    confidences = np.where(suspects.flags, _TRAINING_CONFIDENCE, circuits.confidences)
+    softened = replace(circuits, confidences=confidences, joint=None)
+    return softened if circuits.joint is None else with_joint(softened)
+
+
+def decode(
+    suspects: Suspects | None, logits: Tensor, run: Run, *, enforce: bool
+) -> tuple[Decoding | None, str]:
+    """The enforced labels, if any are wanted, and a warning that may be empty."""
+    if suspects is None:
+        return None, ""
+    if not enforce:
+        return None, _explain_unenforced(suspects, logits)
+
+    def search() -> tuple[dict[str, Any], str]:
+        budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
+        decoding, trouble = best_labels(suspects.circuits, -logits.numpy(), budget, suspects)
+        return vars(decoding), trouble
+
+    fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
+    return Decoding(**fields), trouble
+
+
+def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:
+    """The warning about suspects where the labels are the model's own. It may be empty."""
+    if not suspects:
+        return ""
+    costs = -logits.numpy()
+    trust = estimate_trust(suspects.circuits, suspects.flags, costs)
+    return suspects.explain(~suspects.circuits.satisfied(costs.argmin(1)), trust.wrong_share)

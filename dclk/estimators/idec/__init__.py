@@ -1,0 +1,1 @@
+"""`IDECLK`: deep clustering with an autoencoder."""

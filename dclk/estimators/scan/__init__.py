@@ -1,0 +1,1 @@
+"""`SCANLK`: deep clustering by agreement between neighbours."""

@@ -1,0 +1,182 @@
+"""Reads partial labels: a column by itself, or in a table."""
+
+import re
+import shlex
+from collections.abc import Collection
+from itertools import islice
+
+from dclk.data.id_files import points_by
+from dclk.data.names import INDEX, listed, loosely
+from dclk.data.tables import Table
+from dclk.data.writing import unguard
+from dclk.importing.class_source import statements
+from dclk.importing.forms.label_column import column_rows, is_one_column
+from dclk.importing.forms.pair_sheets import find_pairs
+from dclk.importing.forms.unknowns import spelling, unknown_cells
+from dclk.importing.import_job import Body, Job
+from dclk.importing.judgement_source import Points
+from dclk.importing.records import counts_up, filled_lines
+from dclk.importing.words import LABEL_NAMES, folded, is_remark, whole
+from dclk_grammar.diagnostics import quoted
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
+from dclk_runtime.errors import counted
+
+_CODE = re.compile("[A-Z]{2,5}")
+
+Label = tuple[int, str, str]  # a line, a point as source, and its cell
+
+
+def read_labels(job: Job) -> Body:
+    top = list(islice(filled_lines(job), 2))
+    if len(top) == 1 and not job.settings.names_columns and len(top[0][1]) > 1:
+        return _by_position(job, [(top[0][0], cell) for cell in top[0][1]], None)
+    if is_one_column(job) and not job.settings.id_column:
+        return _column(job)
+    has_header = job.settings.header
+    if has_header is None and not (has_header := job.settings.names_columns):
+        first = job.cells.rows[0]
+        known = any(folded(name) in LABEL_NAMES or points_by(name) for name in first)
+        has_header = known or not first[0]
+    return read_table(job, job.table(has_header))
+
+
+def _column(job: Job) -> Body:
+    rows = column_rows(job)
+    cells = [cell for _, cell in rows]
+    # An editor may add or drop empty lines at the end, so only a mark shows where the rows stop.
+    marked = any(unknown_cells(cells, job.settings.unknown))
+    if marked and (empty := cells.count("")):
+        job.notes.append(f"an empty line is a row with no label too: the file has {empty:,}")
+    body = _by_position(job, rows, len(rows) if marked and cells[-1] else None)
+    lone = {name for name in _strays(body.classes or ()) if (body.classes or {})[name] == 1}
+    for line, cell in rows if lone else ():
+        if spelling(cell) in lone:
+            advice = "remove the line if it is no row; or write its class, or -1 for unknown"
+            job.error(line, f"{quoted(cell)} may be no row, as the others are numbers", advice)
+    return body
+
+
+def read_table(job: Job, table: Table) -> Body:
+    key, label = _places(job, table)
+    if table.named:
+        job.notes.append(f"the labels are those of the column {listed([table.names[label]])}")
+    lines = range(1, len(table) + 1) if table.lines is None else table.lines.tolist()
+    cells = table.text(label).to_pylist()
+    if key is None:
+        if named := [name for name in table.names if points_by(name) == "id"]:
+            job.notes.append(f"rows go by position; --id-column would name them by {listed(named)}")
+        return _by_position(job, list(zip(lines, cells, strict=True)), len(table))
+    keys = table.ids(key) if job.settings.id_column else table.text(key).to_pylist()
+    if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
+        keys = list(map(unguard, keys))
+    points = Points(job, keys, "id" if job.settings.id_column else points_by(table.names[key]))
+    unknown = unknown_cells(cells, job.settings.unknown)
+    if not points.by_id and unknown:
+        _refuse_rows_from_1(job, keys)
+    labels = [
+        (line, "" if cell in unknown else points.text(point, line), cell)
+        for line, point, cell in zip(lines, keys, cells, strict=True)
+    ]
+    return _body(job, labels, len(table), points.by_id, None)
+
+
+def _refuse_rows_from_1(job: Job, keys: list[str]) -> None:
+    """A file that lists rows with no label lists them all, so it should have a row 0."""
+    is_said = job.settings.one_based or job.settings.by
+    if not is_said and set(map(whole, keys)) == set(range(1, len(keys) + 1)):
+        raise job.refusal(
+            f"lists the rows 1 to {len(keys):,}, and no row 0",
+            "give --one-based if they count from 1, --by id if they are ids, or else --by row",
+        )
+
+
+def _places(job: Job, table: Table) -> tuple[int | None, int]:
+    """The column that names the points, if one does, and that of the labels."""
+    settings, names = job.settings, table.names
+    places = list(range(len(names)))
+    if names[1:] and names[0] == INDEX and counts_up(table.text(0).to_pylist()):
+        del places[0]
+    if len(places) > 1 and names[-1] == str(len(names)) and not any(table.text(-1).to_pylist()):
+        del places[-1]  # a delimiter ends each line
+    if settings.id_column not in (None, *names) and find_pairs(names):
+        raise job.refusal("holds pairs, and --id-column is for partial labels", "give --by id")
+    key, label = (
+        None if name is None else table.place(name)
+        for name in (settings.id_column, settings.label_column)
+    )
+    if label is None:
+        known = [place for name in LABEL_NAMES for place in places if folded(names[place]) == name]
+        likely = [*known, *(places[::-1] if len(places) <= 2 else ())]
+        if (label := next((place for place in likely if place != key), None)) is None:
+            raise job.refusal("has no column that is clearly the labels", "give --label-column")
+    others = [place for place in places if place != label and not is_remark(names[place])]
+    if key is None and others:
+        name = names[others[0]]
+        named = points_by(name) or settings.label_column is None
+        key = others[0] if folded(name) == "row" or (named and len(others) == 1) else None
+    return key, label
+
+
+def _by_position(job: Job, cells: list[tuple[int, str]], n_points: int | None) -> Body:
+    if job.settings.by == "id":
+        raise job.refusal("has no ids for --by id", "name their column with --id-column")
+    labels = [(line, str(row), cell) for row, (line, cell) in enumerate(cells)]
+    return _body(job, labels, len(cells), False, n_points or None)
+
+
+def _strays(classes: Collection[str]) -> list[str]:
+    """A word among numbered classes is more often a note or a second header than a class."""
+    words = [name for name in classes if whole(name) is None]
+    return words if 2 * len(words) < len(classes) else []
+
+
+def _warn_of_codes(job: Job, classes: dict[str, list[str]], labels: list[Label]) -> None:
+    """Beside `EU` and `APAC`, `NA` is likely North America. Python shows no summary to say so."""
+    are_codes = bool(classes) and all(map(_CODE.fullmatch, classes))
+    if are_codes and job.settings.unknown is None and "NA" in job.unknown:
+        line = next(line for line, _, cell in labels if cell == "NA")
+        others = ",".join(value for value in job.unknown if value != "NA")
+        job.warn(
+            line,
+            f"`NA` is read as unknown, though it is a code like {quoted(next(iter(classes)))}",
+            f"if it is a class, give --unknown={shlex.quote(others)}",
+            "NA",
+        )
+
+
+def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int | None) -> Body:
+    classes: dict[str, list[str]] = {}
+    seen: dict[str, tuple[int, str]] = {}
+    spellings: dict[str, str] = {}
+    unknown = unknown_cells([cell for _, _, cell in labels], job.settings.unknown)
+    for line, point, cell in labels:
+        if cell and cell in unknown:
+            job.unknown[spelling(cell)] += 1
+        if not point or cell in unknown:
+            continue
+        name = spelling(cell)
+        if point in seen:
+            if (earlier := seen[point])[1] != name:
+                found = f"this point has the class {quoted(earlier[1])} on line {earlier[0]}"
+                job.error(line, found, "give each point one class", cell)
+            continue
+        seen[point] = line, name
+        if name not in classes and (other := spellings.setdefault(loosely(name), name)) != name:
+            found = f"{quoted(name)} and {quoted(other)} are read as different classes"
+            job.warn(line, found, "if they are one, spell them alike", cell)
+        classes.setdefault(name, []).append(point)
+    for name in _strays(classes):
+        message = f"{quoted(name)} is read as a class, though the others are numbers"
+        job.warn(seen[classes[name][0]][0], message, "write -1 for unknown", name)
+    _warn_of_codes(job, classes, labels)
+    if len(classes) > (most := job.settings.n_clusters or MAX_CLUSTERS):
+        raise job.refusal(
+            f"has {len(classes):,} classes, too many for {counted(most, 'cluster')}",
+            f"each class needs a cluster of its own; these are {listed(list(classes))}",
+        )
+    job.tally["unlabelled"] = n_rows - len(seen)
+    confidence = job.settings.confidence or 1
+    text, counts = statements(classes, confidence)
+    job.tally["soft"] = counts.total() if confidence < 1 else 0
+    sizes = {name: len(points) for name, points in classes.items()}
+    return Body("labels", text, counts, by_id, n_points, sizes)

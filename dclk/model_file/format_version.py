@@ -1,0 +1,4 @@
+"""How a model file names itself."""
+
+KIND = "model"
+VERSION = 2

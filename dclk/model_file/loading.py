@@ -1,0 +1,127 @@
+"""Opens a model file."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dclk.core.layout import Layout
+from dclk.core.sections import Section
+from dclk.estimators.base import Estimator
+from dclk.model_file.estimator_sections import KINDS, Attributes, Known
+from dclk.model_file.format_version import KIND, VERSION
+from dclk.model_file.parameters import read_parameters
+from dclk.model_file.plain_values import read_records
+from dclk_compiler.solving.decoding import Decoding
+from dclk_runtime import container
+from dclk_runtime.circuits import packing, unpacking
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.errors import DclkError
+from dclk_runtime.files import PathLike
+
+_WIDEST_UNTIED = 2**16  # a layout is wider than the model if its matrix was reduced before `fit`
+
+
+def load_model(
+    path: PathLike,
+    *,
+    backbone: nn.Module | None = None,
+    augment: Callable[[Tensor], Tensor] | None = None,
+) -> Estimator:
+    """Open the fitted estimator that `save` or `dclkc fit --model` wrote, on the CPU.
+
+    The file holds no code. So a `SCANLK` with your own `backbone` takes such a module back, and
+    fills a copy of it with the stored weights. Your own `augment` is needed only to train further.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise DclkError(f"load_model takes a file's path, not {type(path).__name__}")
+    if not isinstance(backbone, nn.Module | None):
+        raise DclkError(f"backbone must be a torch.nn.Module, not {backbone!r}")
+    if not (augment is None or callable(augment)):
+        raise DclkError(f"augment must be a function, not {augment!r}")
+    # Tensors that were made in inference mode could never be trained further.
+    with container.read(path, KIND, VERSION) as (header, tensors), torch.inference_mode(False):
+        root = Section(header, tensors)
+        kind, settings = KINDS[root.choice("method", *KINDS)], root.part("parameters")
+        for name, given in (("backbone", backbone), ("augment", augment)):
+            if given is not None and not isinstance(settings.header.get(name), dict):
+                raise DclkError(
+                    f"{path} was fitted without a user's own {name}\nhelp: leave {name}= out"
+                )
+        fitted = _read_result(root)
+        sizes = len(fitted["labels_"]), fitted["n_features_in_"], fitted["n_clusters_"]
+        fitted |= kind.read(root.part("fitted"), Known(*sizes, backbone))
+        parameters = read_parameters(settings, fitted, backbone, augment)
+        if unknown := parameters.keys() - kind.estimator().get_params(deep=False):
+            raise _newer(path, f"{kind.estimator.__name__} has no parameter {min(unknown)!r}")
+        if root.has("circuits"):
+            fitted["circuits_"] = _read_circuits(root.part("circuits"), sizes[0], sizes[2], path)
+        if root.has("decoding"):
+            fitted["decoding_"] = _read_decoding(root.part("decoding"), fitted, header["version"])
+    model = kind.estimator(**parameters)
+    for name, value in fitted.items():
+        setattr(model, name, value)
+    return model
+
+
+def _read_result(root: Section) -> Attributes:
+    """What all estimators have. The method's own section ties k and the features to tensors."""
+    k, n_features = root.integer("k", 1), root.integer("features", 1)
+    labels = root.indices("labels", k, None)
+    probabilities = root.array("probabilities", np.float64, len(labels))
+    root.require(0 <= probabilities.min() <= probabilities.max() <= 1, "probabilities")
+    history = read_records(root, "history")
+    entries = (value for record in history for value in record.values())
+    root.require(all(isinstance(value, int | float | str) for value in entries), "history")
+    fitted = {
+        "n_clusters_": k,
+        "n_features_in_": n_features,
+        "labels_": labels,
+        "probabilities_": probabilities,
+        "ids_": root.strings("ids", len(labels)) if root.has("ids") else None,
+        "history_": history,
+        **dict.fromkeys(("layout_", "circuits_", "decoding_")),
+    }
+    if root.has("layout"):
+        layout = Layout.from_json(json.loads(root.vector("layout", np.uint8).tobytes()))
+        root.require(layout.width <= max(n_features, _WIDEST_UNTIED), "layout")
+        fitted["layout_"] = layout
+    if root.has("feature names"):
+        fitted["feature_names_in_"] = np.array(root.strings("feature names", n_features), object)
+    return fitted
+
+
+def _read_circuits(part: Section, n_rows: int, k: int, path: PathLike) -> Circuits:
+    if (version := part.integer("version", 1)) > packing.VERSION:
+        raise _newer(path, f"its circuits have format version {version}")
+    part.integer("k", k, k)
+    circuits = unpacking.unpack(part.header, part.arrays())
+    part.require(circuits.min_rows <= n_rows and circuits.n_points in (None, n_rows), "rows")
+    origins = [(name, first) for name, first in part.value("origins", list)]
+    part.require(all(type(n) is str and type(first) is int for n, first in origins), "origins")
+    firsts = [0, *(first for _, first in origins), len(circuits)]
+    part.require(firsts == sorted(firsts), "origins")
+    return replace(circuits, origins=tuple(origins))
+
+
+def _read_decoding(part: Section, fitted: Attributes, version: int) -> Decoding:
+    n_statements = len(fitted["circuits_"] or ())
+    decoding = Decoding(
+        part.indices("labels", fitted["n_clusters_"], len(fitted["labels_"])),
+        part.value("optimal", bool),
+        part.indices("violated", n_statements).tolist(),
+    )
+    if version == 1:
+        return decoding
+    wrong_share = part.number("wrong share", 0)
+    part.require(wrong_share < 1, "wrong share")
+    overruled = part.indices("overruled", n_statements).tolist()
+    return replace(decoding, overruled=overruled, wrong_share=wrong_share)
+
+
+def _newer(path: PathLike, reason: str) -> DclkError:
+    return DclkError(f"{path} is newer than this dclk: {reason}\nhelp: upgrade dclk")

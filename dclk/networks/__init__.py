@@ -1,0 +1,1 @@
+"""The autoencoder, the ResNet and the augmentations, in plain torch."""

@@ -1,0 +1,179 @@
+"""What a fit found, as plain data: `dataclasses.asdict` makes it ready for JSON."""
+
+import math
+import numbers
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dclk.core.fitted_model import FittedModel
+from dclk.review.fitted_data import fitted_matrix
+from dclk.review.report.sample import Floats, Ints, Sample, take_sample
+from dclk.review.report.satisfaction import Satisfaction, satisfaction
+from dclk.review.report.suspect_statements import (
+    LONGEST_TEXT,
+    Doubt,
+    Doubts,
+    least_believable,
+    shortlist,
+)
+from dclk.review.report.wording import clipped
+from dclk_compiler.solving.conflicts import glance
+
+_TYPICAL_ROWS = 3  # of each cluster
+_MOST_UNSURE = 200  # rows that are listed
+_LEAST_CERTAIN = 30  # rows that are listed where none is unsure
+_MOST_OVERRULED = 1000  # statements that are listed
+
+
+@dataclass(frozen=True)
+class Row:
+    row: int
+    id: str | None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    cluster: int
+    size: int
+    certainty: float | None  # its rows' mean probability of being in it
+    typical: tuple[Row, ...]  # the nearest to its middle
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    row: int
+    id: str | None
+    cluster: int  # in `labels_`, where enforcement may have put it
+    certainty: float  # its probability of being there
+    likeliest: tuple[int, int]
+    probabilities: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Overruled:
+    statement: int  # its number in the circuits
+    file: str  # empty, and `line` 0, where it did not come from one
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    method: str
+    settings: dict[str, str]
+    columns: tuple[str, ...]  # that were clustered on, where they have names
+    n_rows: int
+    certainty: float  # the rows' mean probability of being in their clusters
+    n_unsure: int  # rows where that is under a half
+    clusters: tuple[Cluster, ...]
+    uncertain: tuple[Uncertain, ...]  # the unsure rows, or else the least certain; the least first
+    satisfaction: tuple[Satisfaction, ...]
+    doubts: Doubts
+    enforced: bool
+    conflict: str  # among the hard statements, in words, if one is cheap to find
+    n_overruled: int  # hard judgements that the enforced labels violate
+    overruled: tuple[Overruled, ...]  # the first of them
+    wrong_share: float  # of the judgements that were treated as soft, by estimate
+
+
+def examine(model: FittedModel, X: Any) -> Findings:
+    """The findings of a fitted model. X is the data that it was fitted on."""
+    return examine_with_sample(model, X)[0]
+
+
+def strongly_doubted(model: FittedModel, X: Any) -> list[Doubt]:
+    """The hard statements that the labels obey although the data speaks strongly against them."""
+    doubts = examine(model, X).doubts
+    listed = doubts.narrow + doubts.wide
+    return [doubt for doubt in listed if doubt.confidence == 1 and doubt.held and doubt.strong]
+
+
+def examine_with_sample(model: FittedModel, X: Any) -> tuple[Findings, Sample]:
+    matrix, labels, certainty = fitted_matrix(model, X), model.labels_, model.probabilities_
+
+    def id_of(row: int) -> str | None:
+        return model.ids_[row] if model.ids_ else None
+
+    n_unsure = int((certainty < 0.5).sum())
+    n_listed = min(n_unsure, _MOST_UNSURE) or _LEAST_CERTAIN
+    unsure = _least(certainty, n_listed if model.n_clusters_ > 1 else 0)
+    kinds: tuple[Satisfaction, ...] = ()
+    doubts, conflict = Doubts(), ""
+    if circuits := model.circuits_:
+        held = circuits.satisfied(labels)
+        chosen = shortlist(circuits, held, labels, certainty)
+        sample = take_sample(model, matrix, np.concatenate([unsure, chosen.rows]))
+        kinds = satisfaction(circuits, held)
+        doubts = least_believable(circuits, held, labels, chosen, sample, id_of)
+        if not held[circuits.confidences == 1].all():
+            conflict = glance(circuits)
+    else:
+        sample = take_sample(model, matrix, unsure)
+
+    def uncertain(row: int) -> Uncertain:
+        logs = sample.logs[sample.places(row)]
+        first, second = _least(-logs, 2).tolist()
+        chances = math.exp(logs[first]), math.exp(logs[second])
+        own = int(labels[row]), float(certainty[row])
+        return Uncertain(row, id_of(row), *own, (first, second), chances)
+
+    decoding = model.decoding_
+    overruled = decoding.overruled if decoding else []
+    sizes = np.bincount(labels, minlength=model.n_clusters_).tolist()
+    sums = np.bincount(labels, certainty, model.n_clusters_).tolist()
+    clusters = tuple(
+        Cluster(
+            cluster,
+            size,
+            total / size if size else None,
+            tuple(Row(row, id_of(row)) for row in _typical(sample, cluster).tolist()),
+        )
+        for cluster, (size, total) in enumerate(zip(sizes, sums, strict=True))
+    )
+    findings = Findings(
+        method=type(model).__name__,
+        settings={name: _plain(value) for name, value in model.get_params(deep=False).items()},
+        columns=tuple(column.name for column in model.layout_.columns) if model.layout_ else (),
+        n_rows=len(labels),
+        certainty=float(certainty.mean()),
+        n_unsure=n_unsure,
+        clusters=clusters,
+        uncertain=tuple(map(uncertain, unsure.tolist())),
+        satisfaction=kinds,
+        doubts=doubts,
+        enforced=bool(model.enforce and circuits),
+        conflict=conflict,
+        n_overruled=len(overruled),
+        overruled=tuple(_overruled(model, number) for number in overruled[:_MOST_OVERRULED]),
+        wrong_share=decoding.wrong_share if decoding else 0.0,
+    )
+    return findings, sample
+
+
+def _overruled(model: FittedModel, number: int) -> Overruled:
+    assert model.circuits_ is not None
+    statement = model.circuits_.statement(number)
+    return Overruled(number, statement.file, statement.line, clipped(statement.text, LONGEST_TEXT))
+
+
+def _least(values: Floats, count: int) -> Ints:
+    return np.argsort(values, kind="stable")[:count]
+
+
+def _typical(sample: Sample, cluster: int) -> Ints:
+    """Not the surest rows: those lie at a cluster's far edge."""
+    if not len(members := np.flatnonzero(sample.labels == cluster)):
+        return members
+    points = sample.features[members]
+    distances = np.square(points - np.median(points, axis=0)).sum(1)
+    return sample.rows[members[_least(distances, _TYPICAL_ROWS)]]
+
+
+def _plain(setting: object) -> str:
+    """A network or a function goes by its name, since its repr is long or holds an address."""
+    if isinstance(setting, str | numbers.Number | np.bool_ | tuple | list | os.PathLike | None):
+        return str(setting)
+    return getattr(setting, "__name__", type(setting).__name__)

@@ -1,0 +1,95 @@
+"""The rows that a report looks at closely. Their number is bounded, whatever the data's size."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
+
+from dclk.core.fitted_model import FittedModel, TransformingModel
+from dclk.core.matrix import Matrix
+from dclk.features.neighbours import nearest
+from dclk.features.projection import Projection
+from dclk.review.fitted_data import in_blocks, reassign
+from dclk_runtime.errors import DclkError
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+SAMPLE_ROWS = 8000  # beside those that are asked for
+_COMPONENTS = 64
+_NEIGHBOURS = 10
+_SURE = 0.9  # the least that the median row's top probability is raised to
+_SHARPNESS_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Ints  # sorted
+    labels: Ints
+    logs: Floats  # (rows, k): the model's log-probabilities
+    features: NDArray[np.float32]  # (rows, d), where near rows are alike
+
+    def places(self, rows: Any) -> Ints:
+        """Where these rows of the data, which must be in the sample, stand in it."""
+        return np.searchsorted(self.rows, np.asarray(rows, np.int64))
+
+    def pooled(self, rows: Ints) -> Floats:
+        """These rows' logits, each averaged with those of the rows that are most like it.
+
+        Training can pull a row to where a wrong statement wants it. Its neighbours mostly stay.
+        """
+        places, points = self.places(rows), torch.from_numpy(self.features)
+        count = min(1 + _NEIGHBOURS, len(points))
+        near = nearest(points[places], points, count)[1].numpy()
+        # A small cluster must not be outvoted merely for being small.
+        voters = np.minimum((np.bincount(self.labels)[self.labels[places]] + 1) // 2, count)
+        total = sum(self.logs[near[:, rank]] * (rank < voters)[:, None] for rank in range(count))
+        pooled: Floats = total / voters[:, None] * self._sharpness()
+        return pooled
+
+    def _sharpness(self) -> float:
+        """A factor for the logits. A model that is sure of no row would doubt every must-link."""
+        logs = self.logs[:: math.ceil(len(self.logs) / _SHARPNESS_ROWS)]
+        for factor in 2 ** np.arange(0, 4.1, 0.25):
+            if np.median(softmax(factor * logs, axis=1).max(1)) >= _SURE:
+                break
+        return float(factor)
+
+
+def stratified(labels: Ints, count: int) -> Ints:
+    """About `count` places, sorted: half spread evenly over the clusters, and half by size."""
+    if len(labels) <= count:
+        return np.arange(len(labels))
+    sizes = np.bincount(labels)
+    even = np.minimum(sizes, count // (2 * np.count_nonzero(sizes)))
+    rest = (sizes - even) * (count - even.sum()) / (len(labels) - even.sum())
+    quotas = even + np.diff(np.round(rest.cumsum()), prepend=0)
+    order = np.random.default_rng(0).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    return np.sort(order[np.arange(len(order)) < np.repeat(sizes.cumsum() - sizes + quotas, sizes)])
+
+
+def take_sample(model: FittedModel, matrix: Matrix, wanted: Ints) -> Sample:
+    """The `wanted` rows and a stratified sample of the others."""
+    rows = np.union1d(wanted, stratified(model.labels_, SAMPLE_ROWS))
+    logs = reassign(model, matrix, rows)
+    if matrix.ndim > 2:  # pixels say little about which images are alike
+        transform = cast(TransformingModel, model).transform
+        matrix = np.concatenate([transform(matrix[block]) for block in in_blocks(rows)])
+    elif len(rows) < matrix.shape[0]:
+        matrix = matrix[rows]
+    return Sample(rows, model.labels_[rows], logs, _components(matrix))
+
+
+def _components(matrix: Matrix) -> NDArray[np.float32]:
+    with suppress(DclkError):  # all rows are equal
+        projection = Projection(matrix, _COMPONENTS, 0)
+        scores: NDArray[np.float32] = projection.apply(matrix).numpy()
+        return normalize(scores) if projection.wide else scores
+    return np.zeros((matrix.shape[0], 1), np.float32)

@@ -1,0 +1,218 @@
+"""The statements that a model finds least believable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dclk.review.report.sample import Floats, Ints, Sample
+from dclk.review.report.wording import clipped
+from dclk_runtime.circuits import formula as f
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.kinds import kind_of
+from dclk_runtime.loss.expert_loss import ExpertLoss
+from dclk_runtime.ragged import ranges
+
+NARROW = 8  # rows. A statement on more has a tiny probability even where nothing is wrong.
+MOST_ROWS = 12_000  # of the narrow statements that are scored, and again of the wide ones
+_MOST_STATEMENTS = 200_000  # that are scored
+_FEWEST_LISTED, _MOST_LISTED = 10, 100
+_VIOLATED_LISTED = 20  # however many others are less believable
+_WIDE_LISTED = 20
+LONGEST_TEXT = 160
+_UNBELIEVABLE = 0.1  # a probability, for each three rows of a statement
+
+
+@dataclass(frozen=True)
+class Member:
+    """One of a statement's rows."""
+
+    row: int
+    id: str | None
+    cluster: int  # in `labels_`
+    looks_like: int  # the likeliest cluster of the row and its neighbours
+
+
+@dataclass(frozen=True)
+class Doubt:
+    statement: int  # its number in the circuits
+    file: str  # empty, and `line` 0, where it did not come from one
+    line: int
+    text: str
+    kind: str
+    confidence: float
+    held: bool  # by `labels_`
+    probability: float | None  # that it holds; None for one with too many rows to score
+    n_rows: int
+    rows: tuple[Member, ...]  # of a wide statement, one usual row and a few odd ones
+    clusters: tuple[tuple[int, int], ...]  # with their counts of its rows; for size, those at fault
+
+    @property
+    def suspect(self) -> bool:
+        return not self.held or (self.probability or 0) < 0.5
+
+    @property
+    def strong(self) -> bool:
+        """Whether the data speaks strongly against it. It says nothing against a bound on sizes."""
+        if self.probability is None or self.kind == "size":
+            return False
+        return bool(self.probability <= _UNBELIEVABLE ** max(self.n_rows / 3, 1))
+
+
+@dataclass(frozen=True)
+class Doubts:
+    narrow: tuple[Doubt, ...] = ()  # the least believable first
+    wide: tuple[Doubt, ...] = ()  # those that the labels violate, or the rows' looks would
+    doubted: int = 0  # narrow statements with a probability under a half, listed or not
+    complete: bool = True  # whether every narrow statement was scored
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """The statements that are worth a close look, and the rows which that takes."""
+
+    narrow: Ints
+    wide: Ints
+    unscored: Ints  # wide and violated
+    rows: Ints
+
+
+def shortlist(
+    circuits: Circuits, held: NDArray[np.bool_], labels: Ints, certainty: Floats
+) -> Shortlist:
+    """All statements if their rows are few. `certainty` is each row's probability for its label.
+
+    Otherwise two sorts take turns: the violated ones whose rows are surest of their clusters, and
+    the held ones with the least sure row, since enforcement leaves the row that it moves unsure.
+    """
+    widths = np.diff(circuits.offsets)
+    weakest = np.minimum.reduceat(certainty[circuits.rows], circuits.offsets[:-1])
+    turn = np.empty(len(circuits), np.int64)
+    for late, (sort, sign) in enumerate([(np.flatnonzero(~held), -1), (np.flatnonzero(held), 1)]):
+        turn[sort[np.argsort(sign * weakest[sort], kind="stable")]] = (
+            2 * np.arange(len(sort)) + late
+        )
+    order = np.argsort(turn)
+    narrow = _affordable(circuits, order[widths[order] <= NARROW][:_MOST_STATEMENTS])
+    wide = _affordable(circuits, order[(widths[order] > NARROW) & (widths[order] <= MOST_ROWS)])
+    unscored = np.setdiff1d(np.flatnonzero((widths > NARROW) & ~held), wide)[:_WIDE_LISTED]
+    shown = [_shown(circuits, number, labels, labels) for number in unscored.tolist()]
+    rows = np.unique(np.concatenate([_rows(circuits, np.concatenate([narrow, wide])), *shown]))
+    return Shortlist(np.sort(narrow), np.sort(wide), unscored, rows.astype(np.int64))
+
+
+def least_believable(
+    circuits: Circuits,
+    held: NDArray[np.bool_],
+    labels: Ints,
+    chosen: Shortlist,
+    sample: Sample,
+    id_of: Callable[[int], str | None],
+) -> Doubts:
+    """`sample` holds the shortlist's rows."""
+    losses, looks = np.full(len(circuits), np.nan), labels.copy()
+    if len(chosen.rows):
+        scored, logits = np.union1d(chosen.narrow, chosen.wide), sample.pooled(chosen.rows)
+        expert = ExpertLoss(_plain(circuits, scored, chosen.rows), "none")
+        losses[scored] = expert(logits=torch.from_numpy(logits)).numpy()
+        looks[chosen.rows] = logits.argmax(1)
+
+    def doubt(number: int) -> Doubt:
+        found = circuits.statement(number)
+        formula, rows = circuits.shapes[found.shape].formula, np.array(found.points)
+        shown = _shown(circuits, number, labels, labels if number in chosen.unscored else looks)
+        return Doubt(
+            *(
+                number,
+                found.file,
+                found.line,
+                clipped(found.text, LONGEST_TEXT),
+                kind_of(formula),
+                found.confidence,
+            ),
+            bool(held[number]),
+            None if np.isnan(losses[number]) else min(float(np.exp(-losses[number])), 1.0),
+            len(rows),
+            tuple(Member(r, id_of(r), int(labels[r]), int(looks[r])) for r in shown.tolist()),
+            _tally(formula, labels[rows], circuits.n_clusters),
+        )
+
+    widths = np.diff(circuits.offsets)
+    ranked = chosen.narrow[np.argsort(-losses[chosen.narrow], kind="stable")]
+    doubted, violated = losses[ranked] > np.log(2), ~held[ranked]
+    listed = (doubted | violated) & ((doubted | violated).cumsum() <= _MOST_LISTED)
+    listed |= violated & (violated.cumsum() <= _VIOLATED_LISTED)
+    listed[:_FEWEST_LISTED] = True
+    wide = chosen.wide
+    if len(wide):
+        # Pooling shifts the clusters' sizes a little, which says nothing against a bound on them.
+        bounds = np.array([isinstance(shape.formula, f.Size) for shape in circuits.shapes])
+        believed = circuits.satisfied(looks) | bounds[circuits.shape_of]
+        wide = wide[~(held & believed)[wide]]
+    wide = np.concatenate([wide, chosen.unscored])
+    wide = wide[np.lexsort((-losses[wide] / widths[wide], held[wide]))][:_WIDE_LISTED]
+    return Doubts(
+        tuple(map(doubt, ranked[listed].tolist())),
+        tuple(map(doubt, wide.tolist())),
+        int(doubted.sum()),
+        len(ranked) == int((widths <= NARROW).sum()),
+    )
+
+
+def _rows(circuits: Circuits, numbers: Ints) -> NDArray[np.int32]:
+    starts = circuits.offsets[numbers]
+    return circuits.rows[ranges(starts, circuits.offsets[numbers + 1] - starts)]
+
+
+def _affordable(circuits: Circuits, numbers: Ints) -> Ints:
+    """As many of the first of these statements as have `MOST_ROWS` rows between them."""
+    firsts = np.sort(np.unique(_rows(circuits, numbers), return_index=True)[1])
+    if len(firsts) <= MOST_ROWS:
+        return numbers
+    ends = np.diff(circuits.offsets)[numbers].cumsum()
+    return numbers[: np.count_nonzero(ends <= firsts[MOST_ROWS])]
+
+
+def _plain(circuits: Circuits, numbers: Ints, rows: Ints) -> Circuits:
+    """These statements, each hard and alone and of weight 1, for a table of just `rows`."""
+    taken = circuits.take(numbers)
+    places = np.searchsorted(rows, taken.rows).astype(np.int32)
+    ones = np.ones(len(numbers))
+    return replace(taken, n_points=None, ids=None, rows=places, weights=ones, confidences=ones)
+
+
+def _shown(circuits: Circuits, number: int, labels: Ints, looks: Ints) -> NDArray[np.int32]:
+    """Of a wide statement, a row that is as it wants, and then a few of those that are not."""
+    rows = _rows(circuits, np.array([number]))
+    if len(rows) <= NARROW:
+        return rows
+    formula = circuits.shapes[circuits.shape_of[number]].formula
+    oddness = 2 * _odd(formula, labels[rows]) + _odd(formula, looks[rows])
+    odd = np.lexsort((labels[rows], -oddness))[: min(np.count_nonzero(oddness), NARROW - 1)]
+    return np.concatenate([rows[oddness == 0][: min(len(odd), 1)], rows[odd]])
+
+
+def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
+    """The slots that keep an atom from holding, where some can be singled out."""
+    counts = np.bincount(labels)
+    match formula:
+        case f.In(_, clusters):
+            return ~np.isin(labels, clusters)
+        case f.Together() | f.Span():
+            commonest = np.argsort(-counts, kind="stable")[: f.span_of(formula)[1]]
+            return ~np.isin(labels, commonest)
+        case f.Apart():
+            return np.isin(labels, np.flatnonzero(counts > 1))
+    return np.zeros(len(labels), np.bool_)
+
+
+def _tally(formula: f.Formula, labels: Ints, k: int) -> tuple[tuple[int, int], ...]:
+    counts = np.bincount(labels, minlength=k)
+    shown = counts > 0
+    if isinstance(formula, f.Size):
+        lows, highs = formula.bounds(k)
+        shown = (counts < lows) | (counts > highs)
+    order = np.argsort(-counts, kind="stable")
+    return tuple((cluster, int(counts[cluster])) for cluster in order[shown[order]].tolist())

@@ -1,0 +1,1 @@
+"""The file from which a fit can go on, and the states that it holds."""

@@ -1,0 +1,105 @@
+"""Moves LANES rows of a matrix to and from vectors that each hold one column.
+
+Rows are read a few entries at a time and transposed in registers. A processor's own gather and
+scatter instructions take an entry at a time, and a scatter cannot add.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from dclk_runtime.backends.cpu.numba_vectors import (
+    LANES,
+    Pointer,
+    address,
+    after,
+    as_doubles,
+    shuffle,
+)
+from dclk_runtime.backends.numba_support import inline
+
+_WORD = ir.IntType(64)
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        both = list(range(2 * parts[0].type.count))
+        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transposes each square that n vectors form side by side, by rounds of interleaving."""
+    n, half = len(vectors), len(vectors) // 2
+    for _ in range(n.bit_length() - 1):
+        vectors = [
+            shuffle(
+                builder,
+                vectors[i],
+                vectors[i + half],
+                [at // n * n + side + at % n // 2 + at % 2 * LANES for at in range(LANES)],
+            )
+            for i in range(half)
+            for side in (0, half)
+        ]
+    return vectors
+
+
+def _row(builder: Any, matrix: Any, offsets: Any, lane: int, width: int) -> tuple[Any, Any]:
+    return address(builder, matrix, builder.load(builder.gep(offsets, [_WORD(lane)])), width)
+
+
+@intrinsic
+def _read_tile(_: Any, matrix: Any, offsets: Any, columns: Any, width: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        n, rows = width.literal_value, []
+        for lane in range(LANES):
+            at, kind = _row(builder, arguments[0], arguments[1], lane, n)
+            rows.append(builder.load(at, align=4, typ=kind))
+        squares = [_joined(builder, rows[i::n]) for i in range(n)]
+        for j, column in enumerate(_transposed(builder, squares)):
+            at, _ = address(builder, arguments[2], _WORD(j * LANES), LANES)
+            builder.store(as_doubles(builder, column), at, align=8)
+
+    signature = types.void(matrix, offsets, columns, width)
+    return (signature, generate) if isinstance(width, types.Literal) else None
+
+
+@intrinsic
+def _add_tile(_: Any, matrix: Any, offsets: Any, columns: Any, width: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        n = width.literal_value
+        sources = (address(builder, arguments[2], _WORD(j * LANES), LANES) for j in range(n))
+        squares = _transposed(builder, [builder.load(at, align=8, typ=t) for at, t in sources])
+        for lane in range(LANES):  # in turn, since two lanes may have the same row
+            square, first = squares[lane % n], lane // n * n
+            part = shuffle(builder, square, square, list(range(first, first + n)))
+            at, kind = _row(builder, arguments[0], arguments[1], lane, n)
+            builder.store(builder.fadd(builder.load(at, align=8, typ=kind), part), at, align=8)
+
+    signature = types.void(matrix, offsets, columns, width)
+    return (signature, generate) if isinstance(width, types.Literal) else None
+
+
+@inline
+def read_rows(matrix: Pointer, offsets: Pointer, k: int, columns: Pointer) -> None:
+    """`columns[j, lane] = matrix[offsets[lane] + j]`."""
+    for j in range(0, k - 3, 4):
+        _read_tile(after(matrix, j), offsets, after(columns, j * LANES), 4)
+    if k & 2:
+        _read_tile(after(matrix, k & ~3), offsets, after(columns, (k & ~3) * LANES), 2)
+    if k & 1:
+        _read_tile(after(matrix, k - 1), offsets, after(columns, (k - 1) * LANES), 1)
+
+
+@inline
+def add_to_rows(matrix: Pointer, offsets: Pointer, k: int, columns: Pointer) -> None:
+    """`matrix[offsets[lane] + j] += columns[j, lane]`, in float64."""
+    for j in range(0, k - 3, 4):
+        _add_tile(after(matrix, j), offsets, after(columns, j * LANES), 4)
+    if k & 2:
+        _add_tile(after(matrix, k & ~3), offsets, after(columns, (k & ~3) * LANES), 2)
+    if k & 1:
+        _add_tile(after(matrix, k - 1), offsets, after(columns, (k - 1) * LANES), 1)

@@ -1,0 +1,1 @@
+"""Plain tensor operations, for any device."""

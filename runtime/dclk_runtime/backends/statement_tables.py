@@ -1,0 +1,121 @@
+"""Statements laid out for the kernels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dclk_runtime.backends.library import Library
+from dclk_runtime.devices import Cached
+from dclk_runtime.ragged import ranges, starts_of
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(eq=False, repr=False)
+class Tables(Cached):
+    """Statements sorted by shape. Those of joint groups come last, whatever their shapes.
+
+    The input either has every point's row, or just those of `points`.
+    """
+
+    library: Library
+    used: Indices  # the rows of the input that are read, in rising order
+    named: NDArray[np.int32]  # every statement's rows of the input in slot order, end to end
+    slots: NDArray[np.int32]  # the same, as indices into `used`
+    # Stretches of one shape, as rows of: shape, first statement, statements, first slot, width.
+    program_runs: Indices
+    other_runs: Indices
+    # One entry for each statement:
+    places: Indices  # in the caller's order
+    weights: NDArray[np.float64]
+    confidences: NDArray[np.float64]
+    grouped: Indices  # the numbers of the statements of joint groups
+    points: Indices  # the point in each row of the input; empty if that is the row's number
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def has_large_forms(self) -> bool:
+        return bool(len(self.other_runs) or len(self.grouped))
+
+    def slot_table(self, run: list[int], device: torch.device) -> torch.Tensor:
+        """A run's slots, as (statements, width)."""
+        _, _, count, start, width = run
+        return self.on(device, "slots")[start : start + count * width].view(count, width).long()
+
+    def slots_of(self, points: NDArray[np.integer[Any]]) -> Indices:
+        """The indices into `used` of points that the statements name."""
+        rows = places_in(self.points, points) if len(self.points) else points
+        return np.searchsorted(self.used, rows)
+
+
+def stored_tables(
+    library: Library, statements: Indices, points: Indices | None, whole: bool = False
+) -> Tables:
+    """For an input that has the rows `points`; by default, just those that the statements name.
+
+    With `whole`, the input has every row.
+    """
+    circuits = library.circuits
+    shapes, n_alone = circuits.shape_of[statements], len(statements)
+    if circuits.joint:
+        group_of = circuits.joint.group_of[statements]
+        shapes = np.where(group_of < 0, shapes, len(circuits.shapes))
+        n_alone = int((group_of < 0).sum())
+    places = by_shape(shapes, len(circuits.shapes))
+    statements = statements[places]
+    widths = library.widths[circuits.shape_of[statements]]
+    named = circuits.rows[ranges(circuits.offsets[statements], widths)]
+    if points is not None:
+        named = places_in(points, named).astype(np.int32)
+    used, slots = _distinct(named)
+    if whole:
+        points = used[:0]
+    elif points is None:
+        points, used, named = used, np.arange(len(used)), slots
+    return Tables(
+        *(library, used, named, slots, *runs_of(library, shapes[places[:n_alone]]), places),
+        *(circuits.weights[statements], circuits.confidences[statements]),
+        *(statements[n_alone:], points),
+    )
+
+
+def by_shape(shapes: NDArray[np.integer[Any]], n_shapes: int) -> Indices:
+    """The stable order. NumPy sorts 16-bit keys in linear time."""
+    return np.argsort(shapes.astype(np.uint16) if n_shapes < 2**16 else shapes, kind="stable")
+
+
+def runs_of(library: Library, shapes: NDArray[np.integer[Any]]) -> tuple[Indices, Indices]:
+    """`program_runs` and `other_runs` for statements of these sorted shapes."""
+    changes = np.flatnonzero(shapes[1:] != shapes[:-1]) + 1
+    runs = np.zeros((len(changes) + 1 if len(shapes) else 0, 5), np.int64)
+    runs[1:, 1] = runs[:-1, 2] = changes
+    runs[-1:, 2] = len(shapes)
+    runs[:, 2] -= runs[:, 1]
+    runs[:, 0] = shapes[runs[:, 1]]
+    runs[:, 4] = library.widths[runs[:, 0]]
+    runs[:, 3] = starts_of(runs[:, 2] * runs[:, 4])[:-1]
+    is_program = library.n_values[runs[:, 0]] > 0
+    return runs[is_program], runs[~is_program]
+
+
+def places_in(points: Indices, wanted: NDArray[np.integer[Any]]) -> Indices:
+    """Where each of `wanted` first stands in `points`, which holds them all."""
+    order = np.argsort(points, kind="stable")
+    return order[np.searchsorted(points[order], wanted)]
+
+
+def _distinct(rows: NDArray[np.int32]) -> tuple[Indices, NDArray[np.int32]]:
+    """The sorted distinct rows, and the index of each row among them."""
+    if (bound := int(rows.max(initial=-1)) + 1) > 200 * len(rows):
+        distinct, inverse = np.unique(rows, return_inverse=True)
+        return distinct.astype(np.int64), inverse.astype(np.int32)
+    seen, numbers = np.zeros(bound, np.bool_), np.empty(bound, np.int32)
+    seen[rows] = True
+    used = np.flatnonzero(seen)
+    numbers[used] = np.arange(len(used))
+    return used, numbers[rows]

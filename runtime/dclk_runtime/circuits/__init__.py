@@ -1,0 +1,1 @@
+"""Compiled statements and their `.dclkc` file. Nothing here needs torch."""

@@ -1,0 +1,68 @@
+"""The class that users hold: a table of statements that can be added, cut, shown and saved."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dclk_runtime import container
+from dclk_runtime.circuits.by_row import CircuitsByRow
+from dclk_runtime.circuits.merging import merge
+from dclk_runtime.circuits.notebook import summary_html
+from dclk_runtime.circuits.packing import KIND, VERSION, pack
+from dclk_runtime.circuits.statement_table import StatementTable
+from dclk_runtime.errors import DclkError, counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuits(StatementTable):
+    """Statements compiled for `n_clusters` clusters, in source order.
+
+    >>> import dclk
+    >>> circuits = dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=3)
+    >>> circuits.satisfied([2, 2, 2]).tolist()
+    [True, False]
+    """
+
+    def __repr__(self) -> str:
+        return (
+            f"<Circuits: {counted(len(self), 'statement')} in "
+            f"{counted(len(self.shapes), 'shape')}, {counted(self.n_clusters, 'cluster')}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
+
+    def __add__(self, other: "Circuits") -> "Circuits":
+        """`dclk.combine(self, other)`, for circuits without joint scores."""
+        if not isinstance(other, Circuits):
+            return NotImplemented
+        if self.joint is not None or other.joint is not None:
+            raise DclkError("joint scores must be compiled again\nhelp: use `dclk.combine(a, b)`")
+        return merge([self, other])
+
+    def by_row(self, n_rows: int | None = None) -> CircuitsByRow[Self]:
+        """These statements with an entry for each row, to be cut together with the data.
+
+        Give the result as `constraints=` to `cross_validate` or `GridSearchCV`, and each fold is
+        fitted on the statements that lie within it. `n_rows` is needed unless they declare their
+        points.
+        """
+        n_rows = self.n_points if n_rows is None else n_rows
+        if isinstance(n_rows, bool) or not isinstance(n_rows, int | np.integer):
+            raise DclkError("by_row needs the data's number of rows\nhelp: write by_row(len(X))")
+        self.check_rows(n_rows, "the data")
+        return CircuitsByRow(self, np.arange(n_rows), int(n_rows))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.dclkc` file. A write that fails leaves an earlier file as it was."""
+        container.write(path, KIND, VERSION, *pack(self))
+
+
+def require_circuits(given: object, taker: str) -> None:
+    if not isinstance(given, Circuits):
+        raise DclkError(
+            f"{taker} takes compiled circuits, not {type(given).__name__}; "
+            "get them from dclk.load, dclk.compile, dclk.compile_file or dclk.from_pairs"
+        )

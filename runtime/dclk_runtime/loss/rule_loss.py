@@ -1,0 +1,138 @@
+"""The statements of a rule, whose rows come with each call, as a loss's source."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.backends import choice
+from dclk_runtime.backends.patterns import Compiler, Patterns, every_pattern, patterns_in
+from dclk_runtime.backends.statement_tables import Indices, Tables, stored_tables
+from dclk_runtime.circuits.statement_table import MAX_ROWS
+from dclk_runtime.devices import Cached
+from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.loss.autograd import Call, kernel_dtype
+from dclk_runtime.loss.loss_module import input_name
+
+# A GPU cannot ask for a circuit without stalling, so all patterns are compiled at first: 203 here.
+_MOST_VARIABLES_ON_A_GPU = 6
+_NOTHING = np.zeros(0, np.int64)
+_NO_RUNS = np.zeros((0, 5), np.int64)
+
+
+class Changing(Cached):
+    def __init__(self, compiler: Compiler, width: int) -> None:
+        self.compiler, self.width = compiler, width
+        self.known: dict[int, Patterns] = {}  # on the CPU, by k
+
+    def prepare(
+        self, x: Tensor, logits: bool, reduction: str, backend: str, given: Sequence[Tensor | None]
+    ) -> Call:
+        """`given` holds the points, (m, width), and the weights and confidences, (m,) or (1,)."""
+        points, weights, confidences = given
+        assert points is not None and weights is not None and confidences is not None  # noqa: PT018
+        name, shape = input_name(logits), x.shape
+        if len(shape) < 2 or shape[-2] > MAX_ROWS:
+            raise DclkError(f"{name} has shape {tuple(shape)}, but must be (n, k) or (..., n, k)")
+        n_rows, k = shape[-2:]
+        on_gpu = choice.choose(backend, x.device, kernel_dtype(x.dtype)) == "triton"
+        if on_gpu and x.numel() and len(points):
+            patterns = self.derived(k, lambda: self._all_patterns(k))
+            if patterns is not None:
+                from dclk_runtime.backends.cuda.triton_rules import lay_out
+
+                weights, confidences = (self._beside(x, v) for v in (weights, confidences))
+                resident = lay_out(patterns, x, points, weights, confidences)
+                none = patterns.derived(0, lambda: stored_tables(patterns.library, _NOTHING, None))
+                return Call(none, logits, reduction, backend, resident)
+        tables = self._tables(k, n_rows, name, *_on_host(points, weights, confidences))
+        return Call(tables, logits, reduction, backend)
+
+    @staticmethod
+    def _beside(x: Tensor, values: Tensor) -> Tensor:
+        """One number on the host is filled in, and not copied, which a CUDA graph can replay."""
+        if len(values) == 1 and values.device.type == "cpu":
+            return x.new_full((1,), values.item(), dtype=torch.float64)
+        return values.detach()
+
+    def _distinct(self, k: int) -> Patterns:
+        return Patterns.of(self.compiler, k, np.arange(self.width)[None])
+
+    def _all_patterns(self, k: int) -> Patterns | None:
+        """None if a shape is not a program, since the host must then lay out the rows."""
+        patterns = self._distinct(k)  # the kernel takes every pattern, or this one alone
+        if 1 < self.width <= _MOST_VARIABLES_ON_A_GPU and patterns.library.all_programs:
+            patterns = Patterns.of(self.compiler, k, every_pattern(self.width)[1:], patterns)
+        return patterns if patterns.library.all_programs else None
+
+    def _tables(
+        self,
+        k: int,
+        n_rows: int,
+        name: str,
+        points: Indices,
+        weights: NDArray[np.float64],
+        confidences: NDArray[np.float64],
+    ) -> Tables:
+        from dclk_runtime.backends.cpu import rule_kernels as kernels
+
+        if k not in self.known:
+            self.known[k] = self._distinct(k)
+        patterns, given = self.known[k], (points, n_rows, weights, confidences)
+        kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
+        if least == kernels.INVALID:
+            raise _fault(name, *given)
+        if least == kernels.UNKNOWN:
+            new = patterns_in(points[kinds == kernels.UNKNOWN])
+            self.known[k] = patterns = Patterns.of(self.compiler, k, new, patterns)
+            kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
+        if least == kernels.IMPOSSIBLE:
+            row = kinds.argmin()
+            raise DclkError(
+                f"points[{row}] is {points[row].tolist()}, for which the rule can never hold with "
+                f"{counted(k, 'cluster')}\nhelp: leave the row out, or give it the weight 0"
+            )
+        library = patterns.library
+        used, named, slots, runs, places, weights, confidences = kernels.lay_out(
+            *given, kinds, patterns.columns, library.widths
+        )
+        others = _NO_RUNS
+        if not library.all_programs:
+            is_program = library.n_values[runs[:, 0]] > 0
+            runs, others = runs[is_program], runs[~is_program]
+        each = places, weights, confidences
+        return Tables(library, used, named, slots, runs, others, *each, _NOTHING, _NOTHING)
+
+
+def _on_host(
+    points: Tensor, weights: Tensor, confidences: Tensor
+) -> tuple[Indices, NDArray[np.float64], NDArray[np.float64]]:
+    return _array(points, torch.int64), _array(weights), _array(confidences)
+
+
+def _array(values: Tensor, dtype: torch.dtype = torch.float64) -> NDArray[Any]:
+    if values.dtype != dtype or not values.is_cpu or values.requires_grad:
+        values = values.detach().cpu().to(dtype)
+    return np.ascontiguousarray(np.from_dlpack(values))  # `numpy` would forbid resizing it
+
+
+def _fault(
+    name: str,
+    points: Indices,
+    n_rows: int,
+    weights: NDArray[np.float64],
+    confidences: NDArray[np.float64],
+) -> DclkError:
+    if len(outside := np.flatnonzero(((points < 0) | (points >= n_rows)).any(1))):
+        return DclkError(
+            f"points[{outside[0]}] is {points[outside[0]].tolist()}, but {name} has "
+            f"{counted(n_rows, 'row')}\nhelp: points are rows of this call's {name}, from 0; "
+            "to pad a batch, give real rows the weight 0"
+        )
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        return DclkError(f"a weight must be finite and at least 0, not {weights[bad[0]]:g}")
+    wrong = confidences[~((confidences > 0.5) & (confidences <= 1))][0]
+    return DclkError(f"a confidence must be above 0.5 and at most 1, not {wrong:g}")

@@ -1,0 +1,53 @@
+"""Model files of earlier releases, beside what those models gave before they were saved."""
+
+import json
+
+import numpy as np
+import pyarrow
+import pytest
+from torch import nn
+
+import dclk
+from helpers import STORED
+
+EXPECTED = json.loads((STORED / "version1-models.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", EXPECTED["models"])
+def test_version_1_models_predict_as_they_did(name):
+    expected, given = EXPECTED["models"][name], {}
+    if name == "own":
+        layers = nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 4)
+        given["backbone"] = nn.Sequential(*layers)
+    model = dclk.load_model(STORED / f"version1-{name}.dclkm", **given)
+    assert type(model) is getattr(dclk, expected["class"])
+    assert (model.labels_.tolist(), len(model.history_)) == (
+        expected["labels"],
+        expected["history"],
+    )
+    read = pyarrow.table if expected["input"] == "table" else np.array
+    rows = read(EXPECTED["inputs"][expected["input"]])
+    np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=2e-4)
+    if "codes" in expected:
+        np.testing.assert_allclose(model.transform(rows), expected["codes"], atol=2e-4)
+
+
+def test_a_version_1_model_keeps_its_table_and_its_constraints():
+    model = dclk.load_model(STORED / "version1-default.dclkm")
+    assert (model.n_steps, model.n_clusters_, model.ids_[39]) == (12, 3, "é039")
+    assert isinstance(model.random_state, np.random.RandomState)
+    assert model.layout_.id_column == "sku"
+    assert model.feature_names_in_[:3].tolist() == ["größe", "kind=jam", "kind=oil"]
+    hunch = model.circuits_.statement(1)
+    assert (hunch.name, hunch.file, hunch.line, hunch.points) == ("hunch", "rules.dclk", 2, (1, 2))
+    assert model.circuits_.satisfied(model.decoding_.labels)[[0, 2]].all()
+    assert sum(candidate["chosen"] for candidate in model.candidates_) == 1
+    assert (model.decoding_.overruled, model.decoding_.wrong_share) == ([], 0)
+
+
+def test_a_version_2_model_keeps_what_was_overruled():
+    model = dclk.load_model(STORED / "version2-linear.dclkm")
+    assert model.circuits_.describe(model.decoding_.overruled) == "  statement 2: Apart(0, 2)"
+    assert model.decoding_.wrong_share == pytest.approx(2 / 14)
+    assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
+    assert model.predict([[0.5, 0.5], [9.5, 9.5]]).tolist() == [0, 1]

@@ -1,0 +1,179 @@
+"""The parts of the CPU kernel: vector functions, tiles, schedules, threads and the disk cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+import torch
+
+import dclk
+import dclk_runtime
+from dclk_runtime.backends import numba_support, schedules, threads
+from dclk_runtime.backends.cpu import numba_math
+from dclk_runtime.backends.cpu.numba_vectors import LANES, load, pointer, store
+from dclk_runtime.backends.library import Library
+from helpers import loss_and_gradient, normal
+
+
+@numba.njit
+def _mapped(function, x):
+    out = np.empty_like(x)
+    for at in range(0, len(x), LANES):
+        store(pointer(out), at, function(load(pointer(x), at)))
+    return out
+
+
+def test_exp_and_log_are_right_to_a_few_last_places():
+    x = -np.geomspace(1e-20, 708, 999 * LANES)
+    np.testing.assert_allclose(_mapped(numba_math.exp, x), np.exp(x), rtol=1e-15)
+    edges = np.resize([0, -709, -1e308, -np.inf, np.nan], LANES)
+    np.testing.assert_array_equal(_mapped(numba_math.exp, edges)[:5], [1, 0, 0, 0, np.nan])
+    for y in (
+        np.geomspace(1e-300, 1e300, len(x)),
+        np.exp(x / 700),
+        1 - np.geomspace(1e-16, 0.5, LANES),
+    ):
+        np.testing.assert_allclose(_mapped(numba_math.log, y), np.log(y), rtol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_rows_of_every_length_pass_through_the_tiles(dtype):
+    rows = np.random.default_rng(0).integers(0, 10, (37, 2)) + np.array([0, 11])
+    for k in (2, 3, 4, 5, 6, 7, 17, 40):
+        circuits, z = dclk.from_pairs(rows[:20], rows[20:], k), normal(23, k, dtype=dtype)
+        experts = (dclk.ExpertLoss(circuits, backend=name) for name in ("numba", "torch"))
+        torch.testing.assert_close(*(loss_and_gradient(e, z, logits=True) for e in experts))
+
+
+def test_a_schedule_copies_nothing_and_reuses_its_places():
+    library = Library(dclk.compile("Together(0, 1)\nTriplet(0, 1, 2)", 10))
+    pair, triplet = schedules.schedules_of(library).shapes
+    assert pair[schedules.STEPS] == pair[schedules.FORWARD] == 10
+    assert triplet[schedules.PLACES] < library.n_values[1] < triplet[schedules.STEPS]
+
+
+@pytest.mark.parametrize("heads", [1, 2, 3, 13])
+def test_torchs_threads_and_pythons_give_the_same_bits(heads, monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 2000, (9000, 2)) * 3 + np.array([0, 1])
+    expert = dclk.ExpertLoss(dclk.from_pairs(rows[:4000], rows[4000:], 10), "mean")
+    z, before = normal(heads, 6100, 10), torch.get_num_threads()
+    z[:, :30] *= 3000  # some statements are done again in log space
+    try:
+        torch.set_num_threads(1)
+        alone = loss_and_gradient(expert, z, logits=True)
+        torch.set_num_threads(3)
+        together = loss_and_gradient(expert, z, logits=True)
+        monkeypatch.setattr(threads, "_openmp", lambda: 0)
+        pooled = loss_and_gradient(expert, z, logits=True)
+    finally:
+        torch.set_num_threads(before)
+    torch.testing.assert_close(together, pooled, rtol=0, atol=0)
+    torch.testing.assert_close(together, alone, rtol=1e-12, atol=1e-15)
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    assert python(
+        "import os, signal, dclk, torch\ntorch.set_num_threads(2)\n"
+        "expert = dclk.ExpertLoss(dclk.from_pairs([(0, 1)] * 9000, None, 10))\n"
+        "loss = expert(S := torch.ones(2, 10)).item()\n"
+        "if not os.fork(): signal.alarm(60); os._exit(expert(S).item() != loss)\n"
+        "print(os.wait()[1])"
+    ) == ["0"]
+
+
+def test_a_second_process_compiles_nothing():
+    call = "dclk.ExpertLoss(dclk.from_pairs([(0, 1)], None, 2))(torch.ones(2, 2))"
+    eval(call)
+    hits, misses, loaded = python(
+        f"import sys, dclk, torch\n{call}\n"
+        "from dclk_runtime.backends.cpu.numba_kernels import run_blocks as k\n"
+        "print(len(k.stats.cache_hits), len(k.stats.cache_misses), 'scipy.linalg' in sys.modules)"
+    )
+    assert (hits, misses, loaded) == ("1", "0", "False")
+
+
+def test_kernels_work_where_no_cache_can_be_written(tmp_path):
+    """Files stand where the folders would go, since permissions do not bind root."""
+    copy = shutil.copytree(
+        Path(dclk_runtime.__file__).parent,
+        tmp_path / "dclk_runtime",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    (blocked := copy / "backends" / "cpu" / "__pycache__").touch()
+    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    assert python(
+        "import numpy as np\nfrom dclk_runtime.backends.cpu.numba_kernels import block_costs as k\n"
+        "costs = k(np.array([[0, 0, 1, 0, 1]]), np.zeros((1, 7), int), 1)\n"
+        "print(k.stats.cache_path, costs[1] > 0)",
+        PYTHONPATH=str(tmp_path),
+        **places,
+    ) == ["None", "True"]
+
+
+def doubled(x):
+    return 2 * x
+
+
+@pytest.fixture
+def new_process(tmp_path, monkeypatch):
+    """Calls a kernel as a new process would, and says whether it came from the cache."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def call(x=21):
+        compiled = numba_support.kernel(doubled)
+        assert compiled(x) == 2 * x
+        return bool(compiled.stats.cache_hits)
+
+    return call
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeros": lambda content: bytes(len(content)),
+    "one bit": lambda content: content.replace(b"doubled", b"doublee", 1),
+}
+
+
+@pytest.mark.parametrize("pattern", ["*.nb?", "*.nbc"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_heals(damage, pattern, new_process, tmp_path):
+    assert [new_process(), new_process()] == [False, True]
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert [new_process(), new_process()] == [False, True]
+
+
+def test_a_full_disk_only_costs_the_time_to_compile(new_process, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        hits = [new_process(), new_process()]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [*hits, new_process(), new_process()] == [False, False, False, True]
+
+
+def test_one_signature_never_gets_the_code_of_another(new_process, tmp_path):
+    new_process(21)
+    new_process(0.25)
+    first, second = tmp_path.rglob("*.nbc")
+    contents = first.read_bytes(), second.read_bytes()
+    first.write_bytes(contents[1])
+    second.write_bytes(contents[0])
+    assert [new_process(21), new_process(0.25)] == [False, False]
