@@ -1,1 +1,1 @@
-"""Measurements. Run each as `python -m benchmarks.FOLDER.NAME`; docs/benchmarks.md has the figures."""
+"""Measurements, each run with `python -m`. docs/benchmarks.md has the figures."""
