@@ -33,13 +33,42 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
+    """How a table's columns became a matrix.
+
+    A fitted model has one as `layout_`. Give it to `read_data`, to read new rows in the same way.
+
+    Attributes
+    ----------
+    id_column : str or None
+        The column that names the rows.
+    columns : tuple of Column
+        Those that are clustered on, in the matrix's order. Each has its `name`, the `length` of
+        its lists or its `categories` if it has any, and the `fill` of its empty cells.
+    unnamed : int or None
+        The width of a table without a header, whose columns are named 1, 2, ...
+    decimal : {"point", "comma"} or None
+        The decimal mark. It decides for a later file whose numbers could be read either way.
+
+    Examples
+    --------
+    >>> import dclk, pyarrow
+    >>> shop = pyarrow.table({"kg": [2.0, 4.0], "kind": ["tea", "jam"]})
+    >>> layout = dclk.read_data(shop, categories=["kind"], missing="mean").layout
+    >>> layout.features
+    ['kg', 'kind=jam', 'kind=tea']
+    >>> later = pyarrow.table({"kind": ["tea"], "kg": [None]})
+    >>> dclk.read_data(later, layout=layout).X.tolist()
+    [[3.0, 0.0, 1.0]]
+    """
+
     id_column: str | None = None
-    columns: tuple[Column, ...] = ()  # in the matrix's order
-    unnamed: int | None = None  # the width of a table without a header, whose names are 1, 2, ...
-    decimal: str | None = None  # decides for a later file whose numbers could be read either way
+    columns: tuple[Column, ...] = ()
+    unnamed: int | None = None
+    decimal: str | None = None
 
     @property
     def width(self) -> int:
+        """The number of columns of the matrix."""
         return sum(column.width for column in self.columns)
 
     @property

@@ -26,9 +26,26 @@ _OF_TABLES = ("id_column", "ignore_columns", "columns", "categories", "missing",
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """What `read_data` returns. An estimator takes it in place of X."""
+    """What `read_data` returns. An estimator takes it in place of X.
 
-    X: Any  # a NumPy array or a SciPy CSR array, with one row for each point
+    Attributes
+    ----------
+    X : ndarray or scipy.sparse.csr_array
+        One row for each point.
+    ids : list of str or None
+        Each row's id, if a column holds them.
+    layout : Layout or None
+        How the table's columns became those of X. None for an array.
+
+    Examples
+    --------
+    >>> import pyarrow
+    >>> data = read_data(pyarrow.table({"sku": ["a", "b"], "kg": [2.5, 4.0]}), "sku")
+    >>> data.ids, data.X.tolist()
+    (['a', 'b'], [[2.5], [4.0]])
+    """
+
+    X: Any
     ids: list[str] | None = None
     layout: Layout | None = None
     # What else may say which row is which:
@@ -54,17 +71,58 @@ def read_data(
     layout: Layout | None = None,
     known_ids: Sequence[str] | None = None,
 ) -> Data:
-    """A CSV, Parquet, `.npy`, `.npz` or idx file, or a DataFrame, as a matrix with its rows' ids.
+    """Read a table or an array as a matrix, with its rows' ids.
 
+    Each keyword from `id_column` to `skip_lines`, but `flatten`, is a flag of `dclkc fit`.
+
+    Parameters
+    ----------
+    path : path or DataFrame
+        A CSV, Parquet, `.npy`, `.npz` or idx file, which may be gzipped, or a table of pandas,
+        polars or pyarrow. A file's format is recognised by its first bytes.
+    id_column : str, optional
+        The column that names the rows. It is read as text, and is not clustered on.
+    ignore_columns : sequence of str
+        Columns to leave out.
+    array : str, optional
+        Which array of an `.npz` file. By default its only one, or else `X`.
+    flatten : bool, default True
+        Whether an array of more than two axes, such as images, becomes a matrix.
+    columns : sequence of str, optional
+        The columns to cluster on. By default all, but for those that look like ids or labels,
+        are empty, or have one text throughout. A warning names what is left out.
+    categories : sequence of str
+        Columns in which each value becomes a column of 0 and 1.
+    missing : {"error", "mean", "median", "zero"}, default "error"
+        What an empty cell becomes.
+    header : bool, optional
+        Whether a CSV file's first line names the columns. This and the next four are found from
+        the content by default.
+    decimal : {"point", "comma"}, optional
+        The decimal mark.
+    delimiter : str, optional
+        The character between cells, or "tab" or "space".
+    encoding : str, optional
+        Such as "cp1251".
+    skip_lines : int, optional
+        The number of lines above the header, or above the first row.
+    layout : Layout, optional
+        A fitted model's `layout_`. The table is then read as the training data was.
+    known_ids : sequence of str, optional
+        Such as `circuits.ids`. The column that holds them is the id column, unless one is named.
+
+    Returns
+    -------
+    Data
+        The matrix, the ids and the layout.
+
+    Examples
+    --------
     >>> import pyarrow
     >>> shop = pyarrow.table({"sku": ["007", "8"], "kg": [2.5, None], "kind": ["tea", "jam"]})
     >>> data = read_data(shop, "sku", categories=["kind"], missing="mean")
     >>> data.ids, data.layout.features, data.X.tolist()
     (['007', '8'], ['kg', 'kind=jam', 'kind=tea'], [[2.5, 0.0, 1.0], [2.5, 1.0, 0.0]])
-
-    Each keyword is the flag of `dclkc fit` that has its name. With `layout=model.layout_`, the
-    table is read as that model's training data was. With `known_ids`, such as `circuits.ids`, the
-    column that holds them is the id column, unless another is named.
     """
     try:
         chosen = id_column, ignore_columns, () if columns is None else columns, categories

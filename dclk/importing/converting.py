@@ -45,10 +45,54 @@ def import_constraints(
     delimiter: str | None = None,
     skip_lines: int | None = None,
 ) -> str:
-    """The `.dclk` source of another tool's constraints, of partial labels, or of answers.
+    r"""Turn another tool's constraints, partial labels or answered questions into `.dclk` source.
 
-    Hand it to `dclk.compile`, or save it. The options are the flags of `dclkc import`, which
-    docs/importing.md describes.
+    The keywords are the flags of `dclkc import`. What they leave open is found from the content,
+    and a file that could be read in two ways is refused.
+
+    Parameters
+    ----------
+    path : path
+        A text file, or a Parquet table with a column of labels.
+    n_clusters : int, optional
+        Written as the source's `clusters` line.
+    form : {"tagged", "signed", "sheet", "bare", "matrix", "json", "labels"}, optional
+        The file's form.
+    kind : {"must-link", "cannot-link", "triplet"}, optional
+        What bare pairs or triplets are.
+    one_based : bool, default False
+        Whether the file's row numbers count from 1, as in R and MATLAB.
+    by : {"row", "id"}, optional
+        Whether the points are row numbers or ids.
+    confidence : float, optional
+        That of each statement with none of its own: above 0.5, and at most 1.
+    last_column : {"weight", "confidence"}, optional
+        What a further number on a line is, as in `ML 1 2 0.8`.
+    id_column, label_column : str, optional
+        The columns of a table of partial labels that hold the rows' ids, and their classes.
+    header : bool, optional
+        Whether the first line names the columns.
+    unknown : list of str, optional
+        The labels that are no class, in place of -1, NA, unsure and the like.
+    encoding, delimiter : str, optional
+        As in `read_data`.
+    skip_lines : int, optional
+        As in `read_data`.
+
+    Returns
+    -------
+    str
+        The source. Hand it to `dclk.compile`, or save it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pairs.txt")
+    ...     _ = path.write_text("ML 1 2\nCL 2 3\n")
+    ...     source = import_constraints(path, one_based=True)
+    >>> source.splitlines()[-2:]
+    ['Together(0, 1)  # line 1', 'Apart(1, 2)  # line 2']
     """
     settings = Settings(
         n_clusters,
