@@ -51,7 +51,8 @@ def measure(name: str, data: Dataset, method: str, seed: int) -> Record:
 
 def assignment(data: Dataset) -> list[Any]:
     """The peer's `predict` minimises the sum of the distances, so `decode` gets those too."""
-    X, circuits = data.X.astype(np.float64), capacities(data)
+    X = data.X.astype(np.float64)
+    circuits = capacities(data)
     peer = KMeansConstrained(*bounds(data), n_init=1, max_iter=1, random_state=0).fit(X)
     steps: dict[str, Callable[[], Any]] = {
         "peer": lambda: peer.predict(X),

@@ -20,7 +20,8 @@ METHODS = {
     "scan": dclk.SCANLK,
     "idec": dclk.IDECLK,
 }
-FIRST, SECOND = 100, 300
+FIRST = 100
+SECOND = 300
 
 
 def measure(name: str, data: Dataset, method: str, seed: int) -> Record:
@@ -32,7 +33,8 @@ def measure(name: str, data: Dataset, method: str, seed: int) -> Record:
     settings = {"autoencoder": first.autoencoder_} if method == "idec" else {}
     model = METHODS[method](random_state=seed + 100, **settings)
     fit = partial(model.fit_predict, data.X, constraints=dclk.from_pairs(must, cannot, k))
-    fresh, continued = fit(), fit(init=first.labels_)
+    fresh = fit()
+    continued = fit(init=first.labels_)
     return {
         "first": 100 * accuracy(data.y, first.labels_),
         "fresh": 100 * accuracy(data.y, fresh),

@@ -22,13 +22,15 @@ PAIRS_FOR_A_ROW = {"sparse": 0.25, "trees": 0.6, "blocks": 0.5, "dense": 2.0}
 
 
 def measure(name: str, data: Dataset, kind: str, seed: int) -> Record:
-    count, k = round(PAIRS_FOR_A_ROW[kind] * len(data.y)), int(data.y.max()) + 1
+    count = round(PAIRS_FOR_A_ROW[kind] * len(data.y))
+    k = int(data.y.max()) + 1
     must, cannot = experiment.pair_arrays(name, data, count, seed)
     if kind == "blocks":
         rows = experiment.stream(seed, name, kind).permutation(len(data.y))[: count // 10 * 5]
         pairs = rows.reshape(-1, 5)[:, list(itertools.combinations(range(5), 2))].reshape(-1, 2)
         same = np.equal(*data.y[pairs].T)
-        must, cannot = pairs[same], pairs[~same]
+        must = pairs[same]
+        cannot = pairs[~same]
     joint = dclk.from_pairs(must, cannot, k, joint=True)
     assert joint.joint is not None
     model = dclk.ConstrainedClustering(enforce=False, random_state=seed)

@@ -20,7 +20,8 @@ from benchmarks.experiment import Record, Results
 from dclk.datasets import Dataset
 from dclk.review.report.findings import examine
 
-_PAIRS, _FLIPPED = 1000, 50
+_PAIRS = 1000
+_FLIPPED = 50
 _METHODS = ("ConstrainedClustering", "IDECLK", "SCANLK", "DiscriminativeClustering")
 
 

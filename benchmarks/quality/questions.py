@@ -21,7 +21,8 @@ from dclk import datasets
 from dclk.datasets import Dataset
 
 NAMES = ("digits", "letter", "banking77")
-ROUNDS, QUESTIONS = 5, 60
+ROUNDS = 5
+QUESTIONS = 60
 RANDOM = (300, 1000)
 FIRST_SEED = 200  # lower ones served to develop the method
 
@@ -55,7 +56,8 @@ class Rounds:
     """One seed's rounds, which are taken only as far as they are asked for."""
 
     def __init__(self, data: Dataset, seed: int) -> None:
-        self.data, self.seed = data, seed
+        self.data = data
+        self.seed = seed
         self.pairs = np.zeros((0, 2), np.int64)
         self.model: Any = None
 

@@ -39,7 +39,8 @@ def measure(name: str, data: Dataset, percent: int, seed: int) -> Record:
     model = dclk.ConstrainedClustering(k, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=dclk.ConflictWarning):
         model.fit(data.X, must_link=must, cannot_link=cannot)
-    circuits, decoding = model.circuits_, model.decoding_
+    circuits = model.circuits_
+    decoding = model.decoding_
     assert circuits is not None
     assert decoding is not None
     S = model.predict_proba(data.X)

@@ -31,7 +31,8 @@ _NOISE = 1.5  # the deviation, for pixels from 0 to 16
 
 def write_digits(path: Path, n_rows: int) -> NDArray[np.int64]:
     """Returns the rows' classes. A shorter file is the start of a longer one."""
-    digits, generator = load_digits(), torch.Generator().manual_seed(0)
+    digits = load_digits()
+    generator = torch.Generator().manual_seed(0)
     images = torch.tensor(digits.images, dtype=torch.float32)[:, None]
     rows = np.lib.format.open_memmap(path, "w+", np.float32, (n_rows, 64))
     classes = []
@@ -67,7 +68,8 @@ def measure(path: Path, classes: NDArray[np.int64], pairs: int, seed: int) -> tu
     dclk.ConstrainedClustering(2, n_steps=2, device="cpu").fit(X[:200], cannot_link=[(0, 1)])
     started = time.perf_counter()
     model.fit(X, constraints=circuits)
-    seconds, peak = time.perf_counter() - started, peak_bytes()
+    seconds = time.perf_counter() - started
+    peak = peak_bytes()
     k_means = KMeans(10, n_init=3, random_state=seed).fit_predict(X)
     return seconds, peak, *(dclk.metrics.accuracy(classes, y) for y in (model.labels_, k_means))
 

@@ -32,7 +32,8 @@ def cpu_seconds(step: Callable[[], object]) -> float:
 
 def measure(folder: Path, n_rows: int) -> tuple[object, ...]:
     write_digits(data := folder / f"{n_rows}.npy", n_rows)
-    X, path = np.load(data, mmap_mode="r"), folder / "model.dclkm"
+    X = np.load(data, mmap_mode="r")
+    path = folder / "model.dclkm"
     model = dclk.ConstrainedClustering(10, n_init=1, n_steps=10, device="cpu", random_state=0)
     model.fit(X, ids=[f"row-{row}" for row in range(n_rows)])
     saving = cpu_seconds(lambda: model.save(path))

@@ -27,17 +27,21 @@ def write(path: Path, case: str, size: int) -> None:
     rng = np.random.default_rng(0)
     values: NDArray[np.number]
     if case == "pixels":
-        values, form = rng.integers(256, size=(500, 784)) * (rng.random((500, 784)) < 0.2), "d"
+        values = rng.integers(256, size=(500, 784)) * (rng.random((500, 784)) < 0.2)
+        form = "d"
     elif "embeddings" in case:
-        values, form = rng.normal(0, 0.05, (500, 768)), ".8f"
+        values = rng.normal(0, 0.05, (500, 768))
+        form = ".8f"
     else:
-        values, form = rng.normal(0, 100, (5000, 20)), ".5f"
+        values = rng.normal(0, 100, (5000, 20))
+        form = ".5f"
     lines = [",".join(f"x{column}" for column in range(values.shape[1]))]
     lines += [",".join(format(value, form) for value in row) for row in values.tolist()]
     if has_ids := "ids" in case:
         lines = [line.replace(",", ";").replace(".", ",") for line in lines]
     with path.open("w", encoding="utf-8") as file:
-        left, row = size - file.write("id;" * has_ids + lines.pop(0) + "\n"), 0
+        left = size - file.write("id;" * has_ids + lines.pop(0) + "\n")
+        row = 0
         while left > 0:
             left -= file.write(f"doc-{row};" * has_ids + lines[row % len(lines)] + "\n")
             row += 1
@@ -51,7 +55,9 @@ def _status_mb(field: str) -> float:
 def measure(reader: str, path: Path, case: str) -> tuple[float, float, float]:
     """Seconds, CPU seconds and megabytes."""
     pa.array([0])  # pyarrow imports pandas on first use, if that is installed
-    before, started, used = _status_mb("VmRSS"), time.perf_counter(), time.process_time()
+    before = _status_mb("VmRSS")
+    started = time.perf_counter()
+    used = time.process_time()
     if reader == "dclk":
         read_data(path, "id" if "ids" in case else None)
     elif "ids" in case:

@@ -57,7 +57,8 @@ def _errors(circuits: dclk.Circuits, backend: str, word: str, x: Tensor) -> Tens
         return loss.cpu().double(), (gradient * x if word == "S" else gradient).cpu().double()
 
     losses, wanted = run("torch", "none", x.cpu().double())
-    (got, separate), (_, fused) = run(backend, "none", x), run(backend, "sum", x)
+    ((got, separate)) = run(backend, "none", x)
+    ((_, fused)) = run(backend, "sum", x)
     gradient_error = torch.stack([separate - wanted, fused - wanted]).abs().max()
     return torch.stack([((got - losses).abs() / losses.clamp(min=1)).max(), gradient_error])
 

@@ -51,12 +51,15 @@ def pairs_and_triplets(count: int, dressed: bool) -> Iterator[str]:
     gaps = rng.integers(1, count // 3, (count, 3))
     rows = (rng.integers(count, size=(count, 1)) + gaps.cumsum(axis=1)) % count
     for number, (a, b, c) in enumerate(rows.tolist()):
-        word, points = "Together" if a % K == b % K else "Apart", [a, b]
+        word = "Together" if a % K == b % K else "Apart"
+        points = [a, b]
         if number % 3 == 0:
-            word, points = "Triplet", [a, c, b] if a % K == c % K else [a, b, c]
+            word = "Triplet"
+            points = [a, c, b] if a % K == c % K else [a, b, c]
         if dressed:
             ids = ", ".join(f'"doc-{point}"' for point in points)
-            weight, confidence = 1 + rng.random(), rng.uniform(0.6, 1)
+            weight = 1 + rng.random()
+            confidence = rng.uniform(0.6, 1)
             yield f"q{number}: {word}({ids}) weight {weight:.3f} confidence {confidence:.2f}  # {a}"
         else:
             yield f"{word}({', '.join(map(str, points))})"
@@ -77,7 +80,8 @@ def implications(count: int) -> Iterator[str]:
 def measured(work: Callable[[], Any]) -> tuple[Any, Measured]:
     started = time.perf_counter()
     result = work()
-    seconds, status = time.perf_counter() - started, Path("/proc/self/status")
+    seconds = time.perf_counter() - started
+    status = Path("/proc/self/status")
     peak = re.findall(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
     return result, Measured(seconds, int(peak[0]) * 1024 / 1e6 if peak else math.nan)
 
@@ -114,7 +118,8 @@ def long_files(run: Run, path: Path, sizes: list[int]) -> str:
     for count, dressed in [*((size, False) for size in sizes), (min(sizes), True)]:
         path.write_text("\n".join(pairs_and_triplets(count, dressed)))
         lark = run(parsing, path).seconds
-        built, load = run(compiling, path, count * dressed), run(loading, path).seconds
+        built = run(compiling, path, count * dressed)
+        load = run(loading, path).seconds
         rows.append(
             (
                 "names, ids, weights, comments" if dressed else "plain",

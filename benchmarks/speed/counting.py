@@ -43,7 +43,8 @@ SIZE = CASES[10]
 
 def build(text: str, k: int, n: int) -> dclk.Circuits:
     if text in ("chain", "tree"):
-        rng, children = np.random.default_rng(0), np.arange(1, n + 1)
+        rng = np.random.default_rng(0)
+        children = np.arange(1, n + 1)
         pairs = np.column_stack(
             [children - 1 if text == "chain" else rng.integers(children), children]
         )

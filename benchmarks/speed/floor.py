@@ -25,7 +25,9 @@ def _move(start: int, size: int, first: int, last: int, x: Floats, rows: Ints, o
 def _move_part(part: int, arguments: tuple[Floats, Ints, Floats]) -> None:
     x, rows, out = arguments
     rows = rows[part * _ROWS_PER_PART : (part + 1) * _ROWS_PER_PART]
-    k, given, result = x.shape[1], pointer(x), pointer(out)
+    k = x.shape[1]
+    given = pointer(x)
+    result = pointer(out)
     for at in range(len(rows)):
         coming = rows[min(at + _AHEAD, len(rows) - 1)] * k
         for j in range(0, k + LANES - 1, LANES):

@@ -35,7 +35,8 @@ def lark_alone(lines: list[str]) -> float:
 
 
 def measure(n_pairs: int) -> list[tuple[object, ...]]:
-    rng, n = np.random.default_rng(0), 2 * n_pairs
+    rng = np.random.default_rng(0)
+    n = 2 * n_pairs
     classes = np.arange(n) % K
     lines = pair_lines(classes, n_pairs, rng)
     parsing = lark_alone(lines)

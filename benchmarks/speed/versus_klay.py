@@ -72,7 +72,8 @@ def main() -> None:
         for semiring in SEMIRINGS
     }
 
-    rows, ratios = [], []
+    rows = []
+    ratios = []
     for name in common.WORKLOADS:
         for count in options.sizes:
             torch.compiler.reset()  # or KLay would reach the limit on recompilations

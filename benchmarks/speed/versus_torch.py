@@ -79,7 +79,8 @@ def clusters(bench: Bench) -> Iterator[Row]:
 def threads(bench: Bench) -> Iterator[Row]:
     """1 thread, 2 threads"""
     triplets = bench.step("triplets", 100_000, bench.logits().softmax(1))
-    before, matrix = torch.get_num_threads(), torch.ones(800, 800)
+    before = torch.get_num_threads()
+    matrix = torch.ones(800, 800)
 
     def on(count: int, step: Step) -> object:
         if torch.get_num_threads() != count:
@@ -98,7 +99,8 @@ def threads(bench: Bench) -> Iterator[Row]:
 
 def shapes(bench: Bench) -> Iterator[Row]:
     """many shapes, one shape"""
-    S, many = bench.logits().softmax(1), common.random_implications(10_000, bench.points, 10)
+    S = bench.logits().softmax(1)
+    many = common.random_implications(10_000, bench.points, 10)
     one = common.workload("implications", 10_000, *S.shape)
     nodes = [np.array([s.cost for s in c.shapes])[c.shape_of].sum() for c in (many, one)]
     steps = (common.with_gradient(dclk.ExpertLoss(circuits), S) for circuits in (many, one))

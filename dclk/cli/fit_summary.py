@@ -30,7 +30,8 @@ def doubted_statements(model: Estimator, data: Data) -> list[int]:
 
 def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[str]:
     lines = _times(model, spent)
-    circuits, decoding = model.circuits_, model.decoding_
+    circuits = model.circuits_
+    decoding = model.decoding_
     if not circuits:
         return lines
     if circuits.joint is not None:
@@ -52,7 +53,8 @@ def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[st
 
 
 def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[str, Any]:
-    circuits, decoding = model.circuits_, model.decoding_
+    circuits = model.circuits_
+    decoding = model.decoding_
     held = circuits.satisfied(model.labels_) if circuits else np.ones(0, bool)
 
     def listed(statements: list[int]) -> list[dict[str, Any]]:
@@ -75,7 +77,8 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
 def _times(model: Estimator, spent: float) -> list[str]:
     if not (stages := getattr(model, "seconds_", None)):
         return [f"clustering: {spent:.1f} s"]
-    clustering, expert = stages["clustering"], stages["expert_loss"]
+    clustering = stages["clustering"]
+    expert = stages["expert_loss"]
     lines = [
         f"pretraining: {stages['pretraining']:.1f} s",
         f"clustering: {clustering:.1f} s for {counted(model.n_iter_, 'epoch')}",

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import dclk
 from dclk.cli.commands import check, compile, demo, fit, import_, inspect, predict, suggest
@@ -24,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
     warned: list[str] = []
 
-    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         warned.append(str(message))
         located = issubclass(category, SourceWarning)
         print(message if located else f"dclkc: warning: {message}", file=sys.stderr)
@@ -115,7 +114,7 @@ def _interrupt_behind(error: BaseException | None) -> BaseException | None:
     return error
 
 
-def _failed(message: str, diagnostics: Sequence[Any] = ()) -> Outcome:
+def _failed(message: str, diagnostics: Sequence[object] = ()) -> Outcome:
     print(message if diagnostics else f"dclkc: error: {message}", file=sys.stderr)
     located = [asdict(d) for d in diagnostics if is_dataclass(d) and not isinstance(d, type)]
     return Outcome("", {"error": message, "diagnostics": located}, 1)

@@ -1,6 +1,7 @@
 """The flags of `dclkc fit` that choose an estimator and its settings."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _METHODS = {
 SHARED_METHODS = ("idec", "scan")  # among the processes of torchrun
 
 # Flags that set the estimator's parameter of the same name, and the methods that have it.
-_SETTINGS: dict[str, tuple[Any, str, str, str]] = {
+_SETTINGS: dict[str, tuple[Callable[[str], object], str, str, str]] = {
     "n_init": (int, "N", "default idec discriminative", "random starts"),
     "n_steps": (int, "N", "default discriminative", "steps of training"),
     "scale": (_number_or_auto, "X", "idec scan discriminative", "auto, or a factor for the data"),

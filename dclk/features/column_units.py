@@ -94,7 +94,7 @@ def _ratio(values: NDArray[Any], units: NDArray[np.float64]) -> NDArray[np.float
     return ratio.clip(-_FARTHEST, _FARTHEST, out=ratio)
 
 
-def _or(values: NDArray[np.float64], fallback: Any) -> NDArray[np.float64]:
+def _or(values: NDArray[np.float64], fallback: float | NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(values > 0, values, fallback)
 
 

@@ -41,7 +41,8 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
             n, width + _EXTRA, generator=generator, dtype=torch.float32, device="cpu"
         )
         values, vectors = _slowest(walk, constant, start.numpy())
-    rates, vectors = 1 - values[::-1][:width], vectors[:, ::-1][:, :width] / roots[:, None]
+    rates = 1 - values[::-1][:width]
+    vectors = vectors[:, ::-1][:, :width] / roots[:, None]
     decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], _SLOWEST))
     return torch.from_numpy((vectors * decay * np.sqrt(graph.sum())).astype(np.float32))
 
@@ -58,11 +59,13 @@ def _slowest(
     for round_ in range(_MOST_ROUNDS):
         # Twice the map that takes the unwanted eigenvalues, -1 to `cut`, to -1 to 1.
         step = sparse.csr_array((4 * walk + 2 * (1 - cut) * identity) / (1 + cut), dtype=np.float32)
-        before, basis = basis, _product(step, basis) / 2
+        before = basis
+        basis = _product(step, basis) / 2
         for _ in range(min(max(round(2.5 / math.sqrt(1 - cut)), 10), 150)):
             after = _product(step, basis)
             after -= before
-            before, basis = basis, after
+            before = basis
+            basis = after
         basis -= np.outer(constant, constant @ basis)
         basis = torch.linalg.qr(torch.from_numpy(basis))[0].contiguous().numpy()
         values, rotation = np.linalg.eigh(multiply(basis.T, _product(walk, basis)))

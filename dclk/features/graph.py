@@ -44,8 +44,10 @@ class Graph:
         firsts, node_of = _distinct(points)
         if (nodes := len(firsts)) > MANY_NODES:
             order = by_locality(points[firsts], generator)
-            firsts, node_of = firsts[order], order.argsort()[node_of]
-        self.firsts, points = firsts, points[firsts]
+            firsts = firsts[order]
+            node_of = order.argsort()[node_of]
+        self.firsts = firsts
+        points = points[firsts]
         self.index = (builder.small_world if nodes > MANY_NODES else Index)(points, generator)
         self.count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
         squares, nearest = builder.search(self.index, points, min(self.count + 1, nodes))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from usearch.index import Index
 
-from dclk.features.hnsw_links import LINKS, Links, put_together, taken_apart
+from dclk.features.hnsw_links import LINKS, Links, pack_links, unpack_links
 from dclk.features.neighbours import Index as Cells
 
 _BUILDING_BEAM = 40
@@ -42,7 +42,7 @@ class SmallWorld:
     def parts(self) -> tuple[NDArray[np.float32], Links | None]:
         """The points, and their links unless this USearch keeps them in a way that is new to us."""
         if _layout_is_known():
-            return taken_apart(self._index.save(), self._index.ndim)
+            return unpack_links(self._index.save(), self._index.ndim)
         return self._points(), None
 
     @classmethod
@@ -53,7 +53,7 @@ class SmallWorld:
         else:
             world = cls.__new__(cls)
             world._index = _empty_index(points.shape[1])
-            world._index.load(put_together(points, links, world._index.save()))
+            world._index.load(pack_links(points, links, world._index.save()))
         world.reach = reach
         return world
 
@@ -100,11 +100,12 @@ class SmallWorld:
 @cache
 def _layout_is_known() -> bool:
     """Whether a small index comes back byte for byte from `links`, which knows USearch 2's."""
-    index, points = _empty_index(3), np.random.default_rng(0).random((200, 3), np.float32)
+    index = _empty_index(3)
+    points = np.random.default_rng(0).random((200, 3), np.float32)
     index.add(np.arange(len(points))[::-1].copy(), points, threads=1)
     saved: Any = index.save()
     try:
-        return bool(put_together(*taken_apart(saved, 3), _empty_index(3).save()) == saved)
+        return bool(pack_links(*unpack_links(saved, 3), _empty_index(3).save()) == saved)
     except (ValueError, IndexError):
         return False
 

@@ -38,12 +38,14 @@ class Links:
     entry: int  # where a search starts
 
     def check(self) -> None:
-        n, levels = len(self.keys), self.levels.astype(np.int64)
+        n = len(self.keys)
+        levels = self.levels.astype(np.int64)
         _require(np.array_equal(np.sort(self.keys), np.arange(n)), "nodes")
         _require(len(levels) == n and levels.max() < _MOST_LEVELS, "levels")
         _require(0 <= self.entry < n and levels[self.entry] == levels.max(), "entry")
         _require(len(self.degrees) == n + levels.sum(), "degrees")
-        lowest, upper = self.degrees[:n], self.degrees[n:]
+        lowest = self.degrees[:n]
+        upper = self.degrees[n:]
         _require((lowest <= 2 * LINKS).all() and (upper <= LINKS).all(), "degrees")
         _require(len(self.targets) == self.degrees.sum(dtype=np.int64), "links")
         _require(self.targets.min(initial=0) >= 0 and self.targets.max(initial=0) < n, "links")
@@ -53,7 +55,7 @@ class Links:
         _require((reached >= np.repeat(level_of, upper)).all(), "links")
 
 
-def taken_apart(saved: Any, width: int) -> tuple[NDArray[np.float32], Links]:
+def unpack_links(saved: Any, width: int) -> tuple[NDArray[np.float32], Links]:
     """The points, by row, and the links of a buffer that USearch has just written."""
     opening, vectors, head, levels, tape = _parts(saved, _count(saved), width)
     is_lowest = _lowest_words(levels)
@@ -70,24 +72,31 @@ def taken_apart(saved: Any, width: int) -> tuple[NDArray[np.float32], Links]:
     return points, links
 
 
-def put_together(points: NDArray[np.float32], links: Links, empty: Any) -> bytearray:
+def pack_links(points: NDArray[np.float32], links: Links, empty: Any) -> bytearray:
     """`empty` is what USearch saves of an index without points. It lends its signature."""
     links.check()
-    (n, width), n_upper = points.shape, len(links.degrees) - len(points)
+    ((n, width)) = points.shape
+    n_upper = len(links.degrees) - len(points)
     size = len(empty) + n * (4 * width + 2 + _LOWEST.itemsize) + n_upper * _UPPER.itemsize
     opening, vectors, head, levels, tape = _parts(buffer := bytearray(size), n, width)
-    opening[:], head[:] = (n, 4 * width), _parts(empty, 0, width)[2]
+    opening[:] = (n, 4 * width)
+    head[:] = _parts(empty, 0, width)[2]
     head["present"] = head["count"] = n
-    head["top"], head["entry"], levels[:] = links.levels.max(), links.entry, links.levels
+    head["top"] = links.levels.max()
+    head["entry"] = links.entry
+    levels[:] = links.levels
     points.take(links.keys, 0, vectors, "clip")  # the default mode would make a copy first
-    lowest, upper = np.zeros(n, _LOWEST), np.zeros(n_upper, _UPPER)
-    lowest["key"], lowest["level"] = links.keys, links.levels
+    lowest = np.zeros(n, _LOWEST)
+    upper = np.zeros(n_upper, _UPPER)
+    lowest["key"] = links.keys
+    lowest["level"] = links.levels
     lowest["degree"], upper["degree"] = np.split(links.degrees, [n])
     targets = np.split(links.targets.view(np.uint32), [lowest["degree"].sum(dtype=np.int64)])
     for lists, own in zip((lowest, upper), targets, strict=True):
         lists["targets"][_used(lists)] = own
     is_lowest = _lowest_words(levels)
-    tape[is_lowest], tape[~is_lowest] = lowest.view("<u2"), upper.view("<u2")
+    tape[is_lowest] = lowest.view("<u2")
+    tape[~is_lowest] = upper.view("<u2")
     return buffer
 
 

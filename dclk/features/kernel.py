@@ -13,7 +13,8 @@ class KernelMap:
 
     def __init__(self, landmarks: Tensor, gamma: float) -> None:
         # Contiguous, as they are once loaded: a product's last bit depends on the strides.
-        self.landmarks, self.gamma = landmarks.contiguous(), gamma
+        self.landmarks = landmarks.contiguous()
+        self.gamma = gamma
         values, vectors = torch.linalg.eigh(self._kernel(landmarks.double(), landmarks.double()))
         kept = values > 1e-6 * values[-1]
         self.basis = (vectors[:, kept] / values[kept].sqrt()).to(landmarks.dtype).contiguous()

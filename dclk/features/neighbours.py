@@ -57,7 +57,8 @@ def without_self(rows: Tensor) -> Tensor:
 def centres(points: Table, count: int, generator: torch.Generator) -> Tensor:
     """A rough k-means: a few rounds on a sample, enough to spread centres over the data."""
     order = torch.randperm(len(points), generator=generator, device="cpu").to(points.device)
-    sample, found = subset(points, order[: 40 * count]), points[order[:count]]
+    sample = subset(points, order[: 40 * count])
+    found = points[order[:count]]
     for _ in range(5):
         cell = nearest(sample, found, 1)[1][:, 0]
         step = sample.block if isinstance(sample, Rows) else len(sample)
@@ -83,7 +84,8 @@ def nearest(queries: Table, points: Table, count: int) -> tuple[Tensor, Tensor]:
     if isinstance(points, Rows):
         return _nearest_by_blocks(queries, points, count)
     lengths = points.square().sum(1)
-    distances, rows = [], []
+    distances = []
+    rows = []
     for block in queries.split(max(_BLOCK // len(points), 1)):
         best = torch.addmm(lengths, block, points.T, alpha=-2).topk(count, largest=False)
         distances.append((best.values + block.square().sum(1, keepdim=True)).clamp(min=0))
@@ -98,7 +100,8 @@ def _nearest_by_blocks(queries: Table, points: Rows, count: int) -> tuple[Tensor
     for start in range(0, len(points), step):
         block = points[start : start + step]
         near, found = nearest(queries, block, min(count, len(block)))
-        distances, rows = torch.cat([distances, near], 1), torch.cat([rows, start + found], 1)
+        distances = torch.cat([distances, near], 1)
+        rows = torch.cat([rows, start + found], 1)
         distances, best = distances.topk(min(count, rows.shape[1]), largest=False)
         rows = rows.gather(1, best)
     return distances, rows

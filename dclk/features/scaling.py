@@ -34,12 +34,14 @@ class Scaling:
         width = X.shape[1]
         if not isinstance(scale, str):
             return cls(np.zeros(width), np.full(width, float(scale)))
-        low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+        low = X.min(axis=0).astype(np.float64)
+        high = X.max(axis=0).astype(np.float64)
         if not (varies := high > low).any():
             raise DclkError(f"all {len(X)} rows (n_samples={len(X)}) are equal: nothing to cluster")
         offsets = np.where(low == 0, 0.0, X.mean(axis=0, dtype=np.float64))
         factors = np.divide(1, high - low, out=np.zeros(width), where=varies)
-        by_range, total = cls(offsets, factors), 0.0
+        by_range = cls(offsets, factors)
+        total = 0.0
         for rows in stretches(X) if is_mapped(X) else [slice(None)]:
             scaled = by_range.apply(X[rows]).numpy()
             total += np.einsum("ij,ij->", scaled, scaled, dtype=np.float64)
@@ -59,7 +61,8 @@ class Scaling:
     def apply(self, X: NDArray[Any], first_row: int = 0) -> torch.Tensor:
         """(n, width) float32. The offsets are taken off in float64, a block at a time."""
         kept = np.flatnonzero(self.factors)
-        offsets, factors = self.offsets[kept], self.factors[kept]
+        offsets = self.offsets[kept]
+        factors = self.factors[kept]
         scaled = np.empty((len(X), len(kept)), np.float32)
         for rows in stretches(X):
             values = (X[rows, kept] - offsets) * factors

@@ -58,7 +58,8 @@ class Views:
         # The other rows go into the table a block at a time, so that it exists only once.
         table = allocate((X.shape[0], first.shape[1]), first, spill=is_mapped(X))
         neighbours = near.new_empty(len(table), near.shape[1])
-        table[nodes[sample]], neighbours[nodes] = first, nodes[near]
+        table[nodes[sample]] = first
+        neighbours[nodes] = nodes[near]
         for rows in _blocks(rest):
             table[nodes[rows]] = self._features(*(part[rows] for part in parts))
         for rows in _blocks(others):
@@ -90,7 +91,8 @@ class Views:
 
     def _linear(self, X: Matrix, rows: NDArray[np.int64] | None) -> tuple[Tensor, Tensor]:
         scores = self.projection.apply(X, rows)
-        plain, whitened = scores[:, : self.n_plain], scores / self.projection.deviations.sqrt()
+        plain = scores[:, : self.n_plain]
+        whitened = scores / self.projection.deviations.sqrt()
         if self.projection.wide:
             return normalize(plain), normalize(whitened)
         return plain.contiguous(), whitened

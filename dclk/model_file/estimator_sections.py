@@ -16,7 +16,7 @@ from dclk.estimators.scan.scan_lk import SCANLK
 from dclk.estimators.scan.scan_training import Network
 from dclk.features.scaling import read_scaling, scaling_tree
 from dclk.model_file import feature_sections, network_sections
-from dclk.model_file.plain_values import decoded, encoded, read_records, records_tree
+from dclk.model_file.plain_values import decode_value, encode_value, read_records, records_tree
 from dclk.networks.autoencoder import autoencoder_tree, read_autoencoder
 
 Attributes = dict[str, Any]
@@ -69,7 +69,8 @@ def _discriminative_tree(model: DiscriminativeClustering) -> Tree:
 
 
 def _read_discriminative(part: Section, known: Known) -> Attributes:
-    scaling, kernel = read_scaling(part, known.n_features), None
+    scaling = read_scaling(part, known.n_features)
+    kernel = None
     if part.has("kernel"):
         kernel = feature_sections.read_kernel(part.part("kernel"), scaling.width)
     width = scaling.width if kernel is None else kernel.basis.shape[1]
@@ -91,13 +92,13 @@ def _idec_tree(model: IDECLK) -> Tree:
         "pretrained": autoencoder_tree(model.autoencoder_),
         "centres": model.cluster_centers_,
         "epochs": model.n_iter_,
-        "seconds": encoded(model.seconds_),
+        "seconds": encode_value(model.seconds_),
     }
 
 
 def _read_idec(part: Section, known: Known) -> Attributes:
     network = read_autoencoder(part.part("network"), known.n_features)
-    part.require(type(seconds := decoded(part, "seconds")) is dict, "seconds")
+    part.require(type(seconds := decode_value(part, "seconds")) is dict, "seconds")
     return {
         "network_": network,
         "autoencoder_": read_autoencoder(part.part("pretrained"), known.n_features),

@@ -49,7 +49,8 @@ def read_inputs(part: Section, n_features: int) -> Inputs:
     images.range = part.number("range", 0)
     part.require(images.range, "range")
     channels, *sides = _fed_shape(images)
-    images.channels, images.side = channels, min(sides)
+    images.channels = channels
+    images.side = min(sides)
     mean = part.tensor("mean", None)
     part.require(len(mean) in (1, channels), "mean")
     images.mean = mean.view(1, -1, 1, 1)
@@ -122,7 +123,8 @@ def _read_resnet(state: Section, inputs: Inputs) -> tuple[nn.Module, int]:
     if not isinstance(inputs, Images):
         raise ValueError("it has a ResNet, but takes no images")
     width = len(state.array(_STEM, np.float32, None, inputs.channels, None, None))
-    backbone, found = _blank_resnet(inputs, width), {}
+    backbone = _blank_resnet(inputs, width)
+    found = {}
     for name, blank in backbone.state_dict().items():
         dtype = np.float32 if blank.is_floating_point() else np.int64
         found[name] = torch.from_numpy(state.array(name, dtype, *blank.shape))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dclk.core.sections import Section, Tree
 from dclk.estimators.base import Estimator
-from dclk.model_file.plain_values import Unsavable, decoded, encoded
+from dclk.model_file.plain_values import Unsavable
 from dclk.networks.autoencoder import Autoencoder, autoencoder_tree, read_autoencoder
 from dclk_runtime.errors import DclkError
 
@@ -25,7 +25,7 @@ def parameters_tree(model: Estimator) -> Tree:
             tree[name] = {"type": "module" if name == "backbone" else "function"}
         else:
             try:
-                tree[name] = encoded(value)
+                tree[name] = encode_value(value)
             except Unsavable as kind:
                 raise DclkError(
                     f"cannot save the parameter {name}: a model file holds no {kind}\n"
@@ -53,7 +53,7 @@ def read_parameters(
             case {"type": "function"}:
                 found[name] = missing_augment
             case _:
-                found[name] = decoded(part, name)
+                found[name] = decode_value(part, name)
     given = {"backbone": backbone, "augment": augment}
     return found | {name: value for name, value in given.items() if value is not None}
 

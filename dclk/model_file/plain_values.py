@@ -21,7 +21,7 @@ class Unsavable(TypeError):
     """Its text names the kind of value."""
 
 
-def encoded(value: object) -> Any:
+def encode_value(value: object) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     match value:
@@ -41,7 +41,7 @@ def encoded(value: object) -> Any:
         case np.random.RandomState():
             return _random_state_tree(value)
         case torch.Tensor():
-            return encoded(value.detach().cpu().numpy())
+            return encode_value(value.detach().cpu().numpy())
     if hasattr(value, "__array__"):
         if can_hold(array := np.asarray(value)) and array.ndim and array.size:
             return {"type": "array", "values": array}
@@ -50,7 +50,7 @@ def encoded(value: object) -> Any:
     raise Unsavable(type(value).__name__)
 
 
-def decoded(section: Section, name: str) -> Any:
+def decode_value(section: Section, name: str) -> Any:
     section.require(name in section.header, name)
     if not isinstance(value := section.header[name], dict):
         section.require(not isinstance(value, list), name)
@@ -86,12 +86,12 @@ def records_tree(records: list[dict[str, Any]]) -> Tree:
             runs.append({key: [] for key in record})
         for key, value in record.items():
             runs[-1][key].append(value)
-    return encoded(runs)  # type: ignore[no-any-return]
+    return encode_value(runs)  # type: ignore[no-any-return]
 
 
 def read_records(section: Section, name: str) -> list[dict[str, Any]]:
     records: list[dict[str, Any]] = []
-    section.require(type(runs := decoded(section, name)) is list, name)
+    section.require(type(runs := decode_value(section, name)) is list, name)
     for run in runs:
         section.require(type(run) is dict, name)
         section.require(all(type(k) is str and type(v) is list for k, v in run.items()), name)
@@ -107,7 +107,7 @@ def _items(values: list[Any] | tuple[Any, ...]) -> Tree:
             return {"count": len(values), "strings": strings_tree(values)}
         if kinds in ({int}, {float}) and (array := np.array(values)).dtype == kinds.pop():
             return {"count": len(values), "numbers": array}
-    items = list(map(encoded, values))
+    items = list(map(encode_value, values))
     if any(isinstance(item, dict) for item in items):
         return {"count": len(items), "parts": {str(at): item for at, item in enumerate(items)}}
     return {"items": items}
@@ -122,7 +122,7 @@ def _read_items(part: Section) -> list[Any]:
     if part.has("strings"):
         return part.strings("strings", count)
     if part.has("parts"):
-        return [decoded(part.part("parts"), str(at)) for at in range(count)]
+        return [decode_value(part.part("parts"), str(at)) for at in range(count)]
     numbers: Any = part.tensors.get(f"{part.prefix}numbers")
     part.require(numbers is not None and numbers.shape == (count,), "numbers")
     return list(numbers.tolist())

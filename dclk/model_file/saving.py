@@ -25,7 +25,8 @@ def save_model(model: Estimator, path: PathLike) -> None:
             f"cannot save a {type(model).__name__}: a model file holds no code, so it opens only "
             "as one of dclk's own estimators\nhelp: a subclass can be pickled"
         )
-    names, layout = getattr(model, "feature_names_in_", None), model.layout_
+    names = getattr(model, "feature_names_in_", None)
+    layout = model.layout_
     tree = {
         "method": method,
         "k": int(model.n_clusters_),

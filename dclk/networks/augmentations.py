@@ -21,10 +21,14 @@ def augment(images: Tensor) -> Tensor:
 
 def _crop_and_flip(images: Tensor) -> Tensor:
     """A fifth to all of the area, with sides as 3:4 to 4:3, stretched to the full size."""
-    area, aspect = _uniform(images, 0.2, 1), _uniform(images, -1, 1).mul(math.log(4 / 3)).exp()
-    width, height = (area * aspect).sqrt().clamp(max=1), (area / aspect).sqrt().clamp(max=1)
-    x, y = (1 - width) * _uniform(images, -1, 1), (1 - height) * _uniform(images, -1, 1)
-    width, zero = torch.where(_chance(images, 0.5), -width, width), torch.zeros_like(x)
+    area = _uniform(images, 0.2, 1)
+    aspect = _uniform(images, -1, 1).mul(math.log(4 / 3)).exp()
+    width = (area * aspect).sqrt().clamp(max=1)
+    height = (area / aspect).sqrt().clamp(max=1)
+    x = (1 - width) * _uniform(images, -1, 1)
+    y = (1 - height) * _uniform(images, -1, 1)
+    width = torch.where(_chance(images, 0.5), -width, width)
+    zero = torch.zeros_like(x)
     maps = torch.cat([width, zero, x, zero, height, y], 1).view(-1, 2, 3)
     grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
@@ -38,7 +42,8 @@ def _jitter(images: Tensor) -> Tensor:
     if images.shape[1] == 3:
         changed = _grey(changed).lerp(changed, _uniform(images, 0.6, 1.4))
         # Hue is a turn about the grey axis, by Rodrigues' formula.
-        angle, axis = 2 * math.pi * _uniform(images, -0.1, 0.1), changed.mean(1, keepdim=True)
+        angle = 2 * math.pi * _uniform(images, -0.1, 0.1)
+        axis = changed.mean(1, keepdim=True)
         across = (changed.roll(1, 1) - changed.roll(-1, 1)) / math.sqrt(3)
         changed = (axis + (changed - axis) * angle.cos() + across * angle.sin()).clamp(0, 1)
     return torch.where(_chance(images, 0.8), changed, images)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 from torch import nn
 
 from dclk.core.matrix import Matrix
@@ -34,7 +35,7 @@ class Task:
     init: Labels | None = None
 
 
-def among_ranks(estimator: Any, task: Task) -> dict[str, object]:
+def among_ranks(estimator: BaseEstimator, task: Task) -> dict[str, object]:
     """What ranks that share a fit must have in common."""
     settings = {
         name: repr(value)
@@ -44,7 +45,9 @@ def among_ranks(estimator: Any, task: Task) -> dict[str, object]:
     return {**_common(estimator, task, _pieces(task.X)), **settings}
 
 
-def for_checkpoint(estimator: Any, task: Task, device: torch.device, ranks: int) -> dict[str, str]:
+def for_checkpoint(
+    estimator: BaseEstimator, task: Task, device: torch.device, ranks: int
+) -> dict[str, str]:
     """What a resumed fit must have in common with the first. It reads all of the data."""
     settings = {
         name: _setting(name, value)
@@ -74,7 +77,9 @@ def checksum_of_state(state: object) -> str:
     return checksum([_bytes(packed.tree), *packed.arrays])
 
 
-def _common(estimator: Any, task: Task, data: Iterable[NDArray[Any]]) -> dict[str, object]:
+def _common(
+    estimator: BaseEstimator, task: Task, data: Iterable[NDArray[Any]]
+) -> dict[str, object]:
     circuits = task.circuits
     return {
         "the estimator": type(estimator).__name__,

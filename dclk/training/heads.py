@@ -65,8 +65,12 @@ class Problem:
     ) -> None:
         self.features = placed(features.table, run.device)  # (n, d)
         self.view_of = np.repeat(["", *features.widths], [1, *features.widths.values()])
-        self.circuits, self.k, self.run, self.init = circuits, k, run, init
-        self.neighbours, self.raw_scores = neighbours, raw_scores
+        self.circuits = circuits
+        self.k = k
+        self.run = run
+        self.init = init
+        self.neighbours = neighbours
+        self.raw_scores = raw_scores
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
         self.n_statements = len(circuits or ())
         self.statements: Statements | None = None
@@ -146,7 +150,8 @@ class Heads:
     def train(self, steps: int, title: str, melt: float = 1.0) -> None:
         """The decay starts `melt` times as strong, which smooths poor local optima away."""
         optimizer = adam([self.weights], _LEARNING_RATE, memory=0.99)
-        batch_of, statements = self.problem.statement_batches(), self.problem.statements
+        batch_of = self.problem.statement_batches()
+        statements = self.problem.statements
         self.curves = self.weights.new_zeros(steps, 2, len(self.seen))
         refreshed = self.weights.detach().clone()  # as the wide statements last saw them
         changed = {
@@ -176,11 +181,13 @@ class Heads:
                 for draw in statements.draws(raw_scores=self.problem.raw_scores):
                     loss = loss + draw.loss(logits_of(draw.rows), self.seen)
             require_finite(descend(optimizer, loss.sum()), title)
-            self.curves[step, 0], self.curves[step, 1] = loss.detach(), prior.detach()
+            self.curves[step, 0] = loss.detach()
+            self.curves[step, 1] = prior.detach()
 
     def history(self, head: int) -> list[dict[str, float]]:
         """The last `train` in stretches of steps, each with its last step and its mean losses."""
-        records, step = [], 0
+        records = []
+        step = 0
         for part in self.curves[..., head].cpu().split(math.ceil(len(self.curves) / _RECORDS)):
             loss, prior = part.double().mean(0).tolist()
             expert = {"expert": loss - prior} if self.problem.circuits else {}
@@ -192,7 +199,8 @@ class Heads:
         """(heads, statements), each weighed as in training."""
         if self.problem.statements is None:
             return self.seen
-        logits_of, losses = self._lookup(), torch.empty_like(self.seen)
+        logits_of = self._lookup()
+        losses = torch.empty_like(self.seen)
         for batch in self.problem.statements.expert.batches(4 * _STATEMENTS):
             # A batch on all rows is scored a few heads at a time.
             count = max(_SCORED_ENTRIES // (len(batch.points) * self.problem.k), 1)
@@ -253,7 +261,8 @@ class Heads:
 
     def _prior(self, logits_of: Lookup, most_rows: int, melt: float) -> Tensor:
         """Each head's loss without the statements, on all rows or on a sample."""
-        n, neighbours = len(self.features), self.problem.neighbours
+        n = len(self.features)
+        neighbours = self.problem.neighbours
         rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
         own = logits_of(rows).softmax(1)
         loss: Tensor = self.balance * imbalance(own, self.problem.shares)

@@ -29,10 +29,14 @@ class Loop:
         inputs: str = "",
     ) -> None:
         """`inputs` is a checksum of anything recomputed without which the state means nothing."""
-        self.run, self.count, self.title, self.unit = run, count, title, unit
+        self.run = run
+        self.count = count
+        self.title = title
+        self.unit = unit
         self._changed = {name: holder for name, holder in changed.items() if holder is not None}
         self._name = f"{title} {inputs}".strip()
-        self._epoch, self._stopped = 0, False
+        self._epoch = 0
+        self._stopped = False
         self._pass: tuple[Tensor, int] | None = None  # an epoch's rows in order, and its steps done
         self._losses: tuple[Losses, ...] = ()
         stage = None if run.checkpoint is None else run.checkpoint.saved(self._name)
@@ -79,7 +83,8 @@ class Loop:
                 self._pass = order, step
                 self._offer()
             yield step, batches[step]
-        self._pass, self._losses = None, ()
+        self._pass = None
+        self._losses = ()
 
     def show(self, record: Mapping[str, float]) -> None:
         self._bar.set_postfix(record, refresh=False)

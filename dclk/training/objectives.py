@@ -39,11 +39,13 @@ def expected_shares(circuits: Circuits | None, n_rows: int, device: torch.device
     """The most equal shares, (k, 1), that hard bounds on all rows allow. None if they are equal."""
     if not circuits:
         return None
-    lows, highs = np.zeros(circuits.n_clusters), np.full(circuits.n_clusters, n_rows)
+    lows = np.zeros(circuits.n_clusters)
+    highs = np.full(circuits.n_clusters, n_rows)
     for number in np.unique(circuits.shape_of[circuits.confidences == 1]):
         shape = circuits.shapes[number]
         if isinstance(shape.form, Tally) and shape.n_slots == n_rows:
-            lows, highs = np.maximum(lows, shape.form.lows), np.minimum(highs, shape.form.highs)
+            lows = np.maximum(lows, shape.form.lows)
+            highs = np.minimum(highs, shape.form.highs)
     levels = np.unique([lows, highs])
     totals = [np.clip(level, lows, highs).sum() for level in levels]
     sizes = np.clip(np.interp(n_rows, totals, levels), lows, highs).clip(min=0.5)

@@ -16,7 +16,8 @@ class Learner:
     """An optimizer, and DistributedDataParallel over `modules` if the team has several ranks."""
 
     def __init__(self, optimizer: torch.optim.Optimizer, team: Team, *modules: nn.Module) -> None:
-        self.optimizer, self.team = optimizer, team
+        self.optimizer = optimizer
+        self.team = team
         self._parallel = None
         if team.size > 1:
             # A step on statements leaves out the decoder, and a user's module may have spare parts.
@@ -62,7 +63,8 @@ class _SharedNorms(TorchFunctionMode):
 
     def __init__(self, team: Team, counts: bool) -> None:
         super().__init__()
-        self.team, self.counts = team, counts
+        self.team = team
+        self.counts = counts
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 from torch import Tensor
 
@@ -28,7 +29,8 @@ class Losses:
     """Each step's loss, in one tensor. Many small ones would pin the heap between the batches."""
 
     def __init__(self, device: torch.device) -> None:
-        self._values, self._count = torch.empty(64, dtype=torch.float32, device=device), 0
+        self._values = torch.empty(64, dtype=torch.float32, device=device)
+        self._count = 0
 
     def append(self, loss: Tensor) -> None:
         if self._count == len(self._values):
@@ -43,7 +45,8 @@ class Losses:
         return self._values[: self._count].tolist()
 
     def load_state_dict(self, values: list[float]) -> None:
-        self._values, self._count = self._values.new_tensor([*values, 0.0]), len(values)
+        self._values = self._values.new_tensor([*values, 0.0])
+        self._count = len(values)
 
 
 class Run:
@@ -51,7 +54,7 @@ class Run:
 
     def __init__(
         self,
-        random_state: Any,
+        random_state: int | RandomState | None,
         device: str | torch.device,
         verbose: bool | None,
         distributed: bool | str = False,

@@ -21,10 +21,12 @@ class _SavingBuilder(Builder):
     """The features themselves are several times as large, and quick to compute from the graph."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.large = run, False
+        self.run = run
+        self.large = False
 
     def small_world(self, points: Tensor, generator: torch.Generator) -> SmallWorld:
-        self.large, built = True, []
+        self.large = True
+        built = []
 
         def parts() -> tuple[dict[str, Any], float, Tensor] | None:
             built.append(world := SmallWorld(points, generator))

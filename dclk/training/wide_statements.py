@@ -43,7 +43,8 @@ class Statements:
         self, expert: ExpertLoss, step_rows: int, generator: torch.Generator, sharpness: float = 1
     ) -> None:
         """`sharpness` multiplies the logits that a wide `size` statement counts."""
-        self.expert, self.generator = expert, generator
+        self.expert = expert
+        self.generator = generator
         circuits = expert.circuits
         widths = np.diff(circuits.offsets)
         costs = np.array([shape.cost for shape in circuits.shapes], np.int64)[circuits.shape_of]
@@ -55,7 +56,8 @@ class Statements:
         if joint:
             is_size &= joint.group_of < 0
         is_wide = (widths > step_rows) | ((costs > _MOST_STEPS) & ~is_size)
-        self.narrow, self.is_size = np.flatnonzero(~is_wide), is_size
+        self.narrow = np.flatnonzero(~is_wide)
+        self.is_size = is_size
         # What each statement's exact loss should be multiplied by, to weigh as it does in training.
         counted = min(step_rows, _COUNTED_ROWS)
         self.factors = np.where(is_wide & is_size, counted / widths, 1.0)
@@ -115,7 +117,8 @@ class Messages:
         generator: torch.Generator,
     ) -> None:
         self.expert = ExpertLoss(expert.circuits, "sum", expert.backend)
-        self.count, self.generator = count, generator
+        self.count = count
+        self.generator = generator
         leaders = np.unique(expert.circuits.leaders[statements])
         self.units = [self.expert.batch([leader]) for leader in leaders]
         weights = expert.circuits.weights
@@ -128,7 +131,9 @@ class Messages:
         self.owners = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths))
 
     def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
-        messages, gains, losses = [], [], []
+        messages = []
+        gains = []
+        losses = []
         for unit, weight in zip(self.units, self.weights.tolist(), strict=True):
             logits = logits_of(unit.points)
             heads = max(_CHUNK_ENTRIES // logits[..., 0].numel(), 1)
@@ -138,7 +143,8 @@ class Messages:
             gains.append(2 * loss * best / best.sum(0).clamp(min=1e-30))
             messages.append(message)
             losses.append(loss)
-        self.messages, self.gains = torch.cat(messages), torch.cat(gains)
+        self.messages = torch.cat(messages)
+        self.gains = torch.cat(gains)
         self.losses = torch.stack(losses)
 
     def _messages(self, unit: Batch, weight: float, logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -189,7 +195,9 @@ class Counts:
         generator: torch.Generator,
         sharpness: float,
     ) -> None:
-        self.circuits, self.count, self.generator = expert.circuits, count, generator
+        self.circuits = expert.circuits
+        self.count = count
+        self.generator = generator
         self.sharpness = sharpness
         by_set: dict[bytes, list[int]] = {}
         for _, numbers, table in self.circuits.tables(statements):
@@ -212,7 +220,8 @@ class Counts:
         taken = min(len(self.places), _SETS_IN_A_STEP)
         scale = 1 / (taken * self.count) if per_row else len(self.places) / taken
         for _ in range(taken):
-            number, self.turn = self.turn, (self.turn + 1) % len(self.places)
+            number = self.turn
+            self.turn = (self.turn + 1) % len(self.places)
             own = self.places[number]
             drawn = own[_sample(len(own), self.count, self.generator)]
             yield Draw(self.rows[drawn], partial(self._loss, number, drawn, scale, raw_scores))
@@ -226,7 +235,9 @@ class Counts:
         logits: Tensor,
         seen: Tensor | None,
     ) -> Tensor:
-        circuits, n, count = self.circuits, len(self.places[number]), len(drawn)
+        circuits = self.circuits
+        n = len(self.places[number])
+        count = len(drawn)
         shifts = (self.chances[drawn].sum(0) - count * self.means[number]).T.cpu().numpy()
         logs = (self.sharpness * logits.detach()).permute(2, 0, 1).cpu().double().log_softmax(2)
         require_finite(logs, "training")

@@ -80,7 +80,8 @@ def main() -> None:
     parser = experiment.options(__doc__)
     parser.add_argument("--limit", type=float, default=45, help="CPU seconds for a run of a peer")
     options = parser.parse_args()
-    results, names = Results(options.out / "pairs.jsonl"), ["seeds", "letter"]
+    results = Results(options.out / "pairs.jsonl")
+    names = ["seeds", "letter"]
     for name, make in SHAPES.items():
         for seed in range(options.sets):
             work = partial(

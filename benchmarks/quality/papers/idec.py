@@ -37,7 +37,9 @@ class Study:
     """One data set, and the one autoencoder that all its fits start from."""
 
     def __init__(self, name: str, data: Dataset, preset: str, out: Path) -> None:
-        self.name, self.data, self.preset = name, data, preset
+        self.name = name
+        self.data = data
+        self.preset = preset
         self.path = out / f"{name}-{preset}.autoencoder"
 
     def model(self, **settings: Any) -> dclk.IDECLK:
@@ -78,7 +80,10 @@ class Study:
             model = self.start if kind == "k-means" else self.free
             seconds = {"seconds": model.seconds_["clustering"]}
             return experiment.quality(self.data.y, model.labels_) | seconds
-        X, y, free, rng = self.data.X, self.data.y, self.free, stream(seed, self.name, kind, count)
+        X = self.data.X
+        y = self.data.y
+        free = self.free
+        rng = stream(seed, self.name, kind, count)
         if kind == "span":
             start = self.start.labels_
             circuits = simulate.span_groups(y, SPAN_CLASSES, 100, start=start, random_state=rng)

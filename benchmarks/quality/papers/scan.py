@@ -27,7 +27,8 @@ class Study:
     """One data set and seed. On images, all seeds share one backbone and one run of SCAN."""
 
     def __init__(self, name: str, data: Dataset, paper: bool, seed: int) -> None:
-        self.name, self.data = name, data
+        self.name = name
+        self.data = data
         self.model = dclk.SCANLK.preset("paper" if paper else "laptop", n_clusters=10)
         self.model.set_params(random_state=seed)
         if paper and name == "stl10":
@@ -38,7 +39,8 @@ class Study:
         return copy.deepcopy(self.model).fit(self.data.X)
 
     def measure(self, kind: str, seed: int) -> Record:
-        y, rng = self.data.y, stream(seed, self.name, kind.partition(",")[0])
+        y = self.data.y
+        rng = stream(seed, self.name, kind.partition(",")[0])
         if kind == "none":
             return experiment.quality(y, self.free.labels_)
         if kind.startswith("span"):

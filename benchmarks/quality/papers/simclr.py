@@ -21,7 +21,8 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=16)
     options = parser.parse_args()
     data = experiment.load("cifar10-images", options.data)
-    X, y = data.X[: options.images], data.y[: options.images]
+    X = data.X[: options.images]
+    y = data.y[: options.images]
     pixels = X.reshape(len(X), -1).astype(np.float32)
 
     def mined(rows: np.ndarray, epochs: int) -> np.ndarray:

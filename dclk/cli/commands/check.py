@@ -77,7 +77,8 @@ def _violated(circuits: "dclk.Circuits", clusters: "NDArray[np.float64]", path: 
 def _violations(circuits: "dclk.Circuits", broken: list[int], path: Path) -> list[str]:
     if not broken:
         return [f"{path} violates none of {counted(len(circuits), 'statement')}"]
-    hard, lines = circuits.confidences == 1, []
+    hard = circuits.confidences == 1
+    lines = []
     for kind, own in (("hard", hard), ("soft", ~hard)):
         if violated := [index for index in broken if own[index]]:
             total = counted(int(own.sum()), f"{kind} statement")

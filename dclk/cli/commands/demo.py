@@ -44,10 +44,12 @@ def run(options: argparse.Namespace) -> Outcome:
 
     print("Clustering the digits without constraints, and then with them.", file=sys.stderr)
     model = dclk.ConstrainedClustering(circuits.n_clusters, random_state=options.seed)
-    rows, facts = [], circuit_facts(circuits)
+    rows = []
+    facts = circuit_facts(circuits)
     for name, given in (("without", None), ("with", circuits)):
         labels = model.fit_predict(X, constraints=given)
-        right, shared = accuracy(digits, labels), nmi(digits, labels)
+        right = accuracy(digits, labels)
+        shared = nmi(digits, labels)
         violated = violations(circuits, labels)
         rows.append((f"{name} constraints", f"{right:.1%}", f"{shared:.3f}", violated))
         facts[f"{name}_constraints"] = {"acc": right, "nmi": shared, "violated": violated}

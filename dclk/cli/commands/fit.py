@@ -5,7 +5,7 @@ import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dclk
 from dclk.cli import method_options
@@ -25,6 +25,12 @@ from dclk.cli.output import (
 )
 from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT, is_foreign
 from dclk_runtime.files import reporting
+
+if TYPE_CHECKING:
+    from dclk.data.reading import Data
+    from dclk.estimators.constraints import Constraints, Source
+    from dclk.training.starts.warm_start import Labels
+    from dclk_runtime.circuits.circuits import Circuits
 
 
 def register(add_parser: AddParser) -> None:
@@ -72,7 +78,8 @@ def run(options: argparse.Namespace) -> Outcome | None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
     if options.joint and not options.rules:
         options.parser.error("--joint needs RULES")
-    settings, checkpoint = method_options.given_settings(options), _checkpoint(options)
+    settings = method_options.given_settings(options)
+    checkpoint = _checkpoint(options)
     from dclk.training.torchrun import launch
 
     if leads := launch.place()[0] == 0:
@@ -92,7 +99,8 @@ def run(options: argparse.Namespace) -> Outcome | None:
     data = read(options, flatten=options.method != "scan", known_ids=wanted)
     model = method_options.estimator(options, settings)
     try:
-        started, init = time.perf_counter(), _init(options, data)
+        started = time.perf_counter()
+        init = _init(options, data)
         constraints = _constraints(options, rules, data, init)
         if leads and checkpoint:
             _make_way(checkpoint, options.force)
@@ -154,7 +162,12 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
     return None
 
 
-def _constraints(options: argparse.Namespace, rules: list[Any], data: Any, init: Any) -> Any:
+def _constraints(
+    options: argparse.Namespace,
+    rules: "list[Circuits | Source]",
+    data: "Data",
+    init: "Labels | None",
+) -> "Constraints | None":
     if not options.joint:
         return rules or None
     from dclk.estimators.constraints import gather
@@ -166,7 +179,7 @@ def _constraints(options: argparse.Namespace, rules: list[Any], data: Any, init:
     return with_joint(circuits) if circuits.joint is None else circuits
 
 
-def _init(options: argparse.Namespace, data: Any) -> Any:
+def _init(options: argparse.Namespace, data: "Data") -> "Labels | None":
     from dclk.data.labels import read_init
 
     if options.init is None:
@@ -176,7 +189,11 @@ def _init(options: argparse.Namespace, data: Any) -> Any:
 
 
 def _write(
-    options: argparse.Namespace, model: Any, data: Any, spent: float, checkpoint: Path | None
+    options: argparse.Namespace,
+    model: Any,
+    data: "Data",
+    spent: float,
+    checkpoint: Path | None,
 ) -> Outcome:
     from dclk.cli.fit_summary import doubted_statements, summary_facts, summary_lines
     from dclk.cli.labels_file import Labelling

@@ -79,10 +79,12 @@ def _facts(circuits: "dclk.Circuits", index: int) -> dict[str, Any]:
     from dclk.cli.circuit_summary import form_facts, statement_facts
     from dclk_runtime.circuits.formula import render
 
-    facts, joint = statement_facts(circuits, index), None
+    facts = statement_facts(circuits, index)
+    joint = None
     shape = circuits.shapes[facts["shape"]]
     if circuits.joint and (group := circuits.joint.group_of[index]) >= 0:
-        size, cost = circuits.joint.sizes[group], circuits.joint.plans.costs[group]
+        size = circuits.joint.sizes[group]
+        cost = circuits.joint.plans.costs[group]
         joint = {"statements": int(size), "steps": int(cost)}
     return {**facts, "formula": render(shape.formula), **form_facts(shape), "joint": joint}
 

@@ -84,7 +84,8 @@ def _shown(options: argparse.Namespace, layout: Layout | None) -> dict[str, list
 
     table = options.data
     if options.ids and options.id_column:
-        table, layout = options.ids, None
+        table = options.ids
+        layout = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)  # the first reading gave them
         return read_columns(table, options.show, layout=layout, **dialect(options, table))

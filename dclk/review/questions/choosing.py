@@ -48,10 +48,12 @@ def suggest(
 
 
 def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
-    n, k = data.shape[0], model.n_clusters_
+    n = data.shape[0]
+    k = model.n_clusters_
     # Each round cuts the data anew, and so can ask about other rows.
     seed = len(model.circuits_ or ())
-    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    generator = torch.Generator().manual_seed(seed)
     knowledge = Knowledge(_believed(model), n, k)
     named = knowledge.latest_rows(_NAMED_ROWS)
     one_of_each = np.unique(model.labels_, return_index=True)[1]
@@ -103,7 +105,8 @@ def _twins(values: Matrix) -> Rows:
 
 def _believed(model: FittedModel) -> Circuits | None:
     """Without the overruled judgements. One wrong must-link would join two whole clusters."""
-    circuits, decoding = model.circuits_, model.decoding_
+    circuits = model.circuits_
+    decoding = model.decoding_
     if circuits is None or decoding is None or not decoding.overruled:
         return circuits
     return circuits.take(np.setdiff1d(np.arange(len(circuits)), decoding.overruled))

@@ -20,7 +20,8 @@ class Knowledge:
     """
 
     def __init__(self, circuits: Circuits | None, n_rows: int, k: int) -> None:
-        self.k, n_nodes = k, n_rows + k
+        self.k = k
+        n_nodes = n_rows + k
         joined: list[Rows] = []  # each (sets, members), as are the next
         parted = [n_rows + np.arange(k)[None]]
         self._confined: list[tuple[Rows, tuple[int, ...]]] = []

@@ -27,7 +27,8 @@ def best_pairs(
     same = labels[:, None] == labels
     wrong = np.where(same, 1 - together, together) + _FLOOR
     misplaced = sizes * (wrong @ sizes) / ((same + together) @ sizes)
-    reach, unsettled = together**_SHARPNESS, np.ones(len(sizes))
+    reach = together**_SHARPNESS
+    unsettled = np.ones(len(sizes))
 
     def worth(pairs: Rows) -> NDArray[np.float64]:
         stakes = np.sqrt(unsettled * (reach @ (misplaced * unsettled).astype(np.float32)))

@@ -44,7 +44,8 @@ def find_regions(points: Tensor, count: int, named: Rows, generator: torch.Gener
     """
     found = points if count >= len(points) else centres(points, count, generator)
     cell = np.unique(nearest(points, found, 1)[1][:, 0].numpy(), return_inverse=True)[1]
-    values, sizes = points.numpy(), np.bincount(cell)
+    values = points.numpy()
+    sizes = np.bincount(cell)
     means = sparse.csr_array((1 / sizes[cell], (cell, np.arange(len(cell))))) @ values
     order = np.lexsort((np.square(values - means[cell]).sum(1), cell))
     central = order[sizes.cumsum() - sizes]

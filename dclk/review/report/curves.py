@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from dclk.core.fitted_model import FittedModel
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 292, 10, 112  # the plot's edges, as in parts.html
 _MOST_POINTS = 240
@@ -31,7 +32,7 @@ class Curve:
     points: tuple[tuple[float, float], ...]  # in the chart
 
 
-def curves_of(model: Any) -> list[Curve]:
+def curves_of(model: FittedModel) -> list[Curve]:
     history = model.history_
     unit = "step" if history and "step" in history[0] else "epoch"
     pretraining = list(enumerate(getattr(model, "pretraining_losses_", []), 1))
@@ -47,7 +48,8 @@ def curves_of(model: Any) -> list[Curve]:
 
 def _curve(title: str, unit: str, pairs: list[tuple[int, float]]) -> Curve:
     times, values = np.array(pairs, np.float64).T
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     if 0 <= low <= high / 2 or low == high > 0:
         low = 0.0
     high = high if high > low else low + 1

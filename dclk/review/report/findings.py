@@ -4,7 +4,6 @@ import math
 import numbers
 import os
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -79,20 +78,22 @@ class Findings:
     wrong_share: float  # of the judgements that were treated as soft, by estimate
 
 
-def examine(model: FittedModel, X: Any) -> Findings:
+def examine(model: FittedModel, X: object) -> Findings:
     """The findings of a fitted model. X is the data that it was fitted on."""
     return examine_with_sample(model, X)[0]
 
 
-def strongly_doubted(model: FittedModel, X: Any) -> list[Doubt]:
+def strongly_doubted(model: FittedModel, X: object) -> list[Doubt]:
     """The hard statements that the labels obey although the data speaks strongly against them."""
     doubts = examine(model, X).doubts
     listed = doubts.narrow + doubts.wide
     return [doubt for doubt in listed if doubt.confidence == 1 and doubt.held and doubt.strong]
 
 
-def examine_with_sample(model: FittedModel, X: Any) -> tuple[Findings, Sample]:
-    matrix, labels, certainty = fitted_matrix(model, X), model.labels_, model.probabilities_
+def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample]:
+    matrix = fitted_matrix(model, X)
+    labels = model.labels_
+    certainty = model.probabilities_
 
     def id_of(row: int) -> str | None:
         return model.ids_[row] if model.ids_ else None
@@ -101,7 +102,8 @@ def examine_with_sample(model: FittedModel, X: Any) -> tuple[Findings, Sample]:
     n_listed = min(n_unsure, _MOST_UNSURE) or _LEAST_CERTAIN
     unsure = _least(certainty, n_listed if model.n_clusters_ > 1 else 0)
     kinds: tuple[Satisfaction, ...] = ()
-    doubts, conflict = Doubts(), ""
+    doubts = Doubts()
+    conflict = ""
     if circuits := model.circuits_:
         held = circuits.satisfied(labels)
         chosen = shortlist(circuits, held, labels, certainty)

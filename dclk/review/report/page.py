@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -23,13 +22,14 @@ from dclk_runtime.files import PathLike, check_writable, write_atomically
 _MOST_CLUSTERS = 200  # that are listed, and numbered on the map
 
 
-def write_report(model: FittedModel, X: Any, path: PathLike, title: str | None = None) -> None:
+def write_report(model: FittedModel, X: object, path: PathLike, title: str | None = None) -> None:
     if not isinstance(title, str | None):
         raise DclkError(f"title must be text, not {title!r}")
     check_writable(path)
     findings, sample = examine_with_sample(model, X)
     named = _largest(findings.clusters)
-    style, script = _source("page.css"), _source("page.js")
+    style = _source("page.css")
+    script = _source("page.js")
     page = _environment().get_template("page.html")
     text = page.render(
         title=title or "Clustering report",

@@ -3,11 +3,11 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
@@ -35,7 +35,7 @@ class Sample:
     logs: Floats  # (rows, k): the model's log-probabilities
     features: NDArray[np.float32]  # (rows, d), where near rows are alike
 
-    def places(self, rows: Any) -> Ints:
+    def places(self, rows: ArrayLike) -> Ints:
         """Where these rows of the data, which must be in the sample, stand in it."""
         return np.searchsorted(self.rows, np.asarray(rows, np.int64))
 
@@ -44,7 +44,8 @@ class Sample:
 
         Training can pull a row to where a wrong statement wants it. Its neighbours mostly stay.
         """
-        places, points = self.places(rows), torch.from_numpy(self.features)
+        places = self.places(rows)
+        points = torch.from_numpy(self.features)
         count = min(1 + _NEIGHBOURS, len(points))
         near = nearest(points[places], points, count)[1].numpy()
         # A small cluster must not be outvoted merely for being small.

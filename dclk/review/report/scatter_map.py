@@ -62,7 +62,8 @@ def draw(findings: Findings, named: Sequence[Cluster], sample: Sample) -> Atlas:
     mentioned += [row.row for cluster in named for row in cluster.typical]
     mentioned += [row.row for row in findings.uncertain]
     places = np.union1d(sample.places(mentioned), stratified(sample.labels, _MAP_ROWS))
-    rows, labels = sample.rows[places], sample.labels[places]
+    rows = sample.rows[places]
+    labels = sample.labels[places]
     present = np.unique(labels).tolist()
     size = (1160, 760) if len(present) > _FEW_CLUSTERS else (760, 480)
     points = _framed(_embedded(sample, places), size)

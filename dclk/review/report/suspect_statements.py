@@ -18,7 +18,8 @@ from dclk_runtime.ragged import ranges
 NARROW = 8  # rows. A statement on more has a tiny probability even where nothing is wrong.
 MOST_ROWS = 12_000  # of the narrow statements that are scored, and again of the wide ones
 _MOST_STATEMENTS = 200_000  # that are scored
-_FEWEST_LISTED, _MOST_LISTED = 10, 100
+_FEWEST_LISTED = 10
+_MOST_LISTED = 100
 _VIOLATED_LISTED = 20  # however many others are less believable
 _WIDE_LISTED = 20
 LONGEST_TEXT = 160
@@ -112,16 +113,19 @@ def least_believable(
     id_of: Callable[[int], str | None],
 ) -> Doubts:
     """`sample` holds the shortlist's rows."""
-    losses, looks = np.full(len(circuits), np.nan), labels.copy()
+    losses = np.full(len(circuits), np.nan)
+    looks = labels.copy()
     if len(chosen.rows):
-        scored, logits = np.union1d(chosen.narrow, chosen.wide), sample.pooled(chosen.rows)
+        scored = np.union1d(chosen.narrow, chosen.wide)
+        logits = sample.pooled(chosen.rows)
         expert = ExpertLoss(_plain(circuits, scored, chosen.rows), "none")
         losses[scored] = expert(logits=torch.from_numpy(logits)).numpy()
         looks[chosen.rows] = logits.argmax(1)
 
     def doubt(number: int) -> Doubt:
         found = circuits.statement(number)
-        formula, rows = circuits.shapes[found.shape].formula, np.array(found.points)
+        formula = circuits.shapes[found.shape].formula
+        rows = np.array(found.points)
         shown = _shown(circuits, number, labels, labels if number in chosen.unscored else looks)
         return Doubt(
             *(
@@ -141,7 +145,8 @@ def least_believable(
 
     widths = np.diff(circuits.offsets)
     ranked = chosen.narrow[np.argsort(-losses[chosen.narrow], kind="stable")]
-    doubted, violated = losses[ranked] > np.log(2), ~held[ranked]
+    doubted = losses[ranked] > np.log(2)
+    violated = ~held[ranked]
     listed = (doubted | violated) & ((doubted | violated).cumsum() <= _MOST_LISTED)
     listed |= violated & (violated.cumsum() <= _VIOLATED_LISTED)
     listed[:_FEWEST_LISTED] = True

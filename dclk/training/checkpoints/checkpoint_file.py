@@ -45,11 +45,15 @@ class Checkpoint:
         team: Team,
     ) -> None:
         """`describe` tells this fit from others. It reads all the data, so it is called late."""
-        self.path, self.seconds, self.team = Path(path), seconds, team
-        self._given, self._describe = path, cache(describe)
+        self.path = Path(path)
+        self.seconds = seconds
+        self.team = team
+        self._given = path
+        self._describe = cache(describe)
         self.stages: list[Stage] = []
         self._place = 0  # of the running stage
-        self._due, self._polls = monotonic() + seconds, 0
+        self._due = monotonic() + seconds
+        self._polls = 0
         self._owned = self._warned = self._unsaved = False
 
     def open(self, resume: bool) -> None:
@@ -71,7 +75,8 @@ class Checkpoint:
 
     def finish(self, name: str, state: Packed) -> None:
         self.stages[self._place :] = [Stage(name, True, state)]
-        self._place, self._unsaved = self._place + 1, True
+        self._place = self._place + 1
+        self._unsaved = True
         if self.team.decided(self._is_late):
             self._write(self.stages)
 
@@ -97,7 +102,8 @@ class Checkpoint:
     def _opened(self, resume: bool) -> list[Stage]:
         check_writable(self._given)
         with reporting("read", self.path):
-            exists, is_file = self.path.exists(), self.path.is_file()
+            exists = self.path.exists()
+            is_file = self.path.is_file()
         if not exists:
             if resume:
                 self._warn(f"there is no checkpoint at {self.path}, so the fit starts afresh")
@@ -150,7 +156,9 @@ class Checkpoint:
                 if not self._owned and self.path.exists():
                     raise DclkError(f"cannot write {self.path}: another program has made that file")
             container.write(self.path, KIND, VERSION, header, tensors)
-            self._owned, self._unsaved, self._warned = True, False, False
+            self._owned = True
+            self._unsaved = False
+            self._warned = False
         except DclkError as error:
             if not self._warned:
                 self._warned = True

@@ -36,7 +36,8 @@ def first_centres(
     Training seldom mends a start that has merged two classes, and inertia cannot tell.
     """
     fits = sorted(_k_means_runs(codes, k, runs, seed), key=lambda fit: fit.inertia_)
-    chosen, numbers = 0, [np.arange(k)] * runs
+    chosen = 0
+    numbers = [np.arange(k)] * runs
     if circuits:
         numbering = Numbering(circuits, len(codes), k, init=init)
         numbers = [numbering.numbers(fit.labels_) for fit in fits]

@@ -27,7 +27,8 @@ def kept_numbers(
 
     Two numbers are only swapped if no statement tells them apart, so every score stays as it is.
     """
-    shapes, roles = circuits.shapes if circuits else (), np.zeros(k, np.int64)
+    shapes = circuits.shapes if circuits else ()
+    roles = np.zeros(k, np.int64)
     for clusters in {clusters for shape in shapes for clusters in _named(shape.formula)}:
         roles = np.unique(2 * roles + np.isin(np.arange(k), clusters), return_inverse=True)[1]
     votes = np.where(roles[:, None] == roles, _overlaps(labels, init, k), -np.inf)
@@ -59,7 +60,9 @@ class Numbering:
         init: NDArray[np.int64] | None = None,
     ) -> None:
         """`seen` weighs the statements, so that some can be held out."""
-        self.k, self.circuits, self.init = k, circuits, init
+        self.k = k
+        self.circuits = circuits
+        self.init = init
         # How much each row wants each number, (n, k). Where nothing is known (S uniform), only
         # statements that name clusters have a gradient.
         self.wishes: NDArray[np.float64] | None = None

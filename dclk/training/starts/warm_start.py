@@ -74,7 +74,8 @@ def completed(init: Labels, points: Table, k: int) -> Tensor:
     An unknown row takes that of a near known one. Each number that `init` leaves free goes to a
     part of the cluster that gains most from being cut in two.
     """
-    labels, known = torch.tensor(init, device=points.device), np.flatnonzero(init >= 0)
+    labels = torch.tensor(init, device=points.device)
+    known = np.flatnonzero(init >= 0)
     if len(known) < len(init):
         firsts = known[np.unique(init[known], return_index=True)[1]]
         guides = torch.from_numpy(np.union1d(firsts, _thinned(known, max(_SAMPLE_ROWS, 20 * k))))

@@ -18,7 +18,8 @@ def place() -> tuple[int, int]:
         return dist.get_rank(), dist.get_world_size()
     if not all(name in os.environ for name in _VARIABLES):
         return 0, 1
-    rank, size = _number("RANK"), _number("WORLD_SIZE")
+    rank = _number("RANK")
+    size = _number("WORLD_SIZE")
     if rank >= size:
         raise DclkError(f"the environment has RANK={rank}, but WORLD_SIZE={size}")
     return rank, size
