@@ -25,7 +25,7 @@ def find_id_column(table: Table, ids: Sequence[str]) -> int | None:
     if 2 * most <= min(len(ids), len(table)):
         return None
     best, *rivals = (place for place, count in counts.items() if count == most)
-    if differing := [place for place in rivals if _cells(table, place) != _cells(table, best)]:
+    if differing := [place for place in rivals if table.cells(place) != table.cells(best)]:
         names = [table.names[place] for place in (best, *differing)]
         raise DclkError(
             f"{table.title}: the constraints go by id, and {listed(names)} each hold those ids"
@@ -46,7 +46,7 @@ def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
     for place, column in enumerate(table.columns):
         if not _may_be_ids(column):
             continue
-        cells = _cells(table, place)
+        cells = table.cells(place)
         counts_rows = cells == list(map(str, range(len(cells))))  # as pandas writes an index
         names_rows = is_text(column) or (named_role(table, place) == "an id" and not counts_rows)
         if names_rows and len(set(cells)) == len(cells):
@@ -70,11 +70,6 @@ def _may_be_ids(column: pa.ChunkedArray) -> bool:
 def _count_among(table: Table, place: int, wanted: pa.Array) -> int:
     cells = table.text(place).cast(pa.large_string()).unique()
     return int(pc.sum(pc.is_in(cells, wanted)).as_py())
-
-
-def _cells(table: Table, place: int) -> list[str]:
-    cells: list[str] = table.text(place).to_pylist()
-    return cells
 
 
 def _id_option(table: Table, name: str) -> str:

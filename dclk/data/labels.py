@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from dclk.data.columns import conversion
 from dclk.data.columns.faults import Faults
+from dclk.data.columns.roles import points_by
 from dclk.data.formats.array_files import decoded
 from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import read_bytes
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.delimited import Body
-from dclk.data.id_files import points_by
 from dclk.data.names import INDEX, listed
 from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
@@ -246,7 +246,7 @@ def _tells_rows_apart(cells: list[str]) -> bool:
 
 
 def _cells(table: Table, place: int) -> list[str]:
-    return list(map(unguard, table.text(place).to_pylist()))
+    return list(map(unguard, table.cells(place)))
 
 
 def _ids(table: Table, place: int) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,10 @@ import pyarrow.compute as pc
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "?", "-", "\\n", ".")
 MARKS = {"point": ".", "comma": ","}
+# As a program writes one: no unit, no mark between thousands, and either decimal mark.
+PLAIN = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
+_MINUSES = str.maketrans("\u2212\u2013", "--")
 _SPACES = " \u00a0\u2009\u202f"
 _GAPS = _SPACES + "'\u2019"  # between thousands, whatever the decimal mark
 _UNITS = "$€£¥₹%"
@@ -30,6 +34,26 @@ def is_number(cell: str) -> bool:
 
 def is_name(cell: str) -> bool:
     return cell.lower() not in MISSING and not is_number(cell)
+
+
+def is_padded(cell: str) -> bool:
+    """Like `007`, which is an id."""
+    return len(cell) > 1 and cell[0] == "0" and cell.isdigit()
+
+
+@lru_cache(maxsize=1024)
+def number(cell: str) -> float | None:
+    """The value of a plain number, whose minus sign may be a typographer's."""
+    cell = cell.translate(_MINUSES)
+    return float(cell.replace(",", ".")) if PLAIN.fullmatch(cell) else None
+
+
+def whole(cell: str) -> int | None:
+    """Also as a float is written: `12.0`, `1.2e+01`."""
+    if cell.isascii() and cell.isdigit() and len(cell) < 19:
+        return int(cell)
+    value = number(cell)
+    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
 
 
 def parse(text: Any, decimal: str) -> tuple[Any, Any]:

@@ -72,6 +72,8 @@ class Table:
         """An option as this table's user would write it."""
         if not isinstance(value, str) and len(value) > _MOST_SPELT:
             value = [*value[:_MOST_SPELT], "..."]
+        if self.title == FRAME and keyword == "id_column":
+            return f"fit(frame, ids={value!r})"
         if self.title == FRAME:
             return f"dclk.read_data(frame, {keyword}={value!r})"
         return (
@@ -90,6 +92,10 @@ class Table:
                 f"{self.title}: {self.called(place)} holds {column.type}, which is not text"
             ) from None
         return pc.utf8_trim_whitespace(text).fill_null("")
+
+    def cells(self, place: int) -> list[str]:
+        cells: list[str] = self.text(place).to_pylist()
+        return cells
 
     def ids(self, place: int) -> list[str]:
         text = self.text(place)

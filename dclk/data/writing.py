@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dclk.data.numbers import PLAIN
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, write_atomically
 
@@ -18,7 +19,6 @@ _FORMULA = rf"(?=['\"\s]*+[{_SIGNS}])"
 _CONTROL = r"(?=['\s]*?[\t\r])"
 _RISKY = re.compile(f"{_START}{_FORMULA}|^{_CONTROL}")
 _GUARDED = re.compile(f"{_START}'{_FORMULA}|^'{_CONTROL}")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
 def guard(cell: str) -> str:
@@ -27,7 +27,7 @@ def guard(cell: str) -> str:
     >>> guard("=1+1"), guard("-5"), guard("'@me")
     ("'=1+1", '-5', "''@me")
     """
-    return cell if _NUMBER.fullmatch(cell) else _RISKY.sub("'", cell)
+    return cell if PLAIN.fullmatch(cell) and "," not in cell else _RISKY.sub("'", cell)
 
 
 def unguard(cell: str) -> str:

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.cells import Cells, parse_cells
 from dclk.data.formats import delimited
 from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import as_utf8, read_bytes
@@ -55,8 +54,8 @@ class Job:
         return "" if self.is_parquet else normalise(self._content.decode())
 
     @cached_property
-    def cells(self) -> Cells:
-        return parse_cells(self._content, self.path, self._options(None))
+    def cells(self) -> delimited.Cells:
+        return delimited.Body(self._content, self.path, self._options(None)).cells()
 
     def table(self, has_header: bool) -> Table:
         """As `dclkc fit` reads it, so that both count the same rows."""

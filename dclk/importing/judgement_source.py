@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+from dclk.data.numbers import is_padded, number, whole
 from dclk.importing.import_job import Body, Job
 from dclk.importing.settings import CANNOT, MUST, TRIPLET
-from dclk.importing.words import is_padded, literal, number, whole
+from dclk.importing.words import literal
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits.statement_table import MAX_ROWS
 

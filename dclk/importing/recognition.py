@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from itertools import islice
 from statistics import mode
 
-from dclk.data.id_files import points_by
+from dclk.data.columns.roles import points_by
 from dclk.data.names import listed
+from dclk.data.numbers import number, whole
 from dclk.importing.forms.json_pairs import read_document
 from dclk.importing.forms.label_column import is_one_column
 from dclk.importing.forms.pair_lists import SIGNS, read_list
@@ -18,13 +18,13 @@ from dclk.importing.records import (
     SAMPLE,
     Records,
     counts_up,
-    filled_lines,
     is_plain,
     plain_records,
     table_records,
+    top_lines,
 )
 from dclk.importing.settings import FORMS, TRIPLET
-from dclk.importing.words import LABEL_NAMES, answer, folded, is_remark, number, tag, whole
+from dclk.importing.words import answer, folded, is_label_name, is_remark, tag
 from dclk_runtime.errors import DclkError
 
 # Also below a comment or a fence, so that the message is about JSON.
@@ -41,7 +41,7 @@ def read(job: Job) -> Body:
             advice = "for partial labels in it, give --label-column; save pairs as CSV"
             raise job.refusal("is a Parquet file", advice)
         return read_table(job, job.table(has_header=True))
-    if not (top := list(islice(filled_lines(job), SAMPLE))):
+    if not (top := top_lines(job)):
         raise job.refusal("is empty", "there is nothing in it to import")
     if form == "json" or (form is None and _JSON.match(job.text)):
         return read_document(job)
@@ -122,7 +122,7 @@ def _has_header(job: Job) -> bool:
             return False
         seen = {_DIGITS.sub("0", row[column]) for row in below for column in columns.points}
         return not any(_DIGITS.sub("0", first[column]) in seen for column in columns.points)
-    labels = any(folded(name) in LABEL_NAMES[:-1] for name in first)
+    labels = any(map(is_label_name, first))
     if labels or not first[0] or first[1:3] == [row[0] for row in below[:2]] != []:
         return True
     # Otherwise only a column of marks can tell that its first cell is a name.
@@ -155,7 +155,7 @@ def _recognised(job: Job, records: Records) -> str:
         )
     if not sample:
         raise job.refusal("has a header, but no rows", "there is nothing in it to import")
-    if any(folded(name) in LABEL_NAMES[:-1] for name in names) or len(sample[0]) == 1:
+    if any(map(is_label_name, names)) or len(sample[0]) == 1:
         if len(sample[0]) == 1 or folded(names[0]) == "row" or _are_keys(names, sample):
             return "labels"
         advice = "name that with --label-column, and any column of ids with --id-column"

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from dclk.data.numbers import number, whole
 from dclk.importing.import_job import Job, Record
-from dclk.importing.words import RELATION_NAMES, folded, number, tag, whole
+from dclk.importing.words import RELATION_NAMES, folded, tag
 
 SAMPLE = 100  # records from which a form is recognised
 
@@ -74,6 +75,10 @@ def filled_lines(job: Job, first: int = 1) -> Iterator[Record]:
             yield line, cells
 
 
+def top_lines(job: Job) -> list[Record]:
+    return list(islice(filled_lines(job), SAMPLE))
+
+
 def _with_tabs(line: str, delimiter: str | None) -> str:
     """In place of a delimiter that `split` does not know."""
     return line.replace(delimiter, "\t") if delimiter and delimiter not in ",;|" else line
@@ -94,8 +99,7 @@ def plain_records(job: Job, above: list[Record]) -> Records:
 def table_records(job: Job, has_header: bool, above: int = 0) -> Records:
     """`above` counts the rows of the table that stand above its header."""
     cells, start = job.cells, above + has_header
-    top = islice(filled_lines(job), SAMPLE)
-    titles = [line for line, _ in top if line < cells.lines[above]]
+    titles = [line for line, _ in top_lines(job) if line < cells.lines[above]]
     # A header that names no relation could have been a pair of ids.
     doubtful = has_header and not any(folded(name) in RELATION_NAMES for name in cells.rows[above])
     note_titles(job, titles + cells.lines[above : above + doubtful])

@@ -1,13 +1,11 @@
 """What people and tools write in cells and headers, and how text is written in source."""
 
 import json
-import re
 from functools import lru_cache
 
+from dclk.data.numbers import number
 from dclk.importing.settings import CANNOT, MUST
 
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_MINUSES = str.maketrans("\u2212\u2013", "--")
 _NOT = ("!", "~", "\u00ac")
 
 _TAGS = {
@@ -37,28 +35,14 @@ def folded(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
+def is_label_name(name: str) -> bool:
+    """Whether a column of this name can only hold classes. A `y` may be a coordinate."""
+    return folded(name) in LABEL_NAMES and folded(name) != "y"
+
+
 def is_remark(name: str) -> bool:
     """Whether a column of this name is for people to read, and says nothing about the rows."""
     return folded(name).removesuffix("s") in _REMARKS
-
-
-@lru_cache(maxsize=1024)
-def number(cell: str) -> float | None:
-    cell = cell.translate(_MINUSES)
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
-
-
-def whole(cell: str) -> int | None:
-    """Also as a float is written: `12.0`, `1.2e+01`."""
-    if cell.isascii() and cell.isdigit() and len(cell) < 19:
-        return int(cell)
-    value = number(cell)
-    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
-
-
-def is_padded(cell: str) -> bool:
-    """Like `007`, which is an id."""
-    return len(cell) > 1 and cell[0] == "0" and cell.isdigit()
 
 
 @lru_cache(maxsize=1024)

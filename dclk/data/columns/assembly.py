@@ -17,7 +17,7 @@ from dclk.data.memory_maps import stretches
 from dclk.data.names import find_columns, listed
 from dclk.data.numbers import is_name
 from dclk.data.options import Options
-from dclk.data.tables import FRAME, Table, is_text, warn
+from dclk.data.tables import Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
 
 _BATCH_ENTRIES = 2**17  # a batch is transposed within the processor's cache
@@ -123,10 +123,9 @@ def _drop_counters(table: Table, parts: dict[int, Any]) -> None:
 
 def _left_out(table: Table, place: int, reason: str, *, could_name: bool) -> None:
     name = table.names[place]
-    ids = f"fit(frame, ids={name!r})" if table.title == FRAME else table.spelt("id_column", name)
     warn(
         f"{table.title}: {table.called(place)} {reason}, so it is left out\nhelp: say so with "
-        + (f"{ids} or " if could_name else "")
+        + (f"{table.spelt('id_column', name)} or " if could_name else "")
         + f"{table.spelt('ignore_columns', [name])}; or to cluster on it, list it with the others "
         f"in {table.spelt('columns', [name, '...'])}"
     )

@@ -77,8 +77,6 @@ class Faults:
         option = table.spelt(
             keyword, {"id_column": names[0], "missing": "mean"}.get(keyword, names)
         )
-        if kind == "id" and table.title == FRAME:
-            option = f"fit(frame, ids={names[0]!r})"
         listing = self._listing(places, "categories", *["columns"] * (kind != "numbers"))
         if kind in ("id", "ignore") and listing:
             words += ", and take it out of {listing}"

@@ -19,6 +19,8 @@ _LABEL_NAMES = re.compile(r"(.* )?labels?|(true )?(class|cluster)|target|(ground
 _KEY_WORD = re.compile(
     r"id|sku|code|key|no|nr|(customer|user|order|product|item|patient|sample|subject|student)id"
 )
+# Not every word that ends so: `valid` and `centroid` name no ids.
+_POINT_ID = re.compile(r"([a-z]|uu|gu|pm|doc|user|item|rec|record|obj|object|sample|node|img)?id")
 _NUMBER_WORDS = ("number", "num")  # of an order, but also of Reynolds
 _FEWEST_COUNTED = 8  # rows, below which a measure may well go up in ones
 _FEWEST_ROWS = 20
@@ -43,8 +45,17 @@ def named_role(table: Table, place: int) -> str | None:
 
 
 def is_id_name(name: str) -> bool:
+    """Whether a column of data with this name is no feature. It may hold ids or row numbers."""
     words = _words(name)
     return bool(_ID_NAMES.fullmatch(" ".join(words)) or _ID_WORDS & {*words[:1], *words[-1:]})
+
+
+def points_by(name: str) -> str | None:
+    """What a column of points holds, by its name: "id" for `doc_id`, `ID2` and `qid1`, or "row"."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])I", " i", name).lower())
+    if any(map(_POINT_ID.fullmatch, words)):
+        return "id"
+    return "row" if "row" in words else None
 
 
 def _words(name: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Reads CSV as a table. Constraints point at row numbers, so no line is dropped in silence."""
 
-import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -19,7 +18,6 @@ from dclk_runtime.files import PathLike
 _SAMPLE_CELLS = 4000
 _FEWEST_ROWS = 10
 _NO_MARK = "\x01"  # as the decimal mark, this lets only whole numbers through
-_PLAIN = re.compile(r"[-+]?(?!0\d+$)(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
@@ -172,5 +170,11 @@ def _plain_numbers(names: list[str], sample: Sample, options: Options) -> set[in
         if names[place] in wanted
         and names[place].casefold() not in unwanted
         and any(cells)
-        and all(_PLAIN.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in cells)
+        and all(map(_is_plain, cells))
     }
+
+
+def _is_plain(cell: str) -> bool:
+    if numbers.PLAIN.fullmatch(cell):
+        return not numbers.is_padded(cell.lstrip("+-"))
+    return cell.lower() in numbers.MISSING

@@ -45,6 +45,13 @@ class Grid:
         return Grid(table, self.lines[kept], blank, short)
 
 
+@dataclass(frozen=True, eq=False)
+class Cells:
+    rows: list[list[str]]  # equally long, with no spaces around a cell; the header too, if any
+    lines: list[int]  # on which each row starts, from 1
+    delimiter: str
+
+
 class Body:
     """Delimited text in pyarrow's memory, from which the rows from any record on can be parsed."""
 
@@ -97,6 +104,14 @@ class Body:
                     f"\nhelp: put a cell that holds {self.dialect.delimiter!r} in double quotes"
                 )
         return Grid(table, lines, lines[blank].tolist(), short)
+
+    def cells(self) -> Cells:
+        """Every record below the titles that is not blank. Short ones are padded."""
+        grid = self.texts(self.dialect.records[0])
+        grid = grid.without(grid.blank)
+        columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
+        rows = list(map(list, zip(*columns, strict=True)))
+        return Cells(rows, grid.lines.tolist(), self.dialect.delimiter)
 
     def _tidied(self, buffer: Any) -> Any:
         """Without the spaces that align cells, which pyarrow would take for content."""

@@ -16,9 +16,9 @@ _HARD = {"ml": MUST, "mustlink": MUST, "cl": CANNOT, "cannotlink": CANNOT}
 _SOFT = {"sml": MUST, "scl": CANNOT}
 _KINDS = _HARD | _SOFT
 _EXAMPLE = 'write it as `{"ml": [[9, 25]], "cl": [[8, 30]], "sml": [[1, 4]], "sml_proba": [0.8]}`'
-_GAP = re.compile(r"[\s,:]*")
+_START = re.compile(r"[^\s,:]")
 
-Item = tuple[int, Any]  # a value, after its line
+Lists = dict[str, tuple[int, list[tuple[int, Any]]]]  # a key's line, and its items after theirs
 
 
 class _Number(str):
@@ -26,6 +26,7 @@ class _Number(str):
 
 
 _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+_SKIMMER = json.JSONDecoder(parse_int=len, parse_float=len)  # quick, with any number of digits
 
 
 def read_document(job: Job) -> Body:
@@ -49,7 +50,7 @@ def read_document(job: Job) -> Body:
     return judgements.body("json", by)
 
 
-def _chances(job: Job, lists: dict[str, tuple[int, list[Item]]], key: str) -> list[str]:
+def _chances(job: Job, lists: Lists, key: str) -> list[str]:
     """A cell for each pair of this list, empty where it has no probability."""
     line, pairs = lists[key]
     if f"{key}proba" not in lists:
@@ -67,8 +68,8 @@ def _chances(job: Job, lists: dict[str, tuple[int, list[Item]]], key: str) -> li
     ]
 
 
-def _lists(job: Job) -> dict[str, tuple[int, list[Item]]]:
-    """The known keys, each with its line and its items."""
+def _lists(job: Job) -> Lists:
+    """Those under the known keys."""
     try:
         if not isinstance(json.loads(job.text, parse_int=len, parse_float=len), dict):
             raise job.refusal("is JSON, but not an object with lists of pairs", _EXAMPLE)
@@ -77,52 +78,35 @@ def _lists(job: Job) -> dict[str, tuple[int, list[Item]]]:
         job.deliver()
     except RecursionError:
         raise job.refusal("is nested too deeply", _EXAMPLE) from None
-    lists: dict[str, tuple[int, list[Item]]] = {}
-    cursor, ignored = _Cursor(job.text), []
-    for line, name in cursor.members():
+    lists: Lists = {}
+    ignored = []
+    members = _members(job.text, job.text.index("{"), _SKIMMER)
+    for (line, _, name), (_, start, value) in zip(members, members, strict=True):
         key = folded(name)
         if key.removesuffix("proba") not in _KINDS:
             ignored.append((line, name))
-            cursor.value()
-        elif key in lists or cursor.peek() != "[":
+        elif key in lists or not isinstance(value, list):
             fault = "is given twice" if key in lists else "is not a list"
             job.error(line, f"{quoted(name)} {fault}", _EXAMPLE, name)
-            cursor.value()
         else:
-            lists[key] = line, list(cursor.members())
+            lists[key] = line, [(at, item) for at, _, item in _members(job.text, start, _DECODER)]
     for line, name in ignored:
         tell = job.warn if lists else job.error
         tell(line, f"the key {quoted(name)} is unknown, and is not read", _EXAMPLE, name)
     return lists
 
 
-class _Cursor:
-    """Walks JSON that is known to be valid. The library's parser does not tell a value's line."""
+def _members(text: str, opening: int, decoder: json.JSONDecoder) -> Iterator[tuple[int, int, Any]]:
+    """The line, offset and value of a list's items, or of an object's keys and values by turns.
 
-    def __init__(self, text: str) -> None:
-        self._text, self._at, self._line = text, 0, 1
-
-    def peek(self) -> str:
-        gap = _GAP.match(self._text, self._at)
-        assert gap
-        self._move(gap.end())
-        return self._text[self._at]
-
-    def value(self) -> Item:
-        self.peek()
-        line = self._line
-        value, stop = _DECODER.raw_decode(self._text, self._at)
-        self._move(stop)
-        return line, value
-
-    def members(self) -> Iterator[Item]:
-        """A list's items, or an object's keys. The caller reads each key's value."""
-        self.peek()
-        self._at += 1
-        while self.peek() not in "]}":
-            yield self.value()
-        self._at += 1
-
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
+    The text is valid JSON. `json.loads` tells no value's line, and hides a key that comes twice.
+    """
+    line = 1
+    counted_to = 0
+    stop = opening + 1
+    while (found := _START.search(text, stop)) and found[0] not in "]}":
+        start = found.start()
+        line += text.count("\n", counted_to, start)
+        counted_to = start
+        value, stop = decoder.raw_decode(text, start)
+        yield line, start, value

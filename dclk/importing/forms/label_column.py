@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from dclk.data.names import tidy
+from dclk.data.names import find_columns, tidy
+from dclk.data.numbers import number, whole
 from dclk.importing.forms.unknowns import unknown_cells
 from dclk.importing.import_job import Job
-from dclk.importing.records import SAMPLE, filled_lines, note_titles
-from dclk.importing.words import LABEL_NAMES, folded, number, whole
+from dclk.importing.records import note_titles, top_lines
+from dclk.importing.words import is_label_name
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.errors import counted
 
@@ -21,7 +22,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 def is_one_column(job: Job) -> bool:
-    sample = list(islice(filled_lines(job), SAMPLE))
+    sample = top_lines(job)
     if any(len(cells) == 1 and _is_header(job, cells[0]) for _, cells in sample[:1]):
         return True
     lines = job.text.split("\n", sample[-1][0] if sample else 0)
@@ -65,7 +66,7 @@ def column_rows(job: Job) -> list[Row]:
 
 def _is_header(job: Job, cell: str) -> bool:
     name = job.settings.label_column
-    return folded(cell) in LABEL_NAMES[:-1] if name is None else tidy(cell) == tidy(name)
+    return is_label_name(cell) if name is None else tidy(cell) == tidy(name)
 
 
 def _unquoted(line: str) -> str:
@@ -94,7 +95,7 @@ def _header(job: Job, lines: list[Row]) -> int | None:
         named = (place for place in filled[:_TOP] if _is_header(job, cells[place]))
         if (found := next(named, None)) is not None:
             return found
-        job.cells.column(settings.label_column)
+        find_columns([settings.label_column], job.cells.rows[0], job.path)  # for its error
     below = [cells[place] for place in filled[len(titles) :] if cells[place] not in unknown]
     are_numbers = len(below) > len(titles) and all(number(cell) is not None for cell in below)
     if titles and are_numbers and settings.skip_lines is None:

@@ -1,10 +1,11 @@
 """Reads files with one pair or triplet on each line: tagged, signed or bare."""
 
+from dclk.data.numbers import number
 from dclk.importing.import_job import Body, Job
 from dclk.importing.judgement_source import Judgements
 from dclk.importing.records import Records
 from dclk.importing.settings import CANNOT, MUST, TRIPLET
-from dclk.importing.words import answer, number, tag
+from dclk.importing.words import answer, tag
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.errors import counted
 

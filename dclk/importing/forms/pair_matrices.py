@@ -7,11 +7,12 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.data.numbers import number
 from dclk.importing.forms.pair_lists import SIGNS
 from dclk.importing.import_job import Body, Job
 from dclk.importing.judgement_source import PREDICATES, modifiers
 from dclk.importing.records import Records, counts_up
-from dclk.importing.words import literal, number
+from dclk.importing.words import literal
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.errors import counted
 

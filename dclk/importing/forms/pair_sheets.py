@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.id_files import points_by
+from dclk.data.columns.roles import points_by
 from dclk.data.names import listed
+from dclk.data.numbers import number
 from dclk.data.writing import unguard
 from dclk.importing.import_job import Body, Job
 from dclk.importing.judgement_source import Judgements, Points
@@ -22,7 +23,6 @@ from dclk.importing.words import (
     asks,
     folded,
     is_remark,
-    number,
     tag,
 )
 from dclk_grammar.diagnostics import quoted

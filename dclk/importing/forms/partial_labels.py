@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Collection
 from itertools import islice
 
-from dclk.data.id_files import points_by
+from dclk.data.columns.roles import points_by
 from dclk.data.names import INDEX, listed, loosely
+from dclk.data.numbers import whole
 from dclk.data.tables import Table
 from dclk.data.writing import unguard
 from dclk.importing.class_source import statements
@@ -16,7 +17,7 @@ from dclk.importing.forms.unknowns import spelling, unknown_cells
 from dclk.importing.import_job import Body, Job
 from dclk.importing.judgement_source import Points
 from dclk.importing.records import counts_up, filled_lines
-from dclk.importing.words import LABEL_NAMES, folded, is_remark, whole
+from dclk.importing.words import LABEL_NAMES, folded, is_remark
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import counted
@@ -61,12 +62,12 @@ def read_table(job: Job, table: Table) -> Body:
     if table.named:
         job.notes.append(f"the labels are those of the column {listed([table.names[label]])}")
     lines = range(1, len(table) + 1) if table.lines is None else table.lines.tolist()
-    cells = table.text(label).to_pylist()
+    cells = table.cells(label)
     if key is None:
         if named := [name for name in table.names if points_by(name) == "id"]:
             job.notes.append(f"rows go by position; --id-column would name them by {listed(named)}")
         return _by_position(job, list(zip(lines, cells, strict=True)), len(table))
-    keys = table.ids(key) if job.settings.id_column else table.text(key).to_pylist()
+    keys = table.ids(key) if job.settings.id_column else table.cells(key)
     if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
         keys = list(map(unguard, keys))
     points = Points(job, keys, "id" if job.settings.id_column else points_by(table.names[key]))
@@ -94,9 +95,9 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
     """The column that names the points, if one does, and that of the labels."""
     settings, names = job.settings, table.names
     places = list(range(len(names)))
-    if names[1:] and names[0] == INDEX and counts_up(table.text(0).to_pylist()):
+    if names[1:] and names[0] == INDEX and counts_up(table.cells(0)):
         del places[0]
-    if len(places) > 1 and names[-1] == str(len(names)) and not any(table.text(-1).to_pylist()):
+    if len(places) > 1 and names[-1] == str(len(names)) and not any(table.cells(-1)):
         del places[-1]  # a delimiter ends each line
     if settings.id_column not in (None, *names) and find_pairs(names):
         raise job.refusal("holds pairs, and --id-column is for partial labels", "give --by id")

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from dclk.data.names import split_lists, tidy
-from dclk.importing.words import UNANSWERED, whole
+from dclk.data.numbers import whole
+from dclk.importing.words import UNANSWERED
 
 _FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
 _PUNCTUATION = str.maketrans("", "", " _-./#<>()?!'\u2019")  # but `Na+` is a class
