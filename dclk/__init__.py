@@ -5,7 +5,8 @@
 >>> dclk.ExpertLoss(circuits)(torch.full((3, 2), 0.5))
 tensor(1.3863)
 
-Each name is imported on first use: compiling needs no torch, and training needs no compiler.
+Each name is imported on first use: compiling needs no torch, and `load` with `ExpertLoss` needs
+no compiler.
 """
 
 from importlib import import_module

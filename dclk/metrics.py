@@ -17,35 +17,120 @@ from dclk_runtime.errors import DclkError
 def accuracy(classes: ArrayLike, labels: ArrayLike) -> float:
     """ACC: the share of rows that are right under the best one-to-one naming of the clusters.
 
-    >>> accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    labels : array-like of shape (n,)
+        Each row's cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.metrics.accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
     0.75
     """
-    counts = contingency_matrix(*_paired(classes, labels))
+    counts = contingency_matrix(*_check_partitions(classes, labels))
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / np.sum(counts))
 
 
 def nmi(classes: ArrayLike, labels: ArrayLike) -> float:
-    """Mutual information over the arithmetic mean of the two entropies."""
-    return float(normalized_mutual_info_score(*_paired(classes, labels)))
+    """Normalised mutual information, by the arithmetic mean of the two entropies.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    labels : array-like of shape (n,)
+        Each row's cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.metrics.nmi(["a", "a", "b", "b"], [1, 1, 0, 0])
+    1.0
+    """
+    return float(normalized_mutual_info_score(*_check_partitions(classes, labels)))
 
 
 def ari(classes: ArrayLike, labels: ArrayLike) -> float:
-    """The adjusted Rand index: 1 for the same partition, and about 0 for a random one."""
-    return float(adjusted_rand_score(*_paired(classes, labels)))
+    """The adjusted Rand index.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    labels : array-like of shape (n,)
+        Each row's cluster.
+
+    Returns
+    -------
+    float
+        1 for the same partition, and about 0 for a random one.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.metrics.ari(["a", "a", "b", "b"], [1, 1, 0, 1])
+    0.0
+    """
+    return float(adjusted_rand_score(*_check_partitions(classes, labels)))
 
 
 def violations(circuits: Circuits, labels: ArrayLike) -> int:
-    """How many statements do not hold under these labels."""
+    r"""Count the statements that do not hold under these labels.
+
+    Parameters
+    ----------
+    circuits : Circuits
+        The statements, hard or soft.
+    labels : array-like of shape (n,)
+        Each row's cluster, from 0 to k - 1.
+
+    Returns
+    -------
+    int
+        The number of violated statements.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+    >>> dclk.metrics.violations(circuits, [0, 0, 0])
+    1
+    """
     return int((~circuits.satisfied(labels)).sum())
 
 
 def mean_score(circuits: Circuits, S: ArrayLike) -> float:
-    """The mean probability that a statement holds under the soft assignment S, (n, k).
+    """The mean probability that a statement holds.
 
-    Weights and confidences play no part.
+    Parameters
+    ----------
+    circuits : Circuits
+        The statements. Each is scored alone, without its weight or confidence.
+    S : array-like or Tensor of shape (n, k)
+        The soft assignment, as from `predict_proba`.
 
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
     >>> import dclk
-    >>> mean_score(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.5, 0.5], [1, 0]])
+    >>> dclk.metrics.mean_score(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.5, 0.5], [1, 0]])
     0.5
     """
     import torch
@@ -62,11 +147,26 @@ def mean_score(circuits: Circuits, S: ArrayLike) -> float:
 
 
 def span_strays(labels: ArrayLike, groups: Iterable[ArrayLike], span: int = 2) -> int:
-    """How many points lie outside the `span` most frequent clusters of their group.
+    """Count the points that lie outside the most frequent clusters of their group.
 
-    Each group is a list of rows, or a mask of them.
+    Parameters
+    ----------
+    labels : array-like of shape (n,)
+        Each row's cluster.
+    groups : iterable of array-like
+        Each group is a list of rows, or a mask of them.
+    span : int, default=2
+        The number of clusters that a group may use.
 
-    >>> span_strays([0, 0, 1, 1, 2], [[0, 1, 2, 3, 4]])
+    Returns
+    -------
+    int
+        The number of such points, summed over the groups.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.metrics.span_strays([0, 0, 1, 1, 2], [[0, 1, 2, 3, 4]])
     1
     """
     if span < 1:
@@ -79,7 +179,7 @@ def span_strays(labels: ArrayLike, groups: Iterable[ArrayLike], span: int = 2) -
     return sum(int(counts[:-span].sum()) for counts in sizes)
 
 
-def _paired(classes: ArrayLike, labels: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+def _check_partitions(classes: ArrayLike, labels: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
     first, second = np.asarray(classes), np.asarray(labels)
     if first.ndim != 1 or first.shape != second.shape or not first.size:
         raise DclkError(

@@ -4,9 +4,6 @@
 >>> circuits = pairs(classes, 10, random_state=0)
 >>> len(circuits), bool(circuits.satisfied(classes).all())
 (10, True)
-
-Each generator compiles for as many clusters as there are classes, unless `n_clusters` is given.
-`random_state` is anything that `numpy.random.default_rng` takes.
 """
 
 import numbers
@@ -22,6 +19,7 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
 Pairs = NDArray[np.int64]  # (m, 2)
+Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 
 _IMPLICATION_POINTS = 6
 
@@ -32,17 +30,44 @@ def pair_arrays(
     *,
     must_share: float | None = None,
     flipped: float = 0.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[Pairs, Pairs]:
-    """Must-links and cannot-links, `count` in all, with no pair twice.
+    """Simulate pairs as two arrays, for `must_link=` and `cannot_link=` or for other tools.
 
-    Pairs are uniform at random, unless `must_share` fixes the share of true must-links. The share
-    `flipped` is then given the wrong kind.
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    count : int
+        The number of pairs. None comes twice.
+    must_share : float, optional
+        The share of true must-links. Without it, pairs are uniform at random.
+    flipped : float, default=0.0
+        The share of the pairs that then get the wrong kind.
+    random_state : int or Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    must_link : ndarray of shape (m, 2)
+        The pairs that are said to be together, as row numbers.
+    cannot_link : ndarray of shape (count - m, 2)
+        Those that are said to be apart.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    >>> must_link, cannot_link = dclk.simulate.pair_arrays(classes, 10, must_share=0.3)
+    >>> must_link.shape, cannot_link.shape
+    ((3, 2), (7, 2))
     """
-    y, rng = _classes(classes), _generator(random_state)
+    y = _classes(classes)
+    rng = _generator(random_state)
     _check(count, must_share=must_share or 0, flipped=flipped)
     sizes = np.bincount(y)
-    same, total = int(sizes @ (sizes - 1)) // 2, len(y) * (len(y) - 1) // 2
+    same = int(sizes @ (sizes - 1)) // 2
+    total = len(y) * (len(y) - 1) // 2
     if must_share is None:
         drawn = _distinct_pairs(y, count, None, total, rng)
     else:
@@ -62,9 +87,40 @@ def pairs(
     flipped: float = 0.0,
     confidence: float = 1.0,
     n_clusters: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Circuits:
-    """`pair_arrays` as circuits, must-links first."""
+    """Simulate must-links and cannot-links.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    count : int
+        The number of pairs. None comes twice.
+    must_share : float, optional
+        The share of true must-links. Without it, pairs are uniform at random.
+    flipped : float, default=0.0
+        The share of the pairs that then get the wrong kind.
+    confidence : float, default=1.0
+        The confidence of every statement.
+    n_clusters : int, optional
+        The number of clusters. `None` takes the number of classes.
+    random_state : int or Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    Circuits
+        The pairs of `pair_arrays`, must-links first.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    >>> circuits = dclk.simulate.pairs(classes, 10, flipped=0.2, confidence=0.8, random_state=0)
+    >>> dclk.metrics.violations(circuits, classes)
+    2
+    """
     y = _classes(classes)
     must, cannot = pair_arrays(
         y, count, must_share=must_share, flipped=flipped, random_state=random_state
@@ -73,13 +129,37 @@ def pairs(
 
 
 def triplets(
-    classes: ArrayLike, count: int, *, n_clusters: int | None = None, random_state: Any = None
+    classes: ArrayLike, count: int, *, n_clusters: int | None = None, random_state: Seed = None
 ) -> Circuits:
-    """`Triplet(anchor, positive, negative)`, with a negative from another class than the anchor.
+    """Simulate `Triplet(anchor, positive, negative)`, with a negative from another class.
 
     In half, the positive has the anchor's class. The others hold three classes, if there are three.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    count : int
+        The number of statements.
+    n_clusters : int, optional
+        The number of clusters. `None` takes the number of classes.
+    random_state : int or Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    Circuits
+        The triplets.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    >>> dclk.simulate.triplets(classes, 4, random_state=0)
+    <Circuits: 4 statements in 1 shape, 3 clusters>
     """
-    y, rng = _classes(classes), _generator(random_state)
+    y = _classes(classes)
+    rng = _generator(random_state)
     _check(count)
     if not len(paired := np.flatnonzero(np.bincount(y)[y] > 1)) or y.max() < 1:
         raise DclkError("triplets need two classes, and two rows in one of them")
@@ -93,7 +173,7 @@ def triplets(
             positive = rng.choice(np.flatnonzero(y != y[anchor]))
         negative = rng.choice(np.flatnonzero((y != y[anchor]) & (y != y[positive])))
         lines.append(f"Triplet({anchor}, {positive}, {negative})")
-    return _compiled(lines, y, n_clusters)
+    return _compile_lines(lines, y, n_clusters)
 
 
 def implications(
@@ -102,14 +182,41 @@ def implications(
     *,
     false_premises: float = 0.2,
     n_clusters: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Circuits:
-    """Three pair atoms that imply a fourth, among six rows, so that rows recur in a statement.
+    """Simulate three pair atoms that imply a fourth, among six rows, so that rows recur.
 
-    Each atom is as often `Together` as `Apart`. In the share `false_premises`, one atom of the
-    premise is false and the conclusion is either. In the others, all four are true.
+    Each atom is as often `Together` as `Apart`.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    count : int
+        The number of statements.
+    false_premises : float, default=0.2
+        The share in which one atom of the premise is false, and the conclusion is either. In the
+        others, all four are true.
+    n_clusters : int, optional
+        The number of clusters. `None` takes the number of classes.
+    random_state : int or Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    Circuits
+        The implications.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    >>> circuits = dclk.simulate.implications(classes, 2, random_state=0)
+    >>> circuits.satisfied(classes).tolist()
+    [True, True]
     """
-    y, rng = _classes(classes), _generator(random_state)
+    y = _classes(classes)
+    rng = _generator(random_state)
     _check(count, false_premises=false_premises)
     if len(y) < _IMPLICATION_POINTS:
         raise DclkError(f"implications need {_IMPLICATION_POINTS} rows, and there are {len(y)}")
@@ -122,7 +229,7 @@ def implications(
             holds[3] = rng.random() < 0.5
         atoms = [_atom(together, *edge) for together, edge in zip(holds, edges, strict=True)]
         lines.append(f"{' and '.join(atoms[:3])} implies {atoms[3]}")
-    return _compiled(lines, y, n_clusters)
+    return _compile_lines(lines, y, n_clusters)
 
 
 def span_groups(
@@ -133,14 +240,42 @@ def span_groups(
     start: ArrayLike | None = None,
     misassigned: float = 0.25,
     n_clusters: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Circuits:
-    """For each group of m classes, such as (3, 9), `span(m)` over `size` of their rows.
+    """Simulate `span(m)` over some of the rows of each group of m classes.
 
-    `start` is an earlier clustering. With it, the share `misassigned` of each group's rows comes
-    from outside the m clusters that hold most of those classes, as far as there are such rows.
+    Parameters
+    ----------
+    classes : array-like of shape (n,)
+        Each row's known class.
+    groups : iterable of sequences
+        The groups of classes, such as `[(3, 9), (4, 7)]`.
+    size : int
+        The number of rows in each statement.
+    start : array-like of shape (n,), optional
+        An earlier clustering.
+    misassigned : float, default=0.25
+        With `start`, the share of each statement's rows that comes from outside the m clusters
+        that hold most of those classes, as far as there are such rows.
+    n_clusters : int, optional
+        The number of clusters. `None` takes the number of classes.
+    random_state : int or Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    Circuits
+        One statement for each group.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> classes = [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    >>> dclk.simulate.span_groups(classes, [(0, 2)], size=6).statement(0).text
+    'span(2) {0, 1, 2, 6, 7, 8}'
     """
-    y, rng = _classes(classes), _generator(random_state)
+    y = _classes(classes)
+    rng = _generator(random_state)
     _check(size, misassigned=misassigned)
     if start is not None and np.shape(start) != y.shape:
         raise DclkError(f"start has shape {np.shape(start)}, but classes has {y.shape}")
@@ -153,18 +288,41 @@ def span_groups(
         members = np.flatnonzero(np.isin(classes, np.array(group)))
         if not 0 < size <= len(members):
             raise DclkError(f"size is {size}, and {group} has {counted(len(members), 'row')}")
-        span, rows = len(set(group)), rng.permutation(members)
+        span = len(set(group))
+        rows = rng.permutation(members)
         if start is not None:
             _, found, counts = np.unique(np.asarray(start)[rows], False, True, True)
             inside = np.isin(found, np.argsort(-counts, kind="stable")[:span])
             strays = max(round(misassigned * size), size - int(inside.sum()))
             rows = np.concatenate([rows[~inside][:strays], rows[inside]])
         lines.append(f"span({span}) {{{', '.join(map(str, np.sort(rows[:size])))}}}")
-    return _compiled(lines, y, n_clusters)
+    return _compile_lines(lines, y, n_clusters)
 
 
 def pair_lines(classes: NDArray[Any], count: int, rng: np.random.Generator) -> list[str]:
-    """Lines of source for pairs of different rows, each drawn uniformly and independently."""
+    """Simulate pairs of different rows as source, each drawn uniformly and independently.
+
+    Parameters
+    ----------
+    classes : ndarray of shape (n,)
+        Each row's known class.
+    count : int
+        The number of pairs. One may come twice.
+    rng : Generator
+        What they are drawn from.
+
+    Returns
+    -------
+    list of str
+        A `Together` or `Apart` line for each pair.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import dclk
+    >>> dclk.simulate.pair_lines(np.array([0, 0, 1]), 2, np.random.default_rng(0))
+    ['Apart(2, 1)', 'Apart(1, 2)']
+    """
     first = rng.integers(len(classes), size=count)
     second = (first + rng.integers(1, len(classes), size=count)) % len(classes)
     return [_atom(classes[a] == classes[b], a, b) for a, b in zip(first, second, strict=True)]
@@ -218,7 +376,7 @@ def _classes(classes: ArrayLike) -> NDArray[np.int64]:
     return np.unique(array, return_inverse=True)[1]
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError) as error:
@@ -233,5 +391,5 @@ def _check(count: object, **shares: object) -> None:
             raise DclkError(f"{name} must be a number from 0 to 1, not {share!r}")
 
 
-def _compiled(lines: list[str], y: NDArray[np.int64], n_clusters: int | None) -> Circuits:
+def _compile_lines(lines: list[str], y: NDArray[np.int64], n_clusters: int | None) -> Circuits:
     return compile("\n".join(lines), n_clusters or int(y.max()) + 1, len(y))

@@ -7,15 +7,28 @@ from dclk_runtime.errors import DclkError
 
 
 def combine(*circuits: Circuits, joint: bool | None = None) -> Circuits:
-    """The statements of all these circuits, in order.
+    """Join several sets of circuits. `a + b` does the same, but refuses joint circuits.
 
+    Parameters
+    ----------
+    *circuits : Circuits
+        They must agree on the clusters, and on the points where they declare them. A set that
+        declares none must fit the others' number. Ids are matched by name, and a set without ids
+        is read in the others' order.
+    joint : bool, optional
+        Whether the result has joint scores. `None` gives them if any set has. The groups are
+        found anew, since they may cross the sets.
+
+    Returns
+    -------
+    Circuits
+        The statements of all, in order.
+
+    Examples
+    --------
     >>> import dclk
-    >>> combine(dclk.compile("Together(0, 1)", 3), dclk.from_pairs([(1, 2)], [(0, 5)], 3))
+    >>> dclk.combine(dclk.compile("Together(0, 1)", 3), dclk.from_pairs([(1, 2)], [(0, 5)], 3))
     <Circuits: 3 statements in 2 shapes, 3 clusters>
-
-    They must agree on the clusters, and on the points where they declare them. Ids are matched by
-    name. The result has joint scores if any part has, or as `joint` says; its groups are found
-    anew, since they may cross the parts.
     """
     if not circuits:
         raise DclkError("combine needs at least one set of circuits")

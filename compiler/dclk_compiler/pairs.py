@@ -31,16 +31,53 @@ def from_pairs(
     ids: Iterable[object] | None = None,
     joint: bool = False,
 ) -> Circuits:
-    """`Together` for each must-link, then `Apart` for each cannot-link.
+    """Make circuits straight from arrays of pairs.
 
-    >>> from_pairs([(0, 1)], [(1, 2), (0, 3)], n_clusters=4)
+    It takes any number of pairs, and runs no Python for each. It does not look for conflicts:
+    `fit` and `find_conflict` do.
+
+    Parameters
+    ----------
+    must_link, cannot_link : array-like of shape (m, 2), optional
+        Pairs that are together, and apart. A number is a row's position, and text is an id.
+    n_clusters : int
+        The number of clusters, k. It must be given.
+    confidence : float or array-like, default=1.0
+        Above 0.5 and at most 1: one number, or one for each pair, must-links first.
+    weight : float or array-like, default=1.0
+        Above 0: one number, or one for each pair, must-links first.
+    n_points : int, optional
+        The number of rows.
+    ids : iterable, optional
+        A name for each row. Give numeric ids in the points as text, since a number is a row.
+    joint : bool, default=False
+        Whether connected hard statements are scored jointly, as in `dclk.compile`.
+
+    Returns
+    -------
+    Circuits
+        `Together` for each must-link, then `Apart` for each cannot-link.
+
+    Raises
+    ------
+    DclkError
+        For a pair that can never hold, and for an unknown id, with the nearest known one.
+
+    Warns
+    -----
+    DclkWarning
+        For a pair that always holds, and for numbers that could all be the ids of other rows.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.from_pairs([(0, 1)], [(1, 2), (0, 3)], n_clusters=4)
     <Circuits: 3 statements in 2 shapes, 4 clusters>
-
-    The pairs are (m, 2) arrays of row numbers, or of the ids in `ids` as text. `confidence` and
-    `weight` are each one number, or one for each pair, must-links first. `joint` is that of
-    `compile`.
+    >>> dclk.from_pairs([("007", "b")], n_clusters=2, ids=["007", "a", "b"]).statement(0).points
+    (0, 2)
     """
-    k, (n, row_of) = checked_count(n_clusters, "clusters"), checked_rows(n_points, ids)
+    k = checked_count(n_clusters, "clusters")
+    n, row_of = checked_rows(n_points, ids)
     if k is None:
         raise DclkError("from_pairs needs n_clusters")
     must = checked_points(must_link, "must_link", 2, n, row_of)

@@ -41,15 +41,39 @@ def compile(
     *,
     check: bool = True,
 ) -> Circuits:
-    """Compile `.dclk` source.
+    r"""Compile `.dclk` source to circuits.
 
-    >>> compile("clusters 3\\nTogether(0, 1)\\nApart(1, 2) weight 2")
+    Parameters
+    ----------
+    text : str
+        The source.
+    n_clusters : int, optional
+        The number of clusters, k. It supplies or overrides the source's `clusters` line.
+    n_points : int, optional
+        The number of rows. It supplies or overrides the source's `points` line.
+    ids : iterable, optional
+        A name for each row, for source that points at rows by id. They are compared as text.
+    joint : bool, default=False
+        Whether each narrow group of connected hard statements is scored by the probability that
+        all of them hold, and not statement by statement.
+    check : bool, default=True
+        Whether a conflict that is cheap to find gives a `ConflictWarning`.
+
+    Returns
+    -------
+    Circuits
+        The statements, in source order.
+
+    Raises
+    ------
+    DclkError
+        With every error found in the source, each located in its `diagnostics`.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> dclk.compile("clusters 3\nTogether(0, 1)\nApart(1, 2) weight 2")
     <Circuits: 2 statements in 2 shapes, 3 clusters>
-
-    `n_clusters` and `n_points` supply or override the `clusters` and `points` lines. `ids` names
-    the rows, for source that points at them by id. With `joint`, narrow groups of hard statements
-    are scored by their joint probability. With `check`, a conflict that is cheap to find is a
-    warning. Raises `DclkError` with every error found.
     """
     if not isinstance(text, str):
         raise DclkError(
@@ -68,7 +92,46 @@ def compile_file(
     check: bool = True,
     encoding: str | None = None,
 ) -> Circuits:
-    """`compile` for the contents of a file in Unicode, Windows-1252 or `encoding`."""
+    """Compile a `.dclk` file to circuits.
+
+    Parameters
+    ----------
+    path : path
+        The file of source.
+    n_clusters : int, optional
+        The number of clusters, k. It supplies or overrides the source's `clusters` line.
+    n_points : int, optional
+        The number of rows. It supplies or overrides the source's `points` line.
+    ids : iterable, optional
+        A name for each row, for source that points at rows by id. They are compared as text.
+    joint : bool, default=False
+        Whether each narrow group of connected hard statements is scored by the probability that
+        all of them hold, and not statement by statement.
+    check : bool, default=True
+        Whether a conflict that is cheap to find gives a `ConflictWarning`.
+    encoding : str, optional
+        The file's encoding, if it is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    Circuits
+        The statements, in source order.
+
+    Raises
+    ------
+    DclkError
+        With every error found in the source, each located in its `diagnostics`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import dclk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "rules.dclk")
+    ...     _ = path.write_text("Together(0, 1)")
+    ...     dclk.compile_file(path, n_clusters=3)
+    <Circuits: 1 statement in 1 shape, 3 clusters>
+    """
     text = read_source(path, encoding=encoding)
     return compile_source(text, str(path), n_clusters, n_points, ids, joint=joint, check=check)
 
@@ -105,7 +168,8 @@ def compile_source(
     text = source.normalise(text)
     declared = headers(text)
     valid = {word: value for word, value in declared.items() if 1 <= value <= HEADER_LIMITS[word]}
-    k, n = k or valid.get("clusters"), n or valid.get("points")
+    k = k or valid.get("clusters")
+    n = n or valid.get("points")
     report = Report(text, file)
     scope = Scope(k, n, row_of, limits.MAX_FILE_NODES + limits.MAX_NODES_PER_CHARACTER * len(text))
     statements = resolve(text, scope, report, exact_points)

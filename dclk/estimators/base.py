@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -46,10 +47,23 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
 
 
 class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`."""
+    """The base class of the four estimators.
 
+    Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
+    `fit` and returns `labels_`.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> X = [[0, 0], [0, 1], [5, 5], [5, 6]]
+    >>> model = dclk.DiscriminativeClustering(2, n_init=1, n_steps=10, random_state=0)
+    >>> dclk.metrics.accuracy([0, 0, 1, 1], model.fit_predict(X))
+    1.0
+    """
+
+    # A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`.
     _RULES: ClassVar[Mapping[str, checks.Rule]]
-    _PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"laptop": {}}
+    _PRESETS: ClassVar[Mapping[str, Mapping[str, object]]] = {"laptop": {}}
     _TAKES_SPARSE: ClassVar[bool] = True
 
     n_clusters: int | None
@@ -68,7 +82,26 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> Self:
-        """An estimator with the "laptop" (default) or "paper" settings, and `settings` on top."""
+        """Make an estimator with a named set of settings.
+
+        Parameters
+        ----------
+        name : {"laptop", "paper"}
+            "laptop" is the defaults. `ConstrainedClustering` has no "paper".
+        **settings
+            Parameters that replace the preset's.
+
+        Returns
+        -------
+        Estimator
+            An unfitted estimator of this class.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> dclk.IDECLK.preset("paper", n_clusters=10).hidden_dims
+        (500, 500, 2000)
+        """
         if name not in cls._PRESETS:
             raise DclkError(
                 f"{cls.__name__} has no preset {name!r}; choose from {tuple(cls._PRESETS)}"
@@ -92,15 +125,60 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         resume: bool = False,
         keep_checkpoint: bool = False,
     ) -> Self:
-        """Cluster X. `constraints` is circuits, a path, or a list of those. `y` is ignored.
+        """Cluster the rows of X under the constraints.
 
-        In cross-validation, give `circuits.by_row()`, which is cut together with X.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame
+            The data, with a row for each point. Only `ConstrainedClustering` takes sparse rows.
+        y : object, optional
+            Ignored.
+        constraints : Circuits, path or list of those, optional
+            A path names a `.dclk` or `.dclkc` file. A list is combined in order, and then any
+            pairs. In cross-validation, give `circuits.by_row()`, which is cut together with X.
+        must_link, cannot_link : array-like of shape (m, 2), optional
+            Pairs that are together, and apart. A number is a row's position, and text is an id.
+        ids : iterable, optional
+            A name for each row, which is compared as text.
+        init : array-like of shape (n,), optional
+            An earlier round's cluster for each row, or -1 where that is unknown. Training starts
+            from those clusters and keeps their numbers, but they are no constraint. A pandas
+            Series with ids as its index is matched by them.
+        checkpoint : path, optional
+            The file to which training is saved as it goes. `None` writes none.
+        checkpoint_every : float, default=60.0
+            The seconds between writes, or 0 for every step.
+        resume : bool, default=False
+            Whether to go on from `checkpoint`. If there is no file, it warns and starts afresh.
+        keep_checkpoint : bool, default=False
+            Whether a finished fit leaves the file, for you to remove once the results are saved.
 
-        `init` holds an earlier round's cluster for each row, or -1. Training starts from those
-        clusters, and keeps their numbers.
+        Returns
+        -------
+        Estimator
+            This estimator, fitted.
 
-        Training is saved to `checkpoint` every `checkpoint_every` seconds, and `resume` goes on
-        from there. A finished fit removes the file, unless `keep_checkpoint`.
+        Raises
+        ------
+        DclkError
+            For bad data, settings or constraints, before training, and for a loss that diverges.
+            A fit that fails leaves the earlier one whole.
+
+        Warns
+        -----
+        ConflictWarning
+            If a conflict is cheap to find, or enforced labels violate a hard statement.
+        DclkWarning
+            If a cluster ends empty.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> X = [[0, 0], [0, 1], [5, 5], [5, 6]]
+        >>> circuits = dclk.compile("In(0, 1)", n_clusters=2)
+        >>> model = dclk.ConstrainedClustering(n_init=1, n_steps=10, random_state=0)
+        >>> model.fit(X, constraints=circuits, must_link=[(0, 1)], cannot_link=[(1, 2)]).labels_
+        array([1, 1, 0, 0])
         """
         self._check_settings()
         _check_checkpointing(checkpoint, checkpoint_every, resume, keep_checkpoint)
@@ -108,12 +186,12 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init)
 
         with _unchanged_on_failure(self):
-            task = run.team.agreed(read, partial(self._compared, checkpoint is not None))
+            task = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
             if checkpoint is not None:
                 self._open_checkpoint(task, run, checkpoint, checkpoint_every, resume)
             suspects, conflict = enforcement.find_conflicts(task.circuits)
             _warn(conflict, ConflictWarning)
-            logits = self._trained_logits(task, enforcement.soften(suspects), run)
+            logits = self._run_training(task, enforcement.soften(suspects), run)
             decoding, trouble = enforcement.decode(suspects, logits, run, enforce=self.enforce)
         self._keep_result(task, logits, decoding)
 
@@ -126,13 +204,54 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The soft assignment S, (n, k)."""
+        """Each row's probability of each cluster. It runs on the CPU, and applies no constraint.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame
+            Any rows, in the form that `fit` was given. A table's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            The soft assignment S, whose rows sum to 1.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> from sklearn.datasets import load_iris
+        >>> X = load_iris().data
+        >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
+        >>> model.predict_proba(X[:5]).shape
+        (5, 3)
+        """
         return self._new_logits(X).softmax(1).numpy()
 
     def predict(self, X: ArrayLike) -> NDArray[np.int64]:
+        """Each row's most probable cluster. It runs on the CPU, and applies no constraint.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame
+            Any rows, in the form that `fit` was given. A table's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The clusters, from 0 to k - 1.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> from sklearn.datasets import load_iris
+        >>> X = load_iris().data
+        >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
+        >>> bool(model.predict([[5.0, 3.5, 1.4, 0.2]])[0] == model.labels_[0])
+        True
+        """
         return self._new_logits(X).argmax(1).numpy()
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._TAKES_SPARSE
         return tags
@@ -155,7 +274,7 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """From the arguments of `fit` to a checked matrix, circuits for its rows, and k."""
         opened = open_all(constraints)
         given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
-        matrix = self._checked(given, reset=not self._resumes())
+        matrix = self._check_data(given, reset=not self._resumes())
         self.layout_ = given.layout
         self.ids_ = given.ids
         n_rows = matrix.shape[0]
@@ -175,7 +294,7 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             check_room(earlier, k, inferred=asked is None and k == implied)
         return Task(matrix, circuits, k, earlier)
 
-    def _compared(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
+    def _facts_for_ranks(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
         """What the ranks that share a fit must agree on."""
         return {
             **among_ranks(self, task),
@@ -186,11 +305,11 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _open_checkpoint(
         self, task: Task, run: Run, path: PathLike, seconds: float, resume: bool
     ) -> None:
-        file = Checkpoint(path, seconds, self._described(task, run), run.team)
+        file = Checkpoint(path, seconds, self._describe_for_checkpoint(task, run), run.team)
         file.open(resume)
         run.keep_in(file)
 
-    def _trained_logits(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
+    def _run_training(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
         """(n, k), in float64 on the CPU."""
         with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
             logits = self._train(task.X, circuits, task.k, task.init, run)
@@ -228,12 +347,12 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """(n, k), on the CPU."""
         raise NotImplementedError
 
-    def _checked(self, X: Data, *, reset: bool) -> Matrix:
+    def _check_data(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
 
     def _new_rows(self, X: object) -> Matrix:
         check_is_fitted(self, "labels_")
-        return self._checked(unpack(X, None, self.layout_), reset=False)
+        return self._check_data(unpack(X, None, self.layout_), reset=False)
 
     def _new_logits(self, X: ArrayLike) -> Tensor:
         rows = self._new_rows(X)
@@ -244,7 +363,7 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise DclkError(f"row {row} is too far from the training data to be assigned")
         return logits
 
-    def _described(self, task: Task, run: Run) -> Callable[[], dict[str, str]]:
+    def _describe_for_checkpoint(self, task: Task, run: Run) -> Callable[[], dict[str, str]]:
         """For the checkpoint. A warm start replaces the earlier network, so that is read now."""
         network = vars(self)["network_"] if self._resumes() else None
         earlier = "none" if network is None else checksum_of_state(network.state_dict())
@@ -284,7 +403,7 @@ def _check_checkpointing(path: object, seconds: object, resume: object, keep: ob
 
 
 @contextmanager
-def _unchanged_on_failure(estimator: Any) -> Iterator[None]:
+def _unchanged_on_failure(estimator: object) -> Iterator[None]:
     """A fit that fails leaves the earlier one whole."""
     earlier = dict(vars(estimator))
     try:

@@ -4,11 +4,12 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
+from torch import Tensor
 
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
@@ -18,11 +19,11 @@ from dclk.data.reading import Data
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 
-Rule = tuple[Callable[[Any], bool], str]  # a test, and the words for what passes it
+Rule = tuple[Callable[[object], bool], str]  # a test, and the words for what passes it
 
 
 def whole(least: int) -> Rule:
-    def test(value: Any) -> bool:
+    def test(value: object) -> bool:
         return isinstance(value, int | np.integer) and value is not True and int(value) >= least
 
     return test, f"a whole number of at least {least}"
@@ -33,7 +34,7 @@ def real(test: Callable[[float], bool], words: str) -> Rule:
 
 
 def one_of(*choices: str | None) -> Rule:
-    def test(value: Any) -> bool:
+    def test(value: object) -> bool:
         return isinstance(value, str | None) and value in choices
 
     return test, " or ".join(map(repr, choices))
@@ -57,14 +58,14 @@ WIDTHS: Rule = (
 )
 
 
-def check_settings(estimator: Any, rules: Mapping[str, Rule]) -> None:
+def check_settings(estimator: object, rules: Mapping[str, Rule]) -> None:
     for name, (test, words) in rules.items():
         if not test(value := getattr(estimator, name)):
             raise DclkError(f"{name} must be {words}, not {value!r}")
 
 
 def check_data(
-    estimator: Any, given: Data, *, reset: bool, sparse: bool, images: bool = False
+    estimator: BaseEstimator, given: Data, *, reset: bool, sparse: bool, images: bool = False
 ) -> Matrix:
     """X as a finite array of numbers in its own dtype. Only `images` has more than two axes."""
     if hasattr(X := given.X, "detach"):
@@ -75,7 +76,7 @@ def check_data(
             "use X.toarray(), or ConstrainedClustering"
         )
     try:
-        array = _validated(estimator, X, given.layout, reset=reset, images=images)
+        array = _validate(estimator, X, given.layout, reset=reset, images=images)
         if array.dtype == object:
             array = array.astype(np.float64)
     except ValueError as error:
@@ -87,7 +88,8 @@ def check_data(
     values = array.data if issparse(array) else array
     if values.dtype.kind == "f" and (first := _first_not_finite(values)) is not None:
         if issparse(array):
-            row, column = int(array.indptr.searchsorted(first, "right")) - 1, array.indices[first]
+            row = int(array.indptr.searchsorted(first, "right")) - 1
+            column = array.indices[first]
         else:
             row, column = divmod(first, array[0].size)
         found = "NaN" if np.isnan(values.flat[first]) else "infinity"
@@ -95,8 +97,8 @@ def check_data(
     return array
 
 
-def _validated(
-    estimator: Any, X: Matrix, layout: Layout | None, *, reset: bool, images: bool
+def _validate(
+    estimator: BaseEstimator, X: Matrix, layout: Layout | None, *, reset: bool, images: bool
 ) -> Matrix:
     """scikit-learn's checks, but not of the names of columns that a layout has matched."""
     rules = {"accept_sparse": "csr", "ensure_all_finite": False, "allow_nd": images}
@@ -124,7 +126,7 @@ def _first_not_finite(values: Matrix) -> int | None:
     return None
 
 
-def _from_torch(tensor: Any) -> Matrix:
+def _from_torch(tensor: Tensor) -> Matrix:
     tensor = tensor.detach().cpu()
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()

@@ -59,7 +59,7 @@ def gather(
         raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
     given = open_all(constraints)
     k = (shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
-    parts = [_fitted(each, names, n_rows, k, index) for each in given]
+    parts = [_match_to_data(each, names, n_rows, k, index) for each in given]
     if must_link is not None or cannot_link is not None:
         parts.append(_pairs(must_link, cannot_link, names, n_rows, k, index))
     if len(parts) < 2:
@@ -131,11 +131,11 @@ def _headers(source: Source) -> dict[str, int]:
     return headers(normalise(source.text))
 
 
-def _fitted(
+def _match_to_data(
     given: Opened, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
 ) -> Circuits:
     if isinstance(given, Source):
-        return _compiled(given, ids, n_rows, k, index)
+        return _compile_for_data(given, ids, n_rows, k, index)
     circuits = given if isinstance(given, Circuits) else given.whole
     title = _title(circuits)
     if k != circuits.n_clusters:
@@ -167,7 +167,7 @@ def _fitted(
     return circuits
 
 
-def _compiled(
+def _compile_for_data(
     source: Source, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
 ) -> Circuits:
     from dclk_compiler.pipeline import compile_source

@@ -1,7 +1,6 @@
 """Śmieja's discriminative clustering as a scikit-learn estimator."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +41,7 @@ _RULES: dict[str, checks.Rule] = {
     **dict.fromkeys(("confidence_weight", "balance_weight", "decay"), _AUTO_WEIGHT),
     **dict.fromkeys(("n_landmarks", "n_init", "n_steps"), checks.whole(1)),
 }
-_PRESETS: dict[str, dict[str, Any]] = {"laptop": {}, "paper": {"objective": "paper"}}
+_PRESETS: dict[str, dict[str, object]] = {"laptop": {}, "paper": {"objective": "paper"}}
 
 _GUARDED_ROWS = 30  # all rows together weigh as much as this many statements, at most
 _GUARDED_DECAY = {"linear": 0.01, "rbf": 0.03}
@@ -54,14 +53,94 @@ _MAPPED_NODES = 20_000  # a graph holds its rows whole
 class DiscriminativeClustering(Estimator):
     """A softmax model that maximises the statements' probability and its own confidence (Śmieja).
 
+    The model is affine in the scaled row, or in its kernel features. It takes dense rows.
+    `DiscriminativeClustering.preset("paper")` sets `objective="paper"`.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+        The number of clusters, k. `None` takes the constraints' k, or else that of `fit`'s `init`,
+        or else 8.
+    kernel : {"linear", "rbf"}, default="linear"
+        "rbf" is `exp(-gamma * distance²)` between scaled rows.
+    gamma : float or "auto", default="auto"
+        "auto" is `1 / (2 * width²)`, where the width is the median distance from one of the m
+        landmarks to its √m-th neighbour.
+    n_landmarks : int, default=500
+        Up to this many rows the kernel is exact. Beyond it, Nyström features are taken at k-means
+        centres.
+    objective : {"guarded", "paper"}, default="guarded"
+        "paper" sums the statements' scores and the rows' confidence. "guarded" sums the scores'
+        logarithms, weighs the rows down, and penalises unequal sizes and large weights.
+    confidence_weight : float or "auto", default="auto"
+        The weight of each row's confidence. Under "guarded", "auto" makes all rows together weigh
+        as 30 statements, or n / 5 if that is less. Under "paper" it is 1.
+    balance_weight : float or "auto", default="auto"
+        The weight of unequal sizes, for each row. Under "guarded", "auto" is the confidence
+        weight, plus what the statements would gain from a collapse. Under "paper" it is 0.
+    decay : float or "auto", default="auto"
+        Multiplies the squared weights, for features whose mean square length is 1. Under
+        "guarded", "auto" is 0.01 if linear and 0.03 if not, and less under 150 rows. Under "paper"
+        it is 0.
+    scale : float or "auto", default="auto"
+        "auto" makes the result independent of each column's scale. It drops constant columns,
+        divides each other column by its range, centres those whose least value is not 0, and
+        brings the mean square to 1. A number multiplies the data instead.
+    n_init : int, default=16
+        Random starts. The best four go on.
+    n_steps : int, default=400
+        Training steps: half for those starts, and half afterwards.
+    enforce : bool, default=False
+        Whether `labels_` is decoded, as by `dclk.decode`, so that it violates no hard statement if
+        such labels are found. It may then differ from `predict(X)`.
+    device : str or torch.device, default="auto"
+        "auto" is CUDA if it works, and otherwise the CPU, with a warning if a card is present but
+        unusable. The features or the scaled data are held there; the rows of a memory map go there
+        a batch at a time. No estimator has been run on a GPU.
+    random_state : int or RandomState, optional
+        A seed repeats exactly on one CPU and thread count. torch's global generator is left as it
+        was.
+    verbose : bool, optional
+        Whether to show progress bars on standard error. `None` shows them on a terminal or in a
+        notebook. Under `torchrun`, only rank 0 shows them.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Each training row's cluster.
+    probabilities_ : ndarray of shape (n,)
+        The model's probability for that cluster.
+    n_clusters_ : int
+        The number of clusters, k.
+    circuits_ : Circuits or None
+        The constraints as they were used.
+    decoding_ : Decoding or None
+        The enforced labels, with `optimal`, `violated`, `overruled` and `wrong_share`.
+    ids_ : list of str or None
+        The rows' ids.
+    layout_ : Layout or None
+        How a table's columns were read, so that new rows are read alike. `None` for an array.
+    n_features_in_ : int
+        The number of features, as in scikit-learn.
+    history_ : list of dict
+        The means over each stretch of the chosen head's last training, in at most 50 entries. The
+        keys are `step`, the stretch's last, and `loss`. With statements, `expert` is their part of
+        the loss, estimated from the steps' samples.
+    gamma_ : float or None
+        The kernel's gamma. `None` for a linear model.
+    objective_ : float
+        The objective's last value, estimated on a sample above 16,384 rows.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> import numpy as np
     >>> from sklearn.datasets import make_circles
     >>> X, ring = make_circles(200, noise=0.04, factor=0.4, random_state=0)
-    >>> model = DiscriminativeClustering(2, kernel="rbf", random_state=0)
+    >>> model = dclk.DiscriminativeClustering(2, kernel="rbf", n_steps=40, random_state=0)
     >>> labels = model.fit_predict(X, must_link=[np.flatnonzero(ring)[:2]])
-    >>> bool((labels == ring).all() or (labels != ring).all())
-    True
-
-    docs/estimators.md gives both objectives, the parameters and the fitted attributes.
+    >>> dclk.metrics.accuracy(ring, labels)
+    1.0
     """
 
     _RULES = _RULES
@@ -115,13 +194,13 @@ class DiscriminativeClustering(Estimator):
         features = points if kernel is None else kernel.apply(points)
         mean = column_means(features)
         size = column_variances(features).sum().sqrt().clamp(min=1e-12)
-        table = _standard(features, mean, size, is_mapped(X))
+        table = _standardise(features, mean, size, is_mapped(X))
         problem = Problem(table, circuits, k, run, raw_scores=self.objective == "paper")
 
         recipe = self._recipe(len(X), circuits)
         spaces = [points]
         if kernel is not None:  # k-means on a diffusion map finds curved clusters
-            spaces.append(_diffused(points, k, run))
+            spaces.append(_diffusion_coordinates(points, k, run))
         starts = [k_means_logits(space, k, run.reseed()).to(run.device) for space in spaces]
         search = Heads(problem, [recipe] * self.n_init, problem.random_weights(self.n_init))
         search.train(math.ceil(self.n_steps / 2), "searching", _MELT)
@@ -138,10 +217,15 @@ class DiscriminativeClustering(Estimator):
         least = int(favouring(losses, favoured).argmin())
         best = least if self.objective == "paper" else heads.best(favoured)
 
-        self.scaling_, self.centre_, self.kernel_map_ = scaling, centre, kernel
-        self.mean_, self.size_, self.weights_ = mean, size, heads.linear_map(best).cpu()
+        self.scaling_ = scaling
+        self.centre_ = centre
+        self.kernel_map_ = kernel
+        self.mean_ = mean
+        self.size_ = size
+        self.weights_ = heads.linear_map(best).cpu()
         self.gamma_ = None if kernel is None else kernel.gamma
-        self.objective_, self.history_ = -float(losses[best]), heads.history(best)
+        self.objective_ = -float(losses[best])
+        self.history_ = heads.history(best)
         return heads.logits(best)
 
     def _reorder(self, order: Tensor) -> None:
@@ -181,14 +265,14 @@ class DiscriminativeClustering(Estimator):
         return KernelMap(landmarks, 0.5 / width)
 
 
-def _standard(features: Table, mean: Tensor, size: Tensor, mapped: bool) -> Features:
+def _standardise(features: Table, mean: Tensor, size: Tensor, mapped: bool) -> Features:
     """For a memory map, the result is never a second copy of the features."""
     source = on_demand(features) if mapped else features
     table = derived(source, lambda rows: joined({"features": (rows - mean) / size}))
     return Features(table, {"features": len(mean)})
 
 
-def _diffused(points: Table, k: int, run: Run) -> Tensor:
+def _diffusion_coordinates(points: Table, k: int, run: Run) -> Tensor:
     """The points' k - 1 slowest diffusion coordinates."""
     most = _MAPPED_NODES if isinstance(points, Rows) else MOST_NODES
     sample, others = node_rows(len(points), max(most, 2 * k), run.generator)

@@ -34,8 +34,38 @@ def load_model(
 ) -> Estimator:
     """Open the fitted estimator that `save` or `dclkc fit --model` wrote, on the CPU.
 
-    The file holds no code. So a `SCANLK` with your own `backbone` takes such a module back, and
-    fills a copy of it with the stored weights. Your own `augment` is needed only to train further.
+    Parameters
+    ----------
+    path : path
+        The `.dclkm` file.
+    backbone : torch.nn.Module, optional
+        For a `SCANLK` with your own backbone, such a module again, since the file holds no code.
+        A copy of it gets the stored weights.
+    augment : callable, optional
+        For a `SCANLK` with your own `augment`, that function. It is needed only to train further.
+
+    Returns
+    -------
+    Estimator
+        The class that was saved, with its parameters and all its fitted attributes.
+
+    Raises
+    ------
+    DclkError
+        If the file is truncated, altered or newer than this dclk, or the backbone is another.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import dclk
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(pathlib.Path(folder, "iris.dclkm"))
+    ...     loaded = dclk.load_model(pathlib.Path(folder, "iris.dclkm"))
+    >>> bool((loaded.predict_proba(X) == model.predict_proba(X)).all())
+    True
     """
     if not isinstance(path, str | os.PathLike):
         raise DclkError(f"load_model takes a file's path, not {type(path).__name__}")
@@ -46,7 +76,8 @@ def load_model(
     # Tensors that were made in inference mode could never be trained further.
     with container.read(path, KIND, VERSION) as (header, tensors), torch.inference_mode(False):
         root = Section(header, tensors)
-        kind, settings = KINDS[root.choice("method", *KINDS)], root.part("parameters")
+        kind = KINDS[root.choice("method", *KINDS)]
+        settings = root.part("parameters")
         for name, given in (("backbone", backbone), ("augment", augment)):
             if given is not None and not isinstance(settings.header.get(name), dict):
                 raise DclkError(
@@ -70,7 +101,8 @@ def load_model(
 
 def _read_result(root: Section) -> Attributes:
     """What all estimators have. The method's own section ties k and the features to tensors."""
-    k, n_features = root.integer("k", 1), root.integer("features", 1)
+    k = root.integer("k", 1)
+    n_features = root.integer("features", 1)
     labels = root.indices("labels", k, None)
     probabilities = root.array("probabilities", np.float64, len(labels))
     root.require(0 <= probabilities.min() <= probabilities.max() <= 1, "probabilities")

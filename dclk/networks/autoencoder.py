@@ -22,16 +22,44 @@ _ENCODE_ROWS = 2048
 class Autoencoder(nn.Module):
     """Mirrored ReLU layers with a linear code and output, and the scaling of their input.
 
-    Get one from a fitted `IDECLK`'s `autoencoder_`, or from `Autoencoder.load`.
+    Get one from a fitted `IDECLK`'s `autoencoder_`, or from `Autoencoder.load`. Give it to another
+    `IDECLK` as `autoencoder=`, which then skips pretraining.
+
+    Parameters
+    ----------
+    scaling : Scaling
+        How the data's columns become the input.
+    dims : sequence of int
+        The widths of the hidden layers, and then of the code.
+
+    Attributes
+    ----------
+    encoder, decoder : torch.nn.Sequential
+        From scaled rows to codes, and back.
+    n_features : int
+        The number of columns of the data that it was trained on.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import dclk
+    >>> from sklearn.datasets import load_iris
+    >>> model = dclk.IDECLK(3, hidden_dims=(16,), pretrain_epochs=5, max_epochs=1, random_state=0)
+    >>> autoencoder = model.fit(load_iris().data).autoencoder_
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     autoencoder.save(pathlib.Path(folder, "iris.autoencoder"))
+    ...     dclk.Autoencoder.load(pathlib.Path(folder, "iris.autoencoder")).dims
+    (16, 10)
     """
 
     def __init__(self, scaling: Scaling, dims: Sequence[int]) -> None:
-        """`dims` lists the hidden layers and then the code. The weights are left unset."""
+        """The weights are left unset, for `initialise` or `load_state_dict`."""
         super().__init__()
         self.scaling = scaling
         self.dims = tuple(map(int, dims))
         widths = (scaling.width, *self.dims)
-        self.encoder, self.decoder = _stack(widths), _stack(widths[::-1])
+        self.encoder = _stack(widths)
+        self.decoder = _stack(widths[::-1])
 
     @property
     def n_features(self) -> int:
@@ -61,12 +89,31 @@ class Autoencoder(nn.Module):
             return collected(scaled, self.encoder, _ENCODE_ROWS)
 
     def save(self, path: PathLike) -> None:
+        """Write the layers and the scaling, without pickle.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
         tensors = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
         tensors |= {"offsets": self.scaling.offsets, "factors": self.scaling.factors}
         container.write(path, KIND, VERSION, {"dims": self.dims}, tensors)
 
     @classmethod
     def load(cls, path: PathLike) -> "Autoencoder":
+        """Open the autoencoder that `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+            The file to read.
+
+        Returns
+        -------
+        Autoencoder
+            On the CPU.
+        """
         with container.read(path, KIND, VERSION) as (header, tensors):
             return read_autoencoder(Section(header, tensors), None)
 
@@ -78,9 +125,11 @@ def autoencoder_tree(autoencoder: Autoencoder) -> Tree:
 
 
 def read_autoencoder(part: Section, n_features: int | None) -> Autoencoder:
-    scaling, dims = read_scaling(part, n_features), part.value("dims", list)
+    scaling = read_scaling(part, n_features)
+    dims = part.value("dims", list)
     part.require(dims and all(type(width) is int and width > 0 for width in dims), "dims")
-    widths, state = [scaling.width, *dims], {}
+    widths = [scaling.width, *dims]
+    state = {}
     for half, order in (("encoder", widths), ("decoder", widths[::-1])):
         for depth, (before, after) in enumerate(pairwise(order)):
             for name, shape in (("weight", (after, before)), ("bias", (after,))):

@@ -19,7 +19,27 @@ _GLANCE_SLOTS = 200_000  # in all those tries
 
 @dataclass(frozen=True)
 class Conflict:
-    """What `find_conflict` found. `print` shows the statements' lines and text."""
+    """What `find_conflict` found. `print` shows the statements' lines and text.
+
+    Attributes
+    ----------
+    status : {"consistent", "conflict", "unknown"}
+        "unknown" if the time limit did not settle it.
+    statements : list of int
+        For a conflict, the sorted numbers of statements that cannot all hold at this k.
+    minimal : bool
+        Whether they can hold once any one is left out. It is false if time ran out while the set
+        was being made smaller.
+    circuits : Circuits
+        The circuits that were searched.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> triangle = dclk.from_pairs(cannot_link=[(0, 1), (1, 2), (0, 2)], n_clusters=2)
+    >>> dclk.find_conflict(triangle)
+    Conflict(status='conflict', statements=[0, 1, 2], minimal=True)
+    """
 
     status: Literal["consistent", "conflict", "unknown"]
     statements: list[int]  # sorted; empty unless there is a conflict
@@ -30,7 +50,18 @@ class Conflict:
         return self.report()
 
     def report(self, most: int | None = None) -> str:
-        """The verdict in words, with at most `most` of the statements."""
+        """The verdict in words.
+
+        Parameters
+        ----------
+        most : int, optional
+            The most statements to list. `None` lists all.
+
+        Returns
+        -------
+        str
+            The verdict, and a line for each statement in conflict.
+        """
         with_k = f"with {counted(self.circuits.n_clusters, 'cluster')}"
         if self.status == "consistent":
             return f"the hard statements can all hold {with_k}"
@@ -44,18 +75,31 @@ class Conflict:
 
 
 def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Conflict:
-    """Whether the hard statements can all hold, and if not, a minimal set that cannot.
+    r"""Find whether the hard statements can all hold, and if not, a minimal set that cannot.
 
+    A minimal conflict need not be the smallest, and there may be others: mend it and ask again.
+
+    Parameters
+    ----------
+    circuits : Circuits
+        The statements. Those with a confidence below 1 play no part.
+    time_limit : float or None, default=60.0
+        In seconds. `None` is no limit.
+
+    Returns
+    -------
+    Conflict
+        Its status is "unknown" if the time did not settle it.
+
+    Examples
+    --------
     >>> import dclk
-    >>> source = "Together(0, 1)\\nApart(5, 6)\\nTogether(1, 2)\\nodd: Apart(0, 2)"
-    >>> print(find_conflict(dclk.compile(source, n_clusters=3, check=False)))
+    >>> source = "Together(0, 1)\nApart(5, 6)\nTogether(1, 2)\nodd: Apart(0, 2)"
+    >>> print(dclk.find_conflict(dclk.compile(source, n_clusters=3, check=False)))
     these 3 hard statements cannot all hold with 3 clusters:
       line 1: Together(0, 1)
       line 3: Together(1, 2)
       line 4: odd: Apart(0, 2)
-
-    If `time_limit` seconds do not settle it, the status is "unknown". If they end while a
-    conflict is being made smaller, `minimal` is False.
     """
     require_circuits(circuits, "find_conflict")
     return conflict_among(circuits, circuits.confidences == 1, Budget.of_seconds(time_limit))
@@ -88,13 +132,14 @@ def conflict_among(
         return Conflict("consistent", [], False, circuits)
     suspects, minimal = _shortest_chain(networks, suspects)
     if not minimal:
-        suspects, minimal = _shrunk(networks, suspects, budget if thorough else None)
+        suspects, minimal = _shrink(networks, suspects, budget if thorough else None)
     return Conflict("conflict", suspects.tolist(), minimal, circuits)
 
 
 def _shortest_chain(networks: Networks, suspects: Ints) -> tuple[Ints, bool]:
     """If a cannot-link lies within must-links, it and the fewest of them that join its points."""
-    circuits, network = networks.circuits, networks.of(suspects)
+    circuits = networks.circuits
+    network = networks.of(suspects)
     loops = [t[np.equal(*t.variables.T)] for t in network.factors if t.formula == APART]
     if not loops or not len(loops[0]):
         return suspects, False
@@ -124,27 +169,35 @@ def _shortest_chain(networks: Networks, suspects: Ints) -> tuple[Ints, bool]:
     return np.unique(chain), plain and len(pieces) == 1
 
 
-def _shrunk(networks: Networks, suspects: Ints, budget: Budget | None) -> tuple[Ints, bool]:
+def _shrink(networks: Networks, suspects: Ints, budget: Budget | None) -> tuple[Ints, bool]:
     """Leave statements out for as long as the rest still conflict, many at a time if that works."""
     widths = np.diff(networks.circuits.offsets)
-    kept, minimal = suspects[:0], True
-    stride, tries, slots = max(len(suspects) // 2, 1), 0, 0
+    kept = suspects[:0]
+    minimal = True
+    stride = max(len(suspects) // 2, 1)
+    tries = 0
+    slots = 0
     while len(untried := np.setdiff1d(suspects, kept)):
-        tries, slots = tries + 1, slots + int(widths[suspects].sum())
+        tries = tries + 1
+        slots = slots + int(widths[suspects].sum())
         if not budget.left if budget else tries > _GLANCE_TRIES or slots > _GLANCE_SLOTS:
             return suspects, False
         stride = min(stride, len(untried))
-        left_out, decided = untried[-stride:], True
+        left_out = untried[-stride:]
+        decided = True
         try:
             smaller = core(
                 networks.of(np.setdiff1d(suspects, left_out)), budget and budget.share(1 / 4)
             )
         except Undecided:
-            smaller, decided = None, False
+            smaller = None
+            decided = False
         if smaller is not None:
-            suspects, stride = smaller, 2 * stride
+            suspects = smaller
+            stride = 2 * stride
         elif stride > 1:
             stride //= 2
         else:
-            kept, minimal = np.append(kept, left_out), minimal and decided
+            kept = np.append(kept, left_out)
+            minimal = minimal and decided
     return suspects, minimal

@@ -24,6 +24,31 @@ _NEAR_MISS = 0.01  # the share of the judgements that a search may miss for want
 
 @dataclass(frozen=True, eq=False)
 class Decoding:
+    r"""The labels that `decode` found, and what they violate.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n,)
+        One cluster for each row.
+    optimal : bool
+        Whether it is proven that no labels are better, by more than 1e-6 in any group. Otherwise
+        these are the best found within the limit.
+    violated : list of int
+        The numbers of the statements that do not hold, hard or soft, in order.
+    overruled : list of int
+        The hard judgements among those: the pairs and triplets.
+    wrong_share : float
+        The estimated share of wrong ones among the judgements that were treated as soft, or 0.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> circuits = dclk.compile("Apart(0, 1)\nTogether(1, 2) confidence 0.6", n_clusters=2)
+    >>> best = dclk.decode(circuits, [[0.9, 0.1], [0.6, 0.4], [0.8, 0.2]])
+    >>> best.labels.tolist(), best.violated, best.overruled
+    ([0, 1, 0], [1], [])
+    """
+
     labels: NDArray[np.int64]  # one for each row
     optimal: bool  # whether no other labels can be better
     violated: list[int]  # the statements that do not hold, hard or soft, in order
@@ -48,16 +73,41 @@ def decode(
     logits: ArrayLike | None = None,
     time_limit: float | None = 10.0,
 ) -> Decoding:
-    """The most probable labels, under S, that satisfy every hard statement.
+    """Find the most probable labels that satisfy every hard statement.
 
+    It minimises minus the log of the labels' probability, plus `weight * log(p / (1 - p))` for
+    each violated statement of confidence p.
+
+    Parameters
+    ----------
+    circuits : Circuits
+        The statements.
+    S : array-like or Tensor of shape (n, k), optional
+        Each row's distribution over the clusters. A zero counts as its dtype's smallest normal
+        number. Give this or `logits`.
+    logits : array-like or Tensor of shape (n, k), optional
+        Stands for their softmax. A logit of `-inf` costs more than any finite one.
+    time_limit : float or None, default=10.0
+        The seconds after which searches end. `None` is no limit. Elimination, linear programs and
+        the first few steps towards any labels run to their end, so a large input can take longer.
+
+    Returns
+    -------
+    Decoding
+        The labels, whether they are proven best, and the statements that they violate.
+
+    Warns
+    -----
+    ConflictWarning
+        If the hard statements cannot all hold, or no labels are found under which they do. The
+        pairs and triplets of the files or arrays in conflict are treated as soft.
+
+    Examples
+    --------
     >>> import dclk
-    >>> best = decode(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.9, 0.1], [0.6, 0.4]])
+    >>> best = dclk.decode(dclk.compile("Apart(0, 1)", n_clusters=2), [[0.9, 0.1], [0.6, 0.4]])
     >>> best.labels.tolist(), best.optimal, best.violated
     ([0, 1], True, [])
-
-    A violated soft statement costs `weight * log(p / (1 - p))`. If the hard statements cannot all
-    hold, it warns, and treats the pairs and triplets of the files or arrays in conflict as soft.
-    `time_limit`, in seconds, ends the search in the groups that are too wide to solve directly.
     """
     require_circuits(circuits, "decode")
     costs = _costs(circuits, S, logits)
@@ -86,7 +136,8 @@ def best_labels(
         penalties = _penalties(circuits, costs)
         penalties[suspects.flags] = np.minimum(trust.penalties, _MOST_COST**2)
         attempt = _attempt(networks, penalties, costs, budget, descends=bool(suspects))
-        labels, optimal = attempt.labels, attempt.optimal
+        labels = attempt.labels
+        optimal = attempt.optimal
         if not attempt.failed.any():
             break
         more = None
@@ -133,10 +184,13 @@ def _attempt(
     networks: Networks, penalties: Floats, costs: Floats, budget: Budget, *, descends: bool
 ) -> _Attempt:
     """If it `descends`, it does so past the deadline too, or suspects would count for nothing."""
-    circuits, labels = networks.circuits, costs.argmin(1)
+    circuits = networks.circuits
+    labels = costs.argmin(1)
     network = networks.of(np.arange(len(circuits)), penalties)
     problem = _problem(network, costs)
-    chosen, optimal, contradictory = problem.costs.argmin(1), True, False
+    chosen = problem.costs.argmin(1)
+    optimal = True
+    contradictory = False
     unsolved: list[tuple[Ints, Ints]] = []
     for variables, part, last in problem.parts(troubled(problem, chosen)):
         found = _feasible(part, budget.share(0.8 if last else 0.5))

@@ -51,9 +51,14 @@ _MELT = 4.0
 
 class Selection:
     def __init__(self, problem: Problem, restarts: int, steps: int) -> None:
-        self.problem, self.restarts, self.steps = problem, restarts, steps
-        self.run, self.k, self.circuits = problem.run, problem.k, problem.circuits
-        n, m = len(problem.features), problem.n_statements
+        self.problem = problem
+        self.restarts = restarts
+        self.steps = steps
+        self.run = problem.run
+        self.k = problem.k
+        self.circuits = problem.circuits
+        n = len(problem.features)
+        m = problem.n_statements
         self.lure = lure_of_collapse(self.circuits, n)
         # A joint group is held out whole.
         units, unit_of = np.unique(
@@ -73,15 +78,18 @@ class Selection:
 
     def best(self) -> tuple[Heads, int]:
         """The chosen head, and those that it was last trained with."""
-        natural = self._natural()
+        natural = self._natural_clusterings()
         found = self._search()
         recipe = self._validate(found)
-        starts, favoured = [*(start for groups in found for start in groups), *natural], None
+        starts = [*(start for groups in found for start in groups), *natural]
+        favoured = None
         if self.problem.init is not None:
             # Only now: it has seen the statements that validation holds out.
             labels = completed(self.problem.init, self.problem.view("plain"), self.k)
-            earlier, favoured = self._numbered(clear_logits(labels, self.k)), len(starts)
-            starts, natural = [*starts, earlier], [earlier, *natural]
+            earlier = self._renumber(clear_logits(labels, self.k))
+            favoured = len(starts)
+            starts = [*starts, earlier]
+            natural = [earlier, *natural]
         heads = self._heads(starts, [recipe] * len(starts))
         heads.train(self.steps, "comparing", _MELT)
         start = self._heed_sizes(heads.logits(heads.best(favoured)), natural)
@@ -99,33 +107,36 @@ class Selection:
             again.train(2 * self.steps, "filling clusters")
             found = again.logits(best := again.best()).argmax(1)
             fuller = len(found.unique()) > len(labels.unique())
-            if fuller and self._violated(found) <= self._violated(labels):
+            if fuller and self._count_violations(found) <= self._count_violations(labels):
                 return again, best
         return heads, 0
 
-    def _natural(self) -> list[Tensor]:
+    def _natural_clusterings(self) -> list[Tensor]:
         """The logits of three clusterings that take sizes as they come."""
-        plain, k, seed = self.problem.view("plain"), self.k, self.run.reseed()
+        plain = self.problem.view("plain")
+        k = self.k
+        seed = self.run.reseed()
         slowest = derived(self.problem.view("graph", max(k - 1, 1)), normalize)
         found = [k_means_logits(plain, k, seed), k_means_logits(slowest, k, seed)]
-        return [self._numbered(logits) for logits in (mixture_logits(plain[:], k, seed), *found)]
+        return [self._renumber(logits) for logits in (mixture_logits(plain[:], k, seed), *found)]
 
     def _search(self) -> list[list[Tensor]]:
         """For each search and group, the logits of the best head from several random starts."""
         search, group, _ = np.indices((len(SEARCHES), FOLDS + 1, self.restarts)).reshape(3, -1)
         strength = math.sqrt(max(self.problem.n_statements / _MANY_STATEMENTS, 1))
-        recipes = [self._fitted(SEARCHES[number], strength) for number in search]
+        recipes = [self._scale_recipe(SEARCHES[number], strength) for number in search]
         weights = self.problem.random_weights(len(recipes))
         heads = Heads(self.problem, recipes, weights, self.seen[group])
         heads.train(self.steps, "searching", _MELT)
         best = heads.losses().view(-1, self.restarts).argmin(1).tolist()
         winners = [number * self.restarts + restart for number, restart in enumerate(best)]
-        starts = [self._numbered(heads.logits(head), group[head]) for head in winners]
+        starts = [self._renumber(heads.logits(head), group[head]) for head in winners]
         return [starts[first : first + FOLDS + 1] for first in range(0, len(starts), FOLDS + 1)]
 
     def _validate(self, found: list[list[Tensor]]) -> Recipe:
         """Cross-validate the recipes, from starts that never saw the statements held out."""
-        best, errors = 0, [math.nan]
+        best = 0
+        errors = [math.nan]
         if self.circuits is not None and self.validates:
             recipes = [recipe for recipe, _ in RECIPES for _ in range(FOLDS)]
             starts = [start for _, search in RECIPES for start in found[search][:FOLDS]]
@@ -171,19 +182,19 @@ class Selection:
         return (
             normalised_cut(labels, self.problem.neighbours, self.k),
             silhouette_score(points, found) if defined else 0.0,
-            self._violated(labels),
+            self._count_violations(labels),
         )
 
-    def _violated(self, labels: Tensor) -> int:
+    def _count_violations(self, labels: Tensor) -> int:
         return violations(self.circuits, labels) if self.circuits else 0
 
     def _heads(
         self, starts: list[Tensor], recipes: list[Recipe], seen: Tensor | None = None
     ) -> Heads:
-        recipes = [self._fitted(recipe) for recipe in recipes]
+        recipes = [self._scale_recipe(recipe) for recipe in recipes]
         return Heads(self.problem, recipes, self.problem.imitate(starts, recipes), seen)
 
-    def _fitted(self, recipe: Recipe, strength: float = 1.0) -> Recipe:
+    def _scale_recipe(self, recipe: Recipe, strength: float = 1.0) -> Recipe:
         """The recipe with its weights fitted to this problem."""
         strength *= min(len(self.problem.features) / _FEW_ROWS, 1)
         crowd = math.sqrt(max(self.k / _MANY_CLUSTERS, 1))
@@ -194,5 +205,5 @@ class Selection:
             decay=strength * recipe.decay / crowd**3,
         )
 
-    def _numbered(self, logits: Tensor, group: int = FOLDS) -> Tensor:
+    def _renumber(self, logits: Tensor, group: int = FOLDS) -> Tensor:
         return logits[:, self.numberings[group].order(logits)]

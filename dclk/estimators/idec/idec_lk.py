@@ -6,12 +6,12 @@ import os
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from torch import Tensor
 
 from dclk.core.matrix import Matrix
@@ -36,7 +36,7 @@ from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
-_PRESETS: dict[str, dict[str, Any]] = {
+_PRESETS: dict[str, dict[str, object]] = {
     "laptop": {},
     "paper": {
         "hidden_dims": (500, 500, 2000),
@@ -90,15 +90,136 @@ _RULES: dict[str, checks.Rule] = {
 class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     """Deep clustering under logical constraints (Nghiem, Vrain and Dao, Algorithm 1).
 
+    A denoising autoencoder is pretrained, k-means places centres among its codes, and then each
+    epoch makes one pass over the statements and one over the data. It takes dense rows.
+
+    `IDECLK.preset("paper")` has the paper's settings, which want a GPU. They are the defaults,
+    except where "Paper" says otherwise below.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+        The number of clusters, k. `None` takes the constraints' k, or else that of `fit`'s `init`,
+        or else 8.
+    hidden_dims : sequence of int, default=(500, 500)
+        The encoder's hidden layers. The decoder mirrors them. Paper: (500, 500, 2000).
+    code_dim : int, default=10
+        The width of the code.
+    scale : float or "auto", default="auto"
+        "auto" makes the result independent of each column's scale. It drops constant columns,
+        divides each other column by its range, centres those whose least value is not 0, and
+        brings the mean square to 1. A number multiplies the data instead.
+        The paper uses 0.02 for MNIST's pixels, which the preset does not set.
+    autoencoder : Autoencoder or path, optional
+        A pretrained one to start from. It brings its own layers and scaling, and is not changed.
+    noise : float, default=0.2
+        The share of inputs masked in pretraining.
+    layerwise_epochs : int, default=0
+        Epochs of pretraining for each layer alone. Paper: 300.
+    pretrain_epochs : int or "auto", default="auto"
+        "auto" is about 1,500 steps, within 20 to 200 epochs. Paper: 500.
+    pretrain_optimizer : {"adam", "sgd"}, default="adam"
+        Adam warms up, and decays over the last fifth. SGD has momentum 0.9, and its rate is
+        divided by 10 every 100 epochs. Paper: "sgd".
+    pretrain_learning_rate : float, default=0.001
+        That optimizer's rate. Paper: 0.1.
+    max_epochs : int or "auto", default="auto"
+        The most epochs of clustering. "auto" is about 500 steps, within 15 to 100 epochs.
+        Paper: 200.
+    tol : float, default=0.0001
+        Training may stop when a smaller share of the labels changes in an epoch.
+    batch_size : int, default=256
+        Rows in a step.
+    statement_batch_size : int or "auto", default="auto"
+        Statements in a step. All their points pass through the network at once. "auto" is a 32nd
+        of the statements, within 16 to 512. Paper: 128.
+    statement_passes : int or "auto", default="auto"
+        Passes over the statements in an epoch. "auto" is w (see the notes), rounded and at most
+        32. Paper: 1.
+    learning_rate : float, default=0.001
+        Adam's, while clustering.
+    clustering_weight : float, default=0.1
+        Multiplies the KL divergence.
+    expert_weight : float or "auto", default="auto"
+        Multiplies a batch's mean expert loss. "auto" is 1 / w. Paper: 0.01, though it uses 0.1
+        for implications and `span`.
+    n_init : int, default=20
+        Runs of k-means.
+    guided_start : bool, default=True
+        Whether runs of k-means that violate clearly more statements than the best are ruled out
+        before inertia chooses. Paper: `False`.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the last fit, with any new constraints.
+    enforce : bool, default=False
+        Whether `labels_` is decoded, as by `dclk.decode`, so that it violates no hard statement if
+        such labels are found. It may then differ from `predict(X)`.
+    distributed : bool or "auto", default="auto"
+        "auto" shares a fit among the processes of `torchrun`, if there are any. `False` keeps it
+        to the one that calls `fit`, and `True` requires several.
+    device : str or torch.device, default="auto"
+        "auto" is CUDA if it works, and otherwise the CPU, with a warning if a card is present but
+        unusable. The features or the scaled data are held there; the rows of a memory map go there
+        a batch at a time. No estimator has been run on a GPU.
+    random_state : int or RandomState, optional
+        A seed repeats exactly on one CPU and thread count. torch's global generator is left as it
+        was.
+    verbose : bool, optional
+        Whether to show progress bars on standard error. `None` shows them on a terminal or in a
+        notebook. Under `torchrun`, only rank 0 shows them.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Each training row's cluster.
+    probabilities_ : ndarray of shape (n,)
+        The model's probability for that cluster.
+    n_clusters_ : int
+        The number of clusters, k.
+    circuits_ : Circuits or None
+        The constraints as they were used.
+    decoding_ : Decoding or None
+        The enforced labels, with `optimal`, `violated`, `overruled` and `wrong_share`.
+    ids_ : list of str or None
+        The rows' ids.
+    layout_ : Layout or None
+        How a table's columns were read, so that new rows are read alike. `None` for an array.
+    n_features_in_ : int
+        The number of features, as in scikit-learn.
+    history_ : list of dict
+        An entry for each epoch, with the losses `reconstruction` and `clustering`, and `changed`,
+        the share of the rows that changed cluster. With statements, `expert` is their mean loss,
+        and `violated` counts those that do not hold.
+    n_iter_ : int
+        The number of epochs.
+    cluster_centers_ : ndarray of shape (k, code_dim)
+        The centres, among the codes.
+    autoencoder_ : Autoencoder
+        The autoencoder after pretraining. Save it, and later fits can skip that stage.
+    network_ : Autoencoder
+        The autoencoder after clustering.
+    seconds_ : dict
+        The time of `pretraining`, of `clustering`, and of the `expert_loss` within that. After a
+        resume from a checkpoint, it counts only the last run.
+
+    Notes
+    -----
+    Above, w is the mean number of points in a batched statement over 8, and at least 1.
+    Statements on many points so take many small steps, since one large step would wreck the
+    codes. A wide statement's sample enters as a mean over its rows, times `expert_weight`, or 1
+    for "auto". `size` statements see eight times the logits, since IDEC's soft assignment is too
+    flat for its sums to be the clusters' sizes.
+
+    Examples
+    --------
+    >>> import dclk
     >>> from sklearn.datasets import make_blobs
     >>> X, _ = make_blobs(60, centers=3, random_state=0)
-    >>> model = IDECLK(n_clusters=3, random_state=0).fit(X, must_link=[(0, 1)])
-    >>> bool(model.labels_[0] == model.labels_[1])
+    >>> model = dclk.IDECLK(3, hidden_dims=(32,), pretrain_epochs=20, max_epochs=15, random_state=0)
+    >>> labels = model.fit_predict(X, must_link=[(0, 1)])
+    >>> bool(labels[0] == labels[1])
     True
-
-    A denoising autoencoder is pretrained, k-means places centres among its codes, and then each
-    epoch makes one pass over the statements and one over the data. docs/estimators.md lists the
-    parameters and the fitted attributes.
+    >>> model.transform(X).shape
+    (60, 10)
     """
 
     _RULES = _RULES
@@ -163,7 +284,20 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         self.verbose = verbose
 
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
-        """The rows' codes, (n, code_dim): the space in which `cluster_centers_` lie."""
+        """The rows' codes: the space in which `cluster_centers_` lie.
+
+        `get_feature_names_out()` names the columns, so `set_output` works.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame
+            Any rows, in the form that `fit` was given. A table's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n, code_dim)
+            The codes, in float32.
+        """
         with limited_threads():
             return self._codes(self._new_rows(X)).numpy()
 
@@ -171,7 +305,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     def _n_features_out(self) -> int:
         return self.network_.dims[-1]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
@@ -187,7 +321,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         started = time.perf_counter()
         if self._resumes():
             run.reseed()
-            autoencoder, network = self.autoencoder_, copy.deepcopy(self.network_).to(run.device)
+            autoencoder = self.autoencoder_
+            network = copy.deepcopy(self.network_).to(run.device)
             run.team.synchronise(network)
             data = placed(network.scaling.table(X), run.device)
             codes = run.team.over_rows(data, network.encode).cpu()
@@ -195,7 +330,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
             start = run.team.decided(lambda: self.cluster_centers_[order.numpy()])
             pretrained = time.perf_counter()
         else:
-            autoencoder, data = self._pretrained(X, run)
+            autoencoder, data = self._prepare_autoencoder(X, run)
             pretrained = time.perf_counter()
             network = copy.deepcopy(autoencoder)
             codes = run.team.over_rows(data, network.encode).cpu()
@@ -242,7 +377,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         found = (student_logits(codes, codes.new_tensor(start)).argmax(1) for start in starts)
         return starts[first_near_the_fewest(np.array([violations(circuits, own) for own in found]))]
 
-    def _pretrained(self, X: NDArray[Any], run: Run) -> tuple[Autoencoder, Table]:
+    def _prepare_autoencoder(self, X: Matrix, run: Run) -> tuple[Autoencoder, Table]:
         """The autoencoder to start from and the scaled data, both on the run's device."""
         run.reseed()
         if self.autoencoder is None:
@@ -283,7 +418,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
             statements = min(max(math.ceil(n_statements / 32), 16), 512)
         # Statements on many points take many small steps. One large one would wreck the codes.
         width = max(float(np.mean(widths)) / _NARROW, 1) if n_statements else 1
-        weight, passes = self.expert_weight, self.statement_passes
+        weight = self.expert_weight
+        passes = self.statement_passes
         batches = math.ceil(n_rows / self.batch_size)
         return Schedule(
             auto_epochs(self.max_epochs, batches, steps=500, least=15, most=100),

@@ -65,9 +65,13 @@ class Training:
         schedule: Schedule,
         run: Run,
     ) -> None:
-        self.autoencoder, self.data, self.statements = autoencoder, data, statements
+        self.autoencoder = autoencoder
+        self.data = data
+        self.statements = statements
         self.expert = None if statements is None else statements.expert
-        self.schedule, self.run, self.team = schedule, run, run.team
+        self.schedule = schedule
+        self.run = run
+        self.team = run.team
         self.centres = nn.Parameter(centres)
         optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
         self.trained = nn.ModuleList([autoencoder, nn.ParameterList([self.centres])])
@@ -93,7 +97,8 @@ class Training:
                     for _ in range(self.schedule.statement_passes):
                         now.record["expert"] = self._expert_pass(self.statements)
                     now.assignments = self._assignments()
-            record, earlier = now.record, now.labels
+            record = now.record
+            earlier = now.labels
             if self.statements is not None and self.statements.parts:
                 record["expert"] = self._refresh(self.statements, now.assignments)
             target = _target(now.assignments)
@@ -104,7 +109,8 @@ class Training:
             if in_time and len(np.unique(labels)) < len(self.centres):
                 self._revive_a_cluster(labels)
                 labels = _labels(assignments := self._assignments())
-            now.assignments, now.labels = assignments, labels
+            now.assignments = assignments
+            now.labels = labels
             record["changed"] = float(np.mean(labels != earlier))
             if self.expert is not None:
                 record["violated"] = violations(self.expert.circuits, labels)
@@ -117,7 +123,8 @@ class Training:
 
     def _refresh(self, statements: Statements, assignments: Tensor) -> float:
         """Returns the mean loss of all statements."""
-        started, logs = self._clock(), assignments.log()
+        started = self._clock()
+        logs = assignments.log()
         statements.refresh(lambda rows: logs[rows, :, None])
         loss = float(statements.expert(logits=logs))
         self.expert_seconds += self._clock() - started
@@ -135,7 +142,8 @@ class Training:
         return student_logits(self.autoencoder.encoder(taken(self.data, rows)), self.centres)
 
     def _batches(self, statements: Statements) -> Iterator[tuple[Batch, float]]:
-        narrow, is_size = statements.narrow, statements.is_size[statements.narrow]
+        narrow = statements.narrow
+        is_size = statements.is_size[statements.narrow]
         for among, sharpness in ((narrow[~is_size], 1), (narrow[is_size], SIZE_SHARPNESS)):
             if len(among):
                 for batch in statements.batches(self.schedule.statement_batch_size, among):
@@ -165,7 +173,8 @@ class Training:
         return self.run.epoch_mean(losses, _STAGE)
 
     def _data_pass(self, target: Tensor, loop: Loop) -> tuple[float, float]:
-        reconstructions, divergences = Losses(self.run.device), Losses(self.run.device)
+        reconstructions = Losses(self.run.device)
+        divergences = Losses(self.run.device)
 
         def part(rows: Tensor) -> Tensor:
             clean = self.data[own := rows[self.team.share(len(rows))]]
@@ -197,7 +206,8 @@ class Training:
         reaches its centre afterwards.
         """
         k = len(self.centres)
-        sizes, blame = np.bincount(labels, minlength=k), np.zeros(k, np.int64)
+        sizes = np.bincount(labels, minlength=k)
+        blame = np.zeros(k, np.int64)
         if self.expert is not None:
             circuits = self.expert.circuits
             broken = np.repeat(~circuits.satisfied(labels), np.diff(circuits.offsets))

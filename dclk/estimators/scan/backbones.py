@@ -47,7 +47,7 @@ def output_width(backbone: nn.Module, sample: Tensor) -> int:
     return output[0].numel()
 
 
-def mined(codes: Table, count: int, run: Run) -> Tensor:
+def mine_neighbours(codes: Table, count: int, run: Run) -> Tensor:
     """Each row's neighbours, (n, count), on the CPU. Wide codes are compared by angle."""
     means = column_means(codes)
     points = derived(codes, lambda rows: rows - means)

@@ -24,7 +24,8 @@ class Vectors:
     """With `whole`, constant columns are kept, for a user's module expects them all."""
 
     def __init__(self, X: NDArray[Any], scale: str | float, whole: bool) -> None:
-        self.scaling, self.whole = Scaling.fit(X, scale), whole
+        self.scaling = Scaling.fit(X, scale)
+        self.whole = whole
 
     def store(self, X: NDArray[Any]) -> Table:
         """The rows as they are kept during training."""
@@ -58,11 +59,13 @@ class Images:
                 f"second or last, but it has shape {X.shape}"
             )
         self.shape = X.shape[1:]
-        self.low, self.range = float(X.min()), float(X.max()) - float(X.min())
+        self.low = float(X.min())
+        self.range = float(X.max()) - float(X.min())
         if not self.range:
             raise DclkError(f"all {len(X)} images are blank: nothing to cluster")
         sample = self._unit(_channels_second(X[:: -(-len(X) // _SAMPLE_IMAGES)]))
-        self.channels, self.side = sample.shape[1], min(sample.shape[2:])
+        self.channels = sample.shape[1]
+        self.side = min(sample.shape[2:])
         if isinstance(scale, str):
             self.mean = sample.mean((0, 2, 3), keepdim=True)
             self.factor = 1 / sample.std((0, 2, 3), keepdim=True).clamp(min=1e-3)
@@ -91,7 +94,7 @@ def _channels_second(X: NDArray[Any]) -> Tensor:
     return images.permute(0, 3, 1, 2) if X.shape[3] <= _MOST_CHANNELS < X.shape[1] else images
 
 
-def checked(change: Augment) -> Augment:
+def with_shape_check(change: Augment) -> Augment:
     """A user's augmentation, with a clear error if it does not return a batch of the same shape."""
 
     def apply(batch: Tensor) -> Tensor:

@@ -126,8 +126,12 @@ class Training:
 
         The first head is the one that started from any `init`.
         """
-        self.network, self.view, self.clean_logits = network, view, clean_logits
-        self.neighbours, self.schedule, self.run = neighbours, schedule, run
+        self.network = network
+        self.view = view
+        self.clean_logits = clean_logits
+        self.neighbours = neighbours
+        self.schedule = schedule
+        self.run = run
         self.rng = np.random.default_rng(run.reseed())
         self.expert = ExpertLoss(circuits, "none") if circuits and schedule.expert_weight else None
         if self.expert is not None:
@@ -140,12 +144,14 @@ class Training:
         heads = [network.weights, network.biases]
         self.optimizer = adam(heads, schedule.head_learning_rate, decay=schedule.weight_decay)
         self.optimizer.add_param_group({"params": list(network.backbone.parameters())})
-        self.team, self.learner = run.team, Learner(self.optimizer, run.team, network)
+        self.team = run.team
+        self.learner = Learner(self.optimizer, run.team, network)
         self.history: list[dict[str, float]] = []
 
     def train(self) -> tuple[Tensor, int]:
         """The last logits, (n, k), of the head with the least loss, and that head."""
-        last, n_rows = self._review(renumber=True), len(self.neighbours)
+        last = self._review(renumber=True)
+        n_rows = len(self.neighbours)
         changed = {
             "network": self.network,
             "optimizer": self.optimizer,
@@ -158,7 +164,8 @@ class Training:
         if loop.resumed and last.refreshed is not None:
             self.statements.refresh(last.refreshed.__getitem__)
         for epoch in loop:
-            earlier, done = last.labels, epoch / self.schedule.max_epochs
+            earlier = last.labels
+            done = epoch / self.schedule.max_epochs
             rates = self.schedule.head_learning_rate, self.schedule.learning_rate
             for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * min(1, 2 * (1 - done))
@@ -188,7 +195,9 @@ class Training:
         the entropy is that of the global batch.
         """
         picks = torch.from_numpy(self.rng.integers(self.neighbours.shape[1], size=len(rows)))
-        parts, batch, draws = [rows, self.neighbours[rows, picks]], None, []
+        parts = [rows, self.neighbours[rows, picks]]
+        batch = None
+        draws = []
         if self.expert is not None:
             batch = self.expert.batch(self.completion.choose(rows.numpy(), self.rng))
             parts.append(batch.points[~torch.isin(batch.points, rows)])
@@ -231,7 +240,8 @@ class Training:
         if self.expert is not None:  # weighed as in a batch of the mean number of statements
             counts = self.completion.counts
             chosen = min(self.schedule.batch_size, len(counts)) * np.mean(counts > 0)
-            factors, narrow = self.statements.factors.copy(), self.statements.narrow
+            factors = self.statements.factors.copy()
+            narrow = self.statements.narrow
             factors[narrow] = min(chosen / max(len(narrow), 1), 1)
             expert = self.expert(logits=logits.permute(2, 0, 1)) @ logits.new_tensor(factors)
             losses += self.schedule.expert_weight * expert

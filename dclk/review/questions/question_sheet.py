@@ -15,7 +15,31 @@ from dclk_runtime.files import PathLike
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Questions:
-    """Pairs of rows, best first. Each asks: do these two belong in one cluster?"""
+    """Pairs of rows, best first. Each asks: do these two belong in one cluster?
+
+    An estimator's `suggest` makes these. `len` gives their number.
+
+    Attributes
+    ----------
+    pairs : ndarray of shape (m, 2)
+        The pairs, as row numbers.
+    ids : list of pairs of str, or None
+        The same pairs as ids, or `None` if the rows have none.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import dclk
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
+    >>> questions = model.suggest(X, 5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sheet = pathlib.Path(folder, "questions.csv")
+    ...     questions.save(sheet, show={"petal": X[:, 2]})
+    ...     print(sheet.read_text("utf-8-sig").splitlines()[0])
+    row_a,row_b,answer,petal_a,petal_b
+    """
 
     pairs: NDArray[np.int64]  # (m, 2) row numbers
     ids: list[tuple[str, str]] | None  # the same pairs, if the rows have ids
@@ -36,9 +60,17 @@ class Questions:
     ) -> None:
         """Write a CSV file with an empty `answer` column, which `dclkc import` reads back.
 
-        `show` maps a column's name to its text for every row of the data; a DataFrame will do.
-        The model's own guess is left out, so that it cannot sway whoever answers. Without
-        `force`, no file is replaced but a sheet on which nobody has written.
+        The model's own guess is left out, so that it cannot sway whoever answers.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        show : DataFrame or mapping, optional
+            Columns to show beside each pair: a name, and a value for every row of the data. A
+            pandas index of ids is matched by them.
+        force : bool, default=False
+            Without it, no file is replaced but a sheet on which nobody has written.
         """
         key = "row" if self.ids is None else "id"
         named = self.pairs.tolist() if self.ids is None else self.ids

@@ -15,10 +15,21 @@ from dclk_runtime.strings import Strings
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CircuitsByRow(Generic[TableT]):
-    """What `Circuits.by_row` returns. It has an entry for each row, and is indexed like an array.
+    r"""What `Circuits.by_row` returns. It has an entry for each row, and is indexed like an array.
 
+    Attributes
+    ----------
+    whole : Circuits
+        All the statements.
+    rows : ndarray of int
+        For each entry, its row in `whole`.
+    n_rows : int
+        The number of rows before any cut.
+
+    Examples
+    --------
     >>> import dclk
-    >>> circuits = dclk.compile("Apart(0, 1)\\nTogether(2, 3)", n_clusters=2, n_points=4)
+    >>> circuits = dclk.compile("Apart(0, 1)\nTogether(2, 3)", n_clusters=2, n_points=4)
     >>> fold = circuits.by_row()[[3, 1, 2]].within()
     >>> len(fold), fold.statement(0).points
     (1, (2, 0))
@@ -43,9 +54,14 @@ class CircuitsByRow(Generic[TableT]):
         return (len(self),)
 
     def within(self) -> TableT:
-        """The statements whose rows are all here, numbered as here, and without joint scores.
+        """The statements whose rows are all here.
 
         Where a row is here more than once, as in a bootstrap sample, they name its first entry.
+
+        Returns
+        -------
+        Circuits
+            With the rows numbered as here, and without joint scores.
         """
         whole = self.whole
         present, firsts = np.unique(self.rows, return_index=True)

@@ -17,10 +17,31 @@ from dclk_runtime.errors import DclkError, counted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Circuits(StatementTable):
-    """Statements compiled for `n_clusters` clusters, in source order.
+    r"""Statements compiled for a number of clusters, in source order.
 
+    Get them from `compile`, `compile_file`, `from_pairs`, `Rule.circuits` or `load`. `len` gives
+    the number of statements, and `a + b` combines two sets. A notebook shows the commonest shapes,
+    each with its number of statements and its first one.
+
+    Attributes
+    ----------
+    n_clusters : int
+        The number of clusters, k.
+    n_points : int or None
+        The number of rows, if it was given.
+    ids : sequence of str or None
+        The rows' ids, if they were given.
+    weights, confidences : ndarray of shape (statements,)
+        Each statement's weight, and its confidence, which is 1 for a hard one.
+    joint : Joint or None
+        The groups that are scored jointly, if that was asked for.
+
+    Examples
+    --------
     >>> import dclk
-    >>> circuits = dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=3)
+    >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+    >>> len(circuits), circuits.n_clusters
+    (2, 3)
     >>> circuits.satisfied([2, 2, 2]).tolist()
     [True, False]
     """
@@ -43,11 +64,27 @@ class Circuits(StatementTable):
         return merge([self, other])
 
     def by_row(self, n_rows: int | None = None) -> CircuitsByRow[Self]:
-        """These statements with an entry for each row, to be cut together with the data.
+        r"""These statements with an entry for each row, to be cut together with the data.
 
         Give the result as `constraints=` to `cross_validate` or `GridSearchCV`, and each fold is
-        fitted on the statements that lie within it. `n_rows` is needed unless they declare their
-        points.
+        fitted on the statements that lie within it.
+
+        Parameters
+        ----------
+        n_rows : int, optional
+            The data's number of rows. It is needed unless the circuits declare their points.
+
+        Returns
+        -------
+        CircuitsByRow
+            It is indexed like an array of `n_rows` entries.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+        >>> len(circuits.by_row(10))
+        10
         """
         n_rows = self.n_points if n_rows is None else n_rows
         if isinstance(n_rows, bool) or not isinstance(n_rows, int | np.integer):
@@ -56,7 +93,21 @@ class Circuits(StatementTable):
         return CircuitsByRow(self, np.arange(n_rows), int(n_rows))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.dclkc` file. A write that fails leaves an earlier file as it was."""
+        r"""Write a `.dclkc` file, for `dclk.load`. It keeps line numbers, but no file's name.
+
+        Parameters
+        ----------
+        path : path
+            The file. A write that fails leaves an earlier file as it was.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> import dclk
+        >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     circuits.save(pathlib.Path(folder, "rules.dclkc"))
+        """
         container.write(path, KIND, VERSION, *pack(self))
 
 

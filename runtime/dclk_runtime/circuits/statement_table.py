@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,7 +24,34 @@ MAX_ROWS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Statement:
-    """One statement, for reports. `line` is 0 and `file` is empty where they are not known."""
+    """One statement, as `Circuits.statement` gives it.
+
+    Attributes
+    ----------
+    text : str
+        Its source, or its formula written out if it came from arrays.
+    name : str
+        The name before its colon, or empty.
+    line : int
+        Its line, from 1, or 0 where that is not known.
+    points : tuple of int
+        The rows that it names.
+    weight : float
+        Multiplies its loss.
+    confidence : float
+        The probability that it is right: 1 for a hard statement.
+    shape : int
+        The number of its shape. Statements that differ only in their points share one.
+    file : str
+        Its file, or empty where that is not known.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> statement = dclk.compile("hunch: Apart(1, 2) confidence 0.9", n_clusters=3).statement(0)
+    >>> statement.name, statement.line, statement.points, statement.confidence
+    ('hunch', 1, (1, 2), 0.9)
+    """
 
     text: str
     name: str
@@ -38,7 +65,28 @@ class Statement:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Joint:
-    """The groups of hard statements that are scored by their joint probability."""
+    r"""The groups of hard statements that are scored by their joint probability.
+
+    This is `Circuits.joint`. `len` gives the number of groups.
+
+    Attributes
+    ----------
+    group_of : ndarray of shape (statements,)
+        Each statement's group, or -1 where it is scored alone.
+    sizes : ndarray of shape (groups,)
+        Each group's number of statements.
+    too_wide : int
+        The number of groups that stay in product form since they are too wide.
+    contradictory : int
+        The number that do so since their statements cannot all hold.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> source = "Apart(0, 1)\nApart(1, 2)\nApart(3, 4) confidence 0.9"
+    >>> dclk.compile(source, n_clusters=3, joint=True).joint.group_of.tolist()
+    [0, 0, -1]
+    """
 
     group_of: NDArray[np.int32]  # for each statement, or -1 where it is scored alone
     rows: NDArray[np.int32]  # every group's points in slot order, end to end
@@ -118,7 +166,8 @@ class StatementTable:
         """For each statement, the first of its joint group, or else itself."""
         leaders = np.arange(len(self))
         if self.joint:
-            members, sizes = self.joint.members(np.arange(len(self.joint))), self.joint.sizes
+            members = self.joint.members(np.arange(len(self.joint)))
+            sizes = self.joint.sizes
             leaders[members] = np.repeat(members[starts_of(sizes)[:-1]], sizes)
         return leaders
 
@@ -129,6 +178,25 @@ class StatementTable:
         return np.searchsorted(firsts, np.arange(len(self)), side="right")
 
     def statement(self, index: int) -> Statement:
+        r"""One statement's text, place, points, weight and confidence.
+
+        Parameters
+        ----------
+        index : int
+            Its number, from 0. A negative one counts from the end.
+
+        Returns
+        -------
+        Statement
+            A record of it.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+        >>> circuits.statement(1).text
+        'Apart(1, 2)'
+        """
         if not -len(self) <= index < len(self):
             raise DclkError(f"there is no statement {index} among {len(self):,}; they count from 0")
         index %= len(self)
@@ -154,7 +222,28 @@ class StatementTable:
         return f"{file}, {place}" if file else place
 
     def describe(self, statements: Sequence[int], most: int | None = None) -> str:
-        """An indented line for each, such as `line 7: hunch: Apart(1, 2)`, or for the first few."""
+        r"""Some statements' lines and text, for a report.
+
+        Parameters
+        ----------
+        statements : sequence of int
+            Their numbers.
+        most : int, optional
+            The most to list. The rest are counted.
+
+        Returns
+        -------
+        str
+            An indented line for each.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+        >>> print(circuits.describe([0, 1], most=1))
+          line 1: Together(0, 1)
+          and 1 more
+        """
         lines = []
         for index in statements[:most]:
             text = self.statement(index).text
@@ -201,8 +290,26 @@ class StatementTable:
         )
 
     def satisfied(self, labels: ArrayLike) -> NDArray[np.bool_]:
-        """Whether each statement holds when row i is in cluster `labels[i]`."""
-        checked = self._checked_labels(labels)
+        r"""Whether each statement holds under these labels.
+
+        Parameters
+        ----------
+        labels : array-like or Tensor of shape (n,)
+            Each row's cluster, from 0 to k - 1.
+
+        Returns
+        -------
+        ndarray of shape (statements,)
+            A bool for each statement.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+        >>> circuits.satisfied([0, 1, 2]).tolist()
+        [False, True]
+        """
+        checked = self._check_labels(labels)
         result = np.empty(len(self), np.bool_)
         for shape, statements, rows in self.tables():
             result[statements] = holds(shape.formula, checked[rows], self.n_clusters)
@@ -224,7 +331,30 @@ class StatementTable:
         raise DclkError(message)
 
     def match_ids(self, ids: Iterable[object]) -> Self:
-        """These statements for data whose rows carry `ids`, in any order."""
+        """The same statements, for data that has the ids in another order.
+
+        Parameters
+        ----------
+        ids : iterable
+            The id of each of the data's rows.
+
+        Returns
+        -------
+        Circuits
+            With the points numbered as those rows.
+
+        Raises
+        ------
+        DclkError
+            If the circuits have no ids, or the data lacks one that a statement uses.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> circuits = dclk.compile('Apart("a", "b")', n_clusters=2, ids=["a", "b", "c"])
+        >>> circuits.match_ids(["c", "a", "b"]).statement(0).points
+        (1, 2)
+        """
         if self.ids is None:
             raise DclkError("these circuits were compiled without ids, so there are none to match")
         row_of = index_ids(ids)
@@ -253,7 +383,7 @@ class StatementTable:
         after = self.origin_of[index]
         return self.origins[after - 1][0] if after else ""
 
-    def _checked_labels(self, labels: Any) -> NDArray[np.int64]:
+    def _check_labels(self, labels: ArrayLike) -> NDArray[np.int64]:
         array = np.asarray(labels.detach().cpu() if hasattr(labels, "detach") else labels)
         if array.ndim != 1 or array.dtype.kind not in "biuf":
             raise DclkError(

@@ -24,14 +24,41 @@ from dclk_runtime.strings import Strings
 
 
 def load(path: PathLike) -> Circuits:
-    """Open the circuits that `dclkc compile` or `Circuits.save` wrote."""
+    r"""Open the circuits that `dclkc compile` or `Circuits.save` wrote. It loads no Lark or PySDD.
+
+    Parameters
+    ----------
+    path : path
+        The `.dclkc` file.
+
+    Returns
+    -------
+    Circuits
+        The statements as they were saved.
+
+    Raises
+    ------
+    DclkError
+        If the file is damaged, of another kind, or newer than this dclk.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import dclk
+    >>> circuits = dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     circuits.save(pathlib.Path(folder, "rules.dclkc"))
+    ...     dclk.load(pathlib.Path(folder, "rules.dclkc"))
+    <Circuits: 2 statements in 2 shapes, 3 clusters>
+    """
     with container.read(path, KIND, VERSION) as (header, tensors):
         return replace(unpack(header, tensors), origins=((str(path), 0),))
 
 
 def unpack(header: Header, tensors: Tensors) -> Circuits:
     """The inverse of `pack`. Call it inside `container.read`, which reports faults as damage."""
-    k, n = header["k"], header["n"]
+    k = header["k"]
+    n = header["n"]
     circuits = Circuits(
         n_clusters=_integer(k, 1, MAX_CLUSTERS, "k"),
         n_points=None if n is None else _integer(n, 1, MAX_ROWS, "n"),
@@ -53,7 +80,8 @@ class _Reader:
     """Hands out a tensor's entries in order."""
 
     def __init__(self, tensors: Tensors, name: str, dtype: type) -> None:
-        self.name, self.unread = name, _vector(tensors, name, dtype)
+        self.name = name
+        self.unread = _vector(tensors, name, dtype)
 
     def take(self, count: object, *row: int) -> NDArray[Any]:
         width = math.prod(row)
@@ -151,9 +179,10 @@ def _within(values: NDArray[Any], low: int, high: int | NDArray[Any]) -> bool:
     return bool(((low <= values) & (values <= high)).all())
 
 
-def _integer(value: Any, low: int, high: int, what: str) -> int:
-    _require(type(value) is int and low <= value <= high, what)
-    return int(value)
+def _integer(value: object, low: int, high: int, what: str) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise ValueError(f"{what} is not valid")
+    return value
 
 
 def _require(condition: object, what: str) -> None:

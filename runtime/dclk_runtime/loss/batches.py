@@ -15,11 +15,25 @@ from dclk_runtime.loss.tracing import Handle
 
 
 class Batch:
-    """Some statements, and the rows that they need. `ExpertLoss` makes these.
+    r"""Some statements, and the rows that they need.
 
-    `points` holds the rows of the input that goes with the batch: int64, on the CPU, and sorted and
-    unique unless the batch is from `select`. `statements` holds the statements' numbers, in the
-    order of the losses under `reduction="none"`.
+    `ExpertLoss.batches`, `batch` and `select` make these. `len` gives the number of statements.
+
+    Attributes
+    ----------
+    points : Tensor
+        The rows of the input that goes with the batch: int64, on the CPU, and sorted and unique
+        unless the batch is from `select`.
+    statements : Tensor
+        The statements' numbers, in the order of the losses under `reduction="none"`.
+
+    Examples
+    --------
+    >>> import dclk
+    >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+    >>> batch = expert.batch([1, 0])
+    >>> batch.statements, batch.points
+    (tensor([1, 0]), tensor([0, 1, 2]))
     """
 
     def __init__(
@@ -42,9 +56,26 @@ class Batch:
         return f"<Batch: {len(self):,} statements on {len(self.points):,} points>"
 
     def shard(self, rank: int, world_size: int) -> "Batch":
-        """One of `world_size` processes' share of these statements. It may be empty.
+        r"""One process's share of these statements.
 
-        The share of a batch from `select` keeps all its points.
+        Parameters
+        ----------
+        rank : int
+            This process's number, from 0.
+        world_size : int
+            The number of processes.
+
+        Returns
+        -------
+        Batch
+            It may be empty. The share of a batch from `select` keeps all its points.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+        >>> expert.batch([0, 1]).shard(rank=1, world_size=2).statements
+        tensor([1])
         """
         library = self.tables.library
         own = share(library.circuits, self.statements.numpy(), rank, world_size)
@@ -60,7 +91,8 @@ def cut(circuits: Circuits, order: NDArray[np.int64], size: int) -> Iterator[NDA
     place = np.zeros(len(circuits), np.int64)
     place[order] = np.arange(len(order))
     keys = place[circuits.leaders[order]]
-    order, keys = order[np.argsort(keys, kind="stable")], np.sort(keys)
+    order = order[np.argsort(keys, kind="stable")]
+    keys = np.sort(keys)
     start = 0
     while start < len(order):
         stop = int(np.searchsorted(keys, keys[min(start + size, len(keys)) - 1], "right"))
@@ -68,7 +100,7 @@ def cut(circuits: Circuits, order: NDArray[np.int64], size: int) -> Iterator[NDA
         start = stop
 
 
-def completed(circuits: Circuits, statements: NDArray[np.int64]) -> NDArray[np.int64]:
+def complete_groups(circuits: Circuits, statements: NDArray[np.int64]) -> NDArray[np.int64]:
     """These statements, and then the others of their joint groups."""
     if not circuits.joint:
         return statements

@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,24 +11,51 @@ from torch import Tensor
 from dclk_runtime.circuits.circuits import Circuits, require_circuits
 from dclk_runtime.circuits.statement_table import MAX_ROWS
 from dclk_runtime.errors import DclkError
-from dclk_runtime.loss.batches import Batch, check_rank, completed, cut, share
+from dclk_runtime.loss.batches import Batch, check_rank, complete_groups, cut, share
 from dclk_runtime.loss.circuit_source import FOREIGN_BATCH, Stored
 from dclk_runtime.loss.loss_module import LossModule, given_input
 
 
 class ExpertLoss(LossModule):
-    """Minus the log of the probability that each statement holds, times its weight.
+    r"""Minus the log of the probability that each statement holds, times its weight.
 
+    A statement's score s is the probability that it holds, if the points take their clusters
+    independently. Its loss is `-weight * log(s)`. With confidence p, `p*s + (1-p)*(1-s)` stands
+    for s. No statements give a differentiable 0.
+
+    Parameters
+    ----------
+    circuits : Circuits
+        The statements.
+    reduction : {"sum", "mean", "none"}, default="sum"
+        For input of shape (..., n, k), "sum" gives a result of shape (...), and "mean" divides
+        that by the number of statements. "none" gives (..., statements).
+    backend : {"auto", "numba", "triton", "torch"}, default="auto"
+        "numba" is fused kernels for the CPU, "triton" for CUDA, and "torch" is plain tensor
+        operations on any device. "auto" takes the device's fused kernel, and checks it once
+        against "torch". If that fails, it warns and uses "torch".
+
+    Attributes
+    ----------
+    circuits : Circuits
+        The statements.
+
+    Notes
+    -----
+    The module has no parameters or buffers, so it adds nothing to a `state_dict` or to DDP's
+    broadcasts. Its tables are copied to the input's device on first use. It has first derivatives
+    only, and works under `torch.compile`.
+
+    Examples
+    --------
+    >>> import torch
     >>> import dclk
-    >>> expert = ExpertLoss(dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=2))
+    >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
     >>> S = torch.tensor([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
     >>> expert(S)
     tensor(0.7791)
     >>> [expert(S[batch.points], batch) for batch in expert.batches(1)]
     [tensor(0.3011), tensor(0.4780)]
-
-    `reduction` is "sum", "mean" or "none". `backend` is "auto", "numba", "triton" or "torch".
-    The module has no parameters or buffers. Its tables go to the input's device on first use.
     """
 
     _source: Stored
@@ -45,10 +71,31 @@ class ExpertLoss(LossModule):
     def forward(
         self, S: Tensor | None = None, batch: Batch | None = None, *, logits: Tensor | None = None
     ) -> Tensor:
-        """The loss of `S` or of `softmax(logits)`, either of them (n, k) or (..., n, k).
+        r"""The loss of a soft assignment. Call the module itself, as `expert(S)`.
 
-        With `batch`, only its statements count, and the rows are those of `batch.points`.
-        The result has shape (...), or (..., statements) under `reduction="none"`.
+        Parameters
+        ----------
+        S : Tensor of shape (n, k) or (..., n, k), optional
+            Each row is one point's distribution over the clusters. Give this or `logits`.
+        batch : Batch, optional
+            Only its statements count, and the input has exactly the rows of `batch.points`.
+        logits : Tensor of shape (n, k) or (..., n, k), optional
+            Stands for `S = logits.softmax(-1)`. Prefer it, since a softmax that has underflowed
+            has lost its gradient.
+
+        Returns
+        -------
+        Tensor
+            Of shape (...), or (..., statements) under `reduction="none"`. It is float64 for
+            float64 input, and otherwise float32.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import dclk
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+        >>> expert(logits=torch.zeros(16, 3, 2)).shape  # 16 heads at once
+        torch.Size([16])
         """
         x = given_input(S, logits, "batch")
         if batch is None:
@@ -67,13 +114,32 @@ class ExpertLoss(LossModule):
         rank: int | None = None,
         world_size: int | None = None,
     ) -> Iterator[Batch]:
-        """One pass over the statements, `batch_size` at a time.
+        r"""Make one pass over the statements, a batch at a time.
 
-        Shuffling draws from `generator`, or else from torch's global one. A batch that would end
-        inside a joint group takes the rest of it.
+        Parameters
+        ----------
+        batch_size : int
+            Statements in a batch. One that would end inside a joint group takes the rest of it.
+        shuffle : bool, default=False
+            Whether the statements come in a random order.
+        generator : torch.Generator, optional
+            What the shuffle draws from, in place of torch's global generator. Several processes
+            each need one with the same seed.
+        rank, world_size : int, optional
+            Each batch is cut among `world_size` processes, and `rank`'s share is given, as by
+            `Batch.shard`. All get the same number of batches, so a share may be empty.
 
-        With `rank` and `world_size`, each batch is cut among that many processes, and this one's
-        share is given. All get the same number of batches, so a share may be empty.
+        Returns
+        -------
+        iterator of Batch
+            The batches.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+        >>> [batch.points.tolist() for batch in expert.batches(1)]
+        [[0, 1], [1, 2]]
         """
         if rank is None and world_size is None:
             rank, world_size = 0, 1
@@ -100,31 +166,62 @@ class ExpertLoss(LossModule):
         return (Batch(self._source.library, part) for part in parts)
 
     def batch(self, statements: ArrayLike) -> Batch:
-        """The batch of the statements with these numbers, in this order.
+        r"""The batch of the statements with these numbers.
 
-        The rest of their joint groups follow them.
+        Parameters
+        ----------
+        statements : array-like of int
+            Their numbers, from 0.
+
+        Returns
+        -------
+        Batch
+            Those statements in that order, and then the rest of their joint groups.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+        >>> expert.batch([1]).points
+        tensor([1, 2])
         """
-        numbers, count = _integers(statements, "a batch", "statement"), len(self.circuits)
+        numbers = _integers(statements, "a batch", "statement")
+        count = len(self.circuits)
         if len(outside := numbers[(numbers < 0) | (numbers >= count)]):
             raise DclkError(
                 f"there is no statement {outside[0]} among {count:,}; they count from 0"
             )
-        return Batch(self._source.library, completed(self.circuits, numbers))
+        return Batch(self._source.library, complete_groups(self.circuits, numbers))
 
     def select(self, rows: ArrayLike | Tensor) -> Batch:
-        """The batch of the statements that lie wholly within these rows, in source order.
+        r"""The batch of the statements that lie wholly within these rows, in source order.
 
+        Its time grows with the statements that open with one of the rows, and not with all. Call
+        it in the loop, and not in a DataLoader's worker: a batch belongs to the process that made
+        it.
+
+        Parameters
+        ----------
+        rows : array-like or Tensor of int
+            The rows of your own mini-batch. One that is listed twice is read at its first place.
+
+        Returns
+        -------
+        Batch
+            Its `points` are `rows` as they were given. It may have no statement, and the loss is
+            then 0. A joint group is taken whole or not at all.
+
+        Examples
+        --------
+        >>> import torch
         >>> import dclk
-        >>> expert = ExpertLoss(dclk.compile("Together(0, 1)\\nApart(1, 2)", n_clusters=2))
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
         >>> batch = expert.select([2, 7, 1])
         >>> batch.statements, expert(torch.tensor([[0.3, 0.7], [0.5, 0.5], [0.8, 0.2]]), batch)
         (tensor([1]), tensor(0.4780))
-
-        Its `points` are `rows` as they were given, so the input is the caller's own mini-batch.
-        A row that is listed twice is read at its first place. A joint group is taken whole or not
-        at all.
         """
-        points, bound = _integers(rows, "select", "row"), self.circuits.n_points or MAX_ROWS
+        points = _integers(rows, "select", "row")
+        bound = self.circuits.n_points or MAX_ROWS
         if len(outside := points[(points < 0) | (points >= bound)]):
             raise DclkError(f"rows are numbered from 0 to {bound - 1}, so there is no {outside[0]}")
         return Batch(self._source.library, self._source.within(points), points)
@@ -133,7 +230,7 @@ class ExpertLoss(LossModule):
         return f"{self.circuits!r}, reduction={self.reduction!r}, backend={self.backend!r}"
 
 
-def _integers(given: Any, taker: str, what: str) -> NDArray[np.int64]:
+def _integers(given: ArrayLike | Tensor, taker: str, what: str) -> NDArray[np.int64]:
     array = np.asarray(given.detach().cpu() if isinstance(given, Tensor) else given)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise DclkError(

@@ -21,10 +21,30 @@ class LossModule(torch.nn.Module):
             raise DclkError(f"backend must be one of {('auto', *choice.NAMES)}, not {backend!r}")
         self.reduction = reduction
         self.backend = backend
-        self._source, self._handle = source, Handle(source)
+        self._source = source
+        self._handle = Handle(source)
 
     def backend_for(self, S: Tensor) -> str:
-        """What a call with `S` runs on: "numba", "triton" or "torch"."""
+        r"""The back end that a call would run on.
+
+        Parameters
+        ----------
+        S : Tensor
+            An input, whose device and dtype decide.
+
+        Returns
+        -------
+        str
+            "numba", "triton" or "torch".
+
+        Examples
+        --------
+        >>> import torch
+        >>> import dclk
+        >>> expert = dclk.ExpertLoss(dclk.compile("Together(0, 1)\nApart(1, 2)", n_clusters=2))
+        >>> expert.backend_for(torch.ones(3, 2))
+        'numba'
+        """
         if not isinstance(S, Tensor):
             raise DclkError(f"S must be a torch tensor, not {type(S).__name__}")
         return choice.choose(self.backend, S.device, kernel_dtype(S.dtype))
