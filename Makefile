@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.product
 	$(BIN)/dclkc demo --keep demo
@@ -17,13 +17,16 @@ lint: $(VENV)/.development
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-cache
 
+docs: $(VENV)/.development
+	$(BIN)/mkdocs build --strict
+
 bench: $(VENV)/.development
 	$(BIN)/python -m benchmarks.speed.backends
 	$(BIN)/python -m benchmarks.speed.versus_klay
 	$(BIN)/python -m benchmarks.speed.versus_torch
 
 clean:
-	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache site
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
