@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dclk.core.sections import Section, Tree
 from dclk.estimators.base import Estimator
-from dclk.model_file.plain_values import Unsavable
+from dclk.model_file.plain_values import Unsavable, decode_value, encode_value
 from dclk.networks.autoencoder import Autoencoder, autoencoder_tree, read_autoencoder
 from dclk_runtime.errors import DclkError
 
