@@ -1,4 +1,4 @@
-"""The examples, and the `.dclk` and Python snippets of the manual."""
+"""The examples, and the snippets, transcripts and links of the manual."""
 
 import re
 import runpy
@@ -12,12 +12,14 @@ from dclk_grammar import syntax
 from dclk_grammar.parser import parse
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
-def blocks(page, language):
+def blocks(page, languages):
+    """Each block's language and text, in the page's order."""
     return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
+        rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
     )
 
 
@@ -65,23 +67,39 @@ def test_both_tools_keep_the_capacities(capsys):
 
 def count_snippets(page):
     """However each is fenced, indented or spelt."""
-    return len(re.findall(r"(?i)(?:```|~~~) *(?:dclk|py)", page.read_text("utf-8")))
+    return len(re.findall(r"(?i)(?:```|~~~) *(?:dclk|py|console)", page.read_text("utf-8")))
 
 
-@pytest.mark.parametrize("page", list(filter(count_snippets, PAGES)), ids=lambda page: page.name)
-def test_the_manuals_snippets_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    sources = blocks(page, "dclk")
-    programs = blocks(page, "python")
-    assert len(sources) + len(programs) == count_snippets(page), "a snippet would not be run"
+def without_numbers(text):
+    """Times differ from run to run, and sizes from one CPU to another."""
+    return re.sub(r"\d[\d.]*", "N", text)
+
+
+def replay(transcript, dclkc):
+    """Its first line is a command, and the rest is what that prints."""
+    command, shown = transcript.split("\n", 1)
+    _, printed, errors = dclkc(command.removeprefix("$ dclkc "))
+    assert (without_numbers(printed), errors) == (without_numbers(shown), "")
+
+
+@pytest.mark.parametrize(
+    "page", list(filter(count_snippets, PAGES)), ids=lambda page: page.relative_to(ROOT).as_posix()
+)
+def test_the_manuals_snippets_run(page, dclkc):
+    sources = [code for _, code in blocks(page, "dclk")]
+    steps = blocks(page, "python|console")
+    assert len(sources) + len(steps) == count_snippets(page), "a snippet would not be run"
     for source in sources:
         Path("rules.dclk").write_text(source, "utf-8")
         dclk.compile(source).save("rules.dclkc")
         statements = [item for item in parse(source) if isinstance(item, syntax.Statement)]
         assert len(dclk.load("rules.dclkc")) == len(statements) > 0
     namespace = {}
-    for code in programs:
-        exec(code, namespace)
+    for language, code in steps:
+        if language == "console":
+            replay(code, dclkc)
+        else:
+            exec(code, namespace)
 
 
 def anchors(page):
@@ -89,14 +107,33 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
+def links(page):
+    """Each link's file and anchor."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    return [((page.parent / name if name else page).resolve(), anchor) for name, anchor in found]
+
+
 def test_the_manuals_links_lead_somewhere():
     broken = []
     linked = set()
     for page in PAGES:
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / name if name else page
-            linked.add(target.resolve())
+        for target, anchor in links(page):
+            linked.add(target)
             if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {name}#{anchor}")
+                broken.append(f"{page.name}: {target.name}#{anchor}")
     assert not broken
     assert linked >= {page.resolve() for page in PAGES[1:]}  # no page is out of reach
+
+
+def test_the_index_lists_every_page():
+    listed = {target for target, _ in links(DOCS / "index.md")}
+    assert listed == {page.resolve() for page in DOCS.rglob("*.md") if page.name != "index.md"}
+
+
+def test_the_architecture_names_files_that_exist():
+    text = (DOCS / "architecture.md").read_text("utf-8")
+    names = re.findall(r"`([\w/]+(?:/|\.py|\.lark))`", text)
+    folders = ["dclk", "grammar", "compiler", "runtime", "tests"]
+    paths = [path for folder in folders for path in (ROOT / folder, *(ROOT / folder).rglob("*"))]
+    assert names
+    assert [name for name in names if not any(path.match(name) for path in paths)] == []
