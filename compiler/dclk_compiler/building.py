@@ -6,9 +6,9 @@ from contextlib import closing
 from dclk_compiler import limits
 from dclk_compiler.form_choice import has_sdd
 from dclk_compiler.frontend.diagnostic_log import Report
-from dclk_compiler.frontend.progress import Progress
-from dclk_compiler.pool import Built, build_all
-from dclk_compiler.shapes.symmetry import find_twins, mirrored
+from dclk_compiler.frontend.progress import progress_bar
+from dclk_compiler.pool import BuildResult, build_all
+from dclk_compiler.shapes.symmetry import find_twins, mirror_shape
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.syntax import Extent
 from dclk_runtime.circuits.formula import Apart, Formula, Span, atoms
@@ -21,9 +21,10 @@ def build_shapes(
 ) -> dict[int, Shape]:
     """The shapes by number. One that is too large is left out, and reported at its first use."""
     shapes: dict[int, Shape] = {}
-    elements, wasted = 0, 0.0
+    elements = 0
+    wasted = 0.0
     with (
-        Progress("compiling", len(formulas), "shape") as progress,
+        progress_bar("compiling", len(formulas), "shape") as advance,
         closing(_results(formulas, k)) as results,
     ):
         for number, (shape, size, seconds) in enumerate(results):
@@ -34,17 +35,17 @@ def build_shapes(
                 shape = limits.TooLarge(f"with it, the file's circuits pass {most:,} elements")
             if isinstance(shape, limits.TooLarge):
                 message = f"this statement is too large: {shape}"
-                report.error(Mistake(first_use(number), message, _rewriting(formulas[number])))
+                report.error(Mistake(first_use(number), message, _rewrite_advice(formulas[number])))
                 wasted += seconds
                 if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(formulas):
                     report.stopped_early = True
             if report.stopped_early:
                 break
-            progress.advance()
+            advance(1)
     return shapes
 
 
-def _results(formulas: Sequence[Formula], k: int) -> Generator[Built, None, None]:
+def _results(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None, None]:
     """One for each formula. Those that mirror an earlier one take its SDD, or its refusal."""
     twins = {
         number: twin
@@ -60,9 +61,11 @@ def _results(formulas: Sequence[Formula], k: int) -> Generator[Built, None, None
                 earlier[number] = built.shape
                 yield built
             elif isinstance(original := earlier[twin.original], Shape):
-                yield Built(mirrored(original, formula, twin.slots, k), original.cost, 0.0)
+                yield BuildResult(
+                    mirror_shape(original, formula, twin.slots, k), original.cost, 0.0
+                )
             else:
-                yield Built(original, 0, 0.0)
+                yield BuildResult(original, 0, 0.0)
 
 
 def report_constant(value: bool, at: Extent, k: int, report: Report) -> None:
@@ -76,7 +79,7 @@ def report_constant(value: bool, at: Extent, k: int, report: Report) -> None:
         report.error(Mistake(at, f"this statement can never hold {with_k}", advice))
 
 
-def _rewriting(formula: Formula) -> str:
+def _rewrite_advice(formula: Formula) -> str:
     """How to say much the same within the limits."""
     large = [atom for atom in dict.fromkeys(atoms(formula)) if len(atom.slots) > 6]
     if len(large) > 1:

@@ -10,7 +10,7 @@ from dclk_compiler import limits
 from dclk_compiler.counting.closed_forms import closed_form
 from dclk_compiler.counting.sweeps import sweep
 from dclk_compiler.sdd.isolation import SddWorker
-from dclk_compiler.sdd.worker import Exported
+from dclk_compiler.sdd.worker import ExportedSdd
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins
 from dclk_runtime.circuits.formula import Apart, Atom, Formula, Size, Span, atoms, count_slots
@@ -75,7 +75,7 @@ def constant_value(shape: Shape) -> bool | None:
     return None
 
 
-def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> Exported:
+def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> ExportedSdd:
     """The SDD behind a shape, built again from its formula. B_ij is variable i(k - 1) + j + 1.
 
     `among` is its file's shapes, since it may have taken its variable order from one of them.
@@ -87,14 +87,14 @@ def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> Exported:
         )
         raise DclkError(f"this statement has no SDD: {reason}")
     alike = [s.formula for s in among if (s.order, s.sdd_size) == (shape.order, shape.sdd_size)]
-    model = None
+    original = None
     if twin := find_twins([*alike, shape.formula], k).get(len(alike)):
-        original = simplify(alike[twin.original], k)
-        assert not isinstance(original, bool)
-        model = original, twin.slots
+        earlier = simplify(alike[twin.original], k)
+        assert not isinstance(earlier, bool)
+        original = earlier, twin.slots
     try:
         with SddWorker() as worker:
-            return worker.export(simple, k, model)
+            return worker.export(simple, k, original)
     except limits.TooLarge as error:
         raise DclkError(f"this statement is too large to export: {error}") from None
 

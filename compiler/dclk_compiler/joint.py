@@ -8,7 +8,6 @@ length has a handful.
 from dataclasses import replace
 from functools import cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -19,12 +18,12 @@ from dclk_compiler.shapes.emitter import Sums, bits
 from dclk_compiler.solving.network import APART, Network, Networks, statement_groups
 from dclk_compiler.solving.problem import Factors, Ints
 from dclk_compiler.solving.solvers.elimination import (
-    Row,
-    Scope,
+    Factor,
+    FactorScope,
     by_turn,
+    list_factors,
     minimise,
     ordering,
-    scoped,
     truth_table,
     widest,
 )
@@ -44,7 +43,8 @@ def with_joint(circuits: Circuits) -> Circuits:
         (circuits.confidences == 1) & np.array(takes_part, np.bool_)[circuits.shape_of]
     )
     _, group_of, sizes = np.unique(statement_groups(circuits, hard), False, True, True)
-    hard, group_of = hard[sizes[group_of] > 1], group_of[sizes[group_of] > 1]
+    hard = hard[sizes[group_of] > 1]
+    group_of = group_of[sizes[group_of] > 1]
     network = Networks(circuits).of(hard)
 
     # A statement's factors may not connect its points, so each group's are listed outright.
@@ -60,7 +60,8 @@ def with_joint(circuits: Circuits) -> Circuits:
 
     planner = _Planner(network)
     numbers = np.full(len(sizes) + 1, -1, np.int32)
-    rows_read, left = [network.points[:0]], {"too wide": 0, "contradictory": 0}
+    rows_read = [network.points[:0]]
+    left = {"too wide": 0, "contradictory": 0}
     for group, points in _by_group(owner):
         if fault := planner.add(points, factors.get(group, [])):
             left[fault] += 1
@@ -82,7 +83,8 @@ def _by_group(groups: Ints) -> list[tuple[int, Ints]]:
 
 class _Planner:
     def __init__(self, network: Network) -> None:
-        self.network, self.k = network, network.k
+        self.network = network
+        self.k = network.k
         self.writer = PlanWriter(network.k)
         self.steps_made = 0
         self.product = cache(self._product)
@@ -94,7 +96,7 @@ class _Planner:
         variables, variable_of = np.unique(self.network.variable_of[points], return_inverse=True)
         tables = [replace(t, variables=np.searchsorted(variables, t.variables)) for t in tables]
         most = max(widest(k, limits.MAX_BUCKET), 2 if k <= limits.MAX_PAIR_CLUSTERS else 1)
-        if (factors := scoped(tables, most)) is None:
+        if (factors := list_factors(tables, most)) is None:
             return "too wide"
         if (order := ordering(len(variables), (row for _, row, _ in factors), most)) is None:
             return "too wide"
@@ -113,7 +115,7 @@ class _Planner:
             self.writer.call(routine, arguments)
         return ""
 
-    def _can_hold(self, variables: Ints, factors: list[Row], order: list[Scope]) -> bool:
+    def _can_hold(self, variables: Ints, factors: list[Factor], order: list[FactorScope]) -> bool:
         free = not self.network.domain_of[variables].any()
         plain = all(formula == APART and row[0] != row[1] for formula, row, _ in factors)
         if free and plain and max(map(len, order)) <= self.k:
@@ -122,13 +124,18 @@ class _Planner:
         return minimise(costs, factors, order).labels is not None
 
     def _calls(
-        self, variables: Ints, variable_of: list[int], factors: list[Row], order: list[Scope]
+        self,
+        variables: Ints,
+        variable_of: list[int],
+        factors: list[Factor],
+        order: list[FactorScope],
     ) -> list[tuple[Routine, list[int]]]:
-        k, calls = self.k, []
+        k = self.k
+        calls = []
         end = len(variable_of) * k
         turn = {scope[0]: number for number, scope in enumerate(order)}
         # The addresses of the tables that wait for each variable's turn; last, of the score.
-        waiting: list[dict[Scope, int]] = [{} for _ in range(len(order) + 1)]
+        waiting: list[dict[FactorScope, int]] = [{} for _ in range(len(order) + 1)]
 
         def call(routine: Routine, arguments: list[int]) -> int:
             nonlocal end
@@ -136,7 +143,7 @@ class _Planner:
             end += len(routine.outputs)
             return end - len(routine.outputs)
 
-        def send(scope: Scope, address: int) -> None:
+        def send(scope: FactorScope, address: int) -> None:
             tables = waiting[turn[scope[0]] if scope else -1]
             if scope in tables:
                 address = call(self.product(k ** len(scope)), [tables[scope], address])
@@ -162,8 +169,8 @@ class _Planner:
         self,
         width: int,
         domain: int,
-        tests: tuple[tuple[Formula, Scope], ...],
-        axes: tuple[Scope, ...],
+        tests: tuple[tuple[Formula, FactorScope], ...],
+        axes: tuple[FactorScope, ...],
     ) -> Routine:
         """Sums axis 0 out of the product of tables on these `axes`, where the tests hold."""
         k = self.k
@@ -176,12 +183,12 @@ class _Planner:
             allowed &= truth[(..., *[None] * (width - truth.ndim))]
         packed = np.packbits(allowed.reshape(k, -1).T, axis=1, bitorder="little")
         draft = Draft([range(k ** len(own)) for own in axes])
-        tables: list[Any] = [
+        tables: list[Ints] = [
             np.reshape(block, (k,) * len(own))
             for block, own in zip(draft.blocks, axes, strict=True)
         ]
         named = sorted({axis for own in axes for axis in own[1:]})
-        sums: dict[Scope, Sums] = {}  # for each assignment to the axes that the tables name
+        sums: dict[FactorScope, Sums] = {}  # for each assignment to the axes that the tables name
         outputs = []
         for mask, others in zip(packed, product(range(k), repeat=width - 1), strict=True):
             if not mask.any():
@@ -190,7 +197,8 @@ class _Planner:
             if (key := tuple(others[axis - 1] for axis in named)) not in sums:
                 terms = [ONE] * k
                 for table, own in zip(tables, axes, strict=True):
-                    column = table[(slice(None), *(others[axis - 1] for axis in own[1:]))].tolist()
+                    index: list[slice | int] = [slice(None), *(others[a - 1] for a in own[1:])]
+                    column = table[tuple(index)].tolist()
                     terms = [draft.step(a, b, ZERO) for a, b in zip(terms, column, strict=True)]
                 sums[key] = Sums(draft, terms)
             outputs.append(sums[key].of(int.from_bytes(mask.tobytes(), "little")))

@@ -80,7 +80,7 @@ def shown(points: NDArray[Any], name: str, index: int) -> str:
     return f"{name}[{index}] is {points[index].astype(int).tolist()}"
 
 
-def _on_cpu(given: Any) -> Any:
+def _on_cpu(given: object) -> object:
     return given.detach().cpu() if hasattr(given, "detach") else given
 
 

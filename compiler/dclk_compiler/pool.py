@@ -25,13 +25,13 @@ _AHEAD = 8  # results for each worker that may wait behind a slow shape
 _BYTES_PER_WORKER = 2**30
 
 
-class Built(NamedTuple):
+class BuildResult(NamedTuple):
     shape: Shape | limits.TooLarge
     elements: int  # that count against the file's limit
     seconds: float
 
 
-def build_all(formulas: Sequence[Formula], k: int) -> Generator[Built, None, None]:
+def build_all(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None, None]:
     """Close the generator to end the workers, whatever they are doing."""
     with ExitStack() as stack:
         first = stack.enter_context(SddWorker())
@@ -62,13 +62,13 @@ def usable_cores() -> int:
 
 def _in_parallel(
     formulas: Sequence[Formula], k: int, workers: list[SddWorker]
-) -> Generator[Built, None, None]:
+) -> Generator[BuildResult, None, None]:
     """A thread for each worker, which does little but wait for it."""
     free: queue.SimpleQueue[SddWorker] = queue.SimpleQueue()
     for worker in workers:
         free.put(worker)
 
-    def build(formula: Formula) -> Built:
+    def build(formula: Formula) -> BuildResult:
         worker = free.get()
         try:
             return _build(formula, k, worker, remote=True)
@@ -76,7 +76,7 @@ def _in_parallel(
             free.put(worker)
 
     threads = ThreadPoolExecutor(len(workers))
-    waiting: deque[Future[Built]] = deque()
+    waiting: deque[Future[BuildResult]] = deque()
     try:
         for formula in formulas:
             waiting.append(threads.submit(build, formula))
@@ -90,10 +90,13 @@ def _in_parallel(
         threads.shutdown(cancel_futures=True)
 
 
-def _build(formula: Formula, k: int, worker: SddWorker, remote: bool) -> Built:
-    started, made = time.monotonic(), worker.elements_made
+def _build(formula: Formula, k: int, worker: SddWorker, remote: bool) -> BuildResult:
+    started = time.monotonic()
+    made = worker.elements_made
     try:
         shape = build_shape(formula, k, worker, remote)
     except limits.TooLarge as error:
-        return Built(error.with_traceback(None), 0, time.monotonic() - started)
-    return Built(shape, worker.elements_made - made + entries_of(shape), time.monotonic() - started)
+        return BuildResult(error.with_traceback(None), 0, time.monotonic() - started)
+    return BuildResult(
+        shape, worker.elements_made - made + entries_of(shape), time.monotonic() - started
+    )

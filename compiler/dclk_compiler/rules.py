@@ -60,7 +60,7 @@ class Template:
         shape_of: list[int] = []
         points: list[int] = []
         distinct = None  # the shape of the rows that repeat no point
-        for row in map(self._checked, rows):
+        for row in map(self._check_row, rows):
             repeats = len(set(row)) < len(row)
             scope.nodes = scope.points = 0  # the limits are those of one statement
             try:
@@ -96,7 +96,7 @@ class Template:
             texts=Strings.blank(count),
         )
 
-    def _checked(self, row: Sequence[int]) -> list[int]:
+    def _check_row(self, row: Sequence[int]) -> list[int]:
         if len(row) != len(self.variables):
             raise DclkError(
                 f"the rule has {counted(len(self.variables), 'variable')} "
@@ -141,7 +141,7 @@ def _read(report: Report, k: int | None) -> tuple[syntax.Statement, Scope]:
                     report.error(item)
                 case syntax.BrokenDefinition(name):
                     scope.broken.add(name)
-                case syntax.Header(word):
+                case syntax.HeaderLine(word):
                     advice = "it takes k and the points from the tensors at each call"
                     raise Mistake(item.at, f"a rule has no `{word}` line", advice)
                 case syntax.Group(name):

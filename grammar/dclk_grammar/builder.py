@@ -42,10 +42,12 @@ def _chain(word: Literal["and", "or", "implies", "iff"], operands: Children) -> 
     return syntax.Connective(word, tuple(operands), (operands[0].at[0], operands[-1].at[1]))
 
 
-class Builder(Transformer[Token, Any]):
-    def header(self, children: Children) -> syntax.Header:
+class TreeBuilder(Transformer[Token, Any]):
+    def header(self, children: Children) -> syntax.HeaderLine:
         word, value = children
-        return syntax.Header(word.type.lower(), _integer(value), (word.start_pos, value.end_pos))
+        return syntax.HeaderLine(
+            word.type.lower(), _integer(value), (word.start_pos, value.end_pos)
+        )
 
     def group(self, children: Children) -> syntax.Group:
         return syntax.Group(_name(children[0]), children[1])
@@ -82,7 +84,7 @@ class Builder(Transformer[Token, Any]):
         word, operand = children
         return syntax.Connective("not", (operand,), (word.start_pos, operand.at[1]))
 
-    def parenthesised(self, children: Children) -> Any:
+    def parenthesised(self, children: Children) -> object:
         return children[0]
 
     def call(self, children: Children) -> syntax.Call:

@@ -74,7 +74,8 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def _shared_ends(first: str, second: str) -> int:
-    starts, ends = map(eq, first, second), map(eq, reversed(first), reversed(second))
+    starts = map(eq, first, second)
+    ends = map(eq, reversed(first), reversed(second))
     return sum(takewhile(bool, starts)) + sum(takewhile(bool, ends))
 
 

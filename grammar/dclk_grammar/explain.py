@@ -61,8 +61,10 @@ def explain(read: Sequence[Token], found: Token | None, expected: Set[str]) -> M
         return mistake
     if found is None:
         stop = extent(read[-1])[1]
-        return Mistake((stop, stop), f"expected {_wanted(expected)} after {quoted(read[-1])}")
-    message = f"expected {_wanted(expected)}, found {quoted(found)}"
+        return Mistake(
+            (stop, stop), f"expected {_describe_expected(expected)} after {quoted(read[-1])}"
+        )
+    message = f"expected {_describe_expected(expected)}, found {quoted(found)}"
     return Mistake(extent(found), message, _advice(read, found, expected))
 
 
@@ -171,7 +173,7 @@ def _misspelt(read: Sequence[Token], found: Token | None, expected: Set[str]) ->
     return None
 
 
-def _wanted(expected: Set[str]) -> str:
+def _describe_expected(expected: Set[str]) -> str:
     if "$END" in expected:
         return (
             "a connective or the end of the line" if "_AND" in expected else "the end of the line"

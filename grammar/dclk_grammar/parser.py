@@ -11,7 +11,7 @@ from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
 from dclk_grammar import syntax
-from dclk_grammar.builder import Builder, extent
+from dclk_grammar.builder import TreeBuilder, extent
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.explain import explain, unclosed
 
@@ -47,7 +47,7 @@ def _lark() -> Lark:
         parser="lalr",
         lexer="basic",
         postlex=_KeepUnusedTerminals(),
-        transformer=Builder(),
+        transformer=TreeBuilder(),
     )
 
 
@@ -69,7 +69,7 @@ class LineParser:
     """
 
     def __init__(self) -> None:
-        self._item = _Item()
+        self._item = _ItemReader()
         self.idle = True  # between items
         self.gave_up = False
 
@@ -77,7 +77,8 @@ class LineParser:
         """The items that end with this line, which starts at offset `start`, or before it."""
         lexing: Any = _lark().parse_interactive(line)
         for place, token in enumerate(lexing.lexer_thread.lex(lexing.parser_state)):
-            token.line, token.start_pos = number, start + token.start_pos
+            token.line = number
+            token.start_pos += start
             token.end_pos += start
             if not self._item.feed(token, opens_line=place == 0):
                 yield from self.finish()
@@ -90,7 +91,9 @@ class LineParser:
             yield from self.finish()
 
     def finish(self) -> Iterator[syntax.Item | Mistake]:
-        item, self._item, self.idle = self._item, _Item(), True
+        item = self._item
+        self._item = _ItemReader()
+        self.idle = True
         return item.finish()
 
 
@@ -105,7 +108,8 @@ def blocks(text: str) -> Iterator[list[str]]:
 
 def parse(text: str) -> Iterator[syntax.Item | Mistake]:
     """The items of normalised text in order, with one `Mistake` for each that is malformed."""
-    parser, start = LineParser(), 0
+    parser = LineParser()
+    start = 0
     for number, line in enumerate(chain.from_iterable(blocks(text)), 1):
         yield from parser.read(line, number, start)
         start += len(line) + 1
@@ -119,12 +123,12 @@ def headers(text: str) -> dict[str, int]:
     values: dict[str, int] = {}
     for line in islice(_HEADER_LINE.finditer("\n" + text), 100):
         for item in parse(line.group()):
-            if isinstance(item, syntax.Header):
+            if isinstance(item, syntax.HeaderLine):
                 values.setdefault(item.word, item.value.value)
     return values
 
 
-class _Item:
+class _ItemReader:
     """One item while its tokens arrive. After a mistake it only looks for its own end."""
 
     def __init__(self) -> None:

@@ -12,7 +12,10 @@ from dclk_grammar.builder import MAX_DIGITS
 from dclk_grammar.parser import is_name
 from dclk_grammar.syntax import Extent
 
-NUMBER, ID, COMMENT, NAME = None, '"', "#", ":"
+NUMBER = None
+ID = '"'
+COMMENT = "#"
+NAME = ":"
 
 # The text before the first literal, then each literal's kind and the text that follows it.
 Skeleton = tuple[str | None, ...]

@@ -99,7 +99,7 @@ class Modifier:
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class HeaderLine:
     word: str  # "clusters" or "points"
     value: Integer
     at: Extent
@@ -135,4 +135,4 @@ class Statement:
     at: Extent
 
 
-Item = Header | Group | Definition | BrokenDefinition | Statement
+Item = HeaderLine | Group | Definition | BrokenDefinition | Statement

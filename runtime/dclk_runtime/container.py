@@ -45,7 +45,12 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticErro
 
 
 def write(path: PathLike, kind: str, version: int, header: Header, tensors: Tensors) -> None:
-    """The tensors go straight from their own memory: the library's writer makes whole copies."""
+    """Write the bytes that safetensors would, straight from the tensors' own memory.
+
+    The library's `save` copies all the tensors twice. Its `save_file` takes only a path and renames
+    a private file of its own over it, so it cannot write to a pipe or into `write_atomically`'s
+    draft, and a kill leaves that file behind for good.
+    """
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     header = {**header, "kind": kind, "version": version}
     header["checksum"] = _checksum(header, arrays)
@@ -53,7 +58,9 @@ def write(path: PathLike, kind: str, version: int, header: Header, tensors: Tens
     names = sorted(arrays, key=lambda name: (list(_DTYPES).index(arrays[name].dtype.name), name))
     start = 0
     for name in names:
-        dtype, shape, end = arrays[name].dtype, arrays[name].shape, start + arrays[name].nbytes
+        dtype = arrays[name].dtype
+        shape = arrays[name].shape
+        end = start + arrays[name].nbytes
         index[name] = {"dtype": _DTYPES[dtype.name], "shape": shape, "data_offsets": (start, end)}
         start = end
     text = json.dumps(index, separators=(",", ":")).encode()
@@ -62,7 +69,7 @@ def write(path: PathLike, kind: str, version: int, header: Header, tensors: Tens
     write_atomically(path, [opening, *(_bytes(arrays[name]) for name in names)])
 
 
-def can_hold(array: NDArray[Any]) -> bool:
+def can_hold(array: NDArray[np.generic]) -> bool:
     return array.dtype.name in _DTYPES and array.dtype.isnative
 
 
@@ -137,7 +144,7 @@ def _guess(path: Path) -> str:
     return ", or it is truncated or damaged"
 
 
-def _bytes(array: NDArray[Any]) -> memoryview:
+def _bytes(array: NDArray[np.generic]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 

@@ -1,4 +1,8 @@
-"""How many cores this process may use: by its affinity, and by its container's quota."""
+"""How many cores this process may use: by its affinity, and by its container's quota.
+
+`os.process_cpu_count` knows no quota. `joblib.cpu_count` reads only the root control group, so it
+misses the quota of a nested one, as systemd sets it, and it rounds a quota up to whole cores.
+"""
 
 import math
 import os

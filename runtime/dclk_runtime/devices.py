@@ -1,7 +1,7 @@
 """Copies of host arrays on a device."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ _ALIGNMENT = 16  # Triton compiles a kernel again for a pointer that lacks it
 class Cached:
     """Keeps what is derived from an object, such as copies on a device, out of its pickle."""
 
-    _derived: dict[Hashable, Any]
+    _derived: dict[Hashable, object]
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         cache = self.__dict__.setdefault("_derived", {})
@@ -32,7 +32,7 @@ class Cached:
         """The array attribute `name` as a tensor on `device`."""
         return self.derived((name, device), lambda: to_device(getattr(self, name), device))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in self.__dict__.items() if name != "_derived"}
 
 
@@ -41,24 +41,25 @@ def working_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+def to_device(array: NDArray[np.generic], device: torch.device) -> Tensor:
     dtype = working_dtype(device) if array.dtype.kind == "f" else None
-    return moved(torch.tensor(array, dtype=dtype, device="cpu"), device)
+    return move_tensor(torch.tensor(array, dtype=dtype, device="cpu"), device)
 
 
-def all_to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+def all_to_device(arrays: Sequence[NDArray[np.generic]], device: torch.device) -> list[Tensor]:
     """Flat copies of these arrays, made in one transfer. Their dtypes are kept."""
     starts = starts_of(-(-np.array([array.nbytes for array in arrays]) // _ALIGNMENT) * _ALIGNMENT)
-    packed, places = np.zeros(starts[-1], np.uint8), []
+    packed = np.zeros(starts[-1], np.uint8)
+    places = []
     for array, start in zip(arrays, starts.tolist(), strict=False):
         places.append(slice(start, start + array.nbytes))
         packed[places[-1]] = array.ravel().view(np.uint8)
-    sent = moved(torch.from_numpy(packed), device)
+    sent = move_tensor(torch.from_numpy(packed), device)
     dtypes = (getattr(torch, array.dtype.name) for array in arrays)
     return [sent[place].view(dtype) for place, dtype in zip(places, dtypes, strict=True)]
 
 
-def moved(tensor: Tensor, device: torch.device) -> Tensor:
+def move_tensor(tensor: Tensor, device: torch.device) -> Tensor:
     """To CUDA it goes from pinned memory, since any other copy makes the host wait."""
     if device.type != "cuda" or not tensor.is_cpu:
         return tensor.to(device)

@@ -1,4 +1,9 @@
-"""File access that reports in the user's terms and never leaves half a file."""
+"""File access that reports in the user's terms and never leaves half a file.
+
+The atomic write is our own. `atomicwrites` and `boltons` replace a link, a pipe or a read-only file
+with a new file. After a kill, the first leaves its draft for good, and the second refuses to write
+again. `tempfile` makes files that only their owner can read, whatever the umask.
+"""
 
 import errno
 import os

@@ -7,7 +7,6 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +36,7 @@ def index_ids(ids: Iterable[object]) -> dict[str, int]:
     return rows
 
 
-def clash_with_ids(rows: NDArray[Any], row_of: Mapping[str, int]) -> tuple[int, int] | None:
+def clash_with_ids(rows: NDArray[np.number], row_of: Mapping[str, int]) -> tuple[int, int] | None:
     """If these numbers could all be ids: one that would then be another row, and that row."""
     if not rows.size or str(int(rows.flat[0])) not in row_of:
         return None
@@ -49,7 +48,7 @@ def clash_with_ids(rows: NDArray[Any], row_of: Mapping[str, int]) -> tuple[int, 
 
 
 def check_numbers(
-    rows: NDArray[Any], place: str, row_of: Mapping[str, int], *, guessed: bool = False
+    rows: NDArray[np.number], place: str, row_of: Mapping[str, int], *, guessed: bool = False
 ) -> None:
     """In source a bare number is a row, but its writer may have forgotten the quotes.
 
@@ -75,10 +74,10 @@ class Suggestions:
         if _ROUNDED.fullmatch(name):
             return "a spreadsheet has rounded this id as a number; format its column as text"
         if (guess := self._closest(name)) is None:
-            return f"the ids look like {_shown(next(iter(self._ids)))}"
+            return f"the ids look like {_quote(next(iter(self._ids)))}"
         if name.isdigit() and guess != name and guess.lstrip("0") == name.lstrip("0"):
-            return f"did you mean {_shown(guess)}? Spreadsheets drop the zeros before a number"
-        return f"did you mean {_shown(guess)}?"
+            return f"did you mean {_quote(guess)}? Spreadsheets drop the zeros before a number"
+        return f"did you mean {_quote(guess)}?"
 
     def _closest(self, name: str) -> str | None:
         key = _plain(whole[1] if (whole := _WHOLE.fullmatch(name)) else name)
@@ -87,7 +86,7 @@ class Suggestions:
         place = bisect_left(self._keys, key)
         near = self._keys[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
         letters = set("".join(near + self._keys[:: len(self._keys) // _NEIGHBOURS + 1]))
-        slips = self._by_key.keys() & _slips(key[:_LONGEST], letters)
+        slips = self._by_key.keys() & _typos(key[:_LONGEST], letters)
         likely = {each[:_LONGEST]: each for each in sorted(slips) or near}
         found = difflib.get_close_matches(key[:_LONGEST], likely, n=1, cutoff=0.6)
         return self._by_key[likely[found[0]]] if found else None
@@ -105,14 +104,15 @@ def _plain(name: str) -> str:
     return name.strip().casefold().lstrip("0")
 
 
-def _slips(word: str, letters: set[str]) -> Iterator[str]:
+def _typos(word: str, letters: set[str]) -> Iterator[str]:
     """The words that differ by one letter, or by a swap of two."""
     for cut in range(len(word) + 1):
-        start, rest = word[:cut], word[cut:]
+        start = word[:cut]
+        rest = word[cut:]
         yield start + rest[1:]
         yield start + rest[:2][::-1] + rest[2:]
         yield from (start + letter + end for letter in letters for end in (rest, rest[1:]))
 
 
-def _shown(name: str) -> str:
+def _quote(name: str) -> str:
     return f"`{''.join(char if char.isprintable() else ' ' for char in name[:_LONGEST])}`"

@@ -75,12 +75,13 @@ def test_an_interruption_leaves_no_worker(monkeypatch, processes):
 
     steps = []
 
-    def interrupt(bar, count=1):
+    def interrupt(bar, count):
         steps.append(bar.unit)
         if steps.count("shape") == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(progress.Progress, "advance", interrupt)
+    monkeypatch.setenv("DCLK_PROGRESS", "1")
+    monkeypatch.setattr("tqdm.tqdm.update", interrupt)
     dense = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if (i * j + i) % 3)
     slow = [f"{dense} and In(0, {cluster})" for cluster in range(20)]
     with pytest.raises(KeyboardInterrupt):
@@ -108,6 +109,7 @@ def test_the_bar_waits_and_needs_a_watcher(choice, terminal, delay, shown, monke
     monkeypatch.setenv("DCLK_PROGRESS", choice)
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
+    monkeypatch.setattr(progress, "REFRESH_SECONDS", 0)
     dclk.compile("size(1) {0, 1}\nsize(2) {0..3}", 5)
     output, errors = capsys.readouterr()
     assert not output

@@ -33,7 +33,7 @@ class Test(NamedTuple):
     within: int = 0
 
 
-def stand_in(number: int) -> Atom:
+def placeholder(number: int) -> Atom:
     """What takes an atom's place in a residual, which is hashed often."""
     return Together((number,))
 
@@ -51,7 +51,8 @@ class Residuals:
 
     def given(self, residual: int, atom: int, verdict: bool) -> int:
         if (key := (residual, atom, verdict)) not in self.known:
-            formula, decided = self.formulas[residual], stand_in(atom)
+            formula = self.formulas[residual]
+            decided = placeholder(atom)
             assert not isinstance(formula, bool)
             self.work += 1 + len(self.live[residual])
             self.known[key] = self._number(
@@ -69,7 +70,9 @@ class Residuals:
 
 class Automaton:
     def __init__(self, formula: Formula, tests: Sequence[Test], k: int) -> None:
-        self.residuals, self.tests, self.k = Residuals(formula), tests, k
+        self.residuals = Residuals(formula)
+        self.tests = tests
+        self.k = k
 
     def read_point(
         self, state: State, left: Sequence[tuple[int, int]]
@@ -78,7 +81,8 @@ class Automaton:
 
         `left` lists the point's atoms, each with a bound on its points that are still to come.
         """
-        live, memory = self.residuals.live[state.residual], dict(state.memory)
+        live = self.residuals.live[state.residual]
+        memory = dict(state.memory)
         left = [pair for pair in left if pair[0] in live]
         # Clusters that no atom tells apart lead to one state, unless that state remembers them.
         cells = [(1 << self.k) - 1]
@@ -98,27 +102,33 @@ class Automaton:
 
         An atom remembers twice its number of clusters, plus 1 if the open one is among them.
         """
-        residual, placed, memory = state.residual, state.placed | bit, dict(state.memory)
+        residual = state.residual
+        placed = state.placed | bit
+        memory = dict(state.memory)
         for atom, points in atoms.items():
             if atom in self.residuals.live[residual]:
-                test, left = self.tests[atom], (points & ~placed).bit_count()
+                test = self.tests[atom]
+                left = (points & ~placed).bit_count()
                 if test.within:
                     verdict = self._inside(test, cluster, left)
                 else:
                     used = (memory.get(atom, 0) >> 1) + 1 - (memory.get(atom, 0) & 1)
                     memory[atom] = 2 * used + 1
-                    verdict = self._counted(test, used, used + left)
+                    verdict = self._verdict_of_count(test, used, used + left)
                 if verdict is not None:
                     residual = self.residuals.given(residual, atom, verdict)
         return self._state(residual, placed, memory)
 
     def close(self, state: State, points_of: dict[int, int]) -> State:
         """Leave the open cluster: a point that is not yet placed will use a later one."""
-        residual, memory = state.residual, {atom: value & ~1 for atom, value in state.memory}
+        residual = state.residual
+        memory = {atom: value & ~1 for atom, value in state.memory}
         for atom, value in memory.items():
             if atom in self.residuals.live[residual]:
                 left = (points_of[atom] & ~state.placed).bit_count()
-                verdict = self._counted(self.tests[atom], value // 2 + 1, value // 2 + left)
+                verdict = self._verdict_of_count(
+                    self.tests[atom], value // 2 + 1, value // 2 + left
+                )
                 if verdict is not None:
                     residual = self.residuals.given(residual, atom, verdict)
         return self._state(residual, state.placed, memory)
@@ -133,7 +143,7 @@ class Automaton:
                 else:
                     memory[atom] = memory.get(atom, 0) | 1 << cluster
                     used = memory[atom].bit_count()
-                    verdict = self._counted(test, used, used + to_come)
+                    verdict = self._verdict_of_count(test, used, used + to_come)
                 if verdict is not None:
                     residual = self.residuals.given(residual, atom, verdict)
         return self._state(residual, 0, memory)
@@ -143,7 +153,7 @@ class Automaton:
             return False
         return None if left else True
 
-    def _counted(self, test: Test, least: int, most: int) -> bool | None:
+    def _verdict_of_count(self, test: Test, least: int, most: int) -> bool | None:
         """The atom's value, if every number of clusters from `least` to `most` gives the same."""
         most = min(most, self.k, len(test.slots))
         if least > test.high or most < test.low:

@@ -11,7 +11,7 @@ from functools import cache
 from math import comb, prod
 
 from dclk_compiler import limits
-from dclk_compiler.counting.automata import FALSE, TRUE, Automaton, State, Test, stand_in
+from dclk_compiler.counting.automata import FALSE, TRUE, Automaton, State, Test, placeholder
 from dclk_compiler.counting.routines import Draft, PlanWriter, Routine
 from dclk_compiler.shapes.emitter import Sums
 from dclk_compiler.shapes.simplify import rewrite
@@ -21,7 +21,7 @@ from dclk_runtime.circuits.value_numbers import ONE, ZERO
 
 States = tuple[State, ...]
 Runs = dict[tuple[int, ...], list[int]]  # for each set of atoms, the slots in exactly those
-Values = dict[State, int]
+StateValues = dict[State, int]
 
 _MOST_BY_CLUSTER = 14  # points
 # Only a call's outputs are kept for the backward pass, so a call takes several points.
@@ -31,7 +31,7 @@ _STEPS_IN_A_CALL = 400_000
 
 def sweep(formula: Formula, n_slots: int, k: int) -> Plans | bool:
     """The plan of a simplified formula, or the constant that it is. Raises `TooLarge`."""
-    automaton, parts = _prepared(formula, k)
+    automaton, parts = _prepare(formula, k)
     done = Sweep((State(automaton.residuals.whole),))
     for runs in parts:
         done = _best_sweep(automaton, runs, done)
@@ -64,7 +64,8 @@ class Sweep:
 
     def add(self, routine: Routine, arguments: list[int], states: States) -> None:
         self.calls.append((routine, arguments))
-        self.states, self.cost = states, self.cost + routine.cost
+        self.states = states
+        self.cost += routine.cost
 
     def spend(self, work: int) -> None:
         self.work += work
@@ -76,7 +77,7 @@ class _OverBudget(Exception):
     pass
 
 
-def _prepared(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
+def _prepare(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
     """The automaton, and the runs of each set of points that atoms link, the widest set first."""
     distinct = list(dict.fromkeys(atoms(formula)))
     pieces: dict[Atom, list[tuple[int, ...]]] = defaultdict(list)
@@ -85,16 +86,16 @@ def _prepared(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
             pieces[distinct[owner]].append(tuple(slots))
     tests: dict[Test, int] = {}
 
-    def numbered(atom: Atom) -> Formula:
+    def number_atom(atom: Atom) -> Formula:
         assert not isinstance(atom, Size)
         if isinstance(atom, In):  # in pieces, since it holds for each point alone and links none
             within = sum(1 << cluster for cluster in atom.clusters)
             own = [Test(slots, 0, 0, within) for slots in pieces[atom]]
         else:
             own = [Test(atom.slots, *span_of(atom))]
-        return And(tuple(stand_in(tests.setdefault(test, len(tests))) for test in own))
+        return And(tuple(placeholder(tests.setdefault(test, len(tests))) for test in own))
 
-    shell = rewrite(formula, numbered)
+    shell = rewrite(formula, number_atom)
     assert not isinstance(shell, bool)
     automaton = Automaton(shell, list(tests), k)
     parts: list[tuple[set[int], Runs]] = []
@@ -128,7 +129,8 @@ def _width(runs: Runs) -> int:
 
 def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
     """Go on from `before` over these points, in the cheaper of the two directions."""
-    n, k = _width(runs), automaton.k
+    n = _width(runs)
+    k = automaton.k
     tests = [automaton.tests[atom] for atom in sorted({atom for own in runs for atom in own})]
     # Rough costs. They order the attempts, refuse the hopeless at once, and go in the message.
     states = [_subsets(test, k) for test in tests]
@@ -161,7 +163,7 @@ def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
         if (guess := min(guesses.values())) > limits.MAX_PLAN_STEPS:
             raise _over_cost(guess)
         raise limits.TooLarge(
-            f"its dynamic program, of {_about(guess)} steps or more, has more than "
+            f"its dynamic program, of {_approximate(guess)} steps or more, has more than "
             f"{limits.MAX_PLAN_WORK:,} distinct transitions, which is the limit"
         )
     return min(found, key=lambda attempt: attempt.cost)
@@ -175,19 +177,21 @@ def _subsets(test: Test, k: int) -> int:
     return sum(comb(k, size) for size in range(min(most, 64) + 1))
 
 
-def _about(number: int) -> str:
+def _approximate(number: int) -> str:
     digits = len(f"{number:b}") * 0.30103
     return f"{int(float(f'{number:.2g}')):,}" if digits < 13 else f"10^{int(digits)}"
 
 
 def _over_cost(cost: int) -> limits.TooLarge:
     return limits.TooLarge(
-        f"it takes about {_about(cost)} steps to score, and the limit is {limits.MAX_PLAN_STEPS:,}"
+        f"it takes about {_approximate(cost)} steps to score, "
+        f"and the limit is {limits.MAX_PLAN_STEPS:,}"
     )
 
 
 def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
-    k, tests = automaton.k, automaton.tests
+    k = automaton.k
+    tests = automaton.tests
     left = {atom: len(tests[atom].slots) for own in runs for atom in own}
 
     @cache
@@ -202,10 +206,10 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
 
     @cache
     def routine(states: States, kind: Hashable, count: int) -> tuple[Routine, States]:
-        def read(draft: Draft, values: Values) -> Values:
+        def read(draft: Draft, values: StateValues) -> StateValues:
             for row in draft.blocks[1:]:
                 sums = Sums(draft, row)
-                after: Values = defaultdict(int)
+                after: StateValues = defaultdict(int)
                 for state, value in values.items():
                     for target, mask in moves(state, kind).items():
                         if target.residual == FALSE:
@@ -227,7 +231,8 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
     for own in sorted(runs, key=lambda own: sorted((len(tests[a].slots) > 8, a) for a in own)):
         slots = runs[own]
         looped = slots[:-1] if len(slots) > 2 * _POINTS_IN_A_CALL else []
-        kind, done = tuple((atom, k) for atom in own), 0
+        kind = tuple((atom, k) for atom in own)
+        done = 0
         while done < len(looped) and sweep.states:
             earlier = sweep.states
             single = advance(kind, looped[done : (done := done + 1)])
@@ -250,7 +255,8 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
 
 
 def _by_cluster(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
-    k, tests = automaton.k, automaton.tests
+    k = automaton.k
+    tests = automaton.tests
     owners = {slot: own for own, slots in runs.items() for slot in slots}
     bit_of = {slot: 1 << number for number, slot in enumerate(owners)}
     points_of = {a: sum(map(bit_of.__getitem__, tests[a].slots)) for own in runs for a in own}
@@ -269,7 +275,7 @@ def _by_cluster(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
 
     @cache
     def routine(states: States, cluster: int, last: bool) -> tuple[Routine, States]:
-        def read(draft: Draft, values: Values) -> Values:
+        def read(draft: Draft, values: StateValues) -> StateValues:
             for slot, entry in zip(owners, draft.blocks[1], strict=True):
                 after = {s: v for s, v in values.items() if not last or s.placed & bit_of[slot]}
                 for state, value in values.items():
@@ -299,7 +305,7 @@ def _by_cluster(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
 def _layer(
     states: States,
     offsets: list[Sequence[int]],
-    read: Callable[[Draft, Values], Values],
+    read: Callable[[Draft, StateValues], StateValues],
     sweep: Sweep,
 ) -> tuple[Routine, States]:
     """The routine that takes the probabilities of `states` through `read`, and its new states."""

@@ -32,7 +32,7 @@ class Report:
 
     def deliver(self) -> None:
         """Raise if there are errors; otherwise give the warnings, if any, as one warning."""
-        found = self._located(self.errors, "error") + self._located(self.warnings, "warning")
+        found = self._locate_all(self.errors, "error") + self._locate_all(self.warnings, "warning")
         found.sort(key=lambda diagnostic: (diagnostic.line, diagnostic.column))
         blocks = list(map(str, found))
         if self.unlisted_warnings:
@@ -46,5 +46,5 @@ class Report:
         if found:
             warnings.warn("\n\n".join(blocks), SourceWarning, stacklevel=4)
 
-    def _located(self, mistakes: list[Mistake], severity: Severity) -> list[Diagnostic]:
+    def _locate_all(self, mistakes: list[Mistake], severity: Severity) -> list[Diagnostic]:
         return [locate(mistake, severity, self.text, self.file) for mistake in mistakes]

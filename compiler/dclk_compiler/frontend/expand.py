@@ -50,7 +50,9 @@ def check_definition(definition: syntax.Definition, scope: Scope) -> None:
 class _Expansion:
     def __init__(self, scope: Scope, at: syntax.Extent, kind: str, max_size: int) -> None:
         self.scope = scope
-        self.at, self.kind, self.max_size = at, kind, max_size
+        self.at = at
+        self.kind = kind
+        self.max_size = max_size
         self.size = 0
         self.defining = ""
         self.is_whole = True  # until a connective is met
@@ -111,7 +113,8 @@ class _Expansion:
         return self.formula(definition.body, dict(zip(names, rows, strict=True)), depth + 1)
 
     def _predicate(self, call: syntax.Call, arguments: Arguments) -> Formula:
-        word, terms = call.name.value.capitalize(), call.arguments
+        word = call.name.value.capitalize()
+        terms = call.arguments
         for term in terms:
             if isinstance(term, syntax.Range):
                 braced = f"{{{term.low.value}..{term.high.value}}}"
@@ -146,7 +149,7 @@ class _Expansion:
         return Apart(self._slots([row for t in terms for row in self.scope.rows(t, arguments)]))
 
     def _span(self, span: syntax.Span, arguments: Arguments) -> Formula:
-        slots, low, high = self._counted(span, "span", "clusters", arguments)
+        slots, low, high = self._slots_and_bounds(span, "span", "clusters", arguments)
         return Span(slots, low, high)
 
     def _size(self, size: syntax.Size, arguments: Arguments) -> Formula:
@@ -156,11 +159,13 @@ class _Expansion:
                 "`size` must be a whole statement, with no connective around it",
                 "put it on a line of its own; in place of `not`, give the other range",
             )
-        slots, low, high = self._counted(size, "size", "points", arguments)
-        n, k = len(slots), self.scope.n_clusters
+        slots, low, high = self._slots_and_bounds(size, "size", "points", arguments)
+        n = len(slots)
+        k = self.scope.n_clusters
         cluster = None if size.cluster is None else self.scope.clusters(size.cluster)[0]
         sharing = (k or 0) if cluster is None or k == 1 else 0  # the clusters that must share all
-        never, has = "this statement can never hold", f"the set has {counted(n, 'point')}"
+        never = "this statement can never hold"
+        has = f"the set has {counted(n, 'point')}"
         advice = f"{n // sharing}..{-(-n // sharing)} is the most even range" if sharing else ""
         each = f"{counted(sharing or 1, 'cluster')} of at"
         if (need := max(sharing, 1) * low) > n:
@@ -171,11 +176,13 @@ class _Expansion:
             raise ImpossibleSize(size.bounds.at, message, advice)
         return Size(n, low, high, cluster)
 
-    def _counted(
+    def _slots_and_bounds(
         self, node: syntax.Span | syntax.Size, word: str, unit: str, arguments: Arguments
     ) -> tuple[tuple[int, ...], int, int]:
         """The slots and the bounds of an atom that counts."""
-        low, high, at = node.bounds.low, node.bounds.high, node.bounds.at
+        low = node.bounds.low
+        high = node.bounds.high
+        at = node.bounds.at
         if min(low, high or 0) < 0:
             raise Mistake(at, f"a number of {unit} cannot be negative")
         if high is not None and low > high:

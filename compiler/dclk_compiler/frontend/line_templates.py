@@ -1,8 +1,8 @@
 """Resolves a line from an earlier one that differs only in its literals, without parsing it.
 
-A precedent is a line that the parser and `resolve` took as one whole statement, with no mistake.
-Whatever is new or doubtful about a later line sends it the same way, so every message, and every
-decision about syntax, is made there.
+A template comes from a line that the parser and `resolve` took as one whole statement, with no
+mistake. Whatever is new or doubtful about a later line sends it the same way, so every message,
+and every decision about syntax, is made there.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -21,13 +21,13 @@ from dclk_runtime.circuits.statement_table import MAX_ROWS
 
 MAX_LINE = 2_000  # characters; a longer line is always parsed
 _MAX_FIXED = 1_000  # rows that a line takes from groups, ranges and defs
-_MAX_KEPT = 2_000_000  # characters and rows in all precedents; then they are forgotten
+_MAX_KEPT = 2_000_000  # characters and rows in all templates; then they are forgotten
 _ENTRY_SIZE = 50  # what each counts beside those
 
-Picker = Callable[[Sequence[Any]], Any]
+Getter = Callable[[Sequence[Any]], Any]
 
 
-class Resolved(NamedTuple):
+class ResolvedStatement(NamedTuple):
     """What the full path made of a statement, and what it spent of the file's limits."""
 
     statement: syntax.Statement
@@ -40,23 +40,21 @@ class Resolved(NamedTuple):
     points: int
 
 
-class _Recipe(NamedTuple):
+class _Instance(NamedTuple):
     shape: int
-    rows: Picker | None  # from the points, then the fixed rows; None is the points as they are
-    fixed: Collection[
-        int
-    ]  # the rows that no literal names by itself, in a set that keeps its order
+    rows: Getter | None  # from the points, then the fixed rows; None is the points as they are
+    fixed: Collection[int]  # the rows that no literal names by itself, as an ordered set
     nodes: int
     points: int
 
 
 @dataclass(slots=True)
-class _Form:
+class _LineTemplate:
     """What each literal of a skeleton is for."""
 
-    points: Picker
+    points: Getter
     row_of: Callable[[str], int]
-    settings: Picker | None  # clusters, bounds and the ends of ranges
+    settings: Getter | None  # clusters, bounds and the ends of ranges
     # The place of each among the literals, or None where it is the same on every line.
     weight_at: int | None
     confidence_at: int | None
@@ -68,18 +66,19 @@ class _Form:
     before: int  # characters around the statement, without the comment
     after: int
     # By the settings, and by which points are equal.
-    recipes: dict[object, _Recipe] = field(default_factory=dict)
+    instances: dict[object, _Instance] = field(default_factory=dict)
 
     def key(self, literals: Sequence[str], points: list[int]) -> object:
         repeats = tuple(map(points.index, points)) if len(set(points)) < len(points) else None
         return (self.settings(literals), repeats) if self.settings else repeats
 
 
-class Precedents:
+class LineTemplates:
     def __init__(self, scope: Scope, statements: Statements) -> None:
-        self.scope, self.statements = scope, statements
+        self.scope = scope
+        self.statements = statements
         self.n_rows = scope.n_points or MAX_ROWS
-        self.forms: dict[Skeleton, _Form] = {}
+        self.by_skeleton: dict[Skeleton, _LineTemplate] = {}
         self.blanks: set[Skeleton] = set()
         self.kept = 0
 
@@ -88,17 +87,20 @@ class Precedents:
         if len(line) > MAX_LINE:
             return False
         skeleton, literals = dissect(line)
-        if (form := self.forms.get(skeleton)) is None:
+        if (template := self.by_skeleton.get(skeleton)) is None:
             return skeleton in self.blanks
         try:
-            points = list(map(form.row_of, form.points(literals)))
-            shape, rows, fixed, nodes, named = form.recipes[form.key(literals, points)]
+            points = list(map(template.row_of, template.points(literals)))
+            shape, rows, fixed, nodes, named = template.instances[template.key(literals, points)]
         except (KeyError, ValueError):
             return False
-        weight = form.weight if (at := form.weight_at) is None else float(literals[at])
-        confidence = form.confidence if (at := form.confidence_at) is None else float(literals[at])
+        weight = template.weight if (at := template.weight_at) is None else float(literals[at])
+        confidence = (
+            template.confidence if (at := template.confidence_at) is None else float(literals[at])
+        )
         scope = self.scope
-        nodes, named = nodes + scope.nodes, named + scope.points
+        nodes += scope.nodes
+        named += scope.points
         if (
             (points and max(points) >= self.n_rows)
             or not (0 < weight < inf and 0.5 < confidence <= 1)
@@ -107,14 +109,15 @@ class Precedents:
             or (fixed and any(point in fixed for point in points))
         ):
             return False
-        scope.nodes, scope.points = nodes, named
-        stop = start + len(line) - form.after - (len(literals[-1]) if form.commented else 0)
-        name = literals[0] if form.name is None else form.name
-        text = line if form.text is None else form.text % literals
+        scope.nodes = nodes
+        scope.points = named
+        stop = start + len(line) - template.after - (len(literals[-1]) if template.commented else 0)
+        name = literals[0] if template.name is None else template.name
+        text = line if template.text is None else template.text % literals
         statements = self.statements
         statements.rows.extend(rows((*points, *fixed)) if rows else points)
         statements.records.append(
-            (shape, weight, confidence, number, start + form.before, stop, name, text)
+            (shape, weight, confidence, number, start + template.before, stop, name, text)
         )
         return True
 
@@ -123,7 +126,7 @@ class Precedents:
         self._make_room(len(line))
         self.blanks.add(dissect(line)[0])
 
-    def learn(self, line: str, start: int, resolved: Resolved) -> None:
+    def learn(self, line: str, start: int, resolved: ResolvedStatement) -> None:
         """The statement lies wholly on this line, which starts at offset `start`."""
         self._make_room(len(line))
         skeleton, literals = dissect(line)
@@ -139,29 +142,33 @@ class Precedents:
                 return
             else:
                 fixed.update(dict.fromkeys(its_rows))
-        form = self.forms.get(skeleton) or self._form(line, start, resolved, sorted(named))
-        if form is None:
+        template = self.by_skeleton.get(skeleton) or self._make_template(
+            line, start, resolved, sorted(named)
+        )
+        if template is None:
             return
-        points = list(map(form.row_of, form.points(literals)))
+        points = list(map(template.row_of, template.points(literals)))
         if any(point in fixed for point in points):
             return
         place_of = {row: place for place, row in enumerate((*points, *fixed))}
         places = [place_of[row] for row in resolved.rows]
-        rows = None if not fixed and places == list(range(len(points))) else _picker(places)
-        recipe = _Recipe(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
-        form.recipes[form.key(literals, points)] = recipe
-        self.forms[skeleton] = form
+        rows = None if not fixed and places == list(range(len(points))) else _getter(places)
+        instance = _Instance(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
+        template.instances[template.key(literals, points)] = instance
+        self.by_skeleton[skeleton] = template
         self.kept += len(place_of)
 
     def _make_room(self, size: int) -> None:
         size += _ENTRY_SIZE
         self.kept += size
         if self.kept > _MAX_KEPT:
-            self.forms.clear()
+            self.by_skeleton.clear()
             self.blanks.clear()
             self.kept = size
 
-    def _form(self, line: str, start: int, resolved: Resolved, points: list[int]) -> _Form | None:
+    def _make_template(
+        self, line: str, start: int, resolved: ResolvedStatement, points: list[int]
+    ) -> _LineTemplate | None:
         """`points` lists the literals that are points."""
         statement = resolved.statement
         skeleton, literals = dissect(line)
@@ -181,10 +188,10 @@ class Precedents:
             and place not in modifiers.values()
         ]
         text = "%s".join(piece.replace("%", "%%") for piece in skeletons.pieces(text_skeleton))
-        return _Form(
-            points=_picker(points),
+        return _LineTemplate(
+            points=_getter(points),
             row_of=self._row_or_id if skeletons.ID in kinds else int,
-            settings=_picker(settings) if settings else None,
+            settings=_getter(settings) if settings else None,
             weight_at=modifiers.get("weight"),
             confidence_at=modifiers.get("confidence"),
             weight=resolved.weight,
@@ -202,7 +209,7 @@ class Precedents:
         return (self.scope.ids or {})[id_value(literal)]
 
 
-def _picker(places: Sequence[int]) -> Picker:
+def _getter(places: Sequence[int]) -> Getter:
     """Takes these places from a tuple, and gives a tuple however many they are."""
     if len(places) > 1:
         return itemgetter(*places)

@@ -2,41 +2,33 @@
 
 import os
 import sys
-import time
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 DELAY_SECONDS = 1.0
+REFRESH_SECONDS = 0.1
 
 
-class Progress:
-    """A context manager. The bar goes to standard error, if a person is likely to be watching."""
+@contextmanager
+def progress_bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Gives the function that advances a bar on standard error, if a person is watching."""
+    if not _is_watched():
+        yield lambda count: None
+        return
+    from tqdm import tqdm  # only now, so that a script does not pay for it
 
-    def __init__(self, title: str, total: int, unit: str) -> None:
-        self.title, self.total, self.unit = title, total, unit
-        self._due = time.monotonic() + DELAY_SECONDS if _watched() else None
-        self._done = 0
-        self._bar: Any = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-    def advance(self, count: int = 1) -> None:
-        self._done += count
-        if self._bar is not None:
-            self._bar.update(count)
-        elif self._due is not None and time.monotonic() >= self._due:
-            from tqdm import tqdm  # only now, so that a small file does not pay for it
-
-            self._bar = tqdm(
-                desc=self.title, total=self.total, unit=self.unit, initial=self._done, leave=False
-            )
+    with tqdm(
+        desc=title,
+        total=total,
+        unit=unit,
+        leave=False,
+        delay=DELAY_SECONDS,
+        mininterval=REFRESH_SECONDS,
+    ) as bar:
+        yield bar.update
 
 
-def _watched() -> bool:
+def _is_watched() -> bool:
     """A terminal or a notebook, unless DCLK_PROGRESS says otherwise. A log gets no bar."""
     if sys.stderr is None:
         return False

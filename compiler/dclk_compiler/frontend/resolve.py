@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dclk_compiler.frontend import line_templates
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.expand import check_definition, expand_statement
-from dclk_compiler.frontend.line_templates import Precedents, Resolved
-from dclk_compiler.frontend.progress import Progress
+from dclk_compiler.frontend.line_templates import LineTemplates, ResolvedStatement
+from dclk_compiler.frontend.progress import progress_bar
 from dclk_compiler.frontend.scope import AlreadyReported, FileTooLarge, Scope
 from dclk_compiler.frontend.statement_columns import Statements
 from dclk_grammar import syntax
@@ -21,9 +21,11 @@ HEADER_LIMITS = {"clusters": MAX_CLUSTERS, "points": MAX_ROWS}
 def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Statements:
     """With `exact_points`, `scope.n_points` is a fact that a `points` line may not contradict."""
     resolver = _Resolver(scope, report, exact_points)
-    parser, follow = resolver.parser, resolver.precedents.follow
-    number, start = 1, 0
-    with Progress("reading", text.count("\n") + 1, "line") as progress:
+    parser = resolver.parser
+    follow = resolver.templates.follow
+    number = 1
+    start = 0
+    with progress_bar("reading", text.count("\n") + 1, "line") as advance:
         for block in blocks(text):
             for line in block:
                 if not (parser.idle and follow(line, number, start)):
@@ -35,7 +37,7 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
             if report.stopped_early or parser.gave_up:
                 break
             resolver.statements.pack()
-            progress.advance(len(block))
+            advance(len(block))
     if not report.stopped_early:
         resolver.take(parser.finish())
     resolver.statements.pack()
@@ -43,13 +45,15 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
 
 
 class _Resolver:
-    """The full path, for every line that has no precedent."""
+    """The full path, for every line that has no template."""
 
     def __init__(self, scope: Scope, report: Report, exact_points: bool) -> None:
-        self.scope, self.report, self.exact_points = scope, report, exact_points
+        self.scope = scope
+        self.report = report
+        self.exact_points = exact_points
         self.parser = LineParser()
         self.statements = Statements()
-        self.precedents = Precedents(scope, self.statements)
+        self.templates = LineTemplates(scope, self.statements)
         self.seen_headers: set[str] = set()
 
     def read(self, line: str, number: int, start: int) -> None:
@@ -58,13 +62,16 @@ class _Resolver:
         resolved = self.take(items, traced=learns)
         if learns and self.parser.idle:
             if resolved:
-                self.precedents.learn(line, start, resolved)
+                self.templates.learn(line, start, resolved)
             elif not items:
-                self.precedents.learn_blank(line)
+                self.templates.learn_blank(line)
 
-    def take(self, items: Iterable[syntax.Item | Mistake], traced: bool = False) -> Resolved | None:
+    def take(
+        self, items: Iterable[syntax.Item | Mistake], traced: bool = False
+    ) -> ResolvedStatement | None:
         """Returns the last statement that had no mistake."""
-        scope, report = self.scope, self.report
+        scope = self.scope
+        report = self.report
         resolved = None
         for item in items:
             scope.trace = [] if traced else None
@@ -74,7 +81,7 @@ class _Resolver:
                         report.error(item)
                     case syntax.BrokenDefinition(name):
                         scope.broken.add(name)
-                    case syntax.Header():
+                    case syntax.HeaderLine():
                         _check_header(item, self.seen_headers, scope, self.exact_points)
                     case syntax.Group() | syntax.Definition():
                         define(item, scope)
@@ -90,8 +97,11 @@ class _Resolver:
         return resolved
 
 
-def _check_header(header: syntax.Header, seen: set[str], scope: Scope, exact_points: bool) -> None:
-    word, value = header.word, header.value.value
+def _check_header(
+    header: syntax.HeaderLine, seen: set[str], scope: Scope, exact_points: bool
+) -> None:
+    word = header.word
+    value = header.value.value
     if word in seen:
         raise Mistake(header.at, f"`{word}` is given twice", "keep one of the two lines")
     seen.add(word)
@@ -122,8 +132,9 @@ def define(item: syntax.Group | syntax.Definition, scope: Scope) -> None:
         raise
 
 
-def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> Resolved:
-    nodes, points = scope.nodes, scope.points
+def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> ResolvedStatement:
+    nodes = scope.nodes
+    points = scope.points
     formula, rows = expand_statement(statement, scope)
     modifiers = modifiers_of(statement)
     shape = statements.shapes.setdefault(formula, len(statements.shapes))
@@ -133,13 +144,14 @@ def _add(statement: syntax.Statement, scope: Scope, statements: Statements) -> R
         (*scored, statement.line, *statement.at, statement.name, statement.text)
     )
     spent = scope.nodes - nodes, scope.points - points
-    return Resolved(statement, *scored, rows, scope.trace or [], *spent)
+    return ResolvedStatement(statement, *scored, rows, scope.trace or [], *spent)
 
 
 def modifiers_of(statement: syntax.Statement) -> dict[str, float]:
     values: dict[str, float] = {}
     for modifier in statement.modifiers:
-        word, value = modifier.word, modifier.value
+        word = modifier.word
+        value = modifier.value
         if word in values:
             raise Mistake(modifier.at, f"`{word}` is given twice", "keep one")
         if word == "weight" and not 0 < value < math.inf:

@@ -89,7 +89,7 @@ class Scope:
             case syntax.Integer():
                 rows = (self._row(term),)
             case syntax.Id():
-                rows = (self._identified(term),)
+                rows = (self._row_of_id(term),)
             case syntax.Name(name):
                 rows = (arguments[name],) if name in arguments else self._group(term, arguments)
             case syntax.All():
@@ -165,7 +165,8 @@ class Scope:
     def _row(self, point: syntax.Integer) -> int:
         if 0 <= point.value < (self.n_points or MAX_ROWS):
             return point.value
-        reason, advice = "rows count from 0", ""
+        reason = "rows count from 0"
+        advice = ""
         if point.value > 0:
             reason = f"rows stop at {MAX_ROWS - 1}"
             if self.n_points is not None:
@@ -177,8 +178,9 @@ class Scope:
             advice = f'an unquoted number is a row; for the id, write "{point.value}"'
         raise Mistake(point.at, f"point {point.value} is out of range: {reason}", advice)
 
-    def _identified(self, point: syntax.Id) -> int:
-        again, self.asked_for_ids = self.asked_for_ids, True
+    def _row_of_id(self, point: syntax.Id) -> int:
+        again = self.asked_for_ids
+        self.asked_for_ids = True
         if self.ids is None:
             if again:
                 raise AlreadyReported
@@ -218,7 +220,8 @@ def require_set_size(size: int, at: syntax.Extent) -> None:
 
 
 def _require_rising(term: syntax.Range) -> None:
-    low, high = term.low.value, term.high.value
+    low = term.low.value
+    high = term.high.value
     if low > high:
         raise Mistake(term.at, f"the range {low}..{high} is reversed", f"write `{high}..{low}`")
 

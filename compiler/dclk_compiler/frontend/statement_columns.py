@@ -12,7 +12,7 @@ from dclk_runtime.circuits.formula import Formula
 from dclk_runtime.strings import Strings
 
 # Shape, weight, confidence, line, start, stop, name and text.
-Record = tuple[int, float, float, int, int, int, str, str]
+StatementRecord = tuple[int, float, float, int, int, int, str, str]
 
 _NUMBERS = {
     "shape_of": np.int32,
@@ -30,7 +30,7 @@ class Statements:
 
     shapes: dict[Formula, int] = field(default_factory=dict)
     rows: "array[int]" = field(default_factory=lambda: array("i"))
-    records: list[Record] = field(default_factory=list)
+    records: list[StatementRecord] = field(default_factory=list)
     _numbers: dict[str, bytearray] = field(
         default_factory=lambda: {n: bytearray() for n in _NUMBERS}
     )

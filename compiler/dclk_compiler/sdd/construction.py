@@ -1,9 +1,8 @@
 """Builds a shape's SDD with PySDD. Only the worker process imports this module."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from pysdd.sdd import SddManager, Vtree
+from pysdd.sdd import SddManager, SddNode, Vtree
 
 from dclk_compiler import limits
 from dclk_compiler.sdd.lower import Propositional, lower
@@ -20,10 +19,12 @@ class Build:
     """One SDD under construction on a right-linear vtree, a gate at a time."""
 
     def __init__(self, formula: Propositional, name: str, order: list[int]) -> None:
-        self.formula, self.name, self.order = formula, name, order
+        self.formula = formula
+        self.name = name
+        self.order = order
         self.vtree = Vtree(var_count=len(order), var_order=order, vtree_type="right")
         self.manager = SddManager.from_vtree(self.vtree)
-        self.nodes: list[Any] = []
+        self.nodes: list[SddNode] = []
         self.work = 0  # every element made so far, since nothing is collected
 
     @property
@@ -31,12 +32,13 @@ class Build:
         return len(self.nodes) > self.formula.root
 
     @property
-    def root(self) -> Any:
+    def root(self) -> SddNode:
         return self.nodes[self.formula.root]
 
     def step(self) -> None:
         kind, a, b = self.formula.gates[len(self.nodes)]
-        nodes, manager = self.nodes, self.manager
+        nodes = self.nodes
+        manager = self.manager
         if kind == "and":
             nodes.append(nodes[a] & nodes[b])
         elif kind == "or":
@@ -78,17 +80,20 @@ def as_diagram(build: Build) -> Diagram:
     for node in _children_first(build.root, numbers):
         if node.is_literal():
             literal = node.literal
-            sub, other = TRUE, FALSE
+            sub = TRUE
+            other = FALSE
         else:
             (prime, first), (_, second) = node.elements()
-            literal, sub, other = prime.literal, numbers[first.id], numbers[second.id]
+            literal = prime.literal
+            sub = numbers[first.id]
+            other = numbers[second.id]
         numbers[node.id] = TRUE + 1 + len(decisions)
         high, low = (sub, other) if literal > 0 else (other, sub)
         decisions.append(Decision(abs(literal), high, low))
     return Diagram(build.order, decisions, numbers[build.root.id])
 
 
-def _children_first(root: Any, numbered: dict[int, int]) -> Iterator[Any]:
+def _children_first(root: SddNode, numbered: dict[int, int]) -> Iterator[SddNode]:
     """PySDD's own iterator recurses, and overflows on deep SDDs."""
     stack = [(root, False)]
     while stack:

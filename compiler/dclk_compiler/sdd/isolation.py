@@ -13,7 +13,14 @@ from functools import partial
 from typing import IO, Self, TypeVar, cast
 
 from dclk_compiler import limits
-from dclk_compiler.sdd.worker import Compiled, Exported, Model, Request, compile_sdd, export_texts
+from dclk_compiler.sdd.worker import (
+    CompiledSdd,
+    ExportedSdd,
+    Original,
+    Request,
+    compile_sdd,
+    export_texts,
+)
 from dclk_runtime.circuits.formula import Formula, count_slots
 
 T = TypeVar("T")
@@ -40,15 +47,15 @@ class SddWorker:
     def __exit__(self, *_: object) -> None:
         self._stop()
 
-    def compile(self, formula: Formula, k: int) -> Compiled:
+    def compile(self, formula: Formula, k: int) -> CompiledSdd:
         _require_few_variables(formula, k)
         compiled = self.call(partial(compile_sdd, formula, k), limits.MAX_SDD_SECONDS)
         self.elements_made += compiled.elements_made
         return compiled
 
-    def export(self, formula: Formula, k: int, model: Model | None = None) -> Exported:
+    def export(self, formula: Formula, k: int, original: Original | None = None) -> ExportedSdd:
         _require_few_variables(formula, k)
-        return self.call(partial(export_texts, formula, k, model), limits.MAX_SDD_SECONDS)
+        return self.call(partial(export_texts, formula, k, original), limits.MAX_SDD_SECONDS)
 
     def call(self, work: Callable[[], T], seconds: float | None = None) -> T:
         """Do `work` in the process. It and its result must pickle."""
@@ -98,7 +105,8 @@ class SddWorker:
         return self._process.stdin, self._process.stdout
 
     def _stop(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process is not None:
             with contextlib.suppress(OSError), process:
                 process.kill()

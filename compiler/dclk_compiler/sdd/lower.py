@@ -81,7 +81,8 @@ class _Lowering:
             case Implies((premise, conclusion)):
                 return self.either(self.negate(self.formula(premise)), self.formula(conclusion))
             case Iff((left, right)):
-                first, second = self.formula(left), self.formula(right)
+                first = self.formula(left)
+                second = self.formula(right)
                 neither = self.negate(self.either(first, second))
                 return self.either(self.both(first, second), neither)
         raise TypeError(f"{formula.word} has no propositional form")
@@ -91,7 +92,8 @@ class _Lowering:
         if (u, v) not in self.pairs:
             later = TRUE
             for j in reversed(range(self.k - 1)):
-                bu, bv = self.b(u, j), self.b(v, j)
+                bu = self.b(u, j)
+                bv = self.b(v, j)
                 both_later = self.both(self.negate(bu), self.both(self.negate(bv), later))
                 later = self.either(self.both(bu, bv), both_later)
             self.pairs[u, v] = later

@@ -12,7 +12,8 @@ def candidate_orders(formula: Formula, k: int) -> dict[str, list[int]]:
     are still needed: polynomial in k, but linear along a chain. Points that no atom links are
     never interleaved, which would only multiply their states.
     """
-    n_slots, clusters = count_slots(formula), range(k - 1)
+    n_slots = count_slots(formula)
+    clusters = range(k - 1)
     groups = _linked_groups(formula, n_slots)
     orders = {
         "cluster by cluster": [variable(i, j, k) for g in groups for j in clusters for i in g],

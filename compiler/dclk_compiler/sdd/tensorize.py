@@ -55,7 +55,7 @@ def tensorize(diagram: Diagram, k: int) -> Code:
         levels[slot].append(level)
         started.append((started[-1] if started else 0) | 1 << slot)
 
-    emitter = _Emitter(n_slots, k)
+    emitter = _SddEmitter(n_slots, k)
     values = [ZERO, ONE]  # of each node
     matters = [0, 0]  # for each node, a bit for each slot that it depends on
     for variable, high, low in diagram.decisions:
@@ -76,7 +76,7 @@ def tensorize(diagram: Diagram, k: int) -> Code:
     return Code(n_slots, steps, root)
 
 
-class _Emitter(Emitter):
+class _SddEmitter(Emitter):
     def __init__(self, n_slots: int, k: int) -> None:
         super().__init__(n_slots * k)
         self.k = k

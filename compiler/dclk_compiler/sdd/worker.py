@@ -26,7 +26,7 @@ _STACK_BYTES = (2**31 - 2**20, 2**28 - 2**20, 2**26)
 
 
 # A formula whose variable order is to be taken, and what each of its slots is renamed to.
-Model = tuple[Formula, Sequence[int]]
+Original = tuple[Formula, Sequence[int]]
 
 
 class Request(NamedTuple):
@@ -34,14 +34,14 @@ class Request(NamedTuple):
     seconds: float | None
 
 
-class Compiled(NamedTuple):
+class CompiledSdd(NamedTuple):
     code: Code
     order: str
     sdd_size: int
     elements_made: int
 
 
-class Exported(NamedTuple):
+class ExportedSdd(NamedTuple):
     """An SDD in the SDD library's own text formats, and as a Graphviz graph."""
 
     sdd: str
@@ -95,7 +95,7 @@ def _answer_all(replies: BinaryIO) -> None:
             replies.flush()
 
 
-def compile_sdd(formula: Formula, k: int) -> Compiled:
+def compile_sdd(formula: Formula, k: int) -> CompiledSdd:
     from dclk_compiler.sdd.construction import (  # the parent never loads PySDD
         as_diagram,
         smallest_sdd,
@@ -103,17 +103,17 @@ def compile_sdd(formula: Formula, k: int) -> Compiled:
 
     build = smallest_sdd(formula, k)
     code = tensorize(as_diagram(build), k)
-    return Compiled(code, build.name, build.root.size(), build.work)
+    return CompiledSdd(code, build.name, build.root.size(), build.work)
 
 
-def export_texts(formula: Formula, k: int, model: Model | None) -> Exported:
+def export_texts(formula: Formula, k: int, original: Original | None) -> ExportedSdd:
     from dclk_compiler.sdd.construction import Build, smallest_sdd
     from dclk_compiler.sdd.lower import lower, variable
 
-    build = smallest_sdd(model[0] if model else formula, k)
-    if model:
+    build = smallest_sdd(original[0] if original else formula, k)
+    if original:
         places = (divmod(number - 1, k - 1) for number in build.order)
-        order = [variable(model[1][slot], cluster, k) for slot, cluster in places]
+        order = [variable(original[1][slot], cluster, k) for slot, cluster in places]
         build = Build(lower(formula, k), build.name, order)
         while not build.done:
             build.step()
@@ -124,4 +124,4 @@ def export_texts(formula: Formula, k: int, model: Model | None) -> Exported:
         for save in (build.root.save, build.manager.vtree().save, build.root.save_as_dot):
             save(bytes(path))
             texts.append(path.read_text("utf-8"))
-    return Exported(*texts)
+    return ExportedSdd(*texts)

@@ -55,7 +55,8 @@ class Sums:
     """
 
     def __init__(self, emitter: Emitter, values: Sequence[int]) -> None:
-        self.emitter, self.values = emitter, values
+        self.emitter = emitter
+        self.values = values
         self.from_start: dict[int, list[int]] = {}
         self.to_end = [ZERO]
 

@@ -25,7 +25,8 @@ def rewrite(formula: Formula, change: Callable[[Atom], Formula | bool]) -> Formu
         case Implies((premise, conclusion)):
             return _join(Or, [_negate(rewrite(premise, change)), rewrite(conclusion, change)])
         case Iff((first, second)):
-            left, right = rewrite(first, change), rewrite(second, change)
+            left = rewrite(first, change)
+            right = rewrite(second, change)
             if isinstance(left, bool):
                 return right if left else _negate(right)
             if isinstance(right, bool):
@@ -46,7 +47,8 @@ def _simplest(atom: Atom, k: int) -> Formula | bool:
             return len(clusters) == k or atom
         case f.Span(slots, low, high):
             most = min(len(slots), k)
-            low, high = max(low, 1), min(high, most)
+            low = max(low, 1)
+            high = min(high, most)
             if low > high or (low, high) == (1, most):
                 return low <= high
             if high == 1:

@@ -22,7 +22,7 @@ _MAX_SLOTS = 12
 _MAX_ATOMS = 12
 
 # A word, then an atom's settings and slots, or a connective's operands.
-_Tree = tuple[str, tuple[int, ...], tuple[Any, ...]]
+_NormalForm = tuple[str, tuple[int, ...], tuple[Any, ...]]
 
 
 class Twin(NamedTuple):
@@ -34,7 +34,7 @@ class Twin(NamedTuple):
 
 def find_twins(formulas: Sequence[Formula], k: int) -> dict[int, Twin]:
     """The formulas that mirror an earlier one, by number. A few twins may go unnoticed."""
-    firsts: dict[tuple[_Tree, int], tuple[int, list[int]]] = {}
+    firsts: dict[tuple[_NormalForm, int], tuple[int, list[int]]] = {}
     twins = {}
     for number, formula in enumerate(formulas):
         n_atoms = sum(1 for _ in islice(f.atoms(formula), _MAX_ATOMS + 1))
@@ -43,16 +43,17 @@ def find_twins(formulas: Sequence[Formula], k: int) -> dict[int, Twin]:
         simple = simplify(formula, k)
         if isinstance(simple, bool | f.Size):
             continue
-        tree, n_slots = _normal(simple, False), f.count_slots(simple)
+        tree = _normal(simple, False)
+        n_slots = f.count_slots(simple)
         ranks = _ranks(tree, n_slots)
-        key = _renamed(tree, ranks), n_slots
+        key = _rename_slots(tree, ranks), n_slots
         original, its_ranks = firsts.setdefault(key, (number, ranks))
         if original != number:
             twins[number] = Twin(original, tuple(map(ranks.index, its_ranks)))
     return twins
 
 
-def mirrored(original: Shape, formula: Formula, slots: Sequence[int], k: int) -> Shape:
+def mirror_shape(original: Shape, formula: Formula, slots: Sequence[int], k: int) -> Shape:
     """The shape of `formula`: the original's program, reading other slots."""
     program = original.form
     assert isinstance(program, Program)
@@ -64,7 +65,7 @@ def mirrored(original: Shape, formula: Formula, slots: Sequence[int], k: int) ->
     return replace(original, formula=formula, n_slots=f.count_slots(formula), form=program)
 
 
-def _normal(formula: Formula, negated: bool) -> _Tree:
+def _normal(formula: Formula, negated: bool) -> _NormalForm:
     """With the negations on the atoms, and `and` and `or` flattened. It has been simplified."""
     match formula:
         case f.Not((operand,)):
@@ -86,15 +87,15 @@ def _normal(formula: Formula, negated: bool) -> _Tree:
     raise TypeError(f"{formula.word} does not outlast `simplify`")
 
 
-def _renamed(tree: _Tree, names: Sequence[int]) -> _Tree:
+def _rename_slots(tree: _NormalForm, names: Sequence[int]) -> _NormalForm:
     """Every list is sorted, so trees that differ only in order come out equal."""
     word, settings, parts = tree
     if settings:
         return word, settings, tuple(sorted([names[slot] for slot in parts]))
-    return word, settings, tuple(sorted([_renamed(part, names) for part in parts]))
+    return word, settings, tuple(sorted([_rename_slots(part, names) for part in parts]))
 
 
-def _ranks(tree: _Tree, n_slots: int) -> list[int]:
+def _ranks(tree: _NormalForm, n_slots: int) -> list[int]:
     """A numbering of the slots that follows from their parts in the tree, not from their names.
 
     Each number goes to the slot that gives the least tree while the later ones are all alike.
@@ -102,7 +103,7 @@ def _ranks(tree: _Tree, n_slots: int) -> list[int]:
     ranks = [n_slots] * n_slots
     for rank in range(n_slots):
         trials = [
-            (_renamed(tree, [*ranks[:slot], rank, *ranks[slot + 1 :]]), slot)
+            (_rename_slots(tree, [*ranks[:slot], rank, *ranks[slot + 1 :]]), slot)
             for slot in range(n_slots)
             if ranks[slot] == n_slots
         ]

@@ -13,12 +13,12 @@ import numpy as np
 from dclk_compiler.shapes.simplify import rewrite
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import is_existential
-from dclk_compiler.solving.network import localised
+from dclk_compiler.solving.network import localise
 from dclk_compiler.solving.problem import WIDE, Factors, Floats, Outcome, Problem, memberships
 from dclk_runtime.circuits import formula as f
 
 Solver = Callable[[Problem, Budget], Outcome]
-Picker = Callable[[Problem], tuple[int, int] | None]
+CasePicker = Callable[[Problem], tuple[int, int] | None]
 Case = tuple[float, float, Problem]  # a lower bound, the penalties paid so far, and what is left
 
 _MEDIUM = 6  # variables, above which a `span` is worth trying by cases
@@ -48,7 +48,8 @@ def next_wide(problem: Problem) -> tuple[int, int] | None:
 def next_medium(problem: Problem) -> tuple[int, int] | None:
     """The same for a `span` that CP-SAT could also take."""
     for number, table in enumerate(problem.factors):
-        span, k = table.formula, problem.k
+        span = table.formula
+        k = problem.k
         if not isinstance(span, f.Span) or is_existential(span, k):
             continue
         if table.width > _MEDIUM and comb(k, span.high) <= _MOST_CHOICES:
@@ -56,9 +57,13 @@ def next_medium(problem: Problem) -> tuple[int, int] | None:
     return None
 
 
-def by_cases(problem: Problem, budget: Budget, solve: Solver, pick: Picker) -> Outcome:
+def by_cases(problem: Problem, budget: Budget, solve: Solver, pick: CasePicker) -> Outcome:
     """Branch and bound, depth first and the lowest bound first. A descent runs to its end."""
-    best, least, proven, descending, last_paid = None, np.inf, True, True, 0.0
+    best = None
+    least = np.inf
+    proven = True
+    descending = True
+    last_paid = 0.0
     stack: list[Iterator[Case]] = [iter([(-np.inf, 0.0, problem)])]
     while stack:
         bound, paid, case = next(stack[-1], (np.inf, 0.0, problem))
@@ -70,7 +75,8 @@ def by_cases(problem: Problem, budget: Budget, solve: Solver, pick: Picker) -> O
             if best is not None:
                 return Outcome(best, False)
             # With no labels yet, the cases that give up one more factor still get a descent.
-            proven, descending = False, paid > last_paid
+            proven = False
+            descending = paid > last_paid
             if not descending:
                 stack.pop()
                 continue
@@ -78,13 +84,16 @@ def by_cases(problem: Problem, budget: Budget, solve: Solver, pick: Picker) -> O
         budget.spend(1e-3 + _WORK_FOR_A_COST * problem.costs.size)
         if (picked := pick(case)) is not None:
             if len(stack) > max(_MOST_HELD // problem.costs.size, 8):
-                stack, proven = stack[1:], False
+                stack = stack[1:]
+                proven = False
             stack.append(_cases(case, *picked, paid, budget, solve))
             continue
         found = solve(case, budget.share(1 / 2))
-        proven, descending = proven and found.proven, False
+        proven = proven and found.proven
+        descending = False
         if (value := problem.value(found.labels)) < least:
-            best, least = found.labels, value
+            best = found.labels
+            least = value
     return Outcome(best, proven)
 
 
@@ -92,7 +101,9 @@ def _cases(
     problem: Problem, number: int, row: int, paid: float, budget: Budget, solve: Solver
 ) -> Iterator[Case]:
     table = problem.factors[number]
-    factor, formula, k = table[[row]], table.formula, problem.k
+    factor = table[[row]]
+    formula = table.formula
+    k = problem.k
     others = [*problem.factors[:number], table[np.arange(len(table)) != row]]
     others += problem.factors[number + 1 :]
     if np.isfinite(penalty := float(factor.penalties[0])):
@@ -101,7 +112,9 @@ def _cases(
         yield from _confinements(problem.having(others), factor, paid)
         return
     else:
-        options = [([_on(factor, part) for part in parts], 0.0) for parts in _split(formula, k)]
+        options = [
+            ([_restrict(factor, part) for part in parts], 0.0) for parts in _split(formula, k)
+        ]
     # What an option costs alone bounds what it costs among the others.
     ranked = []
     for added, extra in options:
@@ -119,7 +132,8 @@ def _split(formula: f.Formula, k: int) -> Iterator[list[f.Formula]]:
     assert not isinstance(atom, f.Size)
     ways: list[tuple[f.Formula, bool]] = [(atom, True), (f.Not((atom,)), False)]
     if not isinstance(atom, f.In):
-        (low, high), most = f.span_of(atom), min(len(atom.slots), k)
+        low, high = f.span_of(atom)
+        most = min(len(atom.slots), k)
         ranges = (low, high, True), (1, low - 1, False), (high + 1, most, False)
         ways = [(f.Span(atom.slots, a, b), verdict) for a, b, verdict in ranges if a <= b]
     for way, verdict in ways:
@@ -128,14 +142,16 @@ def _split(formula: f.Formula, k: int) -> Iterator[list[f.Formula]]:
             yield [way] if rest is True else [way, rest]
 
 
-def _on(factor: Factors, formula: f.Formula) -> Factors:
-    local, slots = localised(formula)
+def _restrict(factor: Factors, formula: f.Formula) -> Factors:
+    local, slots = localise(formula)
     return replace(factor, formula=local, variables=factor.variables[:, slots])
 
 
 def _confinements(rest: Problem, factor: Factors, paid: float) -> Iterator[Case]:
     """Each set of clusters that an atom's variables could keep to, the cheapest first."""
-    atom, members, k = factor.formula, np.unique(factor.variables), rest.k
+    atom = factor.formula
+    members = np.unique(factor.variables)
+    k = rest.k
     if isinstance(atom, f.In):
         choices = np.array([atom.clusters])
     else:
@@ -143,7 +159,7 @@ def _confinements(rest: Problem, factor: Factors, paid: float) -> Iterator[Case]
         low, high = f.span_of(atom)
         choices = np.array(list(combinations(range(k), high)))
         if low > 1:
-            rest = rest.having([*rest.factors, _on(factor, f.Span(atom.slots, low, k))])
+            rest = rest.having([*rest.factors, _restrict(factor, f.Span(atom.slots, low, k))])
     columns = rest.costs[members].T.copy()
     elsewhere = np.delete(rest.costs, members, axis=0).min(1).sum()
     chunks = np.array_split(choices, 1 + choices.size * len(members) // 2**22)
@@ -154,7 +170,7 @@ def _confinements(rest: Problem, factor: Factors, paid: float) -> Iterator[Case]
         yield paid + elsewhere + bounds[choice], paid, rest.within(allowed)
 
 
-def thinned(problem: Problem) -> Problem:
+def prune_choices(problem: Problem) -> Problem:
     """With the same optimum, and few choices left to variables that only wide lower bounds name.
 
     Those need a few witnesses, and the cheapest variables for each cluster will do.

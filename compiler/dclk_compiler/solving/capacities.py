@@ -9,7 +9,7 @@ from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import independent, move_costs
 from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
 from dclk_compiler.solving.solvers.general import search
-from dclk_compiler.solving.solvers.transport import Bounds, transport
+from dclk_compiler.solving.solvers.transport import SizeBounds, transport
 
 Solver = Callable[[Problem, Budget], Outcome]
 
@@ -19,7 +19,7 @@ _NEIGHBOURHOOD = 1000  # moves that CP-SAT gets at first
 _WORK_FOR_A_COST = 3e-7  # in one round
 
 
-def bounded(
+def solve_with_sizes(
     problem: Problem, sizes: list[Factors], rest: Problem, budget: Budget, solve: Solver
 ) -> Outcome:
     """`problem` is `rest` with the hard `sizes`, and `solve` is for what has none of those."""
@@ -27,11 +27,12 @@ def bounded(
     free = solve(rest, budget.share(1 / 4))
     if free.labels is None or problem.value(free.labels) < np.inf:
         return free
-    bounds = Bounds.of(sizes, len(problem), problem.k)
+    bounds = SizeBounds.of(sizes, len(problem), problem.k)
     labels, prices = transport(problem.costs, bounds)
     if problem.having(sizes).value(labels) == np.inf and bounds.rule_out(problem.costs):
         return Outcome(None, True)
-    best, floor = None, rest.value(free.labels) if free.proven else -np.inf
+    best = None
+    floor = rest.value(free.labels) if free.proven else -np.inf
     for number in range(_ROUNDS + 1):
         budget.spend(_WORK_FOR_A_COST * problem.costs.size)
         priced = replace(rest, costs=rest.costs + bounds.charges(prices))
@@ -42,19 +43,20 @@ def bounded(
         best = min(best, labels, found.labels, key=problem.value)
         if problem.value(best) <= floor + _GAP or number == (_ROUNDS if rest.factors else 1):
             break
-        labels, prices = _fitted(problem, rest, bounds, found.labels, prices)
+        labels, prices = _repair(problem, rest, bounds, found.labels, prices)
         if any_will_do and problem.value(labels) < np.inf:
             return Outcome(labels, False)
     if problem.value(best) <= floor + _GAP:
         return Outcome(best, True)
-    return _polished(problem, priced, labels if best is None else best, floor, budget)
+    return _refine(problem, priced, labels if best is None else best, floor, budget)
 
 
-def _fitted(
-    problem: Problem, rest: Problem, bounds: Bounds, labels: Ints, prices: Floats
+def _repair(
+    problem: Problem, rest: Problem, bounds: SizeBounds, labels: Ints, prices: Floats
 ) -> tuple[Ints, Floats]:
     """Bring the labels within the bounds by moving variables that share no other factor."""
-    clusters, everyone = np.arange(problem.k), np.arange(len(problem))
+    clusters = np.arange(problem.k)
+    everyone = np.arange(len(problem))
     costs = move_costs(rest, labels)
     costs[costs - costs[everyone, labels, None] > problem.dire / 2] = np.inf
     others = np.where(clusters == labels[:, None], np.inf, costs + bounds.charges(prices))
@@ -69,7 +71,7 @@ def _fitted(
     return labels, prices
 
 
-def _polished(
+def _refine(
     problem: Problem, priced: Problem, labels: Ints, floor: float, budget: Budget
 ) -> Outcome:
     """Give CP-SAT the moves that are cheapest at the last prices, and then ever more of them."""

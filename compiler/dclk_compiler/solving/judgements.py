@@ -41,7 +41,8 @@ class Suspects:
         A conflict with a file that contradicts itself says nothing, until a model has said which
         part of that file to believe.
         """
-        circuits, flags = self.circuits, self.flags.copy()
+        circuits = self.circuits
+        flags = self.flags.copy()
         judgements = (circuits.confidences == 1) & is_judgement(circuits)
         if not self or not (judgements & ~flags).any():
             return self

@@ -10,7 +10,8 @@ from dclk_runtime.circuits.truth import holds
 
 _CHUNK = 2**16  # labels that are judged at once
 # What a descent may take past its deadline, while hard factors are violated.
-_LATE_ROUNDS, _LATE_ENTRIES = 10, 1e7  # the latter are slots x clusters x rounds
+_LATE_ROUNDS = 10
+_LATE_ENTRIES = 1e7  # slots x clusters x rounds
 
 
 def is_existential(formula: f.Formula, k: int) -> bool:
@@ -29,7 +30,8 @@ def move_costs(problem: Problem, labels: Ints, weights: list[Floats] | None = No
     `weights` stand in for the penalties. Wide factors are not scored: any move that might change
     one of them, alone or with other moves, is ruled out.
     """
-    costs, k = problem.costs.copy(), problem.k
+    costs = problem.costs.copy()
+    k = problem.k
     for number, table in enumerate(problem.factors):
         if table.width > WIDE:
             for variables in table.variables:
@@ -89,13 +91,17 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget) ->
     Where no move helps and some are violated, those weigh more from then on, which frees the
     descent. This only finds a start: proofs are left to elimination and to CP-SAT.
     """
-    labels, everyone = labels.copy(), np.arange(len(problem))
+    labels = labels.copy()
+    everyone = np.arange(len(problem))
     finite = np.where(np.isfinite(problem.costs), problem.costs, 0)
     hard = [table.penalties >= problem.dire for table in problem.factors]
     soft = [np.where(own, 0, t.penalties) for t, own in zip(problem.factors, hard, strict=True)]
     heavy = 1 + np.ptp(finite) + sum(penalties.sum() for penalties in soft)
     weights = [penalties + heavy * own for penalties, own in zip(soft, hard, strict=True)]
-    rng, best, least, stale = np.random.default_rng(0), labels.copy(), (np.inf, np.inf), 0
+    rng = np.random.default_rng(0)
+    best = labels.copy()
+    least = (np.inf, np.inf)
+    stale = 0
     late_rounds = min(_LATE_ROUNDS, _LATE_ENTRIES / max(problem.n_slots * problem.k, 1))
     for number in range(most_rounds + 1):
         broken = problem.broken(labels)
@@ -104,7 +110,9 @@ def descend(problem: Problem, labels: Ints, most_rounds: int, budget: Budget) ->
         mark = sum(map(np.count_nonzero, failing)), paid + problem.costs[everyone, labels].sum()
         stale += 1
         if mark < least:
-            best, least, stale = labels.copy(), mark, 0
+            best = labels.copy()
+            least = mark
+            stale = 0
         late = not budget.seconds and (not least[0] or number >= late_rounds)
         if late or stale > most_rounds // 4:
             break

@@ -83,7 +83,8 @@ class Networks:
         points, indices = np.unique(named, return_inverse=True)
         gathered: dict[tuple[f.Formula, bool], list[tuple[Ints, Floats, Ints]]] = defaultdict(list)
         for _, numbers, rows in listed:
-            table, indices = indices[: rows.size].reshape(rows.shape), indices[rows.size :]
+            table = indices[: rows.size].reshape(rows.shape)
+            indices = indices[rows.size :]
             costs = np.full(len(numbers), np.inf) if penalties is None else penalties[numbers]
             for hard in (True, False):
                 if (own := np.isinf(costs) == hard).any():
@@ -93,7 +94,9 @@ class Networks:
                         piece = table[own][:, slots], costs[own], numbers[own]
                         gathered[formula, hard].append(piece)
 
-        links, pins, factors = [], [], []
+        links = []
+        pins = []
+        factors = []
         for (formula, hard), pieces in gathered.items():
             merged = Factors(formula, *map(np.concatenate, zip(*pieces, strict=True)))
             if hard and isinstance(formula, f.Together):
@@ -119,22 +122,22 @@ class Networks:
                 parts: list[f.Formula] = [] if simple else [NEVER]
             else:
                 parts = list(_conjuncts(simple, k)) if hard else [simple]
-            self.known[number, hard] = list(map(localised, parts))
+            self.known[number, hard] = list(map(localise, parts))
         return self.known[number, hard]
 
 
-def localised(formula: f.Formula) -> Piece:
+def localise(formula: f.Formula) -> Piece:
     """The formula on just the slots that it names."""
     if isinstance(formula, f.Size):
         return formula, np.arange(formula.count)
     slots = sorted({slot for atom in f.atoms(formula) for slot in atom.slots})
     new = {slot: number for number, slot in enumerate(slots)}
 
-    def renamed(atom: f.Atom) -> f.Atom:
+    def rename(atom: f.Atom) -> f.Atom:
         assert not isinstance(atom, f.Size)
         return replace(atom, slots=tuple(new[slot] for slot in atom.slots))
 
-    result = rewrite(formula, renamed)
+    result = rewrite(formula, rename)
     assert not isinstance(result, bool)
     return result, np.array(slots)
 
@@ -162,7 +165,8 @@ def _conjuncts(formula: f.Formula, k: int) -> Iterator[f.Formula]:
 
 
 def _domains(pins: list[Factors], variable_of: Ints, count: int, k: int) -> tuple[list[int], Ints]:
-    domains, domain_of = [(1 << k) - 1], np.zeros(count, np.int64)
+    domains = [(1 << k) - 1]
+    domain_of = np.zeros(count, np.int64)
     for table in pins:
         assert isinstance(table.formula, f.In)
         within = sum(1 << cluster for cluster in table.formula.clusters)

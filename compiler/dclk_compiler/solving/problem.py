@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ class Factors:
     def __len__(self) -> int:
         return len(self.penalties)
 
-    def __getitem__(self, which: Any) -> Factors:
+    def __getitem__(self, which: Ints | Flags | np.bool_ | list[int] | slice) -> Factors:
         return Factors(
             self.formula, self.variables[which], self.penalties[which], self.statements[which]
         )
@@ -133,21 +133,25 @@ def components(count: int, tables: Iterable[NDArray[np.integer]]) -> Ints:
     roots = np.arange(count)
     first, second = (np.concatenate([roots[:0], *(s[side] for s in stars)]) for side in (0, 1))
     while (apart := first != second).any():
-        first, second = first[apart], second[apart]
+        first = first[apart]
+        second = second[apart]
         np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
         while not np.array_equal(further := roots[roots], roots):
             roots = further
-        first, second = roots[first], roots[second]
+        first = roots[first]
+        second = roots[second]
     return roots
 
 
 def memberships(count: int, sets: Iterable[Ints]) -> Ints:
     """Numbers that are equal for the items that each of these lists names equally often."""
-    kinds, fresh = np.zeros(count, np.int64), 1
+    kinds = np.zeros(count, np.int64)
+    fresh = 1
     for listed in sets:
         members, times = np.unique(listed, return_counts=True)
         found, inverse = np.unique(kinds[members] * (len(listed) + 1) + times, return_inverse=True)
-        kinds[members], fresh = fresh + inverse, fresh + len(found)
+        kinds[members] = fresh + inverse
+        fresh += len(found)
     return kinds
 
 
@@ -158,7 +162,7 @@ def bundles(costs: Floats, kinds: Ints) -> tuple[Ints, Ints, Ints]:
     return np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
-def dealt(counts: Ints, bundle_of: Ints) -> Ints:
+def labels_from_counts(counts: Ints, bundle_of: Ints) -> Ints:
     """Labels that put `counts[b, j]` of bundle b's variables in cluster j."""
     labels = np.empty(len(bundle_of), np.int64)
     bundle, cluster = np.nonzero(counts)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, thinned
+from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, prune_choices
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
@@ -25,12 +25,14 @@ def troubled(problem: Problem, labels: Ints) -> Flags:
 
 def solve(problem: Problem, budget: Budget) -> Outcome:
     """Labels of least value, as far as the budget goes. Exact methods run whatever it is."""
-    labels, proven = problem.costs.argmin(1), True
+    labels = problem.costs.argmin(1)
+    proven = True
     for variables, part, last in problem.parts(troubled(problem, labels)):
         found = solve_connected(part, budget if last else budget.share(1 / 2))
         if found.labels is None:
             return found
-        labels[variables], proven = found.labels, proven and found.proven
+        labels[variables] = found.labels
+        proven = proven and found.proven
     return Outcome(labels, proven)
 
 
@@ -67,11 +69,11 @@ def _large_sizes(problem: Problem) -> list[Flags]:
 def _without_cases(problem: Problem, budget: Budget) -> Outcome:
     large = _large_sizes(problem)
     if sizes := problem.where(large).factors:
-        from dclk_compiler.solving.capacities import bounded
+        from dclk_compiler.solving.capacities import solve_with_sizes
 
         rest = problem.where([~flags for flags in large])
-        return bounded(problem, list(sizes), rest, budget, solve)
-    return _dense(problem, budget)
+        return solve_with_sizes(problem, list(sizes), rest, budget, solve)
+    return _solve_dense(problem, budget)
 
 
 def satisfy(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcome:
@@ -86,8 +88,8 @@ def improved(problem: Problem, labels: Ints, budget: Budget, most_rounds: int = 
     return descend(problem, labels, min(max(rounds, 20), most_rounds), budget)
 
 
-def _dense(problem: Problem, budget: Budget) -> Outcome:
-    labels, proven = _lazily(problem, budget.share(1 / 2))
+def _solve_dense(problem: Problem, budget: Budget) -> Outcome:
+    labels, proven = _solve_lazily(problem, budget.share(1 / 2))
     if labels is None or proven:
         return Outcome(labels, proven)
     labels = improved(problem, labels, budget)
@@ -95,11 +97,11 @@ def _dense(problem: Problem, budget: Budget) -> Outcome:
         if (found := satisfy(problem, budget.reserve or budget, labels)).labels is None:
             return found
         labels = improved(problem, found.labels, budget)
-    found = search(thinned(problem), budget, labels)
+    found = search(prune_choices(problem), budget, labels)
     return Outcome(min(found.labels, labels, key=problem.value), found.proven)
 
 
-def _lazily(problem: Problem, budget: Budget) -> Outcome:
+def _solve_lazily(problem: Problem, budget: Budget) -> Outcome:
     """Solve with just the factors that were ever violated, which fall into much smaller parts.
 
     Labels that are best for those, and violate no other, are best for all. Unproven labels are
@@ -113,7 +115,7 @@ def _lazily(problem: Problem, budget: Budget) -> Outcome:
             return Outcome(labels, True)
         active = [old | flags for old, flags in zip(active, new, strict=True)]
         for variables, part, _ in problem.where(active).parts(problem.touched(new)):
-            found = eliminate(part) or search(thinned(part), budget, labels[variables])
+            found = eliminate(part) or search(prune_choices(part), budget, labels[variables])
             if found.labels is None and found.proven:
                 return found
             labels[variables] = labels[variables] if found.labels is None else found.labels

@@ -34,7 +34,7 @@ class Trust:
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _JudgementTable:
     """The judgements of one shape."""
 
     formula: Formula
@@ -54,7 +54,7 @@ def estimate_trust(circuits: Circuits, suspects: Flags, costs: Floats) -> Trust:
     listed = list(circuits.tables(_sample(circuits, suspects)))
     used = np.unique(np.concatenate([rows.ravel() for _, _, rows in listed]))
     tables = [
-        _Table(shape.formula, np.searchsorted(used, rows.T), circuits.origin_of[numbers])
+        _JudgementTable(shape.formula, np.searchsorted(used, rows.T), circuits.origin_of[numbers])
         for shape, numbers, rows in listed
     ]
     origins = circuits.origin_of[suspects]
@@ -74,7 +74,7 @@ def _sample(circuits: Circuits, suspects: Flags) -> Ints:
     return np.concatenate([shuffled[circuits.origin_of[shuffled] == o][:most] for o in origins])
 
 
-def _held_out(tables: list[_Table], logits: Floats) -> _HeldOut:
+def _held_out(tables: list[_JudgementTable], logits: Floats) -> _HeldOut:
     """How well the logits and the other judgements predict each one."""
     k = logits.shape[1]
     origins = np.concatenate([table.origins for table in tables])

@@ -15,7 +15,9 @@ from dclk_runtime.circuits.formula import Size
 _PEELING_ROUNDS = 100
 _LONG_DESCENT = 100_000  # rounds
 # What a glance may look at: slots x clusters, variables to eliminate, and cells in a table.
-_GLANCE_ENTRIES, _GLANCE_VARIABLES, _GLANCE_CELLS = 300_000, 2000, 20_000
+_GLANCE_ENTRIES = 300_000
+_GLANCE_VARIABLES = 2000
+_GLANCE_CELLS = 20_000
 _FEW_TIED = 3000  # slots x clusters that CP-SAT takes beside size bounds with no try before it
 
 
@@ -33,7 +35,7 @@ def core(network: Network, budget: Budget | None) -> Ints | None:
     for found in (_inside_a_variable(network, others), _by_counting(network, sizes)):
         if found is not None:
             return found
-    stages = [_peeled(network, others)]
+    stages = [_peel(network, others)]
     if sizes and budget is not None:  # alone, the bounds make a small problem
         stages += [sizes, network.factors] if others else [sizes]
     undecided = bool(sizes) and budget is None
@@ -69,24 +71,27 @@ def _by_counting(network: Network, sizes: list[Factors]) -> Ints | None:
         bounds = np.array(
             [t.formula.bounds(network.k) for t in tables if isinstance(t.formula, Size)]
         )
-        lows, highs = bounds[:, 0].max(0), bounds[:, 1].min(0)
+        lows = bounds[:, 0].max(0)
+        highs = bounds[:, 1].min(0)
         variables, times = np.unique(tables[0].variables, return_counts=True)
         if (lows > highs).any() or not lows.sum() <= times.sum() <= highs.sum():
             return statements_of(tables)
         if times.max() > highs.max():
             return np.union1d(statements_of(tables), network.behind(variables[[times.argmax()]]))
         _, firsts, kinds = np.unique(network.domain_of[variables], True, True)
-        allowed, counts = network.allowed(variables[firsts]), np.bincount(kinds, times)
+        allowed = network.allowed(variables[firsts])
+        counts = np.bincount(kinds, times)
         pinned = counts * (allowed.sum(1) == 1)
         if (counts @ allowed < lows).any() or (pinned @ allowed > highs).any():
             return np.union1d(statements_of(tables), network.behind(variables))
     return None
 
 
-def _peeled(network: Network, factors: list[Factors]) -> list[Factors]:
+def _peel(network: Network, factors: list[Factors]) -> list[Factors]:
     """Without the variables that have more clusters than cannot-links, and no other factor."""
     room = network.domain_sizes
-    edges, kept = None, []
+    edges = None
+    kept = []
     for table in factors:
         if table.formula == APART:
             edges = table
@@ -112,10 +117,11 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     labels = problem.costs.argmin(1)
     if len(problem) > 100 and not any(isinstance(table.formula, Size) for table in tables):
         labels = improved(problem, labels, budget or Budget(), 10 if budget is None else 200)
-    undecided, seen = False, 0
+    undecided = False
+    seen = 0
     for variables, part, last in problem.parts(troubled(problem, labels)):
         if budget is not None:
-            found = _decided(part, labels[variables], budget if last else budget.share(1 / 2))
+            found = _decide(part, labels[variables], budget if last else budget.share(1 / 2))
         elif (seen := seen + len(part)) > _GLANCE_VARIABLES:
             raise Undecided
         else:
@@ -128,7 +134,7 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     return None
 
 
-def _decided(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
+def _decide(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
     tied = [table for table in problem.factors if not isinstance(table.formula, Size)]
     if len(tied) < len(problem.factors) and problem.having(tied).n_slots * problem.k > _FEW_TIED:
         # Under made-up costs, prices spread the points over the clusters far sooner than a search.

@@ -28,7 +28,7 @@ _FOLDERS = {"numba": "cpu", "triton": "cuda", "torch": "portable"}
 def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
     """`wanted` if it can run on the device; for "auto", the fastest that passes a check."""
     if wanted == "auto":
-        return _checked(device, dtype)
+        return _check_backend(device, dtype)
     interpreted = wanted == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if wanted not in ("torch", _FUSED.get(device.type)) and not interpreted:
         place = "the CPU" if wanted == "numba" else "CUDA"
@@ -49,7 +49,7 @@ def load(name: str) -> Backend:
 
 
 @cache
-def _checked(device: torch.device, dtype: torch.dtype) -> str:
+def _check_backend(device: torch.device, dtype: torch.dtype) -> str:
     refuse_capture(device)  # or the check would fail, and its verdict be kept
     name = _FUSED.get(device.type, "torch")
     if name != "torch":

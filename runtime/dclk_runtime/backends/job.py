@@ -31,7 +31,7 @@ def limits_of(dtype: torch.dtype) -> Limits:
     return Limits(torch.finfo(dtype).tiny, torch.finfo(dtype).max)
 
 
-class Resident(NamedTuple):
+class GpuTables(NamedTuple):
     """Flat tables in a GPU's memory. Most are those of `Tables`, by the same names."""
 
     used: Tensor
@@ -51,7 +51,7 @@ class Job:
     logits: bool
     limits: Limits  # of the dtype that the caller used, which may be narrower than x's
     tables: Tables
-    resident: Resident | None = None  # statements laid out on the GPU; `tables` then has none
+    resident: GpuTables | None = None  # statements laid out on the GPU; `tables` then has none
 
     def bad_row(self, head: int, point: int) -> DclkError:
         """The error for a row that is not a distribution."""
@@ -94,7 +94,7 @@ class Backend(Protocol):
         """Turn `score`'s gradient, times each head's scale, into the gradient for `job.x`."""
 
 
-class Totalling(Protocol):
+class DirectBackend(Protocol):
     """The two further functions of `numba_backend`, for a job whose x has any number of axes."""
 
     def total(self, job: Job, gradient: bool, divisor: int) -> tuple[Tensor, Tensor]: ...

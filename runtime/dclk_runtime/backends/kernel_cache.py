@@ -52,7 +52,8 @@ class SealedFiles:
             content = self._path(key).read_bytes()
         except OSError:
             return None
-        seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
+        seal = content[:_SEAL_BYTES]
+        code = content[_SEAL_BYTES:]
         return pickle.loads(code) if seal == self._seal(key, code) else None
 
     def save(self, key: tuple[Hashable, ...], compiled: object) -> None:

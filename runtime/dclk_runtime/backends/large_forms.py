@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.portable import subset_sums
-from dclk_runtime.backends.portable.tensor_math import log_probabilities, settle
+from dclk_runtime.backends.portable.tensor_math import log_probabilities, write_losses
 from dclk_runtime.backends.threads import run_all
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import SubsetSum, Tally
@@ -28,8 +28,10 @@ _STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it sa
 
 def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
-    tables, logs = job.tables, log_probabilities(job)
-    circuits, on_cpu = tables.library.circuits, []
+    tables = job.tables
+    logs = log_probabilities(job)
+    circuits = tables.library.circuits
+    on_cpu = []
     for run in tables.other_runs.tolist():
         if isinstance(circuits.shapes[run[0]].form, SubsetSum):
             subset_sums.score(job, logs, run, losses, summed, scales)
@@ -41,7 +43,8 @@ def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None
     host = Host(logs, summed)
     factors = np.ones(losses.shape) if scales is None else _array(scales)[:, tables.places]
     for number, first, count, start, width in on_cpu:
-        shape, span = circuits.shapes[number], slice(first, first + count)
+        shape = circuits.shapes[number]
+        span = slice(first, first + count)
         table = tables.slots[start : start + count * width].reshape(count, width).astype(np.int64)
         if isinstance(form := shape.form, Tally):
             kernel = tallies(table, *(np.tile(b, (len(logs), 1)) for b in (form.lows, form.highs)))
@@ -49,7 +52,7 @@ def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None
             kernel = _plans(form, np.zeros(count, np.int64), table.ravel(), circuits.n_clusters)
         weights = factors[:, span] * tables.weights[span]
         log_scores = host.run(kernel, count * shape.cost, tables.confidences[span], weights)
-        settle(job, first, _marked(log_scores, logs, table), losses, None)
+        write_losses(job, first, _mark_bad_rows(log_scores, logs, table), losses, None)
     if len(tables.grouped):
         _score_groups(job, host, logs, factors, losses)
     if summed is not None and not summed.is_cpu:
@@ -70,12 +73,9 @@ class Host:
         """The log scores, (heads, statements). Threads share out the heads."""
         with np.errstate(divide="ignore"):
             doubts = np.log((1 - confidences) / (2 * confidences - 1))
-        heads, scales, log_scores = (
-            len(scales),
-            np.ascontiguousarray(scales),
-            np.empty(scales.shape),
-        )
-
+        heads = len(scales)
+        scales = np.ascontiguousarray(scales)
+        log_scores = np.empty(scales.shape)
         threads = max(min(torch.get_num_threads(), heads, heads * steps // _STEPS_PER_THREAD), 1)
 
         def work(thread: int) -> None:
@@ -103,8 +103,10 @@ def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
 
 def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Tensor) -> None:
     """A group's loss has its statements' mean weight, and is split evenly among them."""
-    tables, circuits = job.tables, job.tables.library.circuits
-    joint, first = circuits.joint, len(tables) - len(tables.grouped)
+    tables = job.tables
+    circuits = job.tables.library.circuits
+    joint = circuits.joint
+    first = len(tables) - len(tables.grouped)
     assert joint is not None
     groups, member_of = np.unique(
         joint.group_of[tables.grouped].astype(np.int64), return_inverse=True
@@ -127,7 +129,7 @@ def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Te
     losses[:, tables.on(losses.device, "places")[first:]] = losses.new_tensor(each)
 
 
-def _marked(log_scores: Array, logs: Tensor, table: Indices) -> Tensor:
+def _mark_bad_rows(log_scores: Array, logs: Tensor, table: Indices) -> Tensor:
     """On the device of `logs`, and NaN for the statements that use a bad row."""
     result = logs.new_tensor(log_scores)
     return result if logs.is_cpu else result + 0 * logs[:, table, 0].sum(-1)

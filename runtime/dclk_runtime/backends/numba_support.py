@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from dclk_runtime.backends.kernel_cache import KernelCache
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}

@@ -53,7 +53,8 @@ class Patterns(Cached):
         columns[np.arange(table.shape[1]) < np.diff(circuits.offsets)[:, None]] = circuits.rows
         if known:
             shapes = known.library.circuits.shapes + shapes
-            table, columns = np.vstack([known.table, table]), np.vstack([known.columns, columns])
+            table = np.vstack([known.table, table])
+            columns = np.vstack([known.columns, columns])
         shape_of = np.arange(len(shapes), dtype=np.int32)[-len(circuits) :]
         return cls(Library(replace(circuits, shapes=shapes, shape_of=shape_of)), table, columns)
 

@@ -24,7 +24,7 @@ from dclk_runtime.cpu_cores import allowed_cores, cpu_quota
 
 _CORE_TIMES = Path("/proc/stat")
 _BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
-_GLANCE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.1
 _PARKED_SECONDS = 0.5  # between two looks at a machine that was found busy
 _LINGER_SECONDS = 2.0  # after the last call, since a loop will soon make the next
 _SHORTFALL = 0.5  # cores that the threads may lack before the machine counts as busy
@@ -86,14 +86,14 @@ class Watch:
         parked = _ParkedTeam()
         try:
             parked.start()  # until the load is known
-            pause = _GLANCE_SECONDS
+            pause = _SAMPLE_SECONDS
             while threads := self._threads_at_work():
                 if _available_cores(pause) < threads - _SHORTFALL:
                     parked.start()
                     pause = _PARKED_SECONDS
                 else:
                     parked.end()
-                    pause = _GLANCE_SECONDS
+                    pause = _SAMPLE_SECONDS
         finally:
             parked.end()
 

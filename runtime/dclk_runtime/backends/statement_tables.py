@@ -1,7 +1,6 @@
 """Statements laid out for the kernels."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +46,7 @@ class Tables(Cached):
         _, _, count, start, width = run
         return self.on(device, "slots")[start : start + count * width].view(count, width).long()
 
-    def slots_of(self, points: NDArray[np.integer[Any]]) -> Indices:
+    def slots_of(self, points: NDArray[np.integer]) -> Indices:
         """The indices into `used` of points that the statements name."""
         rows = places_in(self.points, points) if len(self.points) else points
         return np.searchsorted(self.used, rows)
@@ -61,7 +60,8 @@ def stored_tables(
     With `whole`, the input has every row.
     """
     circuits = library.circuits
-    shapes, n_alone = circuits.shape_of[statements], len(statements)
+    shapes = circuits.shape_of[statements]
+    n_alone = len(statements)
     if circuits.joint:
         group_of = circuits.joint.group_of[statements]
         shapes = np.where(group_of < 0, shapes, len(circuits.shapes))
@@ -76,7 +76,9 @@ def stored_tables(
     if whole:
         points = used[:0]
     elif points is None:
-        points, used, named = used, np.arange(len(used)), slots
+        points = used
+        used = np.arange(len(used))
+        named = slots
     return Tables(
         *(library, used, named, slots, *runs_of(library, shapes[places[:n_alone]]), places),
         *(circuits.weights[statements], circuits.confidences[statements]),
@@ -84,12 +86,12 @@ def stored_tables(
     )
 
 
-def by_shape(shapes: NDArray[np.integer[Any]], n_shapes: int) -> Indices:
+def by_shape(shapes: NDArray[np.integer], n_shapes: int) -> Indices:
     """The stable order. NumPy sorts 16-bit keys in linear time."""
     return np.argsort(shapes.astype(np.uint16) if n_shapes < 2**16 else shapes, kind="stable")
 
 
-def runs_of(library: Library, shapes: NDArray[np.integer[Any]]) -> tuple[Indices, Indices]:
+def runs_of(library: Library, shapes: NDArray[np.integer]) -> tuple[Indices, Indices]:
     """`program_runs` and `other_runs` for statements of these sorted shapes."""
     changes = np.flatnonzero(shapes[1:] != shapes[:-1]) + 1
     runs = np.zeros((len(changes) + 1 if len(shapes) else 0, 5), np.int64)
@@ -103,7 +105,7 @@ def runs_of(library: Library, shapes: NDArray[np.integer[Any]]) -> tuple[Indices
     return runs[is_program], runs[~is_program]
 
 
-def places_in(points: Indices, wanted: NDArray[np.integer[Any]]) -> Indices:
+def places_in(points: Indices, wanted: NDArray[np.integer]) -> Indices:
     """Where each of `wanted` first stands in `points`, which holds them all."""
     order = np.argsort(points, kind="stable")
     return order[np.searchsorted(points[order], wanted)]
@@ -114,7 +116,8 @@ def _distinct(rows: NDArray[np.int32]) -> tuple[Indices, NDArray[np.int32]]:
     if (bound := int(rows.max(initial=-1)) + 1) > 200 * len(rows):
         distinct, inverse = np.unique(rows, return_inverse=True)
         return distinct.astype(np.int64), inverse.astype(np.int32)
-    seen, numbers = np.zeros(bound, np.bool_), np.empty(bound, np.int32)
+    seen = np.zeros(bound, np.bool_)
+    numbers = np.empty(bound, np.int32)
     seen[rows] = True
     used = np.flatnonzero(seen)
     numbers[used] = np.arange(len(used))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 MAX_DEPTH = 100
 
@@ -103,8 +102,8 @@ class Iff:
 
 
 Atom = Together | Apart | In | Span | Size
-Connective = Not | And | Or | Implies | Iff
-Formula = Atom | Connective
+Compound = Not | And | Or | Implies | Iff
+Formula = Atom | Compound
 
 
 def atoms(formula: Formula) -> Iterator[Atom]:
@@ -163,7 +162,7 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
             return f" {formula.word} ".join(map(nested, formula.operands))
 
 
-def to_json(formula: Formula) -> list[Any]:
+def to_json(formula: Formula) -> list[object]:
     """Nested lists that open with the node's name, such as `["not", ["apart", [0, 1]]]`."""
     match formula:
         case Together(slots) | Apart(slots):

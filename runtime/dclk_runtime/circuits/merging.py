@@ -17,8 +17,8 @@ from dclk_runtime.strings import Strings
 def merge(parts: Sequence[TableT]) -> TableT:
     """Without joint groups: they may cross the parts, and only the compiler plans them."""
     titles = [_title(part, number) for number, part in enumerate(parts)]
-    k = _agreed([part.n_clusters for part in parts], titles, "cluster")
-    n = _agreed([part.n_points for part in parts], titles, "point")
+    k = _common_value([part.n_clusters for part in parts], titles, "cluster")
+    n = _common_value([part.n_points for part in parts], titles, "point")
     assert k is not None
     parts, ids = _in_one_order(parts, titles)
     for part, title in zip(parts, titles, strict=True):
@@ -57,7 +57,7 @@ def _title(part: StatementTable, number: int) -> str:
     return " + ".join(file for file, _ in part.origins if file) or f"set {number + 1}"
 
 
-def _agreed(values: list[int | None], titles: list[str], noun: str) -> int | None:
+def _common_value(values: list[int | None], titles: list[str], noun: str) -> int | None:
     given = [(value, title) for value, title in zip(values, titles, strict=True) if value]
     for value, title in given[1:]:
         if value != given[0][0]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +31,10 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
     shapes = json.dumps(list(map(_describe, circuits.shapes)), sort_keys=True).encode()
     tensors = {
         "shapes": np.frombuffer(shapes, np.uint8),
-        "code": _joined([program.code for program in programs], np.int32),
-        "clusters": _joined([form.clusters for form in sums], np.int32),
-        "coefficients": _joined([form.coefficients for form in sums], np.float64),
-        "plans": _joined([table for form in plans for table in form.tables], np.int32),
+        "code": _concatenate([program.code for program in programs], np.int32),
+        "clusters": _concatenate([form.clusters for form in sums], np.int32),
+        "coefficients": _concatenate([form.coefficients for form in sums], np.float64),
+        "plans": _concatenate([table for form in plans for table in form.tables], np.int32),
         "rows": circuits.rows,
         **{name: getattr(circuits, name) for name in COLUMNS},
     }
@@ -46,13 +45,13 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
     if (joint := circuits.joint) is not None:
         left = {"too wide": joint.too_wide, "contradictory": joint.contradictory}
         header["joint"] = {"lengths": list(map(len, joint.plans.tables)), **left}
-        tensors["joint.plans"] = _joined(joint.plans.tables, np.int32)
+        tensors["joint.plans"] = _concatenate(joint.plans.tables, np.int32)
         tensors |= {"joint.group_of": joint.group_of, "joint.rows": joint.rows}
     return header, tensors
 
 
-def _describe(shape: Shape) -> dict[str, Any]:
-    form: dict[str, Any]
+def _describe(shape: Shape) -> dict[str, object]:
+    form: dict[str, object]
     match shape.form:
         case Program(slots, code, root):
             form = {"form": "program", "slots": slots, "root": root, "steps": len(code)}
@@ -65,5 +64,5 @@ def _describe(shape: Shape) -> dict[str, Any]:
     return {"formula": to_json(shape.formula), "order": shape.order, "sdd": shape.sdd_size, **form}
 
 
-def _joined(arrays: Sequence[NDArray[Any]], dtype: type) -> NDArray[Any]:
+def _concatenate(arrays: Sequence[NDArray[np.generic]], dtype: type) -> NDArray[np.generic]:
     return np.concatenate([np.zeros(0, dtype), *(array.ravel() for array in arrays)])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT
 from dclk_runtime.ragged import places_within, ranges, starts_of
 
-Table = NDArray[np.int32]
+PlanTable = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 
 MAX_VALUES = 2**27  # in one plan's memory
@@ -48,19 +48,19 @@ class Plans:
     appends its outputs. The last value is the score.
     """
 
-    routines: Table  # (routines, 4): how many arguments, inputs, steps and outputs
-    inputs: Table  # (inputs, 2): an argument's number, and an offset from it
-    code: Table  # (steps, 3)
-    outputs: Table  # (outputs,): the routine's values that it returns
-    plans: Table  # (plans, 2): how many slots and calls
-    calls: Table  # (calls,): routines
-    arguments: Table  # (arguments,)
+    routines: PlanTable  # (routines, 4): how many arguments, inputs, steps and outputs
+    inputs: PlanTable  # (inputs, 2): an argument's number, and an offset from it
+    code: PlanTable  # (steps, 3)
+    outputs: PlanTable  # (outputs,): the routine's values that it returns
+    plans: PlanTable  # (plans, 2): how many slots and calls
+    calls: PlanTable  # (calls,): routines
+    arguments: PlanTable  # (arguments,)
 
     def __len__(self) -> int:
         return len(self.plans)
 
     @property
-    def tables(self) -> tuple[Table, ...]:
+    def tables(self) -> tuple[PlanTable, ...]:
         return tuple(getattr(self, name) for name in WIDTHS)
 
     @cached_property

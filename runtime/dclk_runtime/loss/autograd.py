@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.backends import choice, large_forms
-from dclk_runtime.backends.job import Job, Resident, Totalling, limits_of
+from dclk_runtime.backends.job import DirectBackend, GpuTables, Job, limits_of
 from dclk_runtime.backends.spinning import WATCH
 from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.errors import DclkError
@@ -20,7 +20,7 @@ def kernel_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 @dataclass(slots=True)
-class Call:
+class LossCall:
     """One use of a loss: from x, (..., n, k), to a loss for each head, or each head and statement.
 
     A sum's gradient is known up to one factor for each head, so `forward` computes it in the same
@@ -32,8 +32,8 @@ class Call:
     logits: bool
     reduction: str
     wanted: str  # the back end, or "auto"
-    resident: Resident | None = None
-    _direct: Totalling | None = None  # the back end, if it does all of this call by itself
+    resident: GpuTables | None = None
+    _direct: DirectBackend | None = None  # the back end, if it does all of this call by itself
 
     def __len__(self) -> int:
         return len((self.resident or self.tables).places)
@@ -42,15 +42,17 @@ class Call:
         """The loss, and what `backward` needs."""
         if x.is_cpu:
             WATCH.renew()
-        each, count = self.reduction == "none", len(self)
+        each = self.reduction == "none"
+        count = len(self)
         if not count or not x.numel():
             shape = (*x.shape[:-2], count) if each else x.shape[:-2]
             return x.new_zeros(shape, dtype=kernel_dtype(x.dtype)), None
         plain = not each and x.itemsize >= 4 and not self.tables.has_large_forms
         if plain and choice.choose(self.wanted, x.device, x.dtype) == "numba":
-            self._direct = cast(Totalling, choice.load("numba"))
+            self._direct = cast(DirectBackend, choice.load("numba"))
             return self._direct.total(self._job(x), gradient, self._divisor)
-        job, heads = self._job(_as_heads(x), x.dtype), x.shape[:-2]
+        job = self._job(_as_heads(x), x.dtype)
+        heads = x.shape[:-2]
         losses, summed = self._score(job, each, gradient and not each, None)
         if self.reduction == "mean":
             losses = losses / count
@@ -64,7 +66,8 @@ class Call:
         if self._direct:
             return self._direct.spread_total(self._job(x), summed, upstream, self._divisor)
         job = self._job(_as_heads(x), x.dtype)
-        scales, gain = upstream.to(summed.dtype), None
+        scales = upstream.to(summed.dtype)
+        gain = None
         if self.logits and x.dtype == torch.float16:
             # A GradScaler's factor goes on after the saturation, for it must see its overflows.
             gain = scales.abs().amax().clamp(min=1)
@@ -101,7 +104,7 @@ def _as_heads(x: Tensor) -> Tensor:
     return x.float() if x.itemsize < 4 else x
 
 
-def evaluate(call: Call, x: Tensor) -> Tensor:
+def evaluate(call: LossCall, x: Tensor) -> Tensor:
     if x.requires_grad and torch.is_grad_enabled():
         return _apply(x, call)
     return call.forward(x, False)[0]
@@ -109,7 +112,7 @@ def evaluate(call: Call, x: Tensor) -> Tensor:
 
 class _Loss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, call: Call) -> Tensor:
+    def forward(ctx: Any, x: Tensor, call: LossCall) -> Tensor:
         loss, summed = call.forward(x, True)
         ctx.save_for_backward(x, summed)
         ctx.call = call

@@ -11,9 +11,9 @@ from dclk_runtime.backends.statement_tables import Indices, Tables, stored_table
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.devices import Cached
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.loss.autograd import Call
+from dclk_runtime.loss.autograd import LossCall
 from dclk_runtime.loss.loss_module import input_name
-from dclk_runtime.loss.tracing import redeem
+from dclk_runtime.loss.tracing import target_of
 from dclk_runtime.ragged import ranges, starts_of
 
 FOREIGN_BATCH = (
@@ -24,13 +24,18 @@ FOREIGN_BATCH = (
 
 class Stored(Cached):
     def __init__(self, circuits: Circuits) -> None:
-        self.circuits, self.library, self.count = circuits, Library(circuits), len(circuits)
+        self.circuits = circuits
+        self.library = Library(circuits)
+        self.count = len(circuits)
 
     def prepare(
         self, x: Tensor, logits: bool, reduction: str, backend: str, given: Sequence[Tensor | None]
-    ) -> Call:
+    ) -> LossCall:
         """`given` opens with a batch's ticket, or None for all statements."""
-        name, k, shape, batch = input_name(logits), self.library.k, x.shape, given[0]
+        name = input_name(logits)
+        k = self.library.k
+        shape = x.shape
+        batch = given[0]
         if len(shape) < 2 or shape[-1] != k:
             raise DclkError(
                 f"{name} has shape {tuple(shape)}, but the circuits were compiled for "
@@ -38,8 +43,8 @@ class Stored(Cached):
             )
         if batch is None:
             self.circuits.check_rows(shape[-2], name)
-            return Call(self.derived("whole", self._whole), logits, reduction, backend)
-        tables: Tables = redeem(batch)
+            return LossCall(self.derived("whole", self._whole), logits, reduction, backend)
+        tables: Tables = target_of(batch)
         if tables.library.circuits is not self.circuits:
             raise DclkError(FOREIGN_BATCH)
         if shape[-2] != len(tables.points):
@@ -47,22 +52,24 @@ class Stored(Cached):
                 f"{name} has {counted(shape[-2], 'row')}, but the batch has "
                 f"{counted(len(tables.points), 'point')}; compute it from X[batch.points]"
             )
-        return Call(tables, logits, reduction, backend)
+        return LossCall(tables, logits, reduction, backend)
 
     def within(self, rows: Indices) -> Indices:
         """The statements that name only these rows, in order, less joint groups that are not whole.
 
         Only the statements that open with one of the rows are looked at.
         """
-        circuits, rows = self.circuits, np.unique(rows)
-        order, openers = self.derived("openers", self._openers)
+        circuits = self.circuits
+        rows = np.unique(rows)
+        order, openers = self.derived("openers", self._by_first_row)
         # Both sides have one dtype, or NumPy would convert every statement's opener.
         low, high = (
             openers.searchsorted(rows.astype(np.int32), side) for side in ("left", "right")
         )
         found = order[ranges(low, high - low)]
         widths = self.library.widths[circuits.shape_of[found]]
-        found, widths = found[widths <= len(rows)], widths[widths <= len(rows)]
+        found = found[widths <= len(rows)]
+        widths = widths[widths <= len(rows)]
         named = circuits.rows[ranges(circuits.offsets[found], widths)]
         missing = starts_of(rows.take(rows.searchsorted(named), mode="clip") != named)
         found = np.sort(found[np.diff(missing[starts_of(widths)]) == 0])
@@ -74,7 +81,7 @@ class Stored(Cached):
     def _whole(self) -> Tables:
         return stored_tables(self.library, np.arange(self.count), None, whole=True)
 
-    def _openers(self) -> tuple[Indices, NDArray[np.int32]]:
+    def _by_first_row(self) -> tuple[Indices, NDArray[np.int32]]:
         """The statements in the order of their first rows, and those rows."""
         firsts = self.circuits.rows[self.circuits.offsets[:-1]]
         order = np.argsort(firsts, kind="stable")

@@ -14,7 +14,7 @@ from dclk_runtime.backends.statement_tables import Indices, Tables, stored_table
 from dclk_runtime.circuits.statement_table import MAX_ROWS
 from dclk_runtime.devices import Cached
 from dclk_runtime.errors import DclkError, counted
-from dclk_runtime.loss.autograd import Call, kernel_dtype
+from dclk_runtime.loss.autograd import LossCall, kernel_dtype
 from dclk_runtime.loss.loss_module import input_name
 
 # A GPU cannot ask for a circuit without stalling, so all patterns are compiled at first: 203 here.
@@ -25,16 +25,18 @@ _NO_RUNS = np.zeros((0, 5), np.int64)
 
 class Changing(Cached):
     def __init__(self, compiler: Compiler, width: int) -> None:
-        self.compiler, self.width = compiler, width
+        self.compiler = compiler
+        self.width = width
         self.known: dict[int, Patterns] = {}  # on the CPU, by k
 
     def prepare(
         self, x: Tensor, logits: bool, reduction: str, backend: str, given: Sequence[Tensor | None]
-    ) -> Call:
+    ) -> LossCall:
         """`given` holds the points, (m, width), and the weights and confidences, (m,) or (1,)."""
         points, weights, confidences = given
         assert points is not None and weights is not None and confidences is not None  # noqa: PT018
-        name, shape = input_name(logits), x.shape
+        name = input_name(logits)
+        shape = x.shape
         if len(shape) < 2 or shape[-2] > MAX_ROWS:
             raise DclkError(f"{name} has shape {tuple(shape)}, but must be (n, k) or (..., n, k)")
         n_rows, k = shape[-2:]
@@ -44,15 +46,15 @@ class Changing(Cached):
             if patterns is not None:
                 from dclk_runtime.backends.cuda.triton_rules import lay_out
 
-                weights, confidences = (self._beside(x, v) for v in (weights, confidences))
+                weights, confidences = (self._on_device_of(x, v) for v in (weights, confidences))
                 resident = lay_out(patterns, x, points, weights, confidences)
                 none = patterns.derived(0, lambda: stored_tables(patterns.library, _NOTHING, None))
-                return Call(none, logits, reduction, backend, resident)
+                return LossCall(none, logits, reduction, backend, resident)
         tables = self._tables(k, n_rows, name, *_on_host(points, weights, confidences))
-        return Call(tables, logits, reduction, backend)
+        return LossCall(tables, logits, reduction, backend)
 
     @staticmethod
-    def _beside(x: Tensor, values: Tensor) -> Tensor:
+    def _on_device_of(x: Tensor, values: Tensor) -> Tensor:
         """One number on the host is filled in, and not copied, which a CUDA graph can replay."""
         if len(values) == 1 and values.device.type == "cpu":
             return x.new_full((1,), values.item(), dtype=torch.float64)
@@ -81,7 +83,8 @@ class Changing(Cached):
 
         if k not in self.known:
             self.known[k] = self._distinct(k)
-        patterns, given = self.known[k], (points, n_rows, weights, confidences)
+        patterns = self.known[k]
+        given = (points, n_rows, weights, confidences)
         kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
         if least == kernels.INVALID:
             raise _fault(name, *given)
@@ -102,7 +105,8 @@ class Changing(Cached):
         others = _NO_RUNS
         if not library.all_programs:
             is_program = library.n_values[runs[:, 0]] > 0
-            runs, others = runs[is_program], runs[~is_program]
+            others = runs[~is_program]
+            runs = runs[is_program]
         each = places, weights, confidences
         return Tables(library, used, named, slots, runs, others, *each, _NOTHING, _NOTHING)
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.errors import DclkError
-from dclk_runtime.loss.autograd import Call, kernel_dtype
+from dclk_runtime.loss.autograd import LossCall, kernel_dtype
 
 
 class Source(Protocol):
@@ -22,26 +22,26 @@ class Source(Protocol):
 
     def prepare(
         self, x: Tensor, logits: bool, reduction: str, backend: str, given: Sequence[Tensor | None]
-    ) -> Call:
+    ) -> LossCall:
         """Check the input, and lay out the statements that `given` describes."""
 
 
-class _Memory(np.ndarray[Any, Any]):
+class _TicketArray(np.ndarray[Any, Any]):
     target: object
 
 
-_alive: WeakValueDictionary[int, _Memory] = WeakValueDictionary()
+_alive: WeakValueDictionary[int, _TicketArray] = WeakValueDictionary()
 _numbers = itertools.count()
 
 
 def _ticket(target: object) -> Tensor:
     number = next(_numbers)
-    _alive[number] = memory = np.array([number], np.int64).view(_Memory)
+    _alive[number] = memory = np.array([number], np.int64).view(_TicketArray)
     memory.target = target
     return torch.from_numpy(memory)
 
 
-def redeem(ticket: Tensor) -> Any:
+def target_of(ticket: Tensor) -> Any:
     if (memory := _alive.get(int(ticket))) is None:
         raise DclkError(
             "a compiled loss has lost the tables of its forward call\nhelp: leave it outside "
@@ -57,7 +57,7 @@ class Handle:
         self.ticket = _ticket(target)
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
-        return Handle, (redeem(self.ticket),)
+        return Handle, (target_of(self.ticket),)
 
 
 def traced(
@@ -93,14 +93,14 @@ def _loss(
     backend: str,
     gradient: bool,
 ) -> tuple[Tensor, Tensor]:
-    call = redeem(source).prepare(x, logits, reduction, backend, (first, second, third))
+    call = target_of(source).prepare(x, logits, reduction, backend, (first, second, third))
     loss, summed = call.forward(x.detach(), gradient)
     return loss, _ticket((call, summed))
 
 
 @torch.library.custom_op("dclk::gradient", mutates_args=(), tags=_TAGS)
 def _gradient(x: Tensor, ticket: Tensor, upstream: Tensor) -> Tensor:
-    call, summed = redeem(ticket)
+    call, summed = target_of(ticket)
     result: Tensor = call.backward(x.detach(), summed, upstream.detach())
     return result
 

@@ -19,9 +19,9 @@ needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="Triton is built for Li
 
 @pytest.fixture
 def expert():
-    choice._checked.cache_clear()
+    choice._check_backend.cache_clear()
     yield dclk.ExpertLoss(dclk.compile("Together(0, 1)", 2))
-    choice._checked.cache_clear()
+    choice._check_backend.cache_clear()
 
 
 def test_auto_is_numba_on_the_cpu(expert):

@@ -5,7 +5,14 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from dclk_compiler.solving.problem import WIDE, Ints, Problem, bundles, dealt, memberships
+from dclk_compiler.solving.problem import (
+    WIDE,
+    Ints,
+    Problem,
+    bundles,
+    labels_from_counts,
+    memberships,
+)
 from dclk_runtime.circuits import formula as f
 
 
@@ -41,7 +48,8 @@ class Bundles:
     """Variables that differ in no large atom, and are in no small one, are counted together."""
 
     def __init__(self, problem: Problem) -> None:
-        large, alone = [], np.zeros(len(problem), np.bool_)
+        large = []
+        alone = np.zeros(len(problem), np.bool_)
         for table in problem.factors:
             for atom in f.atoms(table.formula):
                 if isinstance(atom, f.Size) or len(atom.slots) > WIDE:
@@ -90,7 +98,7 @@ class Encoding(Generic[T]):
         for bundle, row in enumerate(self.counts):
             for cluster, count in row.items():
                 counts[bundle, cluster] = value_of(count)
-        return dealt(counts, self.bundle_of)
+        return labels_from_counts(counts, self.bundle_of)
 
     def values(self, labels: Ints) -> list[tuple[T, int]]:
         """The counts that are open, with their values under these labels."""
@@ -120,7 +128,8 @@ class Encoding(Generic[T]):
         """The formula holds on these bundles, if any condition does."""
         match formula:
             case f.Apart((a, b)) if condition is None:
-                first, second = self.present[row[a]], self.present[row[b]]
+                first = self.present[row[a]]
+                second = self.present[row[b]]
                 for cluster in sorted(first.keys() & second.keys()):
                     self.model.require_any([~first[cluster], ~second[cluster]])
             case f.Size(count):
@@ -144,11 +153,11 @@ class Encoding(Generic[T]):
             case f.Apart((a, b)):
                 return ~self._same(int(row[a]), int(row[b]))
             case f.Together() | f.Apart() | f.Span():
-                used = self._used(row[list(formula.slots)], range(self.k))
+                used = self._usage_literals(row[list(formula.slots)], range(self.k))
                 return self.model.between(used, *f.span_of(formula))
             case f.In(slots, clusters):
                 outside = sorted(set(range(self.k)).difference(clusters))
-                return ~self._any(self._used(row[list(slots)], outside))
+                return ~self._any(self._usage_literals(row[list(slots)], outside))
             case f.Not((operand,)):
                 return ~self._literal(operand, row)
             case f.Or(operands):
@@ -156,11 +165,12 @@ class Encoding(Generic[T]):
             case f.And(operands):
                 return ~self._any([~self._literal(operand, row) for operand in operands])
             case f.Iff((left, right)):
-                x, y = self._literal(left, row), self._literal(right, row)
+                x = self._literal(left, row)
+                y = self._literal(right, row)
                 return self._any([~self._any([x, y]), ~self._any([~x, ~y])])
         raise TypeError(f"`{formula.word}` is not part of a simplified formula")
 
-    def _used(self, members: Ints, clusters: Iterable[int]) -> list[T]:
+    def _usage_literals(self, members: Ints, clusters: Iterable[int]) -> list[T]:
         rows = [self.present[member] for member in np.unique(members)]
         return [self._any([row[j] for row in rows if j in row]) for j in clusters]
 
@@ -170,9 +180,12 @@ class Encoding(Generic[T]):
         if (key := (min(a, b), max(a, b))) not in self.pairs:
             same = self.model.flag()
             self.pairs[key] = same
-            first, second, no = self.present[a], self.present[b], ~self.true
+            first = self.present[a]
+            second = self.present[b]
+            no = ~self.true
             for cluster in sorted(first.keys() | second.keys()):
-                x, y = first.get(cluster, no), second.get(cluster, no)
+                x = first.get(cluster, no)
+                y = second.get(cluster, no)
                 for clause in ([~x, ~y, same], [~x, y, ~same], [x, ~y, ~same]):
                     self.model.require_any(clause)
         return self.pairs[key]

@@ -11,7 +11,7 @@ from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.problem import Ints, Outcome, Problem
 from dclk_compiler.solving.solvers.clauses import Bundles, Encoding
 
-Term = Any  # one of CP-SAT's variables, the negation of a Boolean one, or a whole number
+Operand = Any  # one of CP-SAT's variables, the negation of a Boolean one, or a whole number
 
 _SECONDS_FOR_AN_ENTRY = 2e-5  # to build and presolve
 _FINEST = 2**30  # costs become whole numbers of at least 1 / _FINEST
@@ -26,7 +26,7 @@ def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcom
     budget.spend(work)
 
     model = cp_model.CpModel()
-    encoding = Encoding(problem, bundled, _Model(model))
+    encoding = Encoding(problem, bundled, _CpSatModel(model))
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1  # so that a result repeats
     solver.parameters.max_deterministic_time = max(budget.work, 0.0)
@@ -41,14 +41,16 @@ def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcom
         for variable, value in encoding.values(hint):
             model.add_hint(variable, value)
     solver.parameters.max_time_in_seconds = budget.seconds
-    status = _interruptible(solver, model)
+    status = _solve_interruptibly(solver, model)
     budget.spend(solver.response_proto.deterministic_time)
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return Outcome(None, status == cp_model.INFEASIBLE)
     return Outcome(encoding.labels(solver.value), status == cp_model.OPTIMAL)
 
 
-def _interruptible(solver: cp_model.CpSolver, model: cp_model.CpModel) -> Any:
+def _solve_interruptibly(
+    solver: cp_model.CpSolver, model: cp_model.CpModel
+) -> "cp_model.CpSolverStatus":
     """CP-SAT's own handler would turn Ctrl-C into a search that merely ended early."""
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(solver.solve, model)
@@ -59,35 +61,40 @@ def _interruptible(solver: cp_model.CpSolver, model: cp_model.CpModel) -> Any:
                 solver.stop_search()
 
 
-class _Model:
-    """`encoding.Model`, in CP-SAT's words."""
+class _CpSatModel:
+    """`clauses.Model`, in CP-SAT's words."""
 
     def __init__(self, model: cp_model.CpModel) -> None:
         self.model = model
 
-    def flag(self) -> Term:
+    def flag(self) -> Operand:
         return self.model.new_bool_var("")
 
-    def number(self, low: int, high: int) -> Term:
+    def number(self, low: int, high: int) -> Operand:
         return low if low == high else self.model.new_int_var(low, high, "")
 
-    def require_any(self, literals: Sequence[Term]) -> None:
+    def require_any(self, literals: Sequence[Operand]) -> None:
         self.model.add_bool_or(literals)
 
-    def require_all(self, literals: Sequence[Term], condition: Term) -> None:
+    def require_all(self, literals: Sequence[Operand], condition: Operand) -> None:
         self.model.add_bool_and(literals).only_enforce_if(condition)
 
-    def require_one(self, flags: Sequence[Term]) -> None:
+    def require_one(self, flags: Sequence[Operand]) -> None:
         self.model.add_exactly_one(flags)
 
     def require_sum(
-        self, terms: Sequence[Term], times: Sequence[int], low: int, high: int, condition: Term
+        self,
+        terms: Sequence[Operand],
+        times: Sequence[int],
+        low: int,
+        high: int,
+        condition: Operand,
     ) -> None:
         total = cp_model.LinearExpr.weighted_sum(terms, times)
         bound = self.model.add_linear_constraint(total, low, high)
         bound.only_enforce_if([] if condition is None else [condition])
 
-    def between(self, terms: Sequence[Term], low: int, high: int) -> Term:
+    def between(self, terms: Sequence[Operand], low: int, high: int) -> Operand:
         result = self.flag()
         inside = cp_model.Domain(low, high)
         for domain, condition in ((inside, result), (inside.complement(), ~result)):

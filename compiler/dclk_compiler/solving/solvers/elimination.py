@@ -11,8 +11,8 @@ from dclk_compiler.solving.problem import Factors, Flags, Floats, Ints, Outcome,
 from dclk_runtime.circuits.formula import Formula
 from dclk_runtime.circuits.truth import holds
 
-Scope = tuple[int, ...]
-Row = tuple[Formula, list[int], float]  # one factor: its formula, variables and penalty
+FactorScope = tuple[int, ...]
+Factor = tuple[Formula, list[int], float]  # its formula, variables and penalty
 
 _MOST_CELLS = 2**20  # in one table
 _CELLS_FOR_A_VARIABLE = 20_000  # on average, beyond a few tables of the largest size
@@ -23,7 +23,7 @@ def widest(k: int, cells: int) -> int:
     return int(math.log(cells, max(k, 2)) + 1e-9)
 
 
-def ordering(count: int, scopes: Iterable[Sequence[int]], most: int) -> list[Scope] | None:
+def ordering(count: int, scopes: Iterable[Sequence[int]], most: int) -> list[FactorScope] | None:
     """Each variable in turn, followed by its neighbours then, or None if that passes `most`.
 
     The one with the fewest neighbours goes first, so a tree never has more than one.
@@ -34,7 +34,8 @@ def ordering(count: int, scopes: Iterable[Sequence[int]], most: int) -> list[Sco
             near[variable].update(scope)
     heap = [(len(own), variable) for variable, own in enumerate(near)]
     heapq.heapify(heap)
-    gone, order = [False] * count, []
+    gone = [False] * count
+    order = []
     while heap:
         size, variable = heapq.heappop(heap)
         if gone[variable] or size != len(near[variable]):
@@ -52,9 +53,9 @@ def ordering(count: int, scopes: Iterable[Sequence[int]], most: int) -> list[Sco
     return [tuple(sorted(scope, key=turn.__getitem__)) for scope in order]
 
 
-def scoped(tables: Iterable[Factors], most: int) -> list[Row] | None:
+def list_factors(tables: Iterable[Factors], most: int) -> list[Factor] | None:
     """The factors one by one, or None if one of them has more than `most` variables."""
-    listed: list[Row] = []
+    listed: list[Factor] = []
     for table in tables:
         if table.width > most:
             steps = np.count_nonzero(np.diff(np.sort(table.variables, axis=1), axis=1), axis=1)
@@ -66,7 +67,7 @@ def scoped(tables: Iterable[Factors], most: int) -> list[Row] | None:
 
 
 @lru_cache(maxsize=128)
-def truth_table(formula: Formula, axes: Scope, k: int) -> Flags:
+def truth_table(formula: Formula, axes: FactorScope, k: int) -> Flags:
     """Where the formula holds, with slot i on axis `axes[i]`. Other axes are 1 long."""
     shape = [k if axis in axes else 1 for axis in range(max(axes) + 1)]
     worlds = np.indices(shape, np.int16).reshape(len(shape), -1).T
@@ -76,9 +77,10 @@ def truth_table(formula: Formula, axes: Scope, k: int) -> Flags:
 
 def eliminate(problem: Problem, cells: int = _MOST_CELLS) -> Outcome | None:
     """The optimum, or None if the problem is not narrow enough."""
-    k, count = problem.k, len(problem)
+    k = problem.k
+    count = len(problem)
     most = widest(k, cells)
-    if _is_dense(problem, most) or (factors := scoped(problem.factors, most)) is None:
+    if _is_dense(problem, most) or (factors := list_factors(problem.factors, most)) is None:
         return None
     if (order := ordering(count, (row for _, row, _ in factors), most)) is None:
         return None
@@ -89,27 +91,28 @@ def eliminate(problem: Problem, cells: int = _MOST_CELLS) -> Outcome | None:
 
 def _is_dense(problem: Problem, most: int) -> bool:
     """A quick refusal: no variable can take `most` edges with it when it goes."""
-    count, ends = len(problem), [t.variables[:, :2] for t in problem.factors if t.width > 1]
+    count = len(problem)
+    ends = [t.variables[:, :2] for t in problem.factors if t.width > 1]
     if sum(map(len, ends)) <= most * count:
         return False
     edges = np.sort(np.concatenate(ends), axis=1)
     return len(np.unique(edges[:, 0] * count + edges[:, 1])) > most * count
 
 
-def by_turn(factors: list[Row], turn: dict[int, int]) -> list[list[Row]]:
+def by_turn(factors: list[Factor], turn: dict[int, int]) -> list[list[Factor]]:
     """The factors, each at the turn of the first of its variables to go."""
-    own: list[list[Row]] = [[] for _ in turn]
+    own: list[list[Factor]] = [[] for _ in turn]
     for factor in factors:
         own[min(map(turn.__getitem__, factor[1]))].append(factor)
     return own
 
 
-def minimise(costs: Floats, factors: list[Row], order: list[Scope]) -> Outcome:
+def minimise(costs: Floats, factors: list[Factor], order: list[FactorScope]) -> Outcome:
     count, k = costs.shape
     turn = {scope[0]: number for number, scope in enumerate(order)}
     own = by_turn(factors, turn)
-    messages: list[list[tuple[Scope, Floats]]] = [[] for _ in order]
-    choices: list[tuple[Scope, Ints]] = []
+    messages: list[list[tuple[FactorScope, Floats]]] = [[] for _ in order]
+    choices: list[tuple[FactorScope, Ints]] = []
     for number, scope in enumerate(order):
         total = np.empty((k,) * len(scope))
         total.T[:] = costs[scope[0]]
@@ -128,9 +131,9 @@ def minimise(costs: Floats, factors: list[Row], order: list[Scope]) -> Outcome:
 
 
 def _terms(
-    scope: Scope,
-    factors: list[Row],
-    messages: list[tuple[Scope, Floats]],
+    scope: FactorScope,
+    factors: list[Factor],
+    messages: list[tuple[FactorScope, Floats]],
     k: int,
 ) -> Iterator[Floats]:
     """A bucket's tables, with an axis for each variable of its scope."""

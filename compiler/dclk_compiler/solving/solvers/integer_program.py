@@ -30,7 +30,7 @@ _OPTIMAL, _INFEASIBLE = 0, 2
 
 def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcome:
     floor = float(problem.costs.min(1).sum())
-    labels = _descended(problem, budget, problem.costs.argmin(1) if hint is None else hint)
+    labels = _find_feasible(problem, budget, problem.costs.argmin(1) if hint is None else hint)
     if problem.value(labels) <= floor + _GAP:
         return Outcome(labels, True)
     bundled = Bundles(problem)
@@ -40,7 +40,7 @@ def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcom
     patience = max(_SECONDS_FOR_A_UNIT * budget.work, _FEWEST_SECONDS)
     budget.spend(work)
 
-    model = _Model()
+    model = _HighsModel()
     encoding = Encoding(problem, bundled, model)
     node = _WORK_IN_A_NODE * bundled.entries
     nodes = math.ceil(min(budget.work / node, _MOST_NODES))
@@ -58,10 +58,11 @@ def search(problem: Problem, budget: Budget, hint: Ints | None = None) -> Outcom
     return Outcome(labels, result.status == _OPTIMAL and bool(reached))
 
 
-def _descended(problem: Problem, budget: Budget, start: Ints) -> Ints | None:
+def _find_feasible(problem: Problem, budget: Budget, start: Ints) -> Ints | None:
     """Labels that violate no hard factor. On a dense graph, HiGHS seldom finds any by itself."""
     work = 1e-4 + _WORK_IN_A_ROUND * problem.n_slots * problem.k
-    labels, rounds = start, 16
+    labels = start
+    rounds = 16
     while rounds <= _MOST_ROUNDS and rounds * work < budget.left / 2:
         budget.spend(rounds * work)
         labels = descend(problem, labels, rounds, budget)
@@ -71,8 +72,8 @@ def _descended(problem: Problem, budget: Budget, start: Ints) -> Ints | None:
     return labels if problem.value(labels) < np.inf else None
 
 
-class _Model:
-    """`encoding.Model`, as rows of a matrix. A term is a column's number, and `~` negates it."""
+class _HighsModel:
+    """`clauses.Model`, as rows of a matrix. A term is a column's number, and `~` negates it."""
 
     def __init__(self) -> None:
         self.ranges: list[tuple[int, int]] = []  # of the columns

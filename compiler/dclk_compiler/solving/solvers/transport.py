@@ -6,13 +6,21 @@ holds only their moves, and takes in more until no other would help.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from dclk_compiler.solving.problem import Factors, Floats, Ints, bundles, dealt, memberships
+from dclk_compiler.solving.problem import (
+    Factors,
+    Flags,
+    Floats,
+    Ints,
+    bundles,
+    labels_from_counts,
+    memberships,
+)
 from dclk_runtime.circuits.formula import Size
 
 _FEW = 1500  # variables whose prices need no first guess from a sample
@@ -21,8 +29,8 @@ _MOST_PROGRAMS = 24
 
 
 @dataclass(frozen=True)
-class Bounds:
-    members: Any  # sparse, (variables, sets): how many of the set's points each stands for
+class SizeBounds:
+    members: sparse.csr_array  # (variables, sets): how many of the set's points each stands for
     kinds: Ints  # equal for variables whose rows of `members` are
     lows: Floats  # (sets, k)
     highs: Floats
@@ -52,14 +60,18 @@ class Bounds:
         return bool((free + self.charges(prices)).min(1).sum() > self.refund(prices) + 1e-3)
 
 
-def transport(costs: Floats, bounds: Bounds, prices: Floats | None = None) -> tuple[Ints, Floats]:
+def transport(
+    costs: Floats, bounds: SizeBounds, prices: Floats | None = None
+) -> tuple[Ints, Floats]:
     """Labels and prices. The labels pass the bounds as little as may be, up to rounding."""
     prices = _guess(costs, bounds) if prices is None else prices
     firsts, bundle_of, sizes = bundles(costs, bounds.kinds)
-    costs, members = costs[firsts], bounds.members[firsts]
+    costs = costs[firsts]
+    members = bounds.members[firsts]
     costs -= costs.min(1, keepdims=True)
     priced = costs + members @ prices
-    base, everyone = priced.argmin(1), np.arange(len(costs))
+    base = priced.argmin(1)
+    everyone = np.arange(len(costs))
     included = np.zeros(costs.shape, np.bool_)
     included[everyone, base] = True
     counts: Floats = np.where(included, sizes[:, None], 0.0)
@@ -78,25 +90,31 @@ def transport(costs: Floats, bounds: Bounds, prices: Floats | None = None) -> tu
         doubts[doubts > -1e-9] = np.inf
     whole = np.floor(counts + 1e-6).astype(np.int64)
     whole[everyone, (counts - whole).argmax(1)] += sizes - whole.sum(1)
-    return dealt(whole, bundle_of), prices
+    return labels_from_counts(whole, bundle_of), prices
 
 
-def _guess(costs: Floats, bounds: Bounds) -> Floats:
+def _guess(costs: Floats, bounds: SizeBounds) -> Floats:
     """The prices of a quarter of the variables, under bounds scaled to match."""
     if len(costs) <= _FEW:
         return np.zeros(bounds.lows.shape)
     sample = np.random.default_rng(0).permutation(len(costs))[: len(costs) // 4]
     members = bounds.members[sample]
     share = (members.sum(0) / np.maximum(bounds.members.sum(0), 1))[:, None]
-    scaled = Bounds(members, bounds.kinds[sample], share * bounds.lows, share * bounds.highs)
+    scaled = SizeBounds(members, bounds.kinds[sample], share * bounds.lows, share * bounds.highs)
     return transport(costs[sample], scaled)[1]
 
 
 def _program(
-    costs: Floats, members: Any, sizes: Ints, base: Ints, included: Any, bounds: Bounds
+    costs: Floats,
+    members: sparse.csr_array,
+    sizes: Ints,
+    base: Ints,
+    included: Flags,
+    bounds: SizeBounds,
 ) -> tuple[Floats, Floats] | None:
     """Each bundle's count in each cluster, and the prices, if only these moves are made."""
-    k, n_rows = costs.shape[1], bounds.lows.size
+    k = costs.shape[1]
+    n_rows = bounds.lows.size
     movers, targets = np.nonzero(included & (np.arange(k) != base[:, None]))
     counts = np.zeros(costs.shape)
     counts[np.arange(len(base)), base] = sizes

@@ -1,7 +1,6 @@
 """Runs the CPU kernels, on as many threads as torch uses."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -30,7 +29,8 @@ _NONE = np.zeros((0, 0))
 def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
     heads = len(job.x)
     losses = np.empty((heads, len(job.tables))) if each else _NONE
-    factors, unused = _NONE if scales is None else _array(scales), _like(job.x, (heads,))
+    factors = _NONE if scales is None else _array(scales)
+    unused = _empty_like(job.x, (heads,))
     sums, summed = _run(job, gradient, factors, losses, unused, 1)
     return torch.from_numpy(losses if each else sums.sum(0)), summed
 
@@ -44,15 +44,18 @@ def total(job: Job, gradient: bool, divisor: int) -> tuple[Tensor, Tensor]:
 
     It spares a small call the tensor operations around `score`, which cost more than its kernels.
     """
-    loss = _like(job.x, job.x.shape[:-2])
+    loss = _empty_like(job.x, job.x.shape[:-2])
     _, summed = _run(job, gradient, _NONE, _NONE, loss.reshape(-1), divisor)
     return torch.from_numpy(loss), summed
 
 
 def spread_total(job: Job, summed: Tensor, scales: Tensor, divisor: int) -> Tensor:
     """`spread` for `total`."""
-    given, copies, limits = _array(job.x), summed.numpy(), job.limits
-    x, out = given.reshape(-1, *given.shape[-2:]), np.empty(given.shape, given.dtype)
+    given = _array(job.x)
+    copies = summed.numpy()
+    limits = job.limits
+    x = given.reshape(-1, *given.shape[-2:])
+    out = np.empty(given.shape, given.dtype)
     parts = (x.size // 4 + copies.size) // _ENTRIES_PER_THREAD
     parts = min(parts, torch.get_num_threads()) if parts > 1 else 1
     settings = job.logits, limits.tiny, limits.max, divisor, parts
@@ -65,13 +68,15 @@ def _run(
     job: Job, gradient: bool, scales: Floats, losses: Floats, totals: Floats, divisor: int
 ) -> tuple[Floats, Tensor]:
     """Each part's sums of losses, (parts, heads), and its gradient."""
-    tables, x = job.tables, _array(job.x)
+    tables = job.tables
+    x = _array(job.x)
     x = x.reshape(-1, *x.shape[-2:])
     heads, _, k = x.shape
     statements, steps = tables.derived("cpu", lambda: _statements(tables))
     points = len(tables.used) if gradient else 0
-    groups, parts = _division(heads, steps, points * k)
-    sums, summed = np.empty((parts, heads)), np.empty((parts, heads, points, k))
+    groups, parts = _divide_work(heads, steps, points * k)
+    sums = np.empty((parts, heads))
+    summed = np.empty((parts, heads, points, k))
     given = x, (job.logits, job.limits.tiny, groups, divisor), statements, scales
     if not run_parts(
         numba_kernels.run_blocks, groups * parts, *given, losses, summed, sums, totals
@@ -81,9 +86,10 @@ def _run(
     return sums, torch.from_numpy(summed)
 
 
-def _statements(tables: Tables) -> tuple[tuple[NDArray[Any], ...], int]:
+def _statements(tables: Tables) -> tuple[tuple[NDArray[np.number], ...], int]:
     """The kernel's argument, and its work for one head."""
-    library, runs = tables.library, tables.program_runs
+    library = tables.library
+    runs = tables.program_runs
     programs = library.derived("cpu", lambda: _programs(library))
     costs = numba_kernels.block_costs(runs, programs[2], library.k)
     own = runs, costs, tables.named, tables.slots, tables.places
@@ -96,7 +102,7 @@ def _programs(library: Library) -> tuple[NDArray[np.integer], ...]:
     return library.code, library.programs, shapes, steps * LANES, slopes * LANES
 
 
-def _like(x: Tensor, shape: tuple[int, ...]) -> Floats:
+def _empty_like(x: Tensor, shape: tuple[int, ...]) -> Floats:
     return np.empty(shape, np.float32 if x.itemsize == 4 else np.float64)
 
 
@@ -106,7 +112,7 @@ def _array(values: Tensor) -> Floats:
     return array
 
 
-def _division(heads: int, steps: int, entries: int) -> tuple[int, int]:
+def _divide_work(heads: int, steps: int, entries: int) -> tuple[int, int]:
     """Into how many groups to cut the heads, and into how many parts each head's statements."""
     if (threads := heads * steps // _STEPS_PER_THREAD) <= 1:
         return 1, 1

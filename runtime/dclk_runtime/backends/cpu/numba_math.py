@@ -7,7 +7,8 @@ from dclk_runtime.backends.numba_support import inline
 
 _LN2 = math.log(2)
 # A short first part, whose product with an exponent is exact, and the rest of ln 2.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
 # A whole number that is added to this lands in the low bits, with the exponent's bias.
 _ROUNDER = 2.0**52 + 1023
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))

@@ -1,26 +1,39 @@
 """Calls one kernel from another on a team of OpenMP's threads, with no Python in between."""
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-_WORD, _INT = ir.IntType(64), ir.IntType(32)
+from dclk_runtime.backends.cpu.numba_vectors import Intrinsic, Values
+
+_WORD = ir.IntType(64)
+_INT = ir.IntType(32)
 _MEMBER = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 _START = ir.FunctionType(ir.VoidType(), [_MEMBER.as_pointer(), cgutils.voidptr_t, _INT, _INT])
 _NEXT, _LAST, _FAILED, _ARGUMENTS = range(4)  # what the members share
 
 
 @intrinsic
-def in_team(_: Any, start: Any, size: Any, first: Any, last: Any, work: Any, given: Any) -> Any:
+def in_team(
+    _: object,
+    start: types.Type,
+    size: types.Type,
+    first: types.Type,
+    last: types.Type,
+    work: types.Type,
+    given: types.Type,
+) -> Intrinsic:
     """Call `work(part, given)` for each part in `range(first, last)`.
 
     `start` is the address of `GOMP_parallel`, and `size` the team's. With 0, this thread does all.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
         start, size, first, last, _, values = arguments
         fields = cgutils.make_anonymous_struct(builder, [first, last, _WORD(0), values])
         shared = cgutils.alloca_once_value(builder, fields)
@@ -39,7 +52,13 @@ def in_team(_: Any, start: Any, size: Any, first: Any, last: Any, work: Any, giv
     return types.void(*[types.int64] * 4, work, given), generate
 
 
-def _member(context: Any, module: Any, kind: Any, work: Any, given: Any) -> Any:
+def _member(
+    context: BaseContext,
+    module: ir.Module,
+    kind: ir.Type,
+    work: types.Dispatcher,
+    given: types.Type,
+) -> ir.Function:
     """What each thread runs: it takes parts until none is left."""
     compiled = work.dispatcher.get_compile_result(types.void(types.int64, given))
     context.add_linking_libs([compiled.library])

@@ -4,15 +4,17 @@ Rows are read a few entries at a time and transposed in registers. A processor's
 scatter instructions take an entry at a time, and a scatter cannot add.
 """
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from dclk_runtime.backends.cpu.numba_vectors import (
     LANES,
+    Intrinsic,
     Pointer,
+    Values,
     address,
     after,
     as_doubles,
@@ -23,16 +25,17 @@ from dclk_runtime.backends.numba_support import inline
 _WORD = ir.IntType(64)
 
 
-def _joined(builder: Any, parts: list[Any]) -> Any:
+def _concatenate(builder: ir.IRBuilder, parts: list[ir.Value]) -> ir.Value:
     while len(parts) > 1:
         both = list(range(2 * parts[0].type.count))
         parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]
 
 
-def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+def _transpose(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
     """Transposes each square that n vectors form side by side, by rounds of interleaving."""
-    n, half = len(vectors), len(vectors) // 2
+    n = len(vectors)
+    half = len(vectors) // 2
     for _ in range(n.bit_length() - 1):
         vectors = [
             shuffle(
@@ -47,19 +50,26 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
     return vectors
 
 
-def _row(builder: Any, matrix: Any, offsets: Any, lane: int, width: int) -> tuple[Any, Any]:
+def _row(
+    builder: ir.IRBuilder, matrix: ir.Value, offsets: ir.Value, lane: int, width: int
+) -> tuple[ir.Value, ir.VectorType]:
     return address(builder, matrix, builder.load(builder.gep(offsets, [_WORD(lane)])), width)
 
 
 @intrinsic
-def _read_tile(_: Any, matrix: Any, offsets: Any, columns: Any, width: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        n, rows = width.literal_value, []
+def _read_tile(
+    _: object, matrix: types.Type, offsets: types.Type, columns: types.Type, width: types.Type
+) -> Intrinsic | None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
+        n = width.literal_value
+        rows = []
         for lane in range(LANES):
             at, kind = _row(builder, arguments[0], arguments[1], lane, n)
             rows.append(builder.load(at, align=4, typ=kind))
-        squares = [_joined(builder, rows[i::n]) for i in range(n)]
-        for j, column in enumerate(_transposed(builder, squares)):
+        squares = [_concatenate(builder, rows[i::n]) for i in range(n)]
+        for j, column in enumerate(_transpose(builder, squares)):
             at, _ = address(builder, arguments[2], _WORD(j * LANES), LANES)
             builder.store(as_doubles(builder, column), at, align=8)
 
@@ -68,13 +78,18 @@ def _read_tile(_: Any, matrix: Any, offsets: Any, columns: Any, width: Any) -> A
 
 
 @intrinsic
-def _add_tile(_: Any, matrix: Any, offsets: Any, columns: Any, width: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _add_tile(
+    _: object, matrix: types.Type, offsets: types.Type, columns: types.Type, width: types.Type
+) -> Intrinsic | None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
         n = width.literal_value
         sources = (address(builder, arguments[2], _WORD(j * LANES), LANES) for j in range(n))
-        squares = _transposed(builder, [builder.load(at, align=8, typ=t) for at, t in sources])
+        squares = _transpose(builder, [builder.load(at, align=8, typ=t) for at, t in sources])
         for lane in range(LANES):  # in turn, since two lanes may have the same row
-            square, first = squares[lane % n], lane // n * n
+            square = squares[lane % n]
+            first = lane // n * n
             part = shuffle(builder, square, square, list(range(first, first + n)))
             at, kind = _row(builder, arguments[0], arguments[1], lane, n)
             builder.store(builder.fadd(builder.load(at, align=8, typ=kind), part), at, align=8)

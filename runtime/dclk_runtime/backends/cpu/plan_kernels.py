@@ -6,23 +6,25 @@ pass runs each call again, so only the calls' outputs are kept.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from dclk_runtime.backends.numba_support import Floats, Ints, kernel, unsigned
+from dclk_runtime.circuits.plans import Starts
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
 
 _UNIT = 256.0
-_UP, _DOWN = math.exp(_UNIT), math.exp(-_UNIT)
-_MOST, _LEAST = math.exp(_UNIT / 2), math.exp(-_UNIT / 2)
+_UP = math.exp(_UNIT)
+_DOWN = math.exp(-_UNIT)
+_MOST = math.exp(_UNIT / 2)
+_LEAST = math.exp(-_UNIT / 2)
 _NO_FLOW = 1e-150  # a smaller share of the score would only bring slow subnormal arithmetic
 
 
 @kernel
 def run_plans(
-    tables: Any,
-    starts: Any,
+    tables: tuple[Ints, ...],
+    starts: Starts,
     numbers: Ints,
     slots: Ints,
     n_values: int,
@@ -87,7 +89,13 @@ def run_plans(
 
 @kernel
 def _forward(
-    tables: Any, starts: Any, call: int, memory: Floats, values: Floats, shares: Floats, keep: bool
+    tables: tuple[Ints, ...],
+    starts: Starts,
+    call: int,
+    memory: Floats,
+    values: Floats,
+    shares: Floats,
+    keep: bool,
 ) -> None:
     """With `keep`, `shares` gets the part of each sum that its product and its addend make."""
     _, inputs, code, _, _, calls, arguments = tables
@@ -122,7 +130,13 @@ def _forward(
 
 @kernel
 def _backward(
-    tables: Any, starts: Any, call: int, written: int, shares: Floats, flows: Floats, own: Floats
+    tables: tuple[Ints, ...],
+    starts: Starts,
+    call: int,
+    written: int,
+    shares: Floats,
+    flows: Floats,
+    own: Floats,
 ) -> None:
     """Pass the shares of the score from the call's outputs, at `written`, to its inputs."""
     routines, inputs, code, outputs, _, calls, arguments = tables

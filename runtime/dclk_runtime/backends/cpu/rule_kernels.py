@@ -11,7 +11,7 @@ from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel, uns
 IMPOSSIBLE, UNKNOWN, INVALID = -1, -2, -3
 
 Indices = NDArray[np.int64]
-Rows = NDArray[np.int32]
+RowNumbers = NDArray[np.int32]
 Reals = NDArray[np.float64]
 
 
@@ -23,7 +23,7 @@ def classify(
     confidences: Floats,
     patterns: Ints,
     impossible: NDArray[np.bool_],
-) -> tuple[Rows, int]:
+) -> tuple[RowNumbers, int]:
     """The number of each row's pattern, and the least of those numbers.
 
     A pattern gives each column the first column that has the same point, and pattern 0 repeats
@@ -76,7 +76,7 @@ def lay_out(
     kinds: Ints,
     columns: Ints,
     widths: Ints,
-) -> tuple[Indices, Rows, Rows, Indices, Indices, Reals, Reals]:
+) -> tuple[Indices, RowNumbers, RowNumbers, Indices, Indices, Reals, Reals]:
     """The arrays of `Tables`, with all runs in one. Pattern p's slots read `columns[p]`."""
     count = len(points)
     counts = np.zeros(len(widths), np.int64)
@@ -116,7 +116,7 @@ def lay_out(
 
 
 @inner
-def _compact(named: Ints, n_rows: int) -> tuple[Indices, Rows]:
+def _compact(named: Ints, n_rows: int) -> tuple[Indices, RowNumbers]:
     """The distinct rows in order, and each row's index among them."""
     seen = np.zeros(n_rows // 64 + 1, np.int64)  # a bit for each row
     for row in named:

@@ -12,7 +12,7 @@ import triton
 from torch import Tensor
 
 from dclk_runtime.backends.cuda import triton_kernels, triton_rows
-from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, SAFE_SCORE, Job, Resident
+from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, SAFE_SCORE, GpuTables, Job
 from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.schedules import PLACES, schedules_of
 from dclk_runtime.backends.statement_tables import Tables
@@ -26,15 +26,20 @@ _TILE = 1024  # elements for each program of the row-wise kernels
 
 
 def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
-    x, library, resident = job.x, job.tables.library, _resident(job)
-    (heads, n_rows, k), n_points, count = x.shape, len(resident.used), len(resident.places)
+    x = job.x
+    library = job.tables.library
+    resident = _resident(job)
+    heads, n_rows, k = x.shape
+    n_points = len(resident.used)
+    count = len(resident.places)
     logs = x.new_empty((heads, n_points, k), dtype=torch.float64)
     losses = logs.new_empty(heads, count)
     summed = logs.new_zeros(1, heads, n_points if gradient else 0, k)
     if not (n_blocks := len(resident.blocks) // 4):
         return losses, summed
 
-    probs, constants = torch.empty_like(logs), _constants(job.limits.tiny, job.limits.max, x.device)
+    probs = torch.empty_like(logs)
+    constants = _constants(job.limits.tiny, job.limits.max, x.device)
     columns = triton.next_power_of_2(k)
     tile = k, max(1, _TILE // columns), columns
     n_tasks = heads * n_blocks
@@ -69,7 +74,8 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
         if not ordered:
             run(summed, resident.used, 0, n_tasks)
         else:  # atomic sums round by the order of arrival, so the parts are sorted and then added
-            rows, nowhere = LANES * resident.most_slots, heads * n_points
+            rows = LANES * resident.most_slots
+            nowhere = heads * n_points
             chunk = max(1, _MAX_SCRATCH_BYTES // (8 * rows * (k + 6)))  # 6 for keys and the sort
             parts = logs.new_empty(min(chunk, n_tasks) * rows, k)
             for first in range(0, n_tasks, chunk):
@@ -85,7 +91,8 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
 
 
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
-    x, used = job.x, _resident(job).used
+    x = job.x
+    used = _resident(job).used
     constants = _constants(job.limits.tiny, job.limits.max, x.device)
     out = torch.empty_like(x) if len(used) == x.shape[1] else torch.zeros_like(x)
     with current(x.device):
@@ -107,15 +114,16 @@ def room_for(library: Library, shapes: slice | np.ndarray) -> int:
     return int(needs.max(initial=0))
 
 
-def _resident(job: Job) -> Resident:
+def _resident(job: Job) -> GpuTables:
     device = job.x.device
     return job.resident or job.tables.derived(device, partial(_upload, job.tables, device))
 
 
-def _upload(tables: Tables, device: torch.device) -> Resident:
+def _upload(tables: Tables, device: torch.device) -> GpuTables:
     shapes, firsts, counts, starts, widths = tables.program_runs.T
     pieces = -(-counts // LANES)
-    run, skipped = np.repeat(np.arange(len(pieces)), pieces), places_within(pieces) * LANES
+    run = np.repeat(np.arange(len(pieces)), pieces)
+    skipped = places_within(pieces) * LANES
     lengths = np.minimum(counts[run] - skipped, LANES)
     blocks = firsts[run] + skipped, lengths, starts[run] + skipped * widths[run], widths[run]
     shape_of = np.zeros(len(tables), np.int32)
@@ -123,7 +131,7 @@ def _upload(tables: Tables, device: torch.device) -> Resident:
     arrays = tables.used, tables.slots, np.stack(blocks, axis=1), shape_of, tables.places
     used, slots, *others = all_to_device([*arrays, tables.weights, tables.confidences], device)
     most_slots = int(tables.library.programs[shapes, 2].max(initial=1))
-    return Resident._make([used, slots, *others, room_for(tables.library, shapes), most_slots])
+    return GpuTables._make([used, slots, *others, room_for(tables.library, shapes), most_slots])
 
 
 def _programs(library: Library, device: torch.device) -> list[Tensor]:

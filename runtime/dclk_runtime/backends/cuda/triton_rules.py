@@ -11,22 +11,24 @@ from torch import Tensor
 
 from dclk_runtime.backends.cuda import triton_kernels
 from dclk_runtime.backends.cuda.triton_backend import current, room_for
-from dclk_runtime.backends.job import Resident
+from dclk_runtime.backends.job import GpuTables
 from dclk_runtime.backends.patterns import Patterns
-from dclk_runtime.devices import all_to_device, moved
+from dclk_runtime.devices import all_to_device, move_tensor
 
 LANES = triton_kernels.LANES
 
 
 def lay_out(
     patterns: Patterns, x: Tensor, points: Tensor, weights: Tensor, confidences: Tensor
-) -> Resident:
+) -> GpuTables:
     """`patterns` holds every pattern, or else the first alone. A faulty row's weight is NaN."""
-    (count, width), n_rows, device = points.shape, x.shape[-2], x.device
+    count, width = points.shape
+    n_rows = x.shape[-2]
+    device = x.device
     shared, room = patterns.derived(device, partial(_tables, patterns, device))
     n_blocks = triton.cdiv(count, LANES.value)
     new = partial(torch.empty, device=device)
-    resident = Resident(
+    resident = GpuTables(
         used=torch.arange(n_rows, device=device),
         slots=new(count * width, dtype=torch.int32),
         blocks=new(4 * n_blocks, dtype=torch.int64),
@@ -39,7 +41,10 @@ def lay_out(
     )
     with current(device):
         _lay_out[(n_blocks,)](
-            *(moved(given, device).contiguous() for given in (points.long(), weights, confidences)),
+            *(
+                move_tensor(given, device).contiguous()
+                for given in (points.long(), weights, confidences)
+            ),
             *(*shared, *resident[1:7], count, n_rows),
             *(len(weights) > 1, len(confidences) > 1, width, len(patterns.table) > 1),
             num_warps=1,

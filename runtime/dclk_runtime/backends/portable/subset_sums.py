@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.backends.job import Job
-from dclk_runtime.backends.portable.tensor_math import CHUNK_ELEMENTS, settle
+from dclk_runtime.backends.portable.tensor_math import CHUNK_ELEMENTS, write_losses
 from dclk_runtime.circuits.shapes import SubsetSum
 from dclk_runtime.devices import to_device
 
@@ -21,7 +21,8 @@ def score(
     scales: Tensor | None,
 ) -> None:
     """Fill in the losses of one run of the tables, and add their gradient to `summed`."""
-    library, device = job.tables.library, job.x.device
+    library = job.tables.library
+    device = job.x.device
     number, first = run[:2]
     shape = library.circuits.shapes[number]
     assert isinstance(shape.form, SubsetSum)
@@ -32,19 +33,19 @@ def score(
     for named in job.tables.slot_table(run, device).split(chunk):
         tables = named.split(points, dim=1)
         log_scores, shares = _terms(logs, tables, clusters, coefficients)
-        pull = settle(job, first, log_scores, losses, scales)
+        pull = write_losses(job, first, log_scores, losses, scales)
         first += len(named)
         if summed is None:
             continue
         for table in tables:
-            rows = _padded(logs, table)
+            rows = _pad(logs, table)
             parts = rows[..., clusters].softmax(-2) * shares[:, :, None, None]
             given = torch.zeros_like(rows).index_add_(-1, clusters.flatten(), parts.flatten(-2))
             part = (rows.exp() - given)[..., :-1] * pull[..., None, None]
             summed.index_add_(1, table.flatten(), part.flatten(1, 2))
 
 
-def _padded(logs: Tensor, table: Tensor) -> Tensor:
+def _pad(logs: Tensor, table: Tensor) -> Tensor:
     """(heads, statements, points, k + 1). Short terms point at the last entry."""
     return torch.nn.functional.pad(logs[:, table], (0, 1), value=-math.inf)
 
@@ -59,7 +60,7 @@ def _terms(
     """
     whole = rest = logs.new_zeros(())
     for table in tables:
-        members = _padded(logs, table)[..., clusters]  # (heads, statements, points, width, terms)
+        members = _pad(logs, table)[..., clusters]  # (heads, statements, points, width, terms)
         rounded = members.amax(-2).round()
         whole = whole + rounded.sum(-2)
         rest = rest + (members - rounded.unsqueeze(-2)).exp().sum(-2).log().sum(-2)

@@ -15,7 +15,7 @@ def log_zero(dtype: torch.dtype) -> float:
     return LOG_ZERO if dtype == torch.float64 else -1e38
 
 
-def gathered(job: Job) -> Tensor:
+def gather_rows(job: Job) -> Tensor:
     """The points' rows, (heads, points, k), in the working dtype."""
     device = job.x.device
     return job.x[:, job.tables.on(device, "used")].to(working_dtype(device))
@@ -23,7 +23,7 @@ def gathered(job: Job) -> Tensor:
 
 def log_probabilities(job: Job) -> Tensor:
     """The points' normalised rows, (heads, points, k). A bad row raises, or off the CPU is NaN."""
-    x = gathered(job)
+    x = gather_rows(job)
     top = x.amax(-1, keepdim=True)
     if job.logits:
         valid = top.isfinite()
@@ -37,7 +37,7 @@ def log_probabilities(job: Job) -> Tensor:
     return torch.where(valid, logs.log_softmax(-1), math.nan)
 
 
-def settle(
+def write_losses(
     job: Job, first: int, log_scores: Tensor, losses: Tensor, scales: Tensor | None
 ) -> Tensor:
     """Write the losses of the statements from `first` on, given (heads, statements) log scores.
@@ -58,6 +58,6 @@ def settle(
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
     values = summed.sum(0) * scales.to(summed.dtype)[:, None, None]
     if not job.logits:
-        values /= gathered(job).clamp(min=job.limits.tiny)
+        values /= gather_rows(job).clamp(min=job.limits.tiny)
     values = values.clamp(-job.limits.max, job.limits.max).to(job.x.dtype)
     return torch.zeros_like(job.x).index_copy_(1, job.tables.on(job.x.device, "used"), values)

@@ -11,7 +11,7 @@ from dclk_runtime.backends.portable.tensor_math import (
     CHUNK_ELEMENTS,
     log_probabilities,
     log_zero,
-    settle,
+    write_losses,
 )
 from dclk_runtime.backends.portable.tensor_math import spread as spread
 from dclk_runtime.circuits.shapes import Program
@@ -22,7 +22,8 @@ Layer = tuple[slice, Tensor]  # the values written, and their operands as (3, st
 
 
 def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[Tensor, Tensor]:
-    tables, device = job.tables, job.x.device
+    tables = job.tables
+    device = job.x.device
     logs = log_probabilities(job)
     heads, _, k = logs.shape
     losses = logs.new_empty(heads, len(tables))
@@ -34,17 +35,19 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
         inputs = slice(FIRST_INPUT, program.first_result(k))
         chunk = max(1, CHUNK_ELEMENTS // (heads * program.n_values(k)))
         for named in tables.slot_table(run, device).split(chunk):
-            table, count = named[:, : program.n_slots], len(named)
+            table = named[:, : program.n_slots]
+            count = len(named)
             rows = logs[:, table]  # (heads, statements, slots, k)
             values = logs.new_empty(program.n_values(k), heads, count)
-            values[ZERO], values[ONE] = log_zero(logs.dtype), 0
+            values[ZERO] = log_zero(logs.dtype)
+            values[ONE] = 0
             values[inputs] = rows.flatten(2).permute(2, 0, 1)
             for written, operands in layers:
                 a, b, c = values[operands]
                 values[written] = torch.logaddexp(a + b, c)
             # Adding 0 or NaN: a bad row shows even where the circuit does not read it.
             log_scores = values[program.root] + 0 * logs[:, named, 0].sum(-1)
-            pull = settle(job, first, log_scores, losses, scales)
+            pull = write_losses(job, first, log_scores, losses, scales)
             first += count
             if gradient:
                 flow = _flows(values, layers, program.root)[inputs].permute(1, 2, 0).view_as(rows)
@@ -60,7 +63,8 @@ def _flows(values: Tensor, layers: list[Layer], root: int) -> Tensor:
     for written, operands in reversed(layers):
         a, b, c = values[operands]
         lead = a + b - c
-        product, addend = flows[written] * lead.sigmoid(), flows[written] * (-lead).sigmoid()
+        product = flows[written] * lead.sigmoid()
+        addend = flows[written] * (-lead).sigmoid()
         flows.index_add_(0, operands.flatten(), torch.cat([product, product, addend]))
     return flows
 
