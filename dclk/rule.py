@@ -33,9 +33,9 @@ class Rule(LossModule):
         For input of shape (..., n, k), "sum" gives a result of shape (...), and "mean" divides
         that by the number of statements. "none" gives (..., statements).
     backend : {"auto", "numba", "triton", "torch"}, default="auto"
-        "numba" is fused kernels for the CPU, "triton" for CUDA, and "torch" is plain tensor
-        operations on any device. "auto" takes the device's fused kernel, and checks it once
-        against "torch". If that fails, it warns and uses "torch".
+        "numba" is fused kernels for the CPU, on `torch.get_num_threads()` threads, and "triton"
+        for CUDA. "torch" is plain tensor operations on any device. "auto" takes the device's fused
+        kernel, and checks it once against "torch". If that fails, it warns and uses "torch".
 
     Attributes
     ----------

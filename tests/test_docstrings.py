@@ -66,7 +66,7 @@ def test_a_docstring_names_each_parameter_and_no_other(name):
 def test_a_stated_default_is_the_real_one(name):
     thing = pkgutil.resolve_name(name)
     for line in section(thing, "Parameters"):
-        if stated := re.fullmatch(r"(\w+) : .*, default=(.*)", line):
+        if stated := re.fullmatch(r"(\w+) : .*, default[= ](.*)", line):
             assert repr(parameters(thing)[stated[1]].default) == stated[2].replace('"', "'")
 
 

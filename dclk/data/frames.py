@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dclk.core.layout import Layout
-from dclk.data.formats.columnar import from_frame, is_bare, is_frame
+from dclk.core.matrix import Matrix
+from dclk.data.formats.columnar import Frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
@@ -42,7 +43,7 @@ def unpack(
     if known_ids and given.ids is None:
         given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
-        given = replace(given, X=_aligned(given.X, given.layout, layout))
+        given = replace(given, X=_align(given.X, given.layout, layout))
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
     return Data(given.X, found, layout or given.layout, given.index)
@@ -75,13 +76,14 @@ def _with_known_ids(data: Data, known_ids: Sequence[str]) -> Data:
 
 
 def _from_frame(
-    frame: Any,
+    frame: Frame,
     ids: Iterable[object] | None,
     layout: Layout | None,
     known_ids: Sequence[str] | None,
 ) -> Data:
     if is_bare(frame) and not isinstance(ids, str) and not _names_all(frame, layout):
-        numbers, index = list(frame.columns), frame.index
+        numbers = list(frame.columns)
+        index = frame.index
         if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
             raise DclkError(
                 "the frame's columns are numbered out of order, so their order is not clear"
@@ -98,14 +100,14 @@ def _from_frame(
     return from_table(table, Options(id_column=name, layout=layout), known_ids, needs_ids=False)
 
 
-def _names_all(frame: Any, layout: Layout | None) -> bool:
+def _names_all(frame: Frame, layout: Layout | None) -> bool:
     """Whether the layout's columns are among the frame's, which are numbered."""
     if not layout or not layout.columns or layout.unnamed:
         return False
     return {column.name for column in layout.columns} <= set(map(str, frame.columns))
 
 
-def _aligned(X: Any, own: Layout, wanted: Layout) -> Any:
+def _align(X: Matrix, own: Layout, wanted: Layout) -> Matrix:
     """X, which was read on its own terms, with the columns that the model was fitted on."""
     if own.features == wanted.features or ((own.unnamed or wanted.unnamed) and _alike(own, wanted)):
         return X

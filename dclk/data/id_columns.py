@@ -34,7 +34,7 @@ def find_id_column(table: Table, ids: Sequence[str]) -> int | None:
     # A column that merely counts the rows has nearly all of the ids 1 to n, each on another row.
     if most < len(table) and not is_text(table.columns[best]):
         raise DclkError(
-            f"{table.title}: the constraints go by id, and {table.called(best)} holds only "
+            f"{table.title}: the constraints go by id, and {table.mention(best)} holds only "
             f"{most:,} of those ids\nhelp: if it names the rows, give "
             f"{_id_option(table, table.names[best])}; or else {_other_way(table)}"
         )
@@ -52,7 +52,7 @@ def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
         if names_rows and len(set(cells)) == len(cells):
             raise DclkError(
                 f"{table.title}: the constraints go by ids such as {listed(ids[:3])}, but "
-                f"{table.called(place)} has others, such as {listed(cells[:3])}"
+                f"{table.mention(place)} has others, such as {listed(cells[:3])}"
                 f"\nhelp: compile them for this table, or {_other_way(table)}"
             )
 
@@ -73,7 +73,7 @@ def _count_among(table: Table, place: int, wanted: pa.Array) -> int:
 
 
 def _id_option(table: Table, name: str) -> str:
-    return f"ids={name!r}" if table.title == FRAME else table.spelt("id_column", name)
+    return f"ids={name!r}" if table.title == FRAME else table.spell("id_column", name)
 
 
 def _other_way(table: Table) -> str:

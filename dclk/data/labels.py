@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from dclk.data.columns import conversion
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.roles import points_by
-from dclk.data.formats.array_files import decoded
+from dclk.data.formats.array_files import decode_array
 from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import read_bytes
 from dclk.data.formats.csv_table import read_sheet
@@ -34,7 +33,7 @@ _LARGEST = 2**31
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    clusters: NDArray[Any]  # NaN for an empty cell
+    clusters: NDArray[np.float64]  # NaN for an empty cell
     ids: list[str] | None = None
     unused: tuple[str, ...] = ()  # the other columns, where rows are matched by position
     rows: NDArray[np.int64] | None = None  # the row of each, where the file says it
@@ -63,7 +62,7 @@ def read_labels(
 
 def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
     """Labels that have ids, with one for each of the data's rows."""
-    places = {name: place for place, name in enumerate(_as_spelt(labels.ids or (), ids))}
+    places = {name: place for place, name in enumerate(_respell(labels.ids or (), ids))}
     if lacking := [name for name in ids if name not in places]:
         raise DclkError(
             f"{path} has no label for {counted(len(lacking), 'id')} of the data: {listed(lacking)}"
@@ -94,7 +93,7 @@ def read_init(
             )
         places = {name.strip(): row for row, name in enumerate(ids)}
         rows = np.array(
-            [places.get(name.strip(), n_rows) for name in _as_spelt(labels.ids, ids)], np.int64
+            [places.get(name.strip(), n_rows) for name in _respell(labels.ids, ids)], np.int64
         )
         if (rows == n_rows).all():
             raise DclkError(
@@ -121,7 +120,7 @@ def read_init(
     return start[:-1]
 
 
-def _as_spelt(names: Sequence[str], ids: Sequence[str]) -> list[str]:
+def _respell(names: Sequence[str], ids: Sequence[str]) -> list[str]:
     """The names with their accents composed or not, as the data's ids have them."""
     accented = {name for name in ids if not name.isascii()}
     spellings = {unicodedata.normalize("NFC", name): name for name in accented}
@@ -140,7 +139,7 @@ def _read(
     partial: bool,
 ) -> Labels:
     content = read_bytes(path)
-    if (array := decoded(content, path, None)) is not None:
+    if (array := decode_array(content, path, None)) is not None:
         if not isinstance(array, np.ndarray) or array.size != len(array):
             raise DclkError(f"{path} must hold one label for each row, not shape {array.shape}")
         if (wrong := _not_counts(array := array.ravel().astype(np.float64), partial)).any():

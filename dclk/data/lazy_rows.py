@@ -25,8 +25,11 @@ class Rows:
     def __init__(self, count: int, read: Callable[[NDArray[np.int64]], Tensor], block: int) -> None:
         """`read` takes row numbers. A pass over the table gives it at most `block` at once."""
         first = read(np.zeros(1, np.int64))
-        self.read, self.block = read, min(block, block_rows(first))
-        self.shape, self.dtype, self.device = (count, *first.shape[1:]), first.dtype, first.device
+        self.read = read
+        self.block = min(block, block_rows(first))
+        self.shape = (count, *first.shape[1:])
+        self.dtype = first.dtype
+        self.device = first.device
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -40,7 +43,7 @@ class Rows:
             return self.read(numbers)
         parts = np.split(numbers, range(self.block, len(numbers), self.block))
         found = torch.empty(len(numbers), *self.shape[1:], dtype=self.dtype, device=self.device)
-        return _filled(found, map(self.read, parts))
+        return _fill(found, map(self.read, parts))
 
     def split(self, size: int) -> Iterator[Tensor]:
         """Stretches of at most `size` rows."""
@@ -101,7 +104,7 @@ def collected(table: Table, change: RowMap, size: int | None = None) -> Tensor:
     shape = len(table), *first.shape[1:]
     whole = allocate(shape, first, spill=isinstance(table, Rows))
     whole[: len(first)] = first
-    _filled(whole[len(first) :], parts)
+    _fill(whole[len(first) :], parts)
     return whole
 
 
@@ -135,7 +138,7 @@ def allocate(shape: Sequence[int], like: Tensor, *, spill: bool) -> Tensor:
     return like.new_empty(*shape)
 
 
-def _filled(whole: Tensor, parts: Iterable[Tensor]) -> Tensor:
+def _fill(whole: Tensor, parts: Iterable[Tensor]) -> Tensor:
     start = 0
     for part in parts:
         whole[start : start + len(part)] = part

@@ -17,7 +17,7 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
-def loosely(name: str) -> str:
+def loose_spelling(name: str) -> str:
     """The same for spellings that may be one value typed twice, such as `Tea.` and `tea`."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
@@ -67,7 +67,8 @@ def distinct(header: Sequence[str]) -> list[str]:
     An unnamed column is called by its number, from 1, and an unnamed first one `index`.
     """
     names = [tidy(name) for name in header]
-    taken, seen = set(names), set()
+    taken = set(names)
+    seen = set()
     repeats: Counter[str] = Counter()
     for place, given in enumerate(names):
         if not given or given in seen:

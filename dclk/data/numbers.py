@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,7 +55,7 @@ def whole(cell: str) -> int | None:
     return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
 
 
-def parse(text: Any, decimal: str) -> tuple[Any, Any]:
+def parse(text: pa.ChunkedArray, decimal: str) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
     """Floats, null for a cell that holds none; and which of those cells are not just missing."""
     with suppress(pa.ArrowInvalid):
         if decimal == "point":
@@ -88,7 +87,7 @@ def clashing_units(text: pa.ChunkedArray, values: pa.ChunkedArray) -> tuple[int,
     return int((counts & ~agrees).argmax()), int((counts & agrees).argmax())
 
 
-def shown_decimal(columns: Sequence[Any]) -> str | None:
+def shown_decimal(columns: Sequence[pa.ChunkedArray]) -> str | None:
     """The mark of most cells that only one mark can read, such as 0,5 or 1,234.5."""
     for rows in (_FIRST_ROWS, None):
         cells = pa.chunked_array(
@@ -107,7 +106,7 @@ def shown_decimal(columns: Sequence[Any]) -> str | None:
     return None
 
 
-def ambiguous(text: Any, mark: str) -> Any:
+def ambiguous(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     """Which cells are like 1.234, where `mark` may part thousands or decimals."""
     pattern = rf"^[^\d.,]*[1-9]\d{{0,2}}[{mark}]\d{{3}}[^\d.,]*$"
     return pc.match_substring_regex(text, pattern).fill_null(False)
@@ -120,7 +119,7 @@ def _pattern(decimal: str) -> str:
     return rf"^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def _bare(text: Any) -> Any:
+def _bare(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """In lower case, with a plain minus sign, and without a unit."""
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
     if not pc.any(pc.match_substring_regex(cells, f"[{_UNITS}(\u2212]|^true$|^false$")).as_py():

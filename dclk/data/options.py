@@ -30,7 +30,8 @@ class Options:
     def __post_init__(self) -> None:
         self.id_column = None if self.id_column in (None, "") else str(self.id_column)
         self.ignore_columns = _names(self.ignore_columns)
-        self.columns, self.categories = _names(self.columns), _names(self.categories)
+        self.columns = _names(self.columns)
+        self.categories = _names(self.categories)
         self.missing = self.missing or "error"
         lines = 0 if self.skip_lines is None else self.skip_lines
         for name, valid, words in [
@@ -44,7 +45,7 @@ class Options:
         ]:
             if not valid:
                 raise DclkError(f"{flag(name)} must be {words}, not {getattr(self, name)!r:.60}")
-        if self.known and (fixed := self.given("columns", "categories", "missing")):
+        if self.known and (fixed := self.given_flags("columns", "categories", "missing")):
             raise DclkError(f"{fixed} must be given when fitting; the model remembers that")
 
     @property
@@ -52,7 +53,7 @@ class Options:
         """The layout, if it says which columns to take."""
         return self.layout if self.layout and self.layout.columns else None
 
-    def given(self, *names: str) -> str:
+    def given_flags(self, *names: str) -> str:
         """The flags of those among `names` that do not have their default."""
         chosen = (field for field in fields(self) if field.name in names)
         return " and ".join(flag(f.name) for f in chosen if getattr(self, f.name) != f.default)

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dclk.core.layout import Layout
+from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.formats import array_files
-from dclk.data.formats.columnar import PARQUET, from_frame, is_frame, read_parquet
+from dclk.data.formats.columnar import PARQUET, Frame, from_frame, is_frame, read_parquet
 from dclk.data.formats.content import read_bytes
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.delimited import Body
@@ -45,7 +45,7 @@ class Data:
     (['a', 'b'], [[2.5], [4.0]])
     """
 
-    X: Any
+    X: Matrix
     ids: list[str] | None = None
     layout: Layout | None = None
     # What else may say which row is which:
@@ -54,7 +54,7 @@ class Data:
 
 
 def read_data(
-    path: PathLike | Any,
+    path: PathLike | Frame,
     id_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     array: str | None = None,
@@ -131,7 +131,7 @@ def read_data(
         )
         if isinstance(found := _open(path, options, array), Table):
             return replace(from_table(found, options, known_ids), index=integer_index(path))
-        if given := options.given(*_OF_TABLES, *OF_TEXT):
+        if given := options.given_flags(*_OF_TABLES, *OF_TEXT):
             hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit" if id_column else ""
             raise DclkError(
                 f"{path} is an array and has no named columns, so leave out {given}{hint}"
@@ -151,7 +151,7 @@ def open_table(path: PathLike, options: Options) -> Table:
     return table
 
 
-def integer_index(frame: Any) -> NDArray[np.int64] | None:
+def integer_index(frame: Frame) -> NDArray[np.int64] | None:
     """The labels of a pandas frame's rows, if they are whole numbers other than its positions."""
     if not hasattr(frame, "iloc") or frame.index.inferred_type not in ("integer", "floating"):
         return None
@@ -169,34 +169,43 @@ def from_table(
     needs_ids: bool = True,
 ) -> Data:
     """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
-    name, strict = options.id_column, True
-    if name is None and options.layout and (name := options.layout.id_column):
-        strict = needs_ids
-        if name not in table.names:
-            if strict:
-                warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
-            name = None
-    if name is None and known_ids and (place := find_id_column(table, known_ids)) is not None:
-        name, strict = table.names[place], True
-    if name is None and (index := table.text_index) is not None:
-        name, strict = table.names[index], False
+    name, strict = _choose_id_column(table, options, known_ids, needs_ids)
     ids = None
     if name is not None:
         place = table.place(name)
         try:
-            ids, name = table.ids(place), table.names[place]
+            ids = table.ids(place)
+            name = table.names[place]
         except DclkError:
             if strict:
                 raise
             name = None
     X, layout = to_matrix(table, replace(options, id_column=name))
-    left_out = _left_out(table, layout) if ids is None else None
+    left_out = _unused_columns(table, layout) if ids is None else None
     if known_ids and left_out is not None:
         refuse_other_ids(left_out, known_ids)
     return Data(X, ids, replace(layout, id_column=name), left_out=left_out)
 
 
-def _left_out(table: Table, layout: Layout) -> Table | None:
+def _choose_id_column(
+    table: Table, options: Options, known_ids: Sequence[str] | None, needs_ids: bool
+) -> tuple[str | None, bool]:
+    """Its name, and whether an empty or repeated id in it is an error."""
+    if options.id_column:
+        return options.id_column, True
+    if options.layout and (name := options.layout.id_column):
+        if name in table.names:
+            return name, needs_ids
+        if needs_ids:
+            warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
+    if known_ids and (place := find_id_column(table, known_ids)) is not None:
+        return table.names[place], True
+    if table.text_index is not None:
+        return table.names[table.text_index], False
+    return None, False
+
+
+def _unused_columns(table: Table, layout: Layout) -> Table | None:
     used = {column.name for column in layout.columns}
     places = [place for place, name in enumerate(table.names) if name not in used]
     names = [table.names[place] for place in places]
@@ -204,16 +213,16 @@ def _left_out(table: Table, layout: Layout) -> Table | None:
     return replace(table, names=names, columns=columns, index=()) if places else None
 
 
-def _open(path: Any, options: Options, array: str | None) -> Table | Any:
+def _open(path: PathLike | Frame, options: Options, array: str | None) -> Table | Matrix:
     """A table or an array. The file's bytes are let go on return, before a matrix is made."""
     if is_frame(path):
         return _not_text(from_frame(path), options)
     if not isinstance(path, str | os.PathLike):
         raise DclkError(f"read_data takes a path or a DataFrame, not {type(path).__name__}")
-    if not array and (values := array_files.mapped(path)) is not None:
+    if not array and (values := array_files.map_npy(path)) is not None:
         return values
     content = read_bytes(path)
-    if (values := array_files.decoded(content, path, array)) is not None:
+    if (values := array_files.decode_array(content, path, array)) is not None:
         return values
     if content.startswith(PARQUET):
         return _not_text(read_parquet(content, path), options)
@@ -223,6 +232,6 @@ def _open(path: Any, options: Options, array: str | None) -> Table | Any:
 
 
 def _not_text(table: Table, options: Options) -> Table:
-    if given := options.given(*OF_TEXT):
+    if given := options.given_flags(*OF_TEXT):
         raise DclkError(f"{table.title} is not a CSV file, so leave out {given}")
     return table

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,7 @@ _MOST_SPELT = 12
 class Table:
     title: str  # the path, or FRAME
     names: list[str]
-    columns: list[Any]  # chunked arrays
+    columns: list[pa.ChunkedArray]
     named: bool = True  # otherwise the names are 1, 2, ...
     lines: NDArray[np.int64] | None = None  # on which each row starts, in a text file
     index: tuple[int, ...] = ()  # the columns that pandas keeps as its index
@@ -62,13 +61,13 @@ class Table:
             raise DclkError(f"{name!r} is not the name of one column of {self.title}")
         return places[0]
 
-    def called(self, place: int) -> str:
+    def mention(self, place: int) -> str:
         return f"column {self.names[place]!r}" if self.named else f"column {self.names[place]}"
 
     def where(self, row: int) -> str:
         return self.title if self.lines is None else f"{self.title}:{self.lines[row]}"
 
-    def spelt(self, keyword: str, value: str | Sequence[str]) -> str:
+    def spell(self, keyword: str, value: str | Sequence[str]) -> str:
         """An option as this table's user would write it."""
         if not isinstance(value, str) and len(value) > _MOST_SPELT:
             value = [*value[:_MOST_SPELT], "..."]
@@ -80,7 +79,7 @@ class Table:
             f"{flag(keyword)} {shlex.quote(value if isinstance(value, str) else ','.join(value))}"
         )
 
-    def text(self, place: int) -> Any:
+    def text(self, place: int) -> pa.ChunkedArray:
         """The cells as text without spaces around it. An empty one is `""`."""
         column = self.columns[place]
         try:
@@ -89,7 +88,7 @@ class Table:
             text = column if is_text(column) else column.cast(pa.large_string())
         except pa.ArrowException:
             raise DclkError(
-                f"{self.title}: {self.called(place)} holds {column.type}, which is not text"
+                f"{self.title}: {self.mention(place)} holds {column.type}, which is not text"
             ) from None
         return pc.utf8_trim_whitespace(text).fill_null("")
 
@@ -103,11 +102,11 @@ class Table:
         self.check_ids(text, place)
         return ids
 
-    def check_ids(self, text: Any, place: int) -> None:
+    def check_ids(self, text: pa.Array | pa.ChunkedArray, place: int) -> None:
         """Refuses an empty or repeated id in this pyarrow column of text."""
         if (row := pc.index(text, "").as_py()) >= 0:
             raise DclkError(
-                f"{self.where(row)}: no id here, at row {row} of {self.called(place)}"
+                f"{self.where(row)}: no id here, at row {row} of {self.mention(place)}"
                 "\nhelp: give each row an id of its own, or delete the line if it is no row"
             )
         if repeats := len(text) - len(text.unique()):
@@ -127,19 +126,21 @@ class Table:
             )
 
 
-def is_text(column: Any) -> bool:
+def is_text(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
 def warn(message: str) -> None:
     """At the line of the caller that is outside dclk."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, DclkWarning, stacklevel=level)
 
 
-def _whole_or_float(column: Any) -> Any:
+def _whole_or_float(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """One empty cell makes floats of pandas's whole numbers, and 1e+15 is no id."""
     try:
         return column.cast(pa.int64())

@@ -1,8 +1,7 @@
 """Writes CSV in which no text can become a formula when a spreadsheet opens it."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +34,7 @@ def unguard(cell: str) -> str:
     return _GUARDED.sub("", cell) if "'" in cell else cell
 
 
-def write_csv(path: PathLike, header: Sequence[str], columns: Sequence[Any]) -> None:
+def write_csv(path: PathLike, header: Sequence[str], columns: Sequence[Iterable[object]]) -> None:
     """Comma-separated UTF-8. A column is a list, range or array of numbers or of text.
 
     A float is written with all the digits that its type needs, and None as an empty cell.
@@ -45,20 +44,20 @@ def write_csv(path: PathLike, header: Sequence[str], columns: Sequence[Any]) -> 
         cells = [_cells(column) for _, column in zip(header, columns, strict=True)]
     except UnicodeError as error:
         raise DclkError(f"cannot write {path}: {error}") from None
-    lines = _joined(_joined(*cells, ","), "", "\n")
+    lines = _join(_join(*cells, ","), "", "\n")
     size = pc.sum(pc.binary_length(lines)).as_py()
     body = lines.buffers()[2][:size] if size else b""
     write_atomically(path, b"".join([",".join(names).encode(), b"\n", body]))
 
 
-def _joined(*parts: Any) -> Any:
+def _join(*parts: pa.Array | str) -> pa.Array:
     """Row by row. The last part goes between the others."""
     return pc.binary_join_element_wise(
         *(pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in parts)
     )
 
 
-def _cells(column: Any) -> Any:
+def _cells(column: Iterable[object]) -> pa.Array:
     if isinstance(column, range):
         column = np.arange(column.start, column.stop, column.step)
     values = pa.array(column)
@@ -70,4 +69,4 @@ def _cells(column: Any) -> Any:
     cells = pc.replace_with_mask(cells, risky, guarded)
     if not pc.any(special := pc.match_substring_regex(cells, '[",;\t\r\n]')).as_py():
         return cells
-    return pc.if_else(special, _joined('"', pc.replace_substring(cells, '"', '""'), '"', ""), cells)
+    return pc.if_else(special, _join('"', pc.replace_substring(cells, '"', '""'), '"', ""), cells)

@@ -29,8 +29,9 @@ def statements(classes: Mapping[str, list[str]], confidence: float) -> tuple[str
     """`classes` has each one's points as source."""
     ending = modifiers(1, confidence)
     # Neighbours in a file are often alike anyway, and a link between them would teach little.
-    groups = [_scattered(points) for points in classes.values()]
-    text, counts = io.StringIO(), Counter[str]()
+    groups = [_scatter(points) for points in classes.values()]
+    text = io.StringIO()
+    counts = Counter[str]()
     for name, points in zip(classes, groups, strict=True):
         text.write(f"# Class {literal(name)}: {counted(len(points), 'row')}\n")
         title = re.sub("[^A-Za-z0-9]+", "_", f"class {name[:40]}").rstrip("_")
@@ -41,7 +42,9 @@ def statements(classes: Mapping[str, list[str]], confidence: float) -> tuple[str
         return text.getvalue(), counts
 
     text.write("# No two classes share a cluster.\n")
-    line_ups, pairs, turns = [], [], list(map(cycle, groups))
+    line_ups = []
+    pairs = []
+    turns = list(map(cycle, groups))
     if _needs_line_ups(groups, confidence):
         count = min(max(map(len, groups)), math.ceil(_LINE_UP_POINTS / len(groups)))
         line_ups = [list(map(next, turns)) for _ in range(count)]
@@ -53,7 +56,8 @@ def statements(classes: Mapping[str, list[str]], confidence: float) -> tuple[str
         pairs = [(next(a), next(b)) for a, b in combinations(turns, 2)]
     pairs += _rivals(groups, set(chain(*line_ups, chain.from_iterable(pairs))))
     text.writelines(f"Apart({a}, {b}){ending}\n" for a, b in pairs)
-    counts[CANNOT], counts[SIZE] = len(pairs), len(line_ups)
+    counts[CANNOT] = len(pairs)
+    counts[SIZE] = len(line_ups)
     return text.getvalue(), counts
 
 
@@ -69,7 +73,8 @@ def _needs_line_ups(groups: list[list[str]], confidence: float) -> bool:
 
 def _rivals(groups: list[list[str]], used: set[str]) -> Iterator[tuple[str, str]]:
     """A row of another class for each that has none yet. The others imply these; training gains."""
-    points, start = [point for group in groups for point in group], 0
+    points = [point for group in groups for point in group]
+    start = 0
     for group in groups:
         others = len(points) - len(group)
         for place, point in enumerate(group, start):
@@ -80,7 +85,7 @@ def _rivals(groups: list[list[str]], used: set[str]) -> Iterator[tuple[str, str]
         start += len(group)
 
 
-def _scattered(points: list[str]) -> list[str]:
+def _scatter(points: list[str]) -> list[str]:
     return [points[place] for place in sorted(range(len(points)), key=_spot)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dclk.data.names import listed
 from dclk.data.provenance import seal
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.recognition import read
 from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
 from dclk.importing.words import literal
@@ -117,47 +117,48 @@ def convert(job: Job) -> Conversion:
     k = checked_count(job.settings.n_clusters, "clusters")
     if k == 1:
         raise DclkError("with 1 cluster there is nothing to constrain\nhelp: ask for 2 or more")
-    body = read(job)
-    if job.settings.unknown is not None and body.classes is None:
+    found = read(job)
+    if job.settings.unknown is not None and found.classes is None:
         raise job.refusal("holds no partial labels, which --unknown is for", "leave the flag out")
     job.deliver()
-    summary = _summary(job, body)
+    summary = _summary(job, found)
+    total = found.counts.total()
     opening = [f"{OPENING}{literal(Path(job.path).name)}.", *(f"# {s}" for s in summary)]
-    headers = [f"{word} {n}" for word, n in (("clusters", k), ("points", body.n_points)) if n]
-    parts = ("\n".join(opening), "\n".join(headers), body.text.rstrip("\n"))
+    headers = [f"{word} {n}" for word, n in (("clusters", k), ("points", found.n_points)) if n]
+    parts = ("\n".join(opening), "\n".join(headers), found.text.rstrip("\n"))
     source = seal("\n\n".join(filter(None, parts)) + "\n")
     if (len(source) if source.isascii() else len(source.encode())) > limits.MAX_FILE_BYTES:
         raise job.refusal(
-            f"makes {counted(body.counts.total(), 'statement')}, more than a `.dclk` file may hold",
+            f"makes {counted(total, 'statement')}, more than a `.dclk` file may hold",
             "split it; or in Python, give any number of pairs to `dclk.from_pairs`",
         )
     facts = {
-        "form": body.form,
-        "by": "id" if body.by_id else "row",
-        "statements": body.counts.total(),
-        **{f"{kind.replace('-', '_')}s": body.counts[kind] for kind in (MUST, CANNOT, TRIPLET)},
+        "form": found.form,
+        "by": "id" if found.by_id else "row",
+        "statements": total,
+        **{f"{kind.replace('-', '_')}s": found.counts[kind] for kind in (MUST, CANNOT, TRIPLET)},
         **{name: job.tally[name] for name in ("soft", "unanswered", "unlabelled", "left_out")},
-        "classes": body.classes,
+        "classes": found.classes,
         "unknown": dict(job.unknown),
         "clusters": k,
-        "points": body.n_points,
+        "points": found.n_points,
         "notes": job.notes,
     }
     return Conversion(source, summary, facts)
 
 
-def _summary(job: Job, body: Body) -> list[str]:
+def _summary(job: Job, found: Translation) -> list[str]:
     """Each is one printable line."""
     tally = job.tally
-    kinds = ", ".join(counted(count, kind) for kind, count in body.counts.items() if count)
+    kinds = ", ".join(counted(count, kind) for kind, count in found.counts.items() if count)
     soft = f"; {tally['soft']:,} soft" if tally["soft"] else ""
-    lines = [f"{counted(body.counts.total(), 'statement')} from {FORMS[body.form]}"]
+    lines = [f"{counted(found.counts.total(), 'statement')} from {FORMS[found.form]}"]
     lines[0] += f": {kinds}{soft}" if kinds else ""
-    if body.classes is not None:
-        labelled = sum(body.classes.values())
+    if found.classes is not None:
+        labelled = sum(found.classes.values())
         lines.append(f"{labelled:,} of {counted(labelled + tally['unlabelled'], 'row')} labelled")
-        if body.classes:
-            lines[-1] += f"; the classes are {listed(list(body.classes))}"
+        if found.classes:
+            lines[-1] += f"; the classes are {listed(list(found.classes))}"
     if job.unknown:
         values = ", ".join(f"{listed([v])} ({counted(n, 'row')})" for v, n in job.unknown.items())
         lines.append(f"taken as unknown: {values}; to choose others, list them with --unknown")
@@ -165,9 +166,9 @@ def _summary(job: Job, body: Body) -> list[str]:
         lines.append(f"{counted(tally['unanswered'], 'pair')} with no answer skipped")
     if tally["left_out"]:
         lines.append(f"{counted(tally['left_out'], 'statement')} left out, and kept as comments")
-    if body.by_id:
+    if found.by_id:
         lines.append("points are ids")
-    elif job.settings.one_based and body.form != "matrix" and body.classes is None:
+    elif job.settings.one_based and found.form != "matrix" and found.classes is None:
         lines.append("points are row numbers, which counted from 1 and now count from 0")
     else:
         lines.append("points are row numbers, which count from 0")

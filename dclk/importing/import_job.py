@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.data.formats import delimited
 from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import as_utf8, read_bytes
 from dclk.data.formats.csv_table import read_sheet
+from dclk.data.formats.delimited import Body, Cells
 from dclk.data.options import Options
 from dclk.data.tables import Table
 from dclk.importing.settings import Settings
@@ -22,11 +22,11 @@ from dclk_grammar.source import normalise
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
-Record = tuple[int, list[str]]  # its line, from 1, and its cells
+SplitLine = tuple[int, list[str]]  # its line, from 1, and its cells
 
 
 @dataclass(frozen=True)
-class Body:
+class Translation:
     """What a reader makes of a file."""
 
     form: str
@@ -39,7 +39,8 @@ class Body:
 
 class Job:
     def __init__(self, path: PathLike, settings: Settings, content: bytes | None = None) -> None:
-        self.path, self.settings = path, settings
+        self.path = path
+        self.settings = settings
         content = read_bytes(path) if content is None else content
         self.is_parquet = content.startswith(PARQUET)
         self._content = content if self.is_parquet else as_utf8(content, path, settings.encoding)
@@ -54,21 +55,22 @@ class Job:
         return "" if self.is_parquet else normalise(self._content.decode())
 
     @cached_property
-    def cells(self) -> delimited.Cells:
-        return delimited.Body(self._content, self.path, self._options(None)).cells()
+    def cells(self) -> Cells:
+        return Body(self._content, self.path, self._options(None)).cells()
 
     def table(self, has_header: bool) -> Table:
         """As `dclkc fit` reads it, so that both count the same rows."""
         if self.is_parquet:
             return read_parquet(self._content, self.path)
         options = self._options(has_header)
-        return read_sheet(delimited.Body(self._content, self.path, options), options, typed=False)
+        return read_sheet(Body(self._content, self.path, options), options, typed=False)
 
     def _options(self, has_header: bool | None) -> Options:
-        delimiter, skip_lines = self.settings.delimiter, self.settings.skip_lines
-        # The content is UTF-8 by now.
         return Options(
-            header=has_header, delimiter=delimiter, encoding="utf-8", skip_lines=skip_lines
+            header=has_header,
+            delimiter=self.settings.delimiter,
+            encoding="utf-8",  # as the content is by now
+            skip_lines=self.settings.skip_lines,
         )
 
     def error(self, line: int, message: str, advice: str = "", cell: str = "") -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from dclk.data.numbers import is_padded, number, whole
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.settings import CANNOT, MUST, TRIPLET
 from dclk.importing.words import literal
 from dclk_grammar.diagnostics import quoted
@@ -26,7 +26,8 @@ class Points:
 
     def __init__(self, job: Job, cells: Sequence[str], by: str | None = None) -> None:
         """`by` is what the file itself says, if anything."""
-        self._job, self._base = job, 1 if job.settings.one_based else 0
+        self._job = job
+        self._base = 1 if job.settings.one_based else 0
         self.by_id = (job.settings.by or by or _guess(cells)) == "id"
         job.guessed_rows = bool(cells) and not (self.by_id or job.settings.by or by or self._base)
         if self.by_id and self._base:
@@ -43,7 +44,8 @@ class Points:
         return "" if row is None else str(row)
 
     def row(self, cell: str, line: int) -> int | None:
-        value, base = whole(cell), self._base
+        value = whole(cell)
+        base = self._base
         if len(cell) > 4 and _THOUSANDS.fullmatch(cell):
             message = f"{quoted(cell)} may have decimals, or a mark between thousands"
             self._job.error(line, message, "write row numbers with digits alone", cell)
@@ -90,9 +92,12 @@ class Judgements:
         self._kinds.append(kind)
         self._cells += points
 
-    def body(self, form: str, by: str | None) -> Body:
-        job, counts, text = self._job, Counter[str](), io.StringIO()
-        points, cells = Points(job, self._cells, by), iter(self._cells)
+    def translate(self, form: str, by: str | None) -> Translation:
+        job = self._job
+        counts = Counter[str]()
+        text = io.StringIO()
+        points = Points(job, self._cells, by)
+        cells = iter(self._cells)
         for line, kind, (ending, fault) in zip(
             self._lines, self._kinds, self._endings, strict=True
         ):
@@ -112,7 +117,7 @@ class Judgements:
                 counts[kind] += 1
                 job.tally["soft"] += "confidence" in ending
             text.write(f"{statement}  # line {line}\n")
-        return Body(form, text.getvalue(), counts, points.by_id)
+        return Translation(form, text.getvalue(), counts, points.by_id)
 
     def _read_ending(self, weight: str, confidence: str) -> tuple[str, str]:
         """A statement's modifiers, and why it says nothing, if that is so."""

@@ -7,13 +7,13 @@ from statistics import mode
 from dclk.data.columns.roles import points_by
 from dclk.data.names import listed
 from dclk.data.numbers import number, whole
-from dclk.importing.forms.json_pairs import read_document
+from dclk.importing.forms.json_pairs import read_json
 from dclk.importing.forms.label_column import is_one_column
 from dclk.importing.forms.pair_lists import SIGNS, read_list
 from dclk.importing.forms.pair_matrices import has_row_names, read_matrix
 from dclk.importing.forms.pair_sheets import find_pairs, read_sheet
-from dclk.importing.forms.partial_labels import read_labels, read_table
-from dclk.importing.import_job import Body, Job, Record
+from dclk.importing.forms.partial_labels import read_label_table, read_partial_labels
+from dclk.importing.import_job import Job, SplitLine, Translation
 from dclk.importing.records import (
     SAMPLE,
     Records,
@@ -24,7 +24,7 @@ from dclk.importing.records import (
     top_lines,
 )
 from dclk.importing.settings import FORMS, TRIPLET
-from dclk.importing.words import answer, folded, is_label_name, is_remark, tag
+from dclk.importing.words import answer, fold, is_label_name, is_remark, tag
 from dclk_runtime.errors import DclkError
 
 # Also below a comment or a fence, so that the message is about JSON.
@@ -33,29 +33,29 @@ _DIGITS = re.compile(r"\d+")
 _AS_TRIPLETS = "bare triplets (--kind triplet)"
 
 
-def read(job: Job) -> Body:
+def read(job: Job) -> Translation:
     settings = job.settings
     form = "labels" if settings.names_columns else settings.form
     if job.is_parquet:
         if form != "labels":
             advice = "for partial labels in it, give --label-column; save pairs as CSV"
             raise job.refusal("is a Parquet file", advice)
-        return read_table(job, job.table(has_header=True))
+        return read_label_table(job, job.table(has_header=True))
     if not (top := top_lines(job)):
         raise job.refusal("is empty", "there is nothing in it to import")
     if form == "json" or (form is None and _JSON.match(job.text)):
-        return read_document(job)
+        return read_json(job)
     if form == "labels" or (form is None and not settings.kind and is_one_column(job)):
-        return read_labels(job)
+        return read_partial_labels(job)
     records = _records(job, top)
     if form is None and has_row_names(records):
         form = "matrix"
     if not (form == "matrix" and has_row_names(records)):
         records = records.without_index()
-    match form or _recognised(job, records):
+    match form or _recognise(job, records):
         case "labels":
             job.notes.clear()
-            return read_labels(job)
+            return read_partial_labels(job)
         case "sheet":
             return read_sheet(job, records)
         case "matrix":
@@ -65,7 +65,7 @@ def read(job: Job) -> Body:
             return read_list(job, records, lined, columns.by if columns else None)
 
 
-def _records(job: Job, top: list[Record]) -> Records:
+def _records(job: Job, top: list[SplitLine]) -> Records:
     header = job.settings.header
     if job.settings.form == "sheet":
         return table_records(job, has_header=True)
@@ -92,7 +92,8 @@ def _may_be_data(cells: list[str]) -> bool:
     plain = sum(is_plain([cell]) for cell in cells[:SAMPLE])
     if plain == len(cells[:SAMPLE]):
         return True
-    wide, unnamed = len(cells) > 3, not cells[0]
+    wide = len(cells) > 3
+    unnamed = not cells[0]
     if sum((wide, unnamed, counts_up(cells[1:]))) > 1:  # a matrix's header
         return False
     if re.search(r"(?<![^,; ])-?\d+[,; ]-?\d+$", " ".join(cells)):
@@ -130,8 +131,10 @@ def _has_header(job: Job) -> bool:
     return any(answer(first[column]) is None for column in marks) and len(below) > 1
 
 
-def _recognised(job: Job, records: Records) -> str:
-    sample, names, settings = records.sample(), records.names, job.settings
+def _recognise(job: Job, records: Records) -> str:
+    sample = records.sample()
+    names = records.names
+    settings = job.settings
     columns = find_pairs(names)
     if columns and columns.relation is not None:
         tagged = any(tag(cells[columns.relation]) for cells in sample if cells[columns.relation :])
@@ -156,7 +159,7 @@ def _recognised(job: Job, records: Records) -> str:
     if not sample:
         raise job.refusal("has a header, but no rows", "there is nothing in it to import")
     if any(map(is_label_name, names)) or len(sample[0]) == 1:
-        if len(sample[0]) == 1 or folded(names[0]) == "row" or _are_keys(names, sample):
+        if len(sample[0]) == 1 or fold(names[0]) == "row" or _are_keys(names, sample):
             return "labels"
         advice = "name that with --label-column, and any column of ids with --id-column"
         raise job.refusal("looks like a table with a column of labels", advice)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from dclk.data.numbers import number, whole
-from dclk.importing.import_job import Job, Record
-from dclk.importing.words import RELATION_NAMES, folded, tag
+from dclk.importing.import_job import Job, SplitLine
+from dclk.importing.words import RELATION_NAMES, fold, tag
 
 SAMPLE = 100  # records from which a form is recognised
 
@@ -22,7 +22,7 @@ _SPACED_NUMBERS = re.compile(r"\w +[-+\d]")
 class Records:
     """A file's records, which can be read again and again."""
 
-    read: Callable[[], Iterator[Record]]
+    read: Callable[[], Iterator[SplitLine]]
     names: list[str]  # of the columns, if a line above the records gives them
 
     def sample(self) -> list[list[str]]:
@@ -64,10 +64,11 @@ def split(line: str) -> list[str]:
     return line.split() if decimal else _ANY_MARK.split(line.strip())
 
 
-def filled_lines(job: Job, first: int = 1) -> Iterator[Record]:
+def filled_lines(job: Job, first: int = 1) -> Iterator[SplitLine]:
     """The lines from the `first` on, split, that are neither blank nor comments."""
     first = max(first, (job.settings.skip_lines or 0) + 1)
-    line, counted_to = 1, 0
+    line = 1
+    counted_to = 0
     for found in _LINE.finditer(job.text):
         line += job.text.count("\n", counted_to, found.start())
         counted_to = found.end()
@@ -75,7 +76,7 @@ def filled_lines(job: Job, first: int = 1) -> Iterator[Record]:
             yield line, cells
 
 
-def top_lines(job: Job) -> list[Record]:
+def top_lines(job: Job) -> list[SplitLine]:
     return list(islice(filled_lines(job), SAMPLE))
 
 
@@ -89,7 +90,7 @@ def is_plain(cells: list[str]) -> bool:
     return all(number(cell) is not None or tag(cell) for cell in cells[:SAMPLE])
 
 
-def plain_records(job: Job, above: list[Record]) -> Records:
+def plain_records(job: Job, above: list[SplitLine]) -> Records:
     """The lines below some titles, the last of which may name the columns."""
     first = above[-1][0] + 1 if above else 1
     note_titles(job, [line for line, _ in above])
@@ -98,13 +99,14 @@ def plain_records(job: Job, above: list[Record]) -> Records:
 
 def table_records(job: Job, has_header: bool, above: int = 0) -> Records:
     """`above` counts the rows of the table that stand above its header."""
-    cells, start = job.cells, above + has_header
+    cells = job.cells
+    start = above + has_header
     titles = [line for line, _ in top_lines(job) if line < cells.lines[above]]
     # A header that names no relation could have been a pair of ids.
-    doubtful = has_header and not any(folded(name) in RELATION_NAMES for name in cells.rows[above])
+    doubtful = has_header and not any(fold(name) in RELATION_NAMES for name in cells.rows[above])
     note_titles(job, titles + cells.lines[above : above + doubtful])
 
-    def read() -> Iterator[Record]:
+    def read() -> Iterator[SplitLine]:
         rows = islice(zip(cells.lines, cells.rows, strict=True), start, None)
         return (row for row in rows if not (row[1][0].startswith("# ") and not any(row[1][1:])))
 

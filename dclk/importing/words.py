@@ -30,24 +30,24 @@ WEIGHT_NAMES = ("weight", "w")
 _REMARKS = ("note", "remark", "comment", "reason", "annotator", "checked")
 
 
-def folded(cell: str) -> str:
+def fold(cell: str) -> str:
     """Without letter case, spaces and punctuation: `Must-Link` is `mustlink`."""
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
 def is_label_name(name: str) -> bool:
     """Whether a column of this name can only hold classes. A `y` may be a coordinate."""
-    return folded(name) in LABEL_NAMES and folded(name) != "y"
+    return fold(name) in LABEL_NAMES and fold(name) != "y"
 
 
 def is_remark(name: str) -> bool:
     """Whether a column of this name is for people to read, and says nothing about the rows."""
-    return folded(name).removesuffix("s") in _REMARKS
+    return fold(name).removesuffix("s") in _REMARKS
 
 
 @lru_cache(maxsize=1024)
 def tag(cell: str) -> str | None:
-    return None if cell.startswith(_NOT) else _TAGS.get(folded(cell))
+    return None if cell.startswith(_NOT) else _TAGS.get(fold(cell))
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +55,7 @@ def answer(cell: str) -> str | None:
     """A kind of pair, an empty string for no answer, or None for what cannot be read."""
     if (value := number(cell)) is not None:
         return {1.0: MUST, 0.0: CANNOT, -1.0: CANNOT}.get(value)
-    word = folded(cell)
+    word = fold(cell)
     if "?" in cell or (word in UNANSWERED and (word or not cell.strip("-_. "))):
         return ""
     return None if cell.startswith(_NOT) else _ANSWERS.get(word)
@@ -63,7 +63,7 @@ def answer(cell: str) -> str | None:
 
 def asks(name: str) -> str | None:
     """The kind that a yes means under this heading, such as `is_duplicate` or `cannot link`."""
-    name = folded(name).removeprefix("is")
+    name = fold(name).removeprefix("is")
     return MUST if name in ("duplicate", "samecluster", "sameclass") else _TAGS.get(name)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
 
+Numbers: TypeAlias = pa.ChunkedArray | NDArray[Any]  # one column of them, or several
+
 _BATCH_ENTRIES = 2**17  # a batch is transposed within the processor's cache
 
 
@@ -30,12 +32,13 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     chosen = _as_before(table, known) if known else _choose(table, options)
     plain = [place for place, column in chosen.items() if column.categories is None]
     decimal = conversion.decimal_mark(table, plain, options)
-    parts: dict[int, Any] = {}  # a pyarrow column, or a matrix
+    parts: dict[int, Numbers] = {}
     for place, column in chosen.items():
-        part: Any = None
+        part: Numbers | None = None
         if column.categories is not None:
             if found := conversion.one_hot(table, place, column.categories or None, faults):
-                chosen[place], part = replace(column, categories=found[0]), found[1]
+                categories, part = found
+                chosen[place] = replace(column, categories=categories)
         elif column.length or (not known and conversion.is_list(table.columns[place])):
             if (part := conversion.lists(table, place, column.length, faults)) is not None:
                 chosen[place] = replace(column, length=part.shape[1])
@@ -50,10 +53,10 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
         raise DclkError(f"{table.title} has no column left to cluster on")
 
     columns = {place: chosen[place] for place in parts}
-    X = _assembled(parts, columns, len(table))
+    X = _assemble(parts, columns, len(table))
     if options.missing != "error":
         for place, block in _blocks(X, columns):
-            fill = _fill(block, "zero" if columns[place].categories else options.missing)
+            fill = _fill_values(block, "zero" if columns[place].categories else options.missing)
             columns[place] = replace(columns[place], fill=fill)
     _fill_in(X, columns, faults)
     faults.raise_any()
@@ -63,7 +66,8 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
 
 def _choose(table: Table, options: Options) -> dict[int, Column]:
     """The columns by place. An empty tuple of categories is yet to be filled."""
-    ignored, categories = table.find(options.ignore_columns), table.find(options.categories)
+    ignored = table.find(options.ignore_columns)
+    categories = table.find(options.categories)
     ignored += [table.place(options.id_column)] if options.id_column else []
     asked = table.find(options.columns)
     if both := sorted({*ignored} & {*asked, *categories}):
@@ -84,22 +88,23 @@ def _choose(table: Table, options: Options) -> dict[int, Column]:
 
 def _is_unfit(table: Table, place: int) -> bool:
     """Whether the column is empty, one text throughout, an id or a label. A warning says so."""
-    column, name = table.columns[place], table.names[place]
+    column = table.columns[place]
+    name = table.names[place]
     if is_text(column) and not column[0].as_py():
         empty = not pc.any(pc.not_equal(table.text(place), "")).as_py()
     else:
         empty = column.null_count == len(column)
     if empty:
         if name != str(place + 1) and place:
-            warn(f"{table.title}: {table.called(place)} is empty, so it is left out")
+            warn(f"{table.title}: {table.mention(place)} is empty, so it is left out")
         return True
     role = roles.named_role(table, place)
     if role is None and is_text(column) and roles.is_code(column):
         role = "an id"
     if role:
-        _left_out(table, place, f"looks like {role}", could_name=role == "an id")
+        _warn_left_out(table, place, f"looks like {role}", could_name=role == "an id")
     elif uniform := _is_one_text(table, place):
-        warn(f"{table.title}: {table.called(place)} has one text throughout, so it is left out")
+        warn(f"{table.title}: {table.mention(place)} has one text throughout, so it is left out")
     return role is not None or uniform
 
 
@@ -110,30 +115,31 @@ def _is_one_text(table: Table, place: int) -> bool:
     return len(column.unique()) == 1
 
 
-def _drop_counters(table: Table, parts: dict[int, Any]) -> None:
+def _drop_counters(table: Table, parts: dict[int, Numbers]) -> None:
     numbers = {place: part for place, part in parts.items() if not isinstance(part, np.ndarray)}
     for place, part in list(numbers.items()):
         counts = roles.counts_rows(part)
         if counts or roles.is_key(table.names[place], part):
             reason = "counts the rows" if counts else "looks like an id"
-            _left_out(table, place, reason, could_name=True)
+            _warn_left_out(table, place, reason, could_name=True)
             del parts[place], numbers[place]
     roles.warn_of_doubts(table, numbers)
 
 
-def _left_out(table: Table, place: int, reason: str, *, could_name: bool) -> None:
+def _warn_left_out(table: Table, place: int, reason: str, *, could_name: bool) -> None:
     name = table.names[place]
     warn(
-        f"{table.title}: {table.called(place)} {reason}, so it is left out\nhelp: say so with "
-        + (f"{table.spelt('id_column', name)} or " if could_name else "")
-        + f"{table.spelt('ignore_columns', [name])}; or to cluster on it, list it with the others "
-        f"in {table.spelt('columns', [name, '...'])}"
+        f"{table.title}: {table.mention(place)} {reason}, so it is left out\nhelp: say so with "
+        + (f"{table.spell('id_column', name)} or " if could_name else "")
+        + f"{table.spell('ignore_columns', [name])}; or to cluster on it, list it with the others "
+        f"in {table.spell('columns', [name, '...'])}"
     )
 
 
 def _as_before(table: Table, layout: Layout) -> dict[int, Column]:
     """Where the training data's columns are in this table."""
-    names, own = [column.name for column in layout.columns], table.names
+    names = [column.name for column in layout.columns]
+    own = table.names
     if layout.unnamed or not table.named:
         own = [name for place, name in enumerate(own) if place not in table.index]
         if len(own) == layout.unnamed:
@@ -158,7 +164,7 @@ def _as_before(table: Table, layout: Layout) -> dict[int, Column]:
         raise DclkError(f"{error}\nhelp: the model was fitted on {listed(names)}") from None
 
 
-def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDArray[Any]:
+def _assemble(parts: dict[int, Numbers], columns: dict[int, Column], n: int) -> NDArray[Any]:
     measures = [part for place, part in parts.items() if not columns[place].categories]
     narrow = all(
         part.dtype == np.float32 if isinstance(part, np.ndarray) else part.type == pa.float32()
@@ -168,7 +174,8 @@ def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDA
     kind = np.dtype(np.float32 if narrow else np.float64)
     # pyarrow's pool has the pages that held the text, and new pages cost more than the copy.
     X: NDArray[Any] = np.ndarray((n, width), kind, pa.allocate_buffer(n * width * kind.itemsize))
-    single, start = {}, 0
+    single = {}
+    start = 0
     for place, part in parts.items():
         if isinstance(part, np.ndarray):
             X[:, start : start + part.shape[1]] = part
@@ -181,7 +188,7 @@ def _assembled(parts: dict[int, Any], columns: dict[int, Column], n: int) -> NDA
     return X
 
 
-def _transpose(table: Any, X: NDArray[Any], into: slice | list[int]) -> None:
+def _transpose(table: pa.Table, X: NDArray[Any], into: slice | list[int]) -> None:
     """Copies the table to these columns of X, on as many threads as pyarrow has."""
 
     def copy(part: int) -> None:
@@ -203,7 +210,7 @@ def _blocks(X: NDArray[Any], columns: dict[int, Column]) -> Iterator[tuple[int, 
         yield place, X[:, start : (start := start + column.width)]
 
 
-def _fill(block: NDArray[Any], rule: str) -> tuple[float, ...]:
+def _fill_values(block: NDArray[Any], rule: str) -> tuple[float, ...]:
     def middle(cells: NDArray[np.float64]) -> float:
         if rule == "zero" or not len(cells):
             return 0.0

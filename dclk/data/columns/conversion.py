@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dclk.data import numbers
 from dclk.data.columns.faults import Faults, and_more
-from dclk.data.names import listed, loosely, tidy
+from dclk.data.names import listed, loose_spelling, tidy
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
@@ -42,30 +42,30 @@ def decimal_mark(table: Table, places: Sequence[int], options: Options) -> str |
             cell = text[row := int(unclear.argmax())].as_py().strip()
             decimal, other = ("point", "comma") if mark == "." else ("comma", "point")
             raise DclkError(
-                f"{table.where(row)}: {table.called(place)} holds {cell!r} at row {row}, and no "
+                f"{table.where(row)}: {table.mention(place)} holds {cell!r} at row {row}, and no "
                 f"cell shows whether the {decimal} marks decimals or thousands\nhelp: give "
-                f"{table.spelt('decimal', decimal)} for decimals, or "
-                f"{table.spelt('decimal', other)} to read it as {cell.replace(mark, '')}"
+                f"{table.spell('decimal', decimal)} for decimals, or "
+                f"{table.spell('decimal', other)} to read it as {cell.replace(mark, '')}"
             )
     return None
 
 
-def _all(text: Any, chosen: NDArray[np.bool_]) -> bool:
+def _all(text: pa.ChunkedArray, chosen: NDArray[np.bool_]) -> bool:
     """Whether these are all the cells that have a digit."""
     return bool(pc.sum(pc.match_substring_regex(text, r"\d")).as_py() == chosen.sum())
 
 
-def is_list(column: Any) -> bool:
+def is_list(column: pa.ChunkedArray) -> bool:
     kinds = pa.ListType | pa.LargeListType | pa.FixedSizeListType
     return isinstance(column.type, kinds) and _is_numeric(column.type.value_type)
 
 
-def _is_numeric(kind: Any) -> bool:
+def _is_numeric(kind: pa.DataType) -> bool:
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     return any(test(kind) for test in tests)
 
 
-def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> Any | None:
+def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> pa.ChunkedArray | None:
     """The column with null or NaN in its empty cells. None after a fault."""
     column = table.columns[place]
     if pa.types.is_floating(column.type):
@@ -86,27 +86,30 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> Any
         odd, usual = (f"{column[row].as_py().strip()[:40]!r} at row {row}" for row in clash)
         faults.add(place, clash[0], f"holds {odd}, but {usual}, which has another unit", "unit")
         return None
-    cell, count = column[row := int(wrong.argmax())].as_py().strip(), int(wrong.sum())
+    row = int(wrong.argmax())
+    cell = column[row].as_py().strip()
+    count = int(wrong.sum())
     fault = f"holds {cell[:40]!r} at row {row}, which is not a number"
-    if 2 * count <= len(column) - values.null_count or numbers.is_number(cell):
-        if _DATE.fullmatch(cell):
-            faults.add(place, row, fault + and_more(count), "date")
-            return None
+    if 2 * count > len(column) - values.null_count and not numbers.is_number(cell):
+        advice = _uses(table.text(place), cell)
+    elif _DATE.fullmatch(cell):
+        advice = ["date"]
+    else:
+        advice = ["mend"]
         if decimal and numbers.is_number(cell) and re.search("[.,]", cell):
             fault += f" with the decimal {decimal} that the table has"
-        faults.add(place, row, fault + and_more(count), "mend")
-    else:
-        faults.add(place, row, fault + and_more(count), *_uses(table.text(place), cell))
+    faults.add(place, row, fault + and_more(count), *advice)
     return None
 
 
-def _uses(text: Any, example: str) -> list[str]:
+def _uses(text: pa.ChunkedArray, example: str) -> list[str]:
     """What a column of text could be good for."""
     if _DATE.fullmatch(example):
         return ["date"]
     if pc.all(pc.match_substring_regex(text, _AMOUNT)).as_py():
         return ["amounts"]
-    count, wordy = pc.count_distinct(text).as_py(), _is_wordy(text)
+    count = pc.count_distinct(text).as_py()
+    wordy = _is_wordy(text)
     if count == len(text) > 1 and not wordy and pc.index(text, "").as_py() < 0:
         return ["id", *["categories"] * (count <= _FEW_CATEGORIES)]
     if not _is_free(text, count):
@@ -114,11 +117,11 @@ def _uses(text: Any, example: str) -> list[str]:
     return ["prose" if wordy else "coarser"]
 
 
-def _is_wordy(text: Any) -> bool:
+def _is_wordy(text: pa.ChunkedArray) -> bool:
     return bool(pc.mean(pc.count_substring(text, " ")).as_py() >= 3)
 
 
-def _is_free(text: Any, count: int) -> bool:
+def _is_free(text: pa.ChunkedArray, count: int) -> bool:
     """Whether its `count` values repeat too seldom to be categories."""
     rare = 2 * count > len(text) and (count > _FEW_CATEGORIES or _is_wordy(text))
     return rare or count > _MOST_CATEGORIES
@@ -170,8 +173,8 @@ def one_hot(
         faults.add(place, None, "has no value in any row")
         return None
     places = {category: number for number, category in enumerate(categories)}
-    words = {loosely(name): name for name in categories if _is_word(name)}
-    respelt = {name: words.get(loosely(name), name) for name in found if _is_word(name)}
+    words = {loose_spelling(name): name for name in categories if _is_word(name)}
+    respelt = {name: words.get(loose_spelling(name), name) for name in found if _is_word(name)}
     found = [name if name in places else respelt.get(name, name) for name in found]
     unknown, empty = len(places), len(places) + 1
     numbered = np.array([places.get(name, unknown) if name else empty for name in found])
@@ -179,7 +182,7 @@ def one_hot(
     if (unseen := codes == unknown).any():
         names = sorted({name for name in found if name and name not in places})
         warn(
-            f"{table.where(row := int(unseen.argmax()))}: {table.called(place)} holds "
+            f"{table.where(row := int(unseen.argmax()))}: {table.mention(place)} holds "
             f"{listed(names)}, which the training data did not; {counted(unseen.sum(), 'row')}, "
             f"from row {row} on, will count as in none of its categories"
         )
@@ -192,7 +195,7 @@ def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...
     """The categories, each in its most common spelling. `Tea.` is `tea`, but `Aa` is not `AA`."""
     groups: dict[str, list[str]] = {}
     for name, _ in counts.most_common():
-        groups.setdefault(loosely(name), []).append(name)
+        groups.setdefault(loose_spelling(name), []).append(name)
     categories: list[str] = []
     joined: list[str] = []
     apart: list[str] = []
@@ -201,7 +204,7 @@ def _spellings(table: Table, place: int, counts: Counter[str]) -> tuple[str, ...
         categories += names[:1] if are_one else names
         if len(names) > 1:
             (joined if are_one else apart).extend(names)
-    holds = f"{table.title}: {table.called(place)} holds"
+    holds = f"{table.title}: {table.mention(place)} holds"
     if joined:
         warn(f"{holds} {listed(joined)}; spellings of one word count as one category")
     if apart:

@@ -41,7 +41,7 @@ class Faults:
 
     def add(self, place: int, row: int | None, fault: str, *advice: str) -> None:
         where = self.table.title if row is None else self.table.where(row)
-        self.lines.append((place, f"{where}: {self.table.called(place)} {fault}"))
+        self.lines.append((place, f"{where}: {self.table.mention(place)} {fault}"))
         kinds = list(advice)
         if self.fitted:
             kinds = ["unfilled" if "missing" in advice else "unit" if "unit" in advice else "mend"]
@@ -72,9 +72,10 @@ class Faults:
 
     def _help(self, kind: str) -> str:
         keyword, words = _ADVICE[kind]
-        table, places = self.table, self.advice[kind]
+        table = self.table
+        places = self.advice[kind]
         names = [table.names[place] for place in places]
-        option = table.spelt(
+        option = table.spell(
             keyword, {"id_column": names[0], "missing": "mean"}.get(keyword, names)
         )
         listing = self._listing(places, "categories", *["columns"] * (kind != "numbers"))

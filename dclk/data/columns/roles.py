@@ -1,7 +1,6 @@
 """Finds the columns that name rows or give the answer away: ids, indexes and labels."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +28,7 @@ _MOST_CLASSES = 100
 
 
 def named_role(table: Table, place: int) -> str | None:
-    """ "an id" or "a label", if the column's name says so and its cells do not deny it."""
+    """What the column's name says and its cells do not deny: "an id", "a label" or None."""
     words = _words(table.names[place])
     column = table.columns[place]
     if not table.named or not words or pa.types.is_nested(column.type):
@@ -66,7 +65,7 @@ def _last_word(name: str) -> str:
     return "".join(_words(name)[-1:])
 
 
-def is_code(text: Any) -> bool:
+def is_code(text: pa.ChunkedArray) -> bool:
     """Whether a column of text holds digits such as 007, and none of them twice."""
     first = text[:_FIRST_ROWS]
     return bool(
@@ -76,7 +75,7 @@ def is_code(text: Any) -> bool:
     )
 
 
-def counts_rows(values: Any) -> bool:
+def counts_rows(values: pa.ChunkedArray) -> bool:
     """Whether it holds each of some consecutive whole numbers once."""
     if len(values) < _FEWEST_COUNTED or (found := _distinct_whole(values)) is None:
         return False
@@ -90,7 +89,7 @@ def is_key(name: str, values: pa.ChunkedArray) -> bool:
     return bool(named) and len(values) >= _FEWEST_ROWS and _distinct_whole(values) is not None
 
 
-def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
+def warn_of_doubts(table: Table, numbers: dict[int, pa.ChunkedArray]) -> None:
     """Of the first and last columns, and those named like a key, if they may be ids or labels."""
     if len(table) < _FEWEST_ROWS or len(numbers) < 2:
         return
@@ -99,16 +98,19 @@ def warn_of_doubts(table: Table, numbers: dict[int, Any]) -> None:
         if doubt := _doubt(table, place, numbers, place in keys):
             name = table.names[place]
             warn(
-                f"{table.title}: {table.called(place)} is clustered on, but {doubt}"
-                f"\nhelp: leave it out with {table.spelt('ignore_columns', [name])}, or keep it by "
-                f"listing it with the others in {table.spelt('columns', [name, '...'])}"
+                f"{table.title}: {table.mention(place)} is clustered on, but {doubt}"
+                f"\nhelp: leave it out with {table.spell('ignore_columns', [name])}, or keep it by "
+                f"listing it with the others in {table.spell('columns', [name, '...'])}"
             )
 
 
-def _doubt(table: Table, place: int, numbers: dict[int, Any], like_key: bool) -> str | None:
+def _doubt(
+    table: Table, place: int, numbers: dict[int, pa.ChunkedArray], like_key: bool
+) -> str | None:
     if _whole(numbers[place][:_FIRST_ROWS]) is None or (values := _whole(numbers[place])) is None:
         return None
-    count, steps = len(np.unique(values)), np.diff(values)
+    count = len(np.unique(values))
+    steps = np.diff(values)
     if count == len(values):
         equally_long = values.min() >= 1000 and len(f"{values.min():f}") == len(f"{values.max():f}")
         if like_key or (place == 0 and (equally_long or (steps > 0).all())):
@@ -129,14 +131,14 @@ def _doubt(table: Table, place: int, numbers: dict[int, Any], like_key: bool) ->
     return None
 
 
-def _distinct_whole(column: Any) -> NDArray[np.float64] | None:
+def _distinct_whole(column: pa.ChunkedArray) -> NDArray[np.float64] | None:
     for rows in (_FEWEST_ROWS, _FIRST_ROWS, None):
         if (values := _whole(column[:rows])) is None or len(np.unique(values)) < len(values):
             return None
     return values
 
 
-def _whole(column: Any) -> NDArray[np.float64] | None:
+def _whole(column: pa.ChunkedArray) -> NDArray[np.float64] | None:
     """The cells that are filled, if they are all whole numbers."""
     if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
         return None

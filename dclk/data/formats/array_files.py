@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.core.matrix import Matrix
 from dclk.data import memory_maps
 from dclk.data.formats.content import read_bytes, refuse_workbook, reporting_damage
 from dclk_runtime.errors import DclkError
@@ -22,7 +23,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 def read_array(path: PathLike, name: str | None = None, *, optional: bool = False) -> Any:
     """The array of a binary file, in its own shape. None if it is `optional` and not there."""
     try:
-        values = decoded(read_bytes(path), path, name)
+        values = decode_array(read_bytes(path), path, name)
     except _NoSuchArray as error:
         if optional:
             return None
@@ -36,7 +37,7 @@ class _NoSuchArray(DclkError):
     pass
 
 
-def decoded(content: bytes, path: PathLike, name: str | None) -> Any:
+def decode_array(content: bytes, path: PathLike, name: str | None) -> Matrix | None:
     """The array in `content`, or None if that may be text."""
     refuse_workbook(content, path)
     zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
@@ -55,7 +56,7 @@ def decoded(content: bytes, path: PathLike, name: str | None) -> Any:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def mapped(path: PathLike) -> NDArray[Any] | None:
+def map_npy(path: PathLike) -> NDArray[Any] | None:
     """None for a small file, another format, a pipe, or a file system that has no maps."""
     with reporting_damage(path), suppress(OSError):
         if Path(path).is_file() and Path(path).stat().st_size > memory_maps.BLOCK_ENTRIES:
@@ -68,7 +69,7 @@ def mapped(path: PathLike) -> NDArray[Any] | None:
     return None
 
 
-def _require_numbers(values: Any, path: PathLike) -> None:
+def _require_numbers(values: Matrix, path: PathLike) -> None:
     if values.dtype.kind not in "biuf" or values.ndim == 0 or 0 in values.shape:
         raise DclkError(
             f"{path} must hold numbers, one row for each point, "
@@ -76,7 +77,7 @@ def _require_numbers(values: Any, path: PathLike) -> None:
         )
 
 
-def _from_npz(content: bytes, path: PathLike, name: str | None) -> Any:
+def _from_npz(content: bytes, path: PathLike, name: str | None) -> Matrix:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         names = archive.files
         if not names or not all(member.endswith(".npy") for member in archive.zip.namelist()):
@@ -93,7 +94,7 @@ def _from_npz(content: bytes, path: PathLike, name: str | None) -> Any:
         return archive[chosen]
 
 
-def _sparse(content: bytes) -> Any:
+def _sparse(content: bytes) -> Matrix:
     from scipy import sparse
 
     matrix = sparse.load_npz(io.BytesIO(content))
@@ -103,7 +104,8 @@ def _sparse(content: bytes) -> Any:
 
 
 def _from_idx(content: bytes, path: PathLike) -> NDArray[Any]:
-    dtype, n_dims = np.dtype(_IDX_TYPES[content[2]]), content[3]
+    dtype = np.dtype(_IDX_TYPES[content[2]])
+    n_dims = content[3]
     shape = struct.unpack_from(f">{n_dims}I", content, 4)
     start = 4 + 4 * n_dims
     if (size := start + math.prod(shape) * dtype.itemsize) != len(content):

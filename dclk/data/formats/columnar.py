@@ -6,11 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from dclk.data.formats.content import reporting_damage
-from dclk.data.formats.delimited import owned
+from dclk.data.formats.delimited import copy_to_arrow
 from dclk.data.names import INDEX, distinct
 from dclk.data.tables import FRAME, Table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
+
+Frame = Any  # a table of pandas, polars or pyarrow; the first two need not be installed
 
 PARQUET = b"PAR1\x15"  # its mark, and the first byte of a page, which no header of names has
 
@@ -19,7 +21,7 @@ def read_parquet(content: bytes, path: PathLike) -> Table:
     from pyarrow import parquet
 
     with reporting_damage(path):
-        table = parquet.ParquetFile(pa.BufferReader(owned(content))).read()
+        table = parquet.ParquetFile(pa.BufferReader(copy_to_arrow(content))).read()
         table.validate(full=True)
         return _from_arrow(table, str(path))
 
@@ -30,14 +32,14 @@ def is_frame(X: object) -> bool:
     return hasattr(kind, "columns") and (_is_pandas(X) or hasattr(kind, "__arrow_c_stream__"))
 
 
-def is_bare(frame: Any) -> bool:
+def is_bare(frame: Frame) -> bool:
     """Whether a frame is only a wrapped matrix: it is sparse, or its columns are numbered."""
     return _is_pandas(frame) and (
         hasattr(frame, "sparse") or not any(isinstance(name, str | tuple) for name in frame.columns)
     )
 
 
-def from_frame(frame: Any) -> Table:
+def from_frame(frame: Frame) -> Table:
     if not _is_pandas(frame):
         return _from_arrow(pa.table(frame), FRAME)
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
@@ -53,7 +55,7 @@ def _is_pandas(X: object) -> bool:
     return hasattr(type(X), "iloc")
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_pandas(series: Any) -> pa.Array | pa.ChunkedArray:
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
     try:
@@ -67,7 +69,7 @@ def _as_text(cell: object) -> str:
     return str(cell).encode(errors="backslashreplace").decode()
 
 
-def _from_arrow(table: Any, title: str) -> Table:
+def _from_arrow(table: pa.Table, title: str) -> Table:
     stored = (table.schema.pandas_metadata or {}).get("index_columns", ())
     names, columns = list(table.column_names), list(table.columns)
     index = [place for place, name in enumerate(names) if name in stored]
@@ -84,13 +86,15 @@ def _from_arrow(table: Any, title: str) -> Table:
     return _table(title, names, columns, index)
 
 
-def _table(title: str, names: list[str], columns: list[Any], index: Sequence[int]) -> Table:
+def _table(
+    title: str, names: list[str], columns: list[pa.Array | pa.ChunkedArray], index: Sequence[int]
+) -> Table:
     if not columns or not len(columns[0]):
         raise DclkError(f"{title} has no {'rows' if columns else 'columns'}")
     return Table(title, distinct(names), list(map(_plain, columns)), index=tuple(index))
 
 
-def _plain(column: Any) -> Any:
+def _plain(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     """In one of the few forms that pyarrow's functions all take."""
     if not isinstance(column, pa.ChunkedArray):
         column = pa.chunked_array([column])

@@ -8,7 +8,7 @@ from dclk.data import numbers
 from dclk.data.formats import preamble, stray_lines
 from dclk.data.formats.delimited import Body
 from dclk.data.formats.dialect import Dialect, Record
-from dclk.data.formats.headers import FirstLine, Sample, holds_numbers, judge_first_line
+from dclk.data.formats.headers import FirstCells, FirstLine, holds_numbers, judge_first_line
 from dclk.data.names import distinct, split_lists, tidy
 from dclk.data.options import Options
 from dclk.data.tables import Table, warn
@@ -40,13 +40,15 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     measures = [place for place, cells in enumerate(sample) if holds_numbers(cells)]
 
     first = _first_row(dialect, above)
-    grid, decimal = None, options.decimal
+    grid = None
+    decimal = options.decimal
     if typed and (plain := _plain_numbers(names, sample, options)):
         decimal = decimal or _shown_decimal(sample, sorted(plain))
         unshown = "." if dialect.delimiter == "," else _NO_MARK
-        grid = body.typed(first, plain, numbers.MARKS[decimal] if decimal else unshown)
+        grid = body.parse_typed(first, plain, numbers.MARKS[decimal] if decimal else unshown)
     if grid is None:
-        grid, decimal = body.texts(first), None
+        grid = body.parse_text(first)
+        decimal = None
 
     rows = grid.without(grid.blank)
     if header and any(map(numbers.is_name, header)) and (measures or len(names) > 1):
@@ -66,11 +68,11 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     )
 
 
-def _by_column(records: Sequence[Record], width: int) -> Sample:
+def _by_column(records: Sequence[Record], width: int) -> FirstCells:
     return list(zip(*((record.cells + [""] * width)[:width] for record in records), strict=True))
 
 
-def _shown_decimal(sample: Sample, places: Sequence[int]) -> str | None:
+def _shown_decimal(sample: FirstCells, places: Sequence[int]) -> str | None:
     cells = [cell for place in places for cell in sample[place]]
     return numbers.shown_decimal([pa.chunked_array([cells], pa.string())])
 
@@ -87,8 +89,11 @@ def _first_row(dialect: Dialect, above: int) -> Record:
     return min([filled, *blanks], key=lambda record: record.line)
 
 
-def _header(dialect: Dialect, sample: Sample, path: PathLike, options: Options) -> list[str] | None:
-    record, below = dialect.records[0], [cells[1:] for cells in sample]
+def _header(
+    dialect: Dialect, sample: FirstCells, path: PathLike, options: Options
+) -> list[str] | None:
+    record = dialect.records[0]
+    below = [cells[1:] for cells in sample]
     first = [cells[0] for cells in sample]
     first[0] = first[0].removeprefix("# ")
     if len(record.cells) == dialect.width - 1 and record.is_names and any(below[-1]):
@@ -155,7 +160,7 @@ def _check_headless(dialect: Dialect, path: PathLike, options: Options) -> None:
     )
 
 
-def _plain_numbers(names: list[str], sample: Sample, options: Options) -> set[int]:
+def _plain_numbers(names: list[str], sample: FirstCells, options: Options) -> set[int]:
     """The columns that pyarrow can convert as it parses, if the rest is like the first rows."""
     known = set(names)
     texts = [options.id_column or "", *options.ignore_columns, *options.categories]

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,12 +56,13 @@ class Body:
 
     def __init__(self, content: bytes, path: PathLike, options: Options) -> None:
         content = as_utf8(content, path, options.encoding)
-        self.path, self.dialect = path, sniff(content, path, options.delimiter, options.skip_lines)
+        self.path = path
+        self.dialect = sniff(content, path, options.delimiter, options.skip_lines)
         self._has_quotes = b'"' in content
         self.is_double_spaced = b"\r\r\n" in content[:_BLOCK]  # by Python's csv on Windows
         tail = content[-_BLOCK:]
         end = len(content) - len(tail) + len(tail.rstrip(b"\r\n "))
-        self._buffer = owned(memoryview(content)[:end], b"\n")
+        self._buffer = copy_to_arrow(memoryview(content)[:end], b"\n")
 
     def count_lines(self, first: Record) -> int:
         """Those that are not empty, from this record on."""
@@ -72,31 +72,32 @@ class Body:
         texts = bytes(self._buffer).splitlines()
         return {line: texts[line - 1] if line <= len(texts) else b"" for line in lines}
 
-    def typed(self, first: Record, numeric: Collection[int], decimal: str) -> Grid | None:
-        """With the `numeric` columns as floats. None unless all is regular: `texts` tells why."""
+    def parse_typed(self, first: Record, numeric: Collection[int], decimal: str) -> Grid | None:
+        """With `numeric` columns as floats. None unless all is regular: `parse_text` tells why."""
         try:
             table = self._parse(self._buffer[first.offset :], numeric, decimal)
         except pa.ArrowInvalid:
             return None
         return None if _blank_rows(table).any() else Grid(table, self._lines(table, first))
 
-    def texts(self, first: Record) -> Grid:
+    def parse_text(self, first: Record) -> Grid:
         """Every cell as text. Short records are padded with empty cells."""
-        ragged: list[Any] = []
+        ragged: list[arrow_csv.InvalidRow] = []
         try:
-            table = self._parse(self._tidied(self._buffer[first.offset :]), ragged=ragged)
+            table = self._parse(self._strip_alignment(self._buffer[first.offset :]), ragged=ragged)
             places = np.array([row.number - 1 for row in ragged], np.int64)
             if ragged:
                 table = self._with_ragged(table, ragged, places)
         except pa.ArrowInvalid as error:
             self._check_quotes(first)
             raise DclkError(f"{self.path} cannot be read as a table: {error}") from None
-        lines, blank = self._lines(table, first), _blank_rows(table)
+        lines = self._lines(table, first)
+        blank = _blank_rows(table)
         short = {}
         for row, place in zip(ragged, places, strict=True):
             if row.actual_columns < self.dialect.width and not blank[place]:
                 short[int(lines[place])] = row.actual_columns
-            elif self._fitted(row) is None:
+            elif self._fit_to_width(row) is None:
                 self._check_quotes(first)
                 raise DclkError(
                     f"{self.path}:{lines[place]}: this line has "
@@ -107,37 +108,41 @@ class Body:
 
     def cells(self) -> Cells:
         """Every record below the titles that is not blank. Short ones are padded."""
-        grid = self.texts(self.dialect.records[0])
+        grid = self.parse_text(self.dialect.records[0])
         grid = grid.without(grid.blank)
         columns = [pc.utf8_trim_whitespace(column).to_pylist() for column in grid.table.columns]
         rows = list(map(list, zip(*columns, strict=True)))
         return Cells(rows, grid.lines.tolist(), self.dialect.delimiter)
 
-    def _tidied(self, buffer: Any) -> Any:
+    def _strip_alignment(self, buffer: pa.Buffer) -> pa.Buffer:
         """Without the spaces that align cells, which pyarrow would take for content."""
-        mark, quoted = self.dialect.delimiter.encode(), rb'("(?:[^"]|"")*+")'
+        mark = self.dialect.delimiter.encode()
+        quoted = rb'("(?:[^"]|"")*+")'
         if mark == b" ":
             spaces = quoted + rb"|(?<![^\r\n])[ \t]++|[ \t]++(?![^\r\n])|([ \t]{2,}+|\t)"
-            return owned(re.sub(spaces, lambda m: m[1] or (b" " if m[2] else b""), bytes(buffer)))
+            text = re.sub(spaces, lambda m: m[1] or (b" " if m[2] else b""), bytes(buffer))
+            return copy_to_arrow(text)
         if self._has_quotes and mark + b' "' in (text := bytes(buffer)):
-            return owned(re.sub(rb"(?<![^\r\n%s]) *+%s" % (re.escape(mark), quoted), rb"\1", text))
+            padded = rb"(?<![^\r\n%s]) *+%s" % (re.escape(mark), quoted)
+            return copy_to_arrow(re.sub(padded, rb"\1", text))
         return buffer
 
     def _parse(
         self,
-        buffer: Any,
+        buffer: pa.Buffer,
         numeric: Collection[int] = (),
         decimal: str = ".",
-        ragged: list[Any] | None = None,
-    ) -> Any:
+        ragged: list[arrow_csv.InvalidRow] | None = None,
+    ) -> pa.Table:
         """One row for each record, blank or not. Those of another width go to `ragged`."""
 
-        def set_aside(row: Any) -> str:
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
             assert ragged is not None
             ragged.append(row)
             return "skip"
 
-        records, careful = self.dialect.records, ragged is not None
+        records = self.dialect.records
+        careful = ragged is not None
         types = {
             str(column): pa.float64() if column in numeric else pa.string()
             for column in range(self.dialect.width)
@@ -160,26 +165,30 @@ class Body:
             arrow_csv.ConvertOptions(column_types=types, null_values=_NULLS, decimal_point=decimal),
         )
 
-    def _fitted(self, row: Any) -> str | None:
+    def _fit_to_width(self, row: arrow_csv.InvalidRow) -> str | None:
         """A ragged record at the table's width. None if that would cut off some content."""
-        mark, extra = self.dialect.delimiter, row.actual_columns - self.dialect.width
+        mark = self.dialect.delimiter
+        extra = row.actual_columns - self.dialect.width
         if extra < 0:
             return str(row.text + mark * -extra)
         kept, *cut = row.text.rsplit(mark, extra)
         return None if "".join(cut).strip(' \t"') else str(kept)
 
-    def _with_ragged(self, table: Any, ragged: list[Any], places: NDArray[np.int64]) -> Any:
+    def _with_ragged(
+        self, table: pa.Table, ragged: list[arrow_csv.InvalidRow], places: NDArray[np.int64]
+    ) -> pa.Table:
         filler = self.dialect.delimiter * (self.dialect.width - 1)
-        text = "".join(f"{self._fitted(row) or filler}\n" for row in ragged)
-        mended = self._parse(owned(text.encode()), ragged=[])
+        text = "".join(f"{self._fit_to_width(row) or filler}\n" for row in ragged)
+        mended = self._parse(copy_to_arrow(text.encode()), ragged=[])
         if len(mended) != len(ragged):
             raise pa.ArrowInvalid("its quotes do not pair up")
         others = np.delete(np.arange(len(table) + len(places)), places)
         return pa.concat_tables([table, mended]).take(np.argsort(np.append(others, places)))
 
-    def _lines(self, table: Any, first: Record) -> NDArray[np.int64]:
+    def _lines(self, table: pa.Table, first: Record) -> NDArray[np.int64]:
         lines = np.arange(first.line, first.line + len(table))
-        suspect, merged = False, np.zeros(len(table), bool)
+        suspect = False
+        merged = np.zeros(len(table), bool)
         for column in table.columns if self._has_quotes else ():
             if column.type == pa.string() and _holds_break(column):
                 breaks = pc.count_substring_regex(column, _BREAK).to_numpy()
@@ -200,7 +209,8 @@ class Body:
         self, table: pa.Table, lines: NDArray[np.int64], merged: NDArray[np.bool_]
     ) -> None:
         """An address may have as many commas as a row, but not numbers in the same places."""
-        mark, width = self.dialect.delimiter, self.dialect.width
+        mark = self.dialect.delimiter
+        width = self.dialect.width
         for row in np.flatnonzero(merged)[:_MOST_TRIED].tolist():
             cells = [column[row].as_py() for column in table.columns]
             texts = ["0" if isinstance(cell, float) else cell or "" for cell in cells]
@@ -234,7 +244,7 @@ class Body:
             done = reader.line_num
 
 
-def owned(*parts: bytes | memoryview) -> Any:
+def copy_to_arrow(*parts: bytes | memoryview) -> pa.Buffer:
     """A copy in pyarrow's memory.
 
     Its threads may outlive a read, and one that lets go of Python's memory at exit aborts.
@@ -246,12 +256,12 @@ def owned(*parts: bytes | memoryview) -> Any:
     return buffer
 
 
-def _holds_break(column: Any) -> bool:
+def _holds_break(column: pa.ChunkedArray) -> bool:
     texts = (chunk.buffers()[2] for chunk in column.chunks)
     return any(b"\n" in text or b"\r" in text for text in map(bytes, filter(None, texts)))
 
 
-def _blank_rows(table: Any) -> NDArray[np.bool_]:
+def _blank_rows(table: pa.Table) -> NDArray[np.bool_]:
     blank = np.ones(len(table), bool)
     for column in sorted(table.columns, key=lambda column: column.type == pa.string()):
         if column.type == pa.string():

@@ -62,7 +62,8 @@ def sniff(
     """`content` is UTF-8. With `skip_lines`, exactly that many lines are titles."""
     lines = _first_lines(content, skip_lines or 0)
     if lines and (hint := re.match(r'"?sep=([^\w"\r\n])"?[\s,;]*$', lines[0].cells[0], re.ASCII)):
-        delimiter, lines = delimiter or hint[1], lines[1:]  # a note for Excel
+        delimiter = delimiter or hint[1]  # a note for Excel
+        lines = lines[1:]
     if delimiter is None:
         delimiter = max(_DELIMITERS, key=lambda mark: _evenness(lines, mark))
     delimiter = _NAMED.get(delimiter, delimiter)
@@ -99,10 +100,12 @@ def _records(lines: list[Record], delimiter: str) -> list[Record]:
     if delimiter == " ":
         texts = (text.replace("\t", " ").strip() + "\n" for text in texts)
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    records, start = [], 0
+    records = []
+    start = 0
     with suppress(csv.Error):  # a cell too long for it ends the sample
         for cells in reader:
-            first, start = lines[start], reader.line_num
+            first = lines[start]
+            start = reader.line_num
             records.append(Record([cell.strip() for cell in cells], first.line, first.offset))
     return records
 
@@ -147,7 +150,8 @@ def _count_titles(records: list[Record], delimiter: str) -> int:
             return comments - 1
         return comments + _count_titles(records[comments:], delimiter)
     body = records[len(records) // 2 :]
-    reach, width = median_high(record.reach for record in body), _usual_width(body)
+    reach = median_high(record.reach for record in body)
+    width = _usual_width(body)
     for count, record in enumerate(records[:-1]):
         if all(is_number(cell) for cell in record.cells if cell):
             break

@@ -10,7 +10,7 @@ from statistics import median
 
 from dclk.data.numbers import MISSING, is_name, is_number
 
-Sample = Sequence[Sequence[str]]  # the first cells of each column
+FirstCells = Sequence[Sequence[str]]  # the first cells of each column
 
 _FIRST_NAMES = ("id", "name", "sample", "index", "label")
 _YEARS = range(1800, 2200)
@@ -27,7 +27,7 @@ class FirstLine(Enum):
     UNCLEAR = auto()
 
 
-def judge_first_line(first: Sequence[str], below: Sample) -> FirstLine:
+def judge_first_line(first: Sequence[str], below: FirstCells) -> FirstLine:
     numeric = [place for place, cells in enumerate(below) if holds_numbers(cells)]
     names = [first[place] for place in numeric if is_name(first[place])]
     if any(map(is_number, first)):
@@ -80,7 +80,7 @@ class _Numbers:
     named: bool  # whether words stand above numbers, or numbers above words, or nothing above ids
 
 
-def _judge_numbers(first: Sequence[str], below: Sample, names: Sequence[str]) -> FirstLine:
+def _judge_numbers(first: Sequence[str], below: FirstCells, names: Sequence[str]) -> FirstLine:
     """Numbers may be names too. `names` are the words that stand above columns of numbers."""
     places = [place for place, cell in enumerate(first) if plain_values([cell])]
     if first[0].lower() in _FIRST_NAMES and first[0] not in below[0]:

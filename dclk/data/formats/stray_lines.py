@@ -101,7 +101,8 @@ def check_short(grid: Grid, body: Body, measures: Sequence[int], *, headed: bool
     """A line with too few cells is a row whose last ones are empty, if it can be nothing else."""
     if not grid.short:
         return
-    width, mark = body.dialect.width, body.dialect.delimiter
+    width = body.dialect.width
+    mark = body.dialect.delimiter
     rare = 2 * len(grid.short) <= len(grid.table) + 1
     measured = any(place > 0 for place in measures)
     for line, cells in grid.short.items() if measured else ():

@@ -16,8 +16,7 @@ from dclk.data.tables import is_text
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
-Values = NDArray[np.float64]
-Statistic = Callable[[Values], float | np.floating]
+Statistic = Callable[[NDArray[np.float64]], float | np.floating]
 
 _SUMS = "totals?|totale|totaal|sum|summe|gesamt|ergebnis"
 _ONLY_SUMS = "grand total|sub-?totals?|total g[eé]n[eé]ral|gesamt(summe|ergebnis)|zwischensumme"
@@ -53,7 +52,8 @@ class Totals:
 
     def sums_up(self, row: int, stop: int) -> bool:
         """Whether this line at the end is a total, or the like, of the rows up to `stop`."""
-        label, above = self.label(row), slice(0, stop)
+        label = self.label(row)
+        above = slice(0, stop)
         if _NO_NAME.fullmatch(label):
             return True
         for words, statistics in _STATISTICS.items():
@@ -163,14 +163,14 @@ class Totals:
                 agrees &= abs(spread) >= _NO_CHANCE * step and np.count_nonzero(cells) > 2
             yield bool(agrees)
 
-    def _values(self, place: int, part: slice) -> Values:
+    def _values(self, place: int, part: slice) -> NDArray[np.float64]:
         column = self.grid.table.column(place)[part]
         if is_text(column):
             column, _ = numbers.parse(column, self.decimal)
         return np.asarray(column.to_numpy(), np.float64)
 
 
-def _last_digit(values: Values) -> float:
+def _last_digit(values: NDArray[np.float64]) -> float:
     """0.01 for values with two decimals."""
     with np.errstate(all="ignore"):
         for decimals in range(_MOST_DECIMALS):

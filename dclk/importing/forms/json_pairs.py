@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Judgements
 from dclk.importing.settings import CANNOT, MUST
-from dclk.importing.words import folded
+from dclk.importing.words import fold
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.errors import counted
 
@@ -29,8 +29,9 @@ _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_consta
 _SKIMMER = json.JSONDecoder(parse_int=len, parse_float=len)  # quick, with any number of digits
 
 
-def read_document(job: Job) -> Body:
-    judgements, by = Judgements(job), "row"
+def read_json(job: Job) -> Translation:
+    judgements = Judgements(job)
+    by = "row"
     lists = _lists(job)
     for key, (line, pairs) in lists.items():
         if key not in _KINDS:
@@ -47,7 +48,7 @@ def read_document(job: Job) -> Body:
                 continue
             by = "id" if str in map(type, pair) else by
             judgements.add(at, _KINDS[key], pair, confidence=chance)
-    return judgements.body("json", by)
+    return judgements.translate("json", by)
 
 
 def _chances(job: Job, lists: Lists, key: str) -> list[str]:
@@ -82,7 +83,7 @@ def _lists(job: Job) -> Lists:
     ignored = []
     members = _members(job.text, job.text.index("{"), _SKIMMER)
     for (line, _, name), (_, start, value) in zip(members, members, strict=True):
-        key = folded(name)
+        key = fold(name)
         if key.removesuffix("proba") not in _KINDS:
             ignored.append((line, name))
         elif key in lists or not isinstance(value, list):

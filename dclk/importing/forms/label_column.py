@@ -13,7 +13,7 @@ from dclk.importing.words import is_label_name
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.errors import counted
 
-Row = tuple[int, str]  # its line, from 1, and its cell
+LabelLine = tuple[int, str]  # its line, from 1, and its cell
 
 _TOP = 10  # lines, among which a header may stand
 _FEWEST_SPACED = 6  # labels, from which an empty line after each is hardly chance
@@ -34,10 +34,10 @@ def is_one_column(job: Job) -> bool:
     return 2 * parted < len(cells) and not (len(sample[0][1]) > 1 and job.settings.id_column)
 
 
-def column_rows(job: Job) -> list[Row]:
+def column_rows(job: Job) -> list[LabelLine]:
     """Each line below the heading is a row, but for comments. An empty one has no label."""
     texts = job.text.removesuffix("\n").split("\n")
-    lines = [(line, _unquoted(text)) for line, text in enumerate(texts, 1)]
+    lines = [(line, _unquote(text)) for line, text in enumerate(texts, 1)]
     lines = lines[job.settings.skip_lines or 0 :]
     comments = [line for line, _ in lines if texts[line - 1].lstrip().startswith(("# ", "```"))]
     skipped = set(comments)
@@ -69,19 +69,20 @@ def _is_header(job: Job, cell: str) -> bool:
     return is_label_name(cell) if name is None else tidy(cell) == tidy(name)
 
 
-def _unquoted(line: str) -> str:
+def _unquote(line: str) -> str:
     cell = line.rstrip(",;\t ").strip()
     return found[1].replace('""', '"').strip() if (found := _QUOTED.fullmatch(cell)) else cell
 
 
-def _header(job: Job, lines: list[Row]) -> int | None:
+def _header(job: Job, lines: list[LabelLine]) -> int | None:
     """The place of the last line above the rows, if there is one."""
     settings = job.settings
     cells = [cell for _, cell in lines]
     filled = [place for place, cell in enumerate(cells) if cell]
     if settings.header is False or not filled:
         return None
-    counts, unknown = Counter(cells), unknown_cells(cells, settings.unknown)
+    counts = Counter(cells)
+    unknown = unknown_cells(cells, settings.unknown)
     # What comes again below, or stands for unknown, is a label and no title.
     titles = []
     for place in filled[:_TOP]:
@@ -133,12 +134,13 @@ def _may_be_no_label(first: str, below: list[str]) -> bool:
     return value == len(below) > 2 and all((whole(cell) or 0) < value - 1 for cell in below)
 
 
-def _below_gap(job: Job, rows: list[Row]) -> list[Row]:
+def _below_gap(job: Job, rows: list[LabelLine]) -> list[LabelLine]:
     """The empty lines below a title are no rows if the file has another mark for unknown."""
     filled = [row for row in rows if row[1]]
     if not filled or filled[0] == rows[0]:
         return rows
-    start, gap = filled[0][0], rows[0][0]
+    start = filled[0][0]
+    gap = rows[0][0]
     below = rows[rows.index(filled[0]) :]
     is_marked = unknown_cells([cell for _, cell in filled], job.settings.unknown)
     if is_marked and below[: len(filled)] == filled:
@@ -151,14 +153,14 @@ def _below_gap(job: Job, rows: list[Row]) -> list[Row]:
     )
 
 
-def _without_padding(rows: list[Row]) -> list[Row]:
+def _without_padding(rows: list[LabelLine]) -> list[LabelLine]:
     """Below a program's labels, empty lines are an editor's."""
     filled = [row for row in rows if row[1]]
     is_marked = any(cell.lower() in _PROGRAMS_MARKS for _, cell in filled)
     return filled if is_marked and rows[: len(filled)] == filled else rows
 
 
-def _refuse_spacing(job: Job, rows: list[Row]) -> None:
+def _refuse_spacing(job: Job, rows: list[LabelLine]) -> None:
     """Empty lines that are more likely to space the rows than to be rows."""
     filled = [line for line, cell in rows if cell]
     empty = [line for line, cell in rows if not cell and filled and line < filled[-1]]

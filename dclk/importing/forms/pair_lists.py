@@ -1,7 +1,7 @@
 """Reads files with one pair or triplet on each line: tagged, signed or bare."""
 
 from dclk.data.numbers import number
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Judgements
 from dclk.importing.records import Records
 from dclk.importing.settings import CANNOT, MUST, TRIPLET
@@ -14,8 +14,9 @@ SIGNS = {1.0: MUST, -1.0: CANNOT}
 _EXAMPLES = {"tagged": "ML 128 131", "signed": "11 110 -1", "bare": "12 40", TRIPLET: "12 40 7"}
 
 
-def read_list(job: Job, records: Records, form: str, by: str | None) -> Body:
-    settings, judgements = job.settings, Judgements(job)
+def read_list(job: Job, records: Records, form: str, by: str | None) -> Translation:
+    settings = job.settings
+    judgements = Judgements(job)
     sample = records.sample()
     kind = _bare_kind(job, sample) if form == "bare" else None
     width = 2 if kind in (MUST, CANNOT) else 3
@@ -43,12 +44,12 @@ def read_list(job: Job, records: Records, form: str, by: str | None) -> Body:
             continue
         first = form == "tagged" and tags_first
         mark, points = (cells[0], cells[1:3]) if first else (cells[2], cells[:2])
-        if found_kind := _marked(job, line, mark, form):
+        if found_kind := _read_mark(job, line, mark, form):
             judgements.add(line, found_kind, points, **extra)
-    return judgements.body(form, by)
+    return judgements.translate(form, by)
 
 
-def _marked(job: Job, line: int, mark: str, form: str) -> str | None:
+def _read_mark(job: Job, line: int, mark: str, form: str) -> str | None:
     if form == "signed":
         if (kind := SIGNS.get(number(mark) or 0)) is None:
             advice = "1 is a must-link, and -1 a cannot-link"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dclk.data.numbers import number
 from dclk.importing.forms.pair_lists import SIGNS
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import PREDICATES, modifiers
 from dclk.importing.records import Records, counts_up
 from dclk.importing.words import literal
@@ -25,7 +25,7 @@ def has_row_names(records: Records) -> bool:
     return len(set(firsts)) > 1 and records.names[1 : len(firsts) + 1] == firsts
 
 
-def read_matrix(job: Job, records: Records) -> Body:
+def read_matrix(job: Job, records: Records) -> Translation:
     """One statement for each entry above the diagonal that is not 0."""
     named = has_row_names(records)
     values, lines = _entries(job, records, int(named))
@@ -46,7 +46,8 @@ def read_matrix(job: Job, records: Records) -> Body:
         raise job.refusal("lacks a name, or gives one twice", "give each row its own id")
     points = list(map(literal, names)) if by_id else list(map(str, range(len(values))))
     ending = modifiers(1, job.settings.confidence or 1)
-    text, counts = io.StringIO(), Counter[str]()
+    text = io.StringIO()
+    counts = Counter[str]()
     for sign, kind in SIGNS.items():
         for row, own in enumerate(values):
             others = (np.flatnonzero(own[row + 1 :] == sign) + row + 1).tolist()
@@ -54,7 +55,7 @@ def read_matrix(job: Job, records: Records) -> Body:
             text.write("".join([f"{start}{points[other]}){ending}\n" for other in others]))
             counts[kind] += len(others)
     job.tally["soft"] = counts.total() if ending else 0
-    return Body("matrix", text.getvalue(), counts, by_id, None if by_id else len(values))
+    return Translation("matrix", text.getvalue(), counts, by_id, None if by_id else len(values))
 
 
 def _entries(job: Job, records: Records, start: int) -> tuple[NDArray[np.int8], list[int]]:

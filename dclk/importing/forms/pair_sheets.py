@@ -11,7 +11,7 @@ from dclk.data.columns.roles import points_by
 from dclk.data.names import listed
 from dclk.data.numbers import number
 from dclk.data.writing import unguard
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Judgements, Points
 from dclk.importing.records import Records, table_records
 from dclk.importing.settings import CANNOT, MUST, TRIPLET, Settings
@@ -21,7 +21,7 @@ from dclk.importing.words import (
     WEIGHT_NAMES,
     answer,
     asks,
-    folded,
+    fold,
     is_remark,
     tag,
 )
@@ -42,7 +42,7 @@ _ANSWERS = "write same or different; yes, no, 1, 0 and -1 work too, and a blank 
 
 
 @dataclass(frozen=True)
-class Columns:
+class PairColumns:
     """Their places."""
 
     points: tuple[int, ...]
@@ -55,9 +55,9 @@ class Columns:
     may_be_data: bool  # like `x1,x2,label`
 
 
-def find_pairs(header: list[str]) -> Columns | None:
+def find_pairs(header: list[str]) -> PairColumns | None:
     """None if this is not the header of a sheet of pairs or triplets."""
-    names = list(map(folded, header))
+    names = list(map(fold, header))
     place = {name: column for column, name in reversed(list(enumerate(names))) if name}
 
     def take(known: Iterable[str]) -> int | None:
@@ -78,7 +78,7 @@ def find_pairs(header: list[str]) -> Columns | None:
         return None
     by = points_by(header[points[0]]) if found else None
     unclear = not by and found not in (("a", "b"), *_PAIRS)
-    return Columns(
+    return PairColumns(
         points,
         None if len(points) == 3 else relation,
         weight,
@@ -114,8 +114,9 @@ def _candidates(keyed: dict[str, str | None]) -> list[tuple[str, ...]]:
     return [*triplets, *_TRIPLETS, *sorted([*sided, *_PAIRS], key=doubt)]
 
 
-def read_sheet(job: Job, records: Records) -> Body:
-    columns, judgements = _columns(job, records), Judgements(job)
+def read_sheet(job: Job, records: Records) -> Translation:
+    columns = _columns(job, records)
+    judgements = Judgements(job)
     given = TRIPLET if len(columns.points) == 3 else job.settings.kind
     if job.settings.kind and (columns.relation is not None or given != job.settings.kind):
         raise job.refusal("says for itself of which kind its rows are", "leave --kind out")
@@ -156,7 +157,7 @@ def read_sheet(job: Job, records: Records) -> Body:
             job.error(line, f"{quoted(relation)} is not an answer", _ANSWERS, relation)
         else:
             job.tally["unanswered"] += 1
-    return judgements.body("sheet", columns.by)
+    return judgements.translate("sheet", columns.by)
 
 
 def _has_three_signs(records: Records, column: int | None) -> bool:
@@ -203,14 +204,15 @@ def all_pairs(
         advice = "give --id-column; for an array, with --ids"
         raise job.refusal("names its points by id, but the data has no ids", advice)
     else:
-        rows, suggestions = [row_of.get(cell) for _, cell in named], Suggestions(row_of)
+        rows = [row_of.get(cell) for _, cell in named]
+        suggestions = Suggestions(row_of)
         for line, cell in (each for each in named if each[1] not in row_of):
             job.error(line, f"unknown id {quoted(cell)}", suggestions.advice(cell), cell)
     job.deliver()
     return np.array(rows, np.int64).reshape(-1, 2)
 
 
-def _columns(job: Job, records: Records) -> Columns:
+def _columns(job: Job, records: Records) -> PairColumns:
     if (columns := find_pairs(records.names)) is None:
         raise job.refusal(
             f"has no two columns of points; its header is {listed(records.names)}",
@@ -219,6 +221,6 @@ def _columns(job: Job, records: Records) -> Columns:
     return columns
 
 
-def _points(cells: list[str], columns: Columns) -> list[str]:
+def _points(cells: list[str], columns: PairColumns) -> list[str]:
     points = [cells[column] for column in columns.points]
     return list(map(unguard, points)) if columns.asked else points

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from dclk.data.columns.roles import points_by
-from dclk.data.names import INDEX, listed, loosely
+from dclk.data.names import INDEX, listed, loose_spelling
 from dclk.data.numbers import whole
 from dclk.data.tables import Table
 from dclk.data.writing import unguard
@@ -14,20 +14,20 @@ from dclk.importing.class_source import statements
 from dclk.importing.forms.label_column import column_rows, is_one_column
 from dclk.importing.forms.pair_sheets import find_pairs
 from dclk.importing.forms.unknowns import spelling, unknown_cells
-from dclk.importing.import_job import Body, Job
+from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Points
 from dclk.importing.records import counts_up, filled_lines
-from dclk.importing.words import LABEL_NAMES, folded, is_remark
+from dclk.importing.words import LABEL_NAMES, fold, is_remark
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import counted
 
 _CODE = re.compile("[A-Z]{2,5}")
 
-Label = tuple[int, str, str]  # a line, a point as source, and its cell
+PointLabel = tuple[int, str, str]  # a line, a point as source, and its cell
 
 
-def read_labels(job: Job) -> Body:
+def read_partial_labels(job: Job) -> Translation:
     top = list(islice(filled_lines(job), 2))
     if len(top) == 1 and not job.settings.names_columns and len(top[0][1]) > 1:
         return _by_position(job, [(top[0][0], cell) for cell in top[0][1]], None)
@@ -36,28 +36,29 @@ def read_labels(job: Job) -> Body:
     has_header = job.settings.header
     if has_header is None and not (has_header := job.settings.names_columns):
         first = job.cells.rows[0]
-        known = any(folded(name) in LABEL_NAMES or points_by(name) for name in first)
+        known = any(fold(name) in LABEL_NAMES or points_by(name) for name in first)
         has_header = known or not first[0]
-    return read_table(job, job.table(has_header))
+    return read_label_table(job, job.table(has_header))
 
 
-def _column(job: Job) -> Body:
+def _column(job: Job) -> Translation:
     rows = column_rows(job)
     cells = [cell for _, cell in rows]
     # An editor may add or drop empty lines at the end, so only a mark shows where the rows stop.
     marked = any(unknown_cells(cells, job.settings.unknown))
     if marked and (empty := cells.count("")):
         job.notes.append(f"an empty line is a row with no label too: the file has {empty:,}")
-    body = _by_position(job, rows, len(rows) if marked and cells[-1] else None)
-    lone = {name for name in _strays(body.classes or ()) if (body.classes or {})[name] == 1}
+    found = _by_position(job, rows, len(rows) if marked and cells[-1] else None)
+    sizes = found.classes or {}
+    lone = {name for name in _strays(sizes) if sizes[name] == 1}
     for line, cell in rows if lone else ():
         if spelling(cell) in lone:
             advice = "remove the line if it is no row; or write its class, or -1 for unknown"
             job.error(line, f"{quoted(cell)} may be no row, as the others are numbers", advice)
-    return body
+    return found
 
 
-def read_table(job: Job, table: Table) -> Body:
+def read_label_table(job: Job, table: Table) -> Translation:
     key, label = _places(job, table)
     if table.named:
         job.notes.append(f"the labels are those of the column {listed([table.names[label]])}")
@@ -78,7 +79,7 @@ def read_table(job: Job, table: Table) -> Body:
         (line, "" if cell in unknown else points.text(point, line), cell)
         for line, point, cell in zip(lines, keys, cells, strict=True)
     ]
-    return _body(job, labels, len(table), points.by_id, None)
+    return _translate(job, labels, len(table), points.by_id, None)
 
 
 def _refuse_rows_from_1(job: Job, keys: list[str]) -> None:
@@ -93,7 +94,8 @@ def _refuse_rows_from_1(job: Job, keys: list[str]) -> None:
 
 def _places(job: Job, table: Table) -> tuple[int | None, int]:
     """The column that names the points, if one does, and that of the labels."""
-    settings, names = job.settings, table.names
+    settings = job.settings
+    names = table.names
     places = list(range(len(names)))
     if names[1:] and names[0] == INDEX and counts_up(table.cells(0)):
         del places[0]
@@ -106,7 +108,7 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
         for name in (settings.id_column, settings.label_column)
     )
     if label is None:
-        known = [place for name in LABEL_NAMES for place in places if folded(names[place]) == name]
+        known = [place for name in LABEL_NAMES for place in places if fold(names[place]) == name]
         likely = [*known, *(places[::-1] if len(places) <= 2 else ())]
         if (label := next((place for place in likely if place != key), None)) is None:
             raise job.refusal("has no column that is clearly the labels", "give --label-column")
@@ -114,15 +116,15 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
     if key is None and others:
         name = names[others[0]]
         named = points_by(name) or settings.label_column is None
-        key = others[0] if folded(name) == "row" or (named and len(others) == 1) else None
+        key = others[0] if fold(name) == "row" or (named and len(others) == 1) else None
     return key, label
 
 
-def _by_position(job: Job, cells: list[tuple[int, str]], n_points: int | None) -> Body:
+def _by_position(job: Job, cells: list[tuple[int, str]], n_points: int | None) -> Translation:
     if job.settings.by == "id":
         raise job.refusal("has no ids for --by id", "name their column with --id-column")
     labels = [(line, str(row), cell) for row, (line, cell) in enumerate(cells)]
-    return _body(job, labels, len(cells), False, n_points or None)
+    return _translate(job, labels, len(cells), False, n_points or None)
 
 
 def _strays(classes: Collection[str]) -> list[str]:
@@ -131,7 +133,7 @@ def _strays(classes: Collection[str]) -> list[str]:
     return words if 2 * len(words) < len(classes) else []
 
 
-def _warn_of_codes(job: Job, classes: dict[str, list[str]], labels: list[Label]) -> None:
+def _warn_of_codes(job: Job, classes: dict[str, list[str]], labels: list[PointLabel]) -> None:
     """Beside `EU` and `APAC`, `NA` is likely North America. Python shows no summary to say so."""
     are_codes = bool(classes) and all(map(_CODE.fullmatch, classes))
     if are_codes and job.settings.unknown is None and "NA" in job.unknown:
@@ -145,7 +147,9 @@ def _warn_of_codes(job: Job, classes: dict[str, list[str]], labels: list[Label])
         )
 
 
-def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int | None) -> Body:
+def _translate(
+    job: Job, labels: list[PointLabel], n_rows: int, by_id: bool, n_points: int | None
+) -> Translation:
     classes: dict[str, list[str]] = {}
     seen: dict[str, tuple[int, str]] = {}
     spellings: dict[str, str] = {}
@@ -162,7 +166,10 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
                 job.error(line, found, "give each point one class", cell)
             continue
         seen[point] = line, name
-        if name not in classes and (other := spellings.setdefault(loosely(name), name)) != name:
+        if (
+            name not in classes
+            and (other := spellings.setdefault(loose_spelling(name), name)) != name
+        ):
             found = f"{quoted(name)} and {quoted(other)} are read as different classes"
             job.warn(line, found, "if they are one, spell them alike", cell)
         classes.setdefault(name, []).append(point)
@@ -180,4 +187,4 @@ def _body(job: Job, labels: list[Label], n_rows: int, by_id: bool, n_points: int
     text, counts = statements(classes, confidence)
     job.tally["soft"] = counts.total() if confidence < 1 else 0
     sizes = {name: len(points) for name, points in classes.items()}
-    return Body("labels", text, counts, by_id, n_points, sizes)
+    return Translation("labels", text, counts, by_id, n_points, sizes)
