@@ -335,7 +335,8 @@ def test_an_import_is_refused_or_compiles(path):
         if found is None:
             return
         source = found.source.encode().decode()
-        circuits = dclk.compile(source, 3, ids=ids_in(source) or None, check=False)
+        k = max(3, found.facts.get("classes", 0))
+        circuits = dclk.compile(source, k, ids=ids_in(source) or None, check=False)
         assert len(circuits) == found.facts["statements"]
         assert (circuits.confidences < 1).sum() == found.facts["soft"]
 

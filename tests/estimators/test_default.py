@@ -82,8 +82,8 @@ def test_pairs_help_even_if_a_tenth_are_wrong():
     hard, soft = (
         simulate.pairs(classes, 600, flipped=0.1, confidence=p, random_state=0) for p in (1, 0.9)
     )
-    with pytest.warns(dclk.ConflictWarning, match="a few are wrong, use enforce=False"):
-        hard = default(4, n_steps=80).fit(X, constraints=hard).predict(X)
+    with pytest.warns(dclk.ConflictWarning, match="treated as soft"):
+        hard = default(4, n_steps=80).fit_predict(X, constraints=hard)
     soft = default(4, n_steps=80).fit_predict(X, constraints=soft)
     without = accuracy(classes, default(4, n_steps=80).fit_predict(X))
     assert without < min(accuracy(classes, hard), accuracy(classes, soft))
