@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
 
 _DIALECT = ("header", "delimiter", "skip_lines")
-_BINARY = (b"\x93NUMPY", b"PK\3\4", b"PAR1", b"\0\0")  # the last is idx
+_ARRAYS = (b"\x93NUMPY", b"PK\3\4", b"\0\0")  # the last is idx
+_BINARY = (*_ARRAYS, b"PAR1")
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
@@ -52,7 +53,7 @@ def add_encoding(parser: "argparse._ActionsContainer") -> None:
 
 def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
-    is_about_ids = bool(options.ids and options.id_column) and _is_binary(options.data)
+    is_about_ids = bool(options.ids and options.id_column) and _starts_with(options.data, _BINARY)
     described = options.ids if is_about_ids else options.data
     flags = _given(options, *_DIALECT) if path == described else {}
     return {**flags, "encoding": options.encoding}
@@ -66,6 +67,8 @@ def read(options: argparse.Namespace, **keywords: Any) -> "Data":
     choice = _given(
         options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
     )
+    if (label_column := getattr(options, "label_column", None)) and not is_array(options.data):
+        choice["ignore_columns"] = [*choice.get("ignore_columns", ()), label_column]
     ids = None
     if options.ids:
         column = choice.pop("id_column", None)
@@ -95,25 +98,33 @@ def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help=data_help)
 
 
-def model_and_data(options: argparse.Namespace) -> tuple[Any, "Data"]:
+def model_and_data(
+    options: argparse.Namespace, known_ids: list[str] | None = None
+) -> tuple[Any, "Data"]:
     """The saved model, and DATA read as its training data was."""
     import dclk
 
     model = dclk.load_model(options.model)
-    return model, read(options, layout=model.layout_, flatten=not isinstance(model, dclk.SCANLK))
+    flatten = not isinstance(model, dclk.SCANLK)
+    return model, read(options, layout=model.layout_, flatten=flatten, known_ids=known_ids)
 
 
-def _is_binary(path: Path) -> bool:
-    """Whether it is an array or a Parquet file. A pipe can be read only once, and is not asked."""
+def is_array(path: Path) -> bool:
+    """Whether the file holds bare numbers, with no named columns. A workbook is a zip file too."""
+    return path.suffix.lower() not in (".xlsx", ".ods") and _starts_with(path, _ARRAYS)
+
+
+def _starts_with(path: Path, openings: tuple[bytes, ...]) -> bool:
+    """Once it is unzipped. A pipe can be read only once, and is not asked."""
     from dclk.data.formats.content import reporting_damage
 
     if not path.is_file():
         return False
     with reporting("read", path), path.open("rb") as file:
         if not file.peek().startswith(b"\x1f\x8b"):
-            return file.peek().startswith(_BINARY)
+            return file.peek().startswith(openings)
         with reporting_damage(path), gzip.open(file) as unzipped:
-            return unzipped.read(8).startswith(_BINARY)
+            return unzipped.read(8).startswith(openings)
 
 
 def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

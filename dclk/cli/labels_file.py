@@ -1,7 +1,9 @@
 """The labels file that `fit` and `predict` write, and its summary."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,29 +12,34 @@ from dclk.cli.output import Outcome
 from dclk.data.writing import write_csv
 from dclk_runtime.errors import counted
 
+if TYPE_CHECKING:
+    from dclk.estimators.base import Estimator
+
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
     labels: NDArray[np.int64]
     chances: NDArray[np.float64]
-    k: int
+    model: "Estimator"
     ids: list[str] | None
     id_column: str | None
 
     def write(self, path: Path) -> None:
-        name = self.id_column or "id"
+        columns: dict[str, Iterable[object]] = {"cluster": self.labels}
+        columns["probability"] = self.chances.round(6)
+        if any(self.model._given_names):
+            columns["name"] = self.model.cluster_names_[self.labels]
+        heading = self.id_column or "id"
         if self.ids is None:
-            name = "row"
-        elif name.lower() in ("row", "cluster", "probability"):
-            name = "id"
+            heading = "row"
+        elif heading.lower() in ("row", *columns):
+            heading = "id"
         keys = np.arange(len(self.labels)) if self.ids is None else self.ids
-        write_csv(
-            path, [name, "cluster", "probability"], [keys, self.labels, self.chances.round(6)]
-        )
+        write_csv(path, [heading, *columns], [keys, *columns.values()])
 
     def summary(self, path: Path | None) -> Outcome:
         """`path` is None if the labels could not be written."""
-        sizes = np.bincount(self.labels, minlength=self.k)
+        sizes = np.bincount(self.labels, minlength=self.model.n_clusters_)
         used = sizes[sizes > 0]
         text = f"{counted(len(self.labels), 'row')} in {counted(len(used), 'cluster')}"
         if len(used) > 1:
@@ -40,7 +47,8 @@ class Labelling:
         facts = {
             "output": path and str(path),
             "rows": len(self.labels),
-            "clusters": self.k,
+            "clusters": self.model.n_clusters_,
+            "names": self.model.cluster_names_.tolist(),
             "sizes": sizes.tolist(),
         }
         return Outcome(f"{path}: {text}" if path else text, facts)

@@ -73,7 +73,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for command in commands.choices.values():
         command.add_argument("--json", action="store_true", help="print the summary as JSON")
     options, rest = parser.parse_known_args(arguments)
-    if options.command == "fit" and not any(word.startswith("-") for word in rest):
+    if options.command in ("fit", "predict") and not any(word.startswith("-") for word in rest):
         options.rules += map(Path, rest)  # argparse takes none that come after a flag
     elif rest:
         options.parser.error(f"unrecognized arguments: {' '.join(rest)}")

@@ -24,6 +24,7 @@ class FittedModel(Protocol):
     circuits_: Circuits | None
     decoding_: Decoding | None
     history_: list[dict[str, float]]
+    _given_names: list[str]  # for each cluster, or an empty text
 
     def get_params(self, deep: bool = True) -> dict[str, object]: ...
 

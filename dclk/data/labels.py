@@ -153,6 +153,8 @@ def _read(
     if len(table.names) == 1 or (table.names[1:] == ["2"] and not any(_cells(table, 1))):
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]
+    if header[1:] == ["cluster", "probability", "name"]:  # the cluster's name, and not the row's
+        del header[-1]
     names = [name.lower() for name in header]
     if not (found := [name for name in _CLUSTER_NAMES if name in names]):
         starts = f"it starts with {listed(header)}" if table.named else "it has no header"

@@ -20,7 +20,10 @@ _CHECKSUM = re.compile(rb"(.*) Checksum: ([0-9a-f]{8})\r?")
 _LONGEST_LINE = 2**12
 
 _CELL = rb'(?:"(?:[^"]|"")*+"|[^",\r\n]*+)'
-_LABELS = rb"%s,cluster,probability\n(?:%s,\d++,[\d.e-]++\n)*+" % (_CELL, _CELL)
+_LABEL = rb"%s,\d++,[\d.e-]++" % _CELL
+_LABELS = rb"%s,cluster,probability\n(?:%s\n)*+" % (_CELL, _LABEL)
+_NAMED_LABELS = rb"%s,cluster,probability,name\n(?:%s,%s\n)*+" % (_CELL, _LABEL, _CELL)
+_CLUSTER_AND_NAME = re.compile(rb"%s,(\d++),[\d.e-]++,(%s)\n" % (_CELL, _CELL))
 _SHOWN = rb',([^",\r\n]*)_a,\1_b|,"((?:[^"]|"")*)_a","\2_b"'
 _QUESTIONS = re.compile(rb"(?:row_a,row_b|id_a,id_b),answer(?:%s)*\n" % _SHOWN)
 _REPORT = rb'(?s)\s*<!DOCTYPE html>.{,1000}<meta name="generator" content="dclk .*</html>\s*'
@@ -103,7 +106,18 @@ def _has_no_answers(path: Path) -> bool:
     return _matches(path, rows, start=len(header))
 
 
-LABELS = FileKind("a file of labels", lambda path: _matches(path, _LABELS))
+def _is_labels(path: Path) -> bool:
+    """A name that someone has corrected in some rows leaves its cluster with two."""
+    if not _matches(path, _NAMED_LABELS):
+        return _matches(path, _LABELS)
+    content = path.read_bytes()
+    named = {
+        found.groups() for found in _CLUSTER_AND_NAME.finditer(content, content.index(b"\n") + 1)
+    }
+    return len(named) == len({cluster for cluster, _ in named})
+
+
+LABELS = FileKind("a file of labels", _is_labels)
 QUESTIONS = FileKind("a sheet of unanswered questions", _has_no_answers)
 REPORT = FileKind("a report", lambda path: _matches(path, _REPORT))
 CIRCUITS = _container_kind("a file of circuits", "circuit")

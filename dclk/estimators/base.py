@@ -1,4 +1,4 @@
-"""What the four estimators share: the checks before training, the result, and prediction."""
+"""What the four estimators share: `fit`, from the checks before training to the result."""
 
 import math
 import os
@@ -18,13 +18,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from dclk.core.classes import Classes
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
-from dclk.data.reading import Data
-from dclk.estimators import checks, enforcement
-from dclk.estimators.constraints import Constraints, gather, known_ids, open_all
+from dclk.estimators import checks, enforcement, partial_labels
+from dclk.estimators.cluster_names import fill_in_numbers, match_names
+from dclk.estimators.constraints import Constraints, gather, known_ids, open_all, shared_clusters
 from dclk.estimators.mixin import ReviewMixin
+from dclk.estimators.prediction import Predictor
 from dclk.training.checkpoints.checkpoint_file import Checkpoint
 from dclk.training.fingerprint import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.memory import memory_advice
@@ -46,7 +48,7 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
 }
 
 
-class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """The base class of the four estimators.
 
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
@@ -64,7 +66,6 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     # A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`.
     _RULES: ClassVar[Mapping[str, checks.Rule]]
     _PRESETS: ClassVar[Mapping[str, Mapping[str, object]]] = {"laptop": {}}
-    _TAKES_SPARSE: ClassVar[bool] = True
 
     n_clusters: int | None
     enforce: bool
@@ -79,6 +80,7 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     circuits_: Circuits | None
     decoding_: Decoding | None
     history_: list[dict[str, float]]
+    _given_names: list[str]  # for each cluster, or an empty text
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> Self:
@@ -115,6 +117,7 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         X: ArrayLike,
         y: object = None,
         *,
+        labels: ArrayLike | Classes | None = None,
         constraints: Constraints | None = None,
         must_link: ArrayLike | None = None,
         cannot_link: ArrayLike | None = None,
@@ -133,9 +136,14 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             The data, with a row for each point. Only `ConstrainedClustering` takes sparse rows.
         y : object, optional
             Ignored.
+        labels : array-like of shape (n,), optional
+            The class of some rows, as texts or numbers. None, NaN, an empty text or -1 is unknown.
+            Rows of one class share a cluster, which takes its name, and rows of two classes do
+            not. There may be more clusters than classes. A pandas Series with ids as its index is
+            matched by them, and a column of X that is given here is no feature.
         constraints : Circuits, path or list of those, optional
-            A path names a `.dclk` or `.dclkc` file. A list is combined in order, and then any
-            pairs. In cross-validation, give `circuits.by_row()`, which is cut together with X.
+            A path names a `.dclk` or `.dclkc` file. A list is combined in order, then any pairs,
+            then `labels`. In cross-validation, give `circuits.by_row()`, which is cut with X.
         must_link, cannot_link : array-like of shape (m, 2), optional
             Pairs that are together, and apart. A number is a row's position, and text is an id.
         ids : iterable, optional
@@ -179,11 +187,13 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         >>> model = dclk.ConstrainedClustering(n_init=1, n_steps=10, random_state=0)
         >>> model.fit(X, constraints=circuits, must_link=[(0, 1)], cannot_link=[(1, 2)]).labels_
         array([1, 1, 0, 0])
+        >>> model.fit(X, labels=["low", None, None, "high"]).cluster_names_[model.labels_].tolist()
+        ['low', 'low', 'high', 'high']
         """
         self._check_settings()
         _check_checkpointing(checkpoint, checkpoint_every, resume, keep_checkpoint)
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
-        read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init)
+        read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init, labels)
 
         with _unchanged_on_failure(self):
             task = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
@@ -203,53 +213,13 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             run.checkpoint.close(keep_checkpoint)
         return self
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """Each row's probability of each cluster. It runs on the CPU, and applies no constraint.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame
-            Any rows, in the form that `fit` was given. A table's columns are matched by name.
-
-        Returns
-        -------
-        ndarray of shape (n, k)
-            The soft assignment S, whose rows sum to 1.
-
-        Examples
-        --------
-        >>> import dclk
-        >>> from sklearn.datasets import load_iris
-        >>> X = load_iris().data
-        >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
-        >>> model.predict_proba(X[:5]).shape
-        (5, 3)
-        """
-        return self._new_logits(X).softmax(1).numpy()
-
-    def predict(self, X: ArrayLike) -> NDArray[np.int64]:
-        """Each row's most probable cluster. It runs on the CPU, and applies no constraint.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame
-            Any rows, in the form that `fit` was given. A table's columns are matched by name.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            The clusters, from 0 to k - 1.
-
-        Examples
-        --------
-        >>> import dclk
-        >>> from sklearn.datasets import load_iris
-        >>> X = load_iris().data
-        >>> model = dclk.DiscriminativeClustering(3, n_init=1, n_steps=10, random_state=0).fit(X)
-        >>> bool(model.predict([[5.0, 3.5, 1.4, 0.2]])[0] == model.labels_[0])
-        True
-        """
-        return self._new_logits(X).argmax(1).numpy()
+    @property
+    def cluster_names_(self) -> NDArray[np.object_]:
+        """A text for each cluster: the name of its class, or else its number."""
+        check_is_fitted(self, "labels_")
+        names = np.array(fill_in_numbers(self._given_names), object)
+        names.flags.writeable = False  # a change to this copy would be lost
+        return names
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -270,9 +240,11 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         cannot_link: ArrayLike | None,
         ids: Iterable[object] | None,
         init: ArrayLike | None,
+        labels: ArrayLike | Classes | None,
     ) -> Task:
         """From the arguments of `fit` to a checked matrix, circuits for its rows, and k."""
         opened = open_all(constraints)
+        X = partial_labels.without_label_column(X, labels)
         given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
         matrix = self._check_data(given, reset=not self._resumes())
         self.layout_ = given.layout
@@ -283,16 +255,30 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         earlier = None if init is None else checked_init(init, given, n_rows)
         asked = self.n_clusters
         implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
+        classes = None if labels is None else partial_labels.read_classes(labels, given, n_rows)
+        default = implied
+        if classes is not None:
+            default = self._clusters_for_classes(classes, asked or shared_clusters(opened), implied)
         circuits = gather(
-            opened, must_link, cannot_link, given.ids, n_rows, asked, implied, given.index
+            opened, must_link, cannot_link, given.ids, n_rows, asked, default, given.index, classes
         )
 
-        k = self._cluster_count((asked or implied) if circuits is None else circuits.n_clusters)
+        k = self._cluster_count((asked or default) if circuits is None else circuits.n_clusters)
         if n_rows < k:
             raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
         if earlier is not None:
             check_room(earlier, k, inferred=asked is None and k == implied)
-        return Task(matrix, circuits, k, earlier)
+        return Task(matrix, circuits, k, earlier, classes)
+
+    def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
+        """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""
+        if given is not None or self._resumes():
+            k = self._cluster_count(given)
+        else:
+            k = partial_labels.clusters_for(classes, least)
+        partial_labels.check_enough_clusters(classes, k)
+        partial_labels.warn_of_slips(classes)
+        return k
 
     def _facts_for_ranks(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
         """What the ranks that share a fit must agree on."""
@@ -320,10 +306,14 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
         self.probabilities_ = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+        names = self._given_names if self._resumes() else [""] * task.k
         if task.init is not None:
             renumbered = kept_numbers(labels, task.init, task.circuits, task.k)
-            self._reorder(torch.from_numpy(np.argsort(renumbered)))
+            order = np.argsort(renumbered)
+            self._reorder(torch.from_numpy(order))
             labels = renumbered[labels]
+            names = [names[cluster] for cluster in order]
+        self._given_names = match_names(task.classes, labels, task.k) if task.classes else names
         self.labels_ = labels
         self.decoding_ = decoding and replace(decoding, labels=labels)
         self.circuits_ = task.circuits
@@ -342,26 +332,6 @@ class Estimator(ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _reorder(self, order: Tensor) -> None:
         """Give the fitted model's cluster `order[j]` the number j."""
         raise NotImplementedError
-
-    def _logits(self, X: Matrix) -> Tensor:
-        """(n, k), on the CPU."""
-        raise NotImplementedError
-
-    def _check_data(self, X: Data, *, reset: bool) -> Matrix:
-        return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
-
-    def _new_rows(self, X: object) -> Matrix:
-        check_is_fitted(self, "labels_")
-        return self._check_data(unpack(X, None, self.layout_), reset=False)
-
-    def _new_logits(self, X: ArrayLike) -> Tensor:
-        rows = self._new_rows(X)
-        with limited_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
-            logits = self._logits(rows).double()
-        if not (finite := logits.isfinite().all(1)).all():
-            row = int(finite.byte().argmin())
-            raise DclkError(f"row {row} is too far from the training data to be assigned")
-        return logits
 
     def _describe_for_checkpoint(self, task: Task, run: Run) -> Callable[[], dict[str, str]]:
         """For the checkpoint. A warm start replaces the earlier network, so that is read now."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dclk.core.classes import Classes
 from dclk.estimators.row_numbers import (
     FOLDS,
     Index,
@@ -48,8 +49,9 @@ def gather(
     n_clusters: int | None,
     default_clusters: int | None = None,
     index: Index | None = None,
+    classes: Classes | None = None,
 ) -> Circuits | None:
-    """The circuits for data of `n_rows` rows: those of `constraints` in order, then the pairs.
+    """The circuits for data of `n_rows` rows: `constraints` in order, the pairs, the classes.
 
     `default_clusters` counts if nothing else names a number. `index` holds the labels of a
     DataFrame's rows. The compiler is imported only if it is needed.
@@ -62,6 +64,11 @@ def gather(
     parts = [_match_to_data(each, names, n_rows, k, index) for each in given]
     if must_link is not None or cannot_link is not None:
         parts.append(_pairs(must_link, cannot_link, names, n_rows, k, index))
+    if classes:
+        from dclk.estimators.partial_labels import compile_classes
+
+        assert k is not None
+        parts.append(compile_classes(classes, k, names))
     if len(parts) < 2:
         return parts[0] if parts else None
     from dclk_compiler.combining import combine

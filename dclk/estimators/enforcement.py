@@ -1,9 +1,10 @@
-"""What a fit does with hard statements: before training, and when it chooses the labels."""
+"""What an estimator does with hard statements: before training, and when it chooses labels."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.training.run import Run
@@ -56,12 +57,26 @@ def decode(
         return None, _explain_unenforced(suspects, logits)
 
     def search() -> tuple[dict[str, Any], str]:
-        budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-        decoding, trouble = best_labels(suspects.circuits, -logits.numpy(), budget, suspects)
+        decoding, trouble = _search(suspects, logits)
         return vars(decoding), trouble
 
     fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
     return Decoding(**fields), trouble
+
+
+def decode_new_rows(circuits: Circuits | None, logits: Tensor) -> tuple[NDArray[np.int64], str]:
+    """The labels that a fit would enforce on these logits, and a warning that may be empty."""
+    suspects, conflict = find_conflicts(circuits)
+    if suspects is None:
+        return logits.argmax(1).numpy(), ""
+    decoding, trouble = _search(suspects, logits)
+    troubles = [conflict, trouble if decoding.overruled or not conflict else ""]
+    return decoding.labels, "\n".join(filter(None, troubles))
+
+
+def _search(suspects: Suspects, logits: Tensor) -> tuple[Decoding, str]:
+    budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
+    return best_labels(suspects.circuits, -logits.numpy(), budget, suspects)
 
 
 def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:

@@ -86,6 +86,7 @@ def load_model(
         fitted = _read_result(root)
         sizes = len(fitted["labels_"]), fitted["n_features_in_"], fitted["n_clusters_"]
         fitted |= kind.read(root.part("fitted"), Known(*sizes, backbone))
+        fitted["_given_names"] = _read_names(root, fitted["n_clusters_"])
         parameters = read_parameters(settings, fitted, backbone, augment)
         if unknown := parameters.keys() - kind.estimator().get_params(deep=False):
             raise _newer(path, f"{kind.estimator.__name__} has no parameter {min(unknown)!r}")
@@ -125,6 +126,14 @@ def _read_result(root: Section) -> Attributes:
     if root.has("feature names"):
         fitted["feature_names_in_"] = np.array(root.strings("feature names", n_features), object)
     return fitted
+
+
+def _read_names(root: Section, k: int) -> list[str]:
+    """Only once k is tied to a tensor, or a small file could claim a list that fills the memory."""
+    names = root.strings("names", k) if root.has("names") else [""] * k
+    given = list(filter(None, names))
+    root.require(len(set(given)) == len(given), "names")
+    return names
 
 
 def _read_circuits(part: Section, n_rows: int, k: int, path: PathLike) -> Circuits:

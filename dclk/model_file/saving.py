@@ -36,6 +36,7 @@ def save_model(model: Estimator, path: PathLike) -> None:
         "labels": narrow(model.labels_),
         "probabilities": model.probabilities_,
         "ids": None if model.ids_ is None else strings_tree(model.ids_),
+        "names": strings_tree(model._given_names) if any(model._given_names) else None,
         "history": records_tree(model.history_),
         "circuits": None if model.circuits_ is None else _circuits_tree(model.circuits_),
         "decoding": model.decoding_ and _decoding_tree(model.decoding_),

@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from torch import nn
 
+from dclk.core.classes import Classes
 from dclk.core.matrix import Matrix
 from dclk.core.version import __version__
 from dclk.data.memory_maps import stretches
@@ -33,6 +34,7 @@ class Task:
     circuits: Circuits | None
     k: int
     init: Labels | None = None
+    classes: Classes | None = None  # of `labels=`, whose statements are among the circuits
 
 
 def among_ranks(estimator: BaseEstimator, task: Task) -> dict[str, object]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dclk
-from dclk.cli import method_options
+from dclk.cli import label_column, method_options
 from dclk.cli.commands.compile import JOINT_HELP
 from dclk.cli.data_options import DATA_HELP, add_data_options, id_column, read
 from dclk.cli.fit_results import Part, explain, write_parts
@@ -27,6 +27,7 @@ from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT,
 from dclk_runtime.files import reporting
 
 if TYPE_CHECKING:
+    from dclk.core.classes import Classes
     from dclk.data.reading import Data
     from dclk.estimators.constraints import Constraints, Source
     from dclk.training.starts.warm_start import Labels
@@ -47,7 +48,7 @@ def register(add_parser: AddParser) -> None:
     add(
         "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
     )
-    add("--clusters", type=int, metavar="K", help="needed unless RULES or --init gives it")
+    add("--clusters", type=int, metavar="K", help="needed unless RULES, labels or --init give it")
     add("--report", type=output_file, metavar="FILE", help="write an HTML page about the result")
     add(
         "--model",
@@ -60,6 +61,7 @@ def register(add_parser: AddParser) -> None:
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
     add("--quiet", action="store_true", help="show no progress bars")
     add_force(parser)
+    label_column.add_label_options(parser)
     add_data_options(parser, fitting=True)
 
     add = parser.add_argument_group("long fits").add_argument
@@ -74,10 +76,11 @@ def register(add_parser: AddParser) -> None:
 def run(options: argparse.Namespace) -> Outcome | None:
     if options.data.suffix.lower() in (".dclk", ".dclkc"):
         options.parser.error(f"{options.data} holds rules; give the data first, and then the rules")
-    if not (options.rules or options.init) and options.clusters is None:
+    if not (options.rules or options.init or options.label_column) and options.clusters is None:
         options.parser.error("give the number of clusters with --clusters, or give RULES")
     if options.joint and not options.rules:
         options.parser.error("--joint needs RULES")
+    label_column.check_options(options)
     settings = method_options.given_settings(options)
     checkpoint = _checkpoint(options)
     from dclk.training.torchrun import launch
@@ -97,15 +100,18 @@ def run(options: argparse.Namespace) -> Outcome | None:
     rules = [opened(path, options.encoding) for path in options.rules]
     wanted = None if options.ids else known_ids(rules)
     data = read(options, flatten=options.method != "scan", known_ids=wanted)
+    column = label_column.read_label_column(options, data)
+    classes = column.classes if column else None
     model = method_options.estimator(options, settings)
     try:
         started = time.perf_counter()
         init = _init(options, data)
-        constraints = _constraints(options, rules, data, init)
+        constraints = _constraints(options, rules, data, init, classes)
         if leads and checkpoint:
             _make_way(checkpoint, options.force)
         model.fit(
             data,
+            labels=classes,
             constraints=constraints,
             init=init,
             checkpoint=checkpoint,
@@ -115,7 +121,7 @@ def run(options: argparse.Namespace) -> Outcome | None:
         )
         if not leads:
             return None
-        outcome = _write(options, model, data, time.perf_counter() - started, checkpoint)
+        outcome = _write(options, model, data, column, time.perf_counter() - started, checkpoint)
     except KeyboardInterrupt as interrupt:
         if checkpoint and checkpoint.exists():
             interrupt.add_note(f"help: the same command with --resume goes on from {checkpoint}")
@@ -167,13 +173,17 @@ def _constraints(
     rules: "list[Circuits | Source]",
     data: "Data",
     init: "Labels | None",
+    classes: "Classes | None",
 ) -> "Constraints | None":
     if not options.joint:
         return rules or None
-    from dclk.estimators.constraints import gather
+    from dclk.estimators.constraints import gather, shared_clusters
+    from dclk.estimators.partial_labels import clusters_for
     from dclk_compiler.joint import with_joint
 
     hint = None if init is None else max(int(init.max()) + 1, 1)
+    if classes is not None and options.clusters is None and shared_clusters(rules) is None:
+        hint = clusters_for(classes, hint)
     circuits = gather(rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
     assert circuits is not None
     return with_joint(circuits) if circuits.joint is None else circuits
@@ -192,6 +202,7 @@ def _write(
     options: argparse.Namespace,
     model: Any,
     data: "Data",
+    column: label_column.LabelColumn | None,
     spent: float,
     checkpoint: Path | None,
 ) -> Outcome:
@@ -199,7 +210,7 @@ def _write(
     from dclk.cli.labels_file import Labelling
 
     result = Labelling(
-        model.labels_, model.probabilities_, model.n_clusters_, data.ids, id_column(options, data)
+        model.labels_, model.probabilities_, model, data.ids, id_column(options, data)
     )
     writers = {
         "labels": result.write,
@@ -218,9 +229,14 @@ def _write(
     sizes = result.summary(written.get("labels"))
     files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
     doubted = doubted_statements(model, data)
-    lines = [sizes.text, *summary_lines(model, doubted, spent)]
+    lines = [
+        sizes.text,
+        *(column.summary() if column else ()),
+        *summary_lines(model, doubted, spent),
+    ]
     lines += [f"{name}: {path}" for name, path in files.items() if path]
     facts = {**sizes.facts, **files, "missing": missing}
     if options.json:
         facts |= summary_facts(model, doubted, spent)
+        facts |= column.facts() if column else {}
     return Outcome("\n".join(lines), facts, 1 if failures else 0, stream, error)

@@ -1,7 +1,7 @@
 """`dclkc predict`."""
 
 import argparse
-from dataclasses import replace
+from pathlib import Path
 
 from dclk.cli.data_options import (
     DATA_HELP,
@@ -20,12 +20,20 @@ from dclk.cli.output import (
     summary_stream,
 )
 from dclk.data.provenance import LABELS
+from dclk_runtime.errors import counted
 
 
 def register(add_parser: AddParser) -> None:
     summary = "assign new rows to the clusters of a saved model"
-    parser = add_parser("predict", help=summary, description=summary)
+    parser = add_parser(
+        "predict",
+        help=summary,
+        description=summary,
+        usage="%(prog)s MODEL DATA [RULES ...] -o FILE [options]",
+    )
     add_model_and_data(parser, DATA_HELP)
+    about = ".dclk or .dclkc files about these rows, to be enforced"
+    parser.add_argument("rules", type=Path, metavar="RULES", nargs="*", help=about)
     parser.add_argument(
         "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
     )
@@ -35,13 +43,28 @@ def register(add_parser: AddParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    inputs = [options.model, options.data, options.ids]
+    inputs = [options.model, options.data, options.ids, *options.rules]
     check_outputs([Output(options.output, LABELS)], inputs, force=options.force)
-    from dclk.cli.labels_file import Labelling
+    import numpy as np
 
-    model, data = model_and_data(options)
-    S = model.predict_proba(data)
-    result = Labelling(S.argmax(1), S.max(1), model.n_clusters_, data.ids, id_column(options, data))
+    from dclk.cli.labels_file import Labelling
+    from dclk.estimators.constraints import known_ids, opened
+
+    rules = [opened(path, options.encoding) for path in options.rules]
+    model, data = model_and_data(options, None if options.ids else known_ids(rules))
+    given, circuits = model._read_new(data, rules)
+    logits = model._new_logits(given)
+    labels = model._decode_new(logits, circuits)
+    chances = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+    result = Labelling(labels, chances, model, data.ids, id_column(options, data))
     stream = summary_stream(options.output)
     result.write(options.output)
-    return replace(result.summary(options.output), stream=stream)
+
+    sizes = result.summary(options.output)
+    lines = [sizes.text]
+    statements = len(circuits or ())
+    violated = int(np.count_nonzero(~circuits.satisfied(labels))) if circuits else 0
+    if statements:
+        lines.append(f"violated: {violated:,} of {counted(statements, 'statement')}")
+    facts = {**sizes.facts, "statements": statements, "violated": violated}
+    return Outcome("\n".join(lines), facts, stream=stream)

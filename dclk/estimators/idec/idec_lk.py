@@ -175,6 +175,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         The model's probability for that cluster.
     n_clusters_ : int
         The number of clusters, k.
+    cluster_names_ : ndarray of shape (k,)
+        A text for each cluster: its class in `fit`'s `labels`, or else its number.
     circuits_ : Circuits or None
         The constraints as they were used.
     decoding_ : Decoding or None

@@ -36,6 +36,7 @@ class Row:
 @dataclass(frozen=True)
 class Cluster:
     cluster: int
+    name: str  # empty if it has none
     size: int
     certainty: float | None  # its rows' mean probability of being in it
     typical: tuple[Row, ...]  # the nearest to its middle
@@ -129,6 +130,7 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
     clusters = tuple(
         Cluster(
             cluster,
+            model._given_names[cluster],
             size,
             total / size if size else None,
             tuple(Row(row, id_of(row)) for row in _typical(sample, cluster).tolist()),

@@ -34,6 +34,11 @@ function isolate(cluster) {
   }
 }
 
+function describe(mark) {
+  const { cluster, name } = mark.parentNode.dataset;
+  return `${texts.get(mark)}\ncluster ${cluster}${name ? `: ${name}` : ""}`;
+}
+
 function point(event) {
   const number = event.target.closest(".number");
   const link = event.target.closest(".link");
@@ -41,9 +46,7 @@ function point(event) {
   isolate(number?.dataset.cluster);
   tip.hidden = !link && !mark;
   if (tip.hidden) return;
-  tip.textContent = link
-    ? texts.get(link)
-    : `${texts.get(mark)}\ncluster ${mark.parentNode.dataset.cluster}`;
+  tip.textContent = link ? texts.get(link) : describe(mark);
   const frame = figure.getBoundingClientRect();
   const left = Math.min(event.clientX - frame.left + 12, frame.width - tip.offsetWidth);
   tip.style.transform = `translate(${left}px, ${event.clientY - frame.top + 16}px)`;
