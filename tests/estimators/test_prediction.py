@@ -1,5 +1,7 @@
 """`predict` under constraints, and `score`."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,6 +33,11 @@ SAME = TRUTH[PAIRS[:, 0]] == TRUTH[PAIRS[:, 1]]
 @pytest.fixture(scope="module")
 def model():
     return quick("linear", 4).fit(X[:100])
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    return dclk.from_pairs(PAIRS[SAME], PAIRS[~SAME], n_clusters=240)
 
 
 def test_new_rows_get_the_likeliest_labels_that_obey_their_rules(model, tmp_path):
@@ -87,18 +94,13 @@ def test_labels_that_cannot_tell_crown_no_trivial_clustering(names):
         assert score_classes(Classes.from_names(names), np.array(labels)) == 0
 
 
-@pytest.mark.parametrize("kinds", [(True, True), (True, False), (False, True)])
-def test_the_true_clusters_score_best_against_either_kind_of_pair(kinds):
-    def score(labels):
-        must_link = PAIRS[SAME] if kinds[0] else None
-        cannot_link = PAIRS[~SAME] if kinds[1] else None
-        k = max(labels.max() + 1, 2)
-        return score_statements(dclk.from_pairs(must_link, cannot_link, k), labels)
-
+@pytest.mark.parametrize("kinds", [(0, 1), (0,), (1,)], ids=["both", "must", "cannot"])
+def test_the_true_clusters_score_best_against_either_kind_of_pair(pairs, kinds):
+    score = partial(score_statements, pairs.take(np.flatnonzero(np.isin(pairs.shape_of, kinds))))
     assert all(score(labels) < 0.8 * score(TRUTH) for labels in RIVALS.values())
     assert score(RIVALS["one big cluster"]) == pytest.approx(0, abs=1e-9)
     assert abs(score(RIVALS["singletons"])) < 0.07
-    if all(kinds):
+    if len(kinds) == 2:
         together = np.equal(*RIVALS["merged"][PAIRS.T])
         ratio = score(RIVALS["merged"]) / score(TRUTH)
         assert ratio == pytest.approx(matthews_corrcoef(SAME, together), abs=0.05)
@@ -123,13 +125,16 @@ def test_with_nothing_given_the_score_is_the_models_own(model):
 @pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
 def test_a_grid_search_finds_k_by_labels():
     y = [f"class {c}" if row % 2 else None for row, c in enumerate(CLASSES)]
-    search = GridSearchCV(quick("linear"), {"n_clusters": [8, 4]}, cv=2, error_score="raise")
-    assert search.fit(X, y, labels=y).best_params_ == {"n_clusters": 4}
+    search = GridSearchCV(quick("linear"), {"n_clusters": [2, 12, 4]}, cv=2, error_score="raise")
+    assert search.fit(X, y).best_params_ == {"n_clusters": 4}
+    search.set_params(param_grid={"n_clusters": [4]}).fit(X, y, labels=y)
+    assert search.best_score_ > 0.9
+    assert set(search.best_estimator_.cluster_names_) == set(y) - {None}
 
 
 def test_a_grid_search_can_route_constraints_to_the_score():
-    pairs = dclk.simulate.pairs(CLASSES, 200, random_state=0).by_row()
+    by_row = dclk.simulate.pairs(CLASSES, 200, random_state=0).by_row()
     with sklearn.config_context(enable_metadata_routing=True):
         model = quick("linear", 4).set_fit_request(constraints=True)
         search = GridSearchCV(model.set_score_request(constraints=True), {"n_init": [1]}, cv=2)
-        assert search.fit(X, constraints=pairs).best_score_ > 0.6
+        assert search.fit(X, constraints=by_row).best_score_ > 0.6
