@@ -222,5 +222,5 @@ def test_a_lack_of_memory_names_what_to_lower(dclkc, monkeypatch):
     status, _, errors = dclkc(f"{IDEC} -o l.csv")
     assert status == 1
     assert "not enough memory for this input\nhelp: lower batch_size" in errors
-    monkeypatch.setattr(dclk.ConstrainedClustering, "predict_proba", refuse)
+    monkeypatch.setattr(dclk.ConstrainedClustering, "_logits", refuse)
     assert dclkc("predict m data.npy -o l.csv")[2].endswith("input\n")
