@@ -7,13 +7,14 @@ from dclk.data.formats.content import as_utf8, read_bytes
 from dclk.data.options import Options
 from dclk.data.reading import open_table
 from dclk_compiler import limits
+from dclk_grammar.source import normalise
 from dclk_runtime.files import PathLike
 
 
 def read_text(path: PathLike, *, encoding: str | None = None) -> str:
     """A text file, perhaps gzipped, with `\\n` as its line break."""
-    text = as_utf8(read_bytes(path, most=limits.MAX_FILE_BYTES), path, encoding).decode()
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    content = read_bytes(path, most=limits.MAX_FILE_BYTES)
+    return normalise(as_utf8(content, path, encoding).decode())
 
 
 def read_columns(

@@ -1,9 +1,9 @@
 """Reads the labels that `dclkc check --labels` and `dclkc fit --init` are given."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from dclk.data.formats.content import read_bytes
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.delimited import Body
 from dclk.data.names import INDEX, listed
-from dclk.data.numbers import MISSING, is_number
+from dclk.data.numbers import is_number
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk.data.writing import unguard
@@ -27,7 +27,7 @@ from dclk_runtime.files import PathLike
 
 _CLUSTER_NAMES = ("cluster", "label")
 _KNOWN_NAMES = (*_CLUSTER_NAMES, "probability")
-_SLIP = re.compile(r"^$|^#[A-Z]|\s\d+$")
+_SLIP = re.compile(r"^#[A-Z]|\s\d+$")  # a label such as `#VALUE!` or `about 3` is no header
 _LARGEST = 2**31
 
 
@@ -62,17 +62,19 @@ def read_labels(
 
 def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
     """Labels that have ids, with one for each of the data's rows."""
-    places = {name: place for place, name in enumerate(_respell(labels.ids or (), ids))}
-    if lacking := [name for name in ids if name not in places]:
+    names = labels.ids or []
+    rows, unknown = _match_ids(names, ids)
+    if lacking := [ids[row] for row in np.setdiff1d(np.arange(len(ids)), rows)]:
         raise DclkError(
             f"{path} has no label for {counted(len(lacking), 'id')} of the data: {listed(lacking)}"
-            f"\nhelp: its own ids start with {listed(list(places)[:3])}; --ids takes a list with "
+            f"\nhelp: its own ids start with {listed(names[:3])}; --ids takes a list with "
             "no header, or a table and --id-column"
         )
-    known = set(ids)
-    if unknown := [name for name in places if name not in known]:
+    if unknown:
         raise DclkError(f"{path}: the data lacks {counted(len(unknown), 'id')}: {listed(unknown)}")
-    return Labels(labels.clusters[[places[name] for name in ids]])
+    clusters = np.empty(len(ids))
+    clusters[rows] = labels.clusters
+    return Labels(clusters)
 
 
 def read_init(
@@ -91,16 +93,13 @@ def read_init(
                 f"{path} names its rows by id, but the data has no ids"
                 "\nhelp: give the --id-column or --ids that the earlier fit had"
             )
-        places = {name.strip(): row for row, name in enumerate(ids)}
-        rows = np.array(
-            [places.get(name.strip(), n_rows) for name in _respell(labels.ids, ids)], np.int64
-        )
-        if (rows == n_rows).all():
+        rows, gone = _match_ids(labels.ids, ids)
+        if len(gone) == len(rows):
             raise DclkError(
                 f"{path} has none of the data's ids: it starts with {listed(labels.ids[:3])}, "
                 f"and the data with {listed(ids[:3])}"
             )
-        if gone := [name for name, row in zip(labels.ids, rows, strict=True) if row == n_rows]:
+        if gone:
             warn(f"{path}: the data lacks {counted(len(gone), 'id')}: {listed(gone)}")
     elif rows is None:
         if len(clusters) != n_rows:
@@ -120,14 +119,16 @@ def read_init(
     return start[:-1]
 
 
-def _respell(names: Sequence[str], ids: Sequence[str]) -> list[str]:
-    """The names with their accents composed or not, as the data's ids have them."""
-    accented = {name for name in ids if not name.isascii()}
-    spellings = {unicodedata.normalize("NFC", name): name for name in accented}
-    return [
-        name if name in accented else spellings.get(unicodedata.normalize("NFC", name), name)
-        for name in names
-    ]
+def _match_ids(names: Sequence[str], ids: Sequence[str]) -> tuple[NDArray[np.int64], list[str]]:
+    """Each name's row among the data's ids, or -1; and the names that have none.
+
+    A name that is no id as it stands may be one with its accents composed otherwise.
+    """
+    exact = {name.strip(): row for row, name in enumerate(ids)}
+    composed = {normalize("NFC", name): row for name, row in exact.items() if not name.isascii()}
+    rows = [exact.get(name.strip(), composed.get(normalize("NFC", name), -1)) for name in names]
+    unknown = [name for name, row in zip(names, rows, strict=True) if row < 0]
+    return np.array(rows, np.int64), unknown
 
 
 def _read(
@@ -149,8 +150,7 @@ def _read(
         table = read_parquet(content, path)
     else:
         table = _read_text(content, path, encoding)
-    # A delimiter may end each line.
-    if len(table.names) == 1 or (table.names[1:] == ["2"] and not any(_cells(table, 1))):
+    if len(table.names) == 1 or (len(table.names) == 2 and table.ends_in_delimiter):
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]
     if header[1:] == ["cluster", "probability", "name"]:  # the cluster's name, and not the row's
@@ -193,10 +193,10 @@ def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
     """No flag says where these rows start, so no advice may name one."""
     try:
         body = Body(content, path, Options(encoding=encoding))
-        first = body.dialect.records[0].cells
-        # A lone 0 above 1.0 and 2.0 may be a header: pandas writes it.
-        has_header = None if first == ["0"] else any(map(_is_heading, first))
-        return read_sheet(body, Options(header=has_header), typed=False)
+        first = body.dialect.records[0]
+        is_slip = first.reach == 1 and _SLIP.search(first.cells[0])
+        options = Options(columns=_CLUSTER_NAMES, header=False if is_slip else None)
+        return read_sheet(body, options, typed=False)
     except DclkError as error:
         cause, _, advice = str(error).partition("\nhelp:")
         if not any(flag in advice for flag in ("--header", "--skip-lines", "--delimiter")):
@@ -205,11 +205,6 @@ def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
             f"{cause}\nhelp: start the file with a header that has a column `cluster`, and leave "
             "only rows below it"
         ) from None
-
-
-def _is_heading(cell: str) -> bool:
-    """And not a label with a slip in it, such as `#VALUE!` or `about 3`."""
-    return not (is_number(cell) or cell.lower() in MISSING or _SLIP.search(cell))
 
 
 def _counts_rows(index: list[str], ids: Sequence[str] | None) -> bool:

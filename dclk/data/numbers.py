@@ -11,24 +11,32 @@ import pyarrow.compute as pc
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "?", "-", "\\n", ".")
 MARKS = {"point": ".", "comma": ","}
-# As a program writes one: no unit, no mark between thousands, and either decimal mark.
-PLAIN = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 _MINUSES = str.maketrans("\u2212\u2013", "--")
 _SPACES = " \u00a0\u2009\u202f"
 _GAPS = _SPACES + "'\u2019"  # between thousands, whatever the decimal mark
 _UNITS = "$€£¥₹%"
-_NUMBER = re.compile(
-    rf"[-+\u2212(]?[{_UNITS}]?[{_SPACES}]?[-+\u2212(]?[.,]?\d[\d.,{_GAPS}]*(?:e[-+]?\d+)?"
-    rf"[{_UNITS}]?\)?|[-+]?inf(?:inity)?|true|false",
+_FIRST_ROWS = 200
+
+
+def _unsigned(integer: str, mark: str) -> str:
+    """The pattern of a number, from those of its integer part and its decimal mark."""
+    return rf"(?:(?:{integer})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
+
+
+# As a program writes one: no unit, no mark between thousands, and either decimal mark.
+PLAIN = re.compile("[-+]?" + _unsigned(r"\d+", "[.,]"), re.ASCII)
+_ANY_SPELLING = re.compile(
+    rf"[-+\u2212(]?[{_UNITS}]?[{_SPACES}]?[-+\u2212(]?"
+    + _unsigned(rf"[.,]?\d[\d.,{_GAPS}]*+", "[.,]")
+    + rf"[{_UNITS}]?\)?|[-+]?inf(?:inity)?|true|false",
     re.IGNORECASE,
 )
-_FIRST_ROWS = 200
 
 
 def is_number(cell: str) -> bool:
     """In any country's spelling."""
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_ANY_SPELLING.fullmatch(cell))
 
 
 def is_name(cell: str) -> bool:
@@ -45,6 +53,13 @@ def number(cell: str) -> float | None:
     """The value of a plain number, whose minus sign may be a typographer's."""
     cell = cell.translate(_MINUSES)
     return float(cell.replace(",", ".")) if PLAIN.fullmatch(cell) else None
+
+
+def rough_values(cells: Sequence[str]) -> list[float]:
+    """Those that are numbers, read well enough to tell one kind of line from another."""
+    spelt = filter(is_number, cells)
+    plain = (re.sub(r"[^-\d.,eE]|[.,](?=.*[.,])", "", cell) for cell in spelt)
+    return [value for value in map(number, plain) if value is not None]
 
 
 def whole(cell: str) -> int | None:
@@ -115,8 +130,8 @@ def ambiguous(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 def _pattern(decimal: str) -> str:
     mark, between = (r"\.", ",") if decimal == "point" else (",", r"\.")
     lakhs = rf"[1-9]\d?({between}\d\d)+{between}\d{{3}}"
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{between}{_GAPS}]\d{{3}})+|{lakhs})"
-    return rf"^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
+    integer = rf"\d+|[1-9]\d{{0,2}}([{between}{_GAPS}]\d{{3}})+|{lakhs}"
+    return f"^[-+]?({_unsigned(integer, mark)}|inf|infinity)$"
 
 
 def _bare(text: pa.ChunkedArray) -> pa.ChunkedArray:

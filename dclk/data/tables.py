@@ -43,6 +43,12 @@ class Table:
         alone = len(self.index) == 1 and is_text(self.columns[self.index[0]])
         return self.index[0] if alone else None
 
+    @property
+    def ends_in_delimiter(self) -> bool:
+        """Whether the last column has neither name nor cells, as when each line ends in a comma."""
+        width = len(self.names)
+        return width > 1 and self.names[-1] == str(width) and not any(self.cells(-1))
+
     def find(self, items: Sequence[str]) -> list[int]:
         """The places of these columns. Each item may be a list, `a,b`."""
         wanted = split_lists(items, set(self.names))

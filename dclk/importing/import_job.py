@@ -2,17 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import accumulate
 
 from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import as_utf8, read_bytes
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.delimited import Body, Cells
-from dclk.data.options import Options
 from dclk.data.tables import Table
 from dclk.importing.settings import Settings
 from dclk_compiler import limits
@@ -44,6 +41,7 @@ class Job:
         content = read_bytes(path) if content is None else content
         self.is_parquet = content.startswith(PARQUET)
         self._content = content if self.is_parquet else as_utf8(content, path, settings.encoding)
+        self._options = replace(settings.text_options(), encoding="utf-8")  # as the content is now
         self.notes: list[str] = []  # on how the file was read
         self.tally: Counter[str] = Counter()  # soft, unanswered, unlabelled and left_out
         self.unknown: Counter[str] = Counter()  # the labels that are no class, with their rows
@@ -55,23 +53,20 @@ class Job:
         return "" if self.is_parquet else normalise(self._content.decode())
 
     @cached_property
+    def lines(self) -> list[str]:
+        """Without their line breaks. Line 1 is at 0."""
+        return self.text.split("\n")
+
+    @cached_property
     def cells(self) -> Cells:
-        return Body(self._content, self.path, self._options(None)).cells()
+        return Body(self._content, self.path, self._options).cells()
 
     def table(self, has_header: bool) -> Table:
         """As `dclkc fit` reads it, so that both count the same rows."""
         if self.is_parquet:
             return read_parquet(self._content, self.path)
-        options = self._options(has_header)
+        options = replace(self._options, header=has_header)
         return read_sheet(Body(self._content, self.path, options), options, typed=False)
-
-    def _options(self, has_header: bool | None) -> Options:
-        return Options(
-            header=has_header,
-            delimiter=self.settings.delimiter,
-            encoding="utf-8",  # as the content is by now
-            skip_lines=self.settings.skip_lines,
-        )
 
     def error(self, line: int, message: str, advice: str = "", cell: str = "") -> None:
         """`cell` is underlined, if the line holds it. After too many errors, this raises."""
@@ -97,14 +92,14 @@ class Job:
         if self.is_parquet:
             return Mistake((0, 0), f"in row {line - 1}, {message}", advice)
         self._report.text = self.text
-        line = min(line, len(self._breaks) - 1)
-        start, stop = int(self._breaks[line - 1]) + 1, int(self._breaks[line])
+        place = min(line, len(self.lines)) - 1
+        start = self._starts[place]
+        stop = start + len(self.lines[place])
         alone = re.compile(rf"(?<![\w.-]){re.escape(cell[:200])}(?![\w.])")
         found = alone.search(self.text, start, stop) if cell else None
         return Mistake(found.span() if found else (start, stop), message, advice)
 
     @cached_property
-    def _breaks(self) -> NDArray[np.int64]:
-        """The offset of each line break, with one before the text and one after."""
-        characters = np.frombuffer(self.text.encode("ascii", "replace"), np.uint8)
-        return np.concatenate([[-1], np.flatnonzero(characters == ord("\n")), [len(characters)]])
+    def _starts(self) -> list[int]:
+        """The offset of each line in the text."""
+        return list(accumulate((len(line) + 1 for line in self.lines), initial=0))

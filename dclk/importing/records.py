@@ -11,7 +11,6 @@ from dclk.importing.words import RELATION_NAMES, fold, tag
 
 SAMPLE = 100  # records from which a form is recognised
 
-_LINE = re.compile(r".+")
 _COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|^#(?!N/A|[A-Z/0]+[!?])|^```")  # not `#VALUE!`
 _TABBED = re.compile(r"\s*[;|]\s*|\s+")
 _ANY_MARK = re.compile(r"\s*[,;|]\s*|\s+")
@@ -47,8 +46,10 @@ def counts_up(cells: list[str]) -> bool:
     return any(values == list(range(first, first + len(cells))) for first in (0, 1))
 
 
-def split(line: str) -> list[str]:
+def _split(line: str, delimiter: str | None) -> list[str]:
     """The cells of a line of numbers, whatever parts them. A comma may be a decimal mark."""
+    if delimiter and delimiter not in ",;|":
+        line = line.replace(delimiter, "\t")
     if ("#" in line or "`" in line) and (comment := _COMMENT.search(line.lstrip())):
         line = line.lstrip()[: comment.start()]
     if '"' in line:
@@ -67,22 +68,13 @@ def split(line: str) -> list[str]:
 def filled_lines(job: Job, first: int = 1) -> Iterator[SplitLine]:
     """The lines from the `first` on, split, that are neither blank nor comments."""
     first = max(first, (job.settings.skip_lines or 0) + 1)
-    line = 1
-    counted_to = 0
-    for found in _LINE.finditer(job.text):
-        line += job.text.count("\n", counted_to, found.start())
-        counted_to = found.end()
-        if line >= first and (cells := split(_with_tabs(found[0], job.settings.delimiter))):
+    for line, text in enumerate(job.lines, 1):
+        if line >= first and (cells := _split(text, job.settings.delimiter)):
             yield line, cells
 
 
 def top_lines(job: Job) -> list[SplitLine]:
     return list(islice(filled_lines(job), SAMPLE))
-
-
-def _with_tabs(line: str, delimiter: str | None) -> str:
-    """In place of a delimiter that `split` does not know."""
-    return line.replace(delimiter, "\t") if delimiter and delimiter not in ",;|" else line
 
 
 def is_plain(cells: list[str]) -> bool:

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dclk.data.options import Options
 from dclk_runtime.errors import DclkError
 
 MUST, CANNOT, TRIPLET = "must-link", "cannot-link", "triplet"
@@ -23,15 +24,7 @@ CHOICES = {
     "by": ("row", "id"),
     "last_column": ("weight", "confidence"),
 }
-_TYPES = {
-    "one_based": bool,
-    "header": bool,
-    "id_column": str,
-    "label_column": str,
-    "encoding": str,
-    "delimiter": str,
-    "skip_lines": int,
-}
+_TYPES = {"one_based": bool, "header": bool, "id_column": str, "label_column": str}
 
 
 @dataclass(frozen=True)
@@ -61,8 +54,7 @@ class Settings:
         values = () if self.unknown is None else self.unknown
         if not (isinstance(values, list | tuple) and all(isinstance(v, str) for v in values)):
             raise DclkError(f"unknown must be a list of texts, not {values!r:.60}")
-        if (self.skip_lines or 0) < 0:
-            raise DclkError(f"--skip-lines must be a number of lines, not {self.skip_lines}")
+        self.text_options()  # which checks them
         chance = 1 if self.confidence is None else self.confidence
         if not (isinstance(chance, numbers.Real) and 0.5 < float(chance) <= 1):
             raise DclkError(f"a confidence must be above 0.5 and at most 1, not {chance!r}")
@@ -72,6 +64,10 @@ class Settings:
             raise DclkError("--id-column and --label-column are for partial labels alone")
         if self.one_based and (self.by == "id" or self.id_column):
             raise DclkError("--one-based is for row numbers; ids are taken as they are")
+
+    def text_options(self) -> Options:
+        """Those that a file to import shares with a file of data."""
+        return Options(delimiter=self.delimiter, encoding=self.encoding, skip_lines=self.skip_lines)
 
     @property
     def names_columns(self) -> bool:

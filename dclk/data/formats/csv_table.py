@@ -7,7 +7,7 @@ import pyarrow as pa
 from dclk.data import numbers
 from dclk.data.formats import preamble, stray_lines
 from dclk.data.formats.delimited import Body
-from dclk.data.formats.dialect import Dialect, Record
+from dclk.data.formats.dialect import Dialect, Record, by_column
 from dclk.data.formats.headers import FirstCells, FirstLine, holds_numbers, judge_first_line
 from dclk.data.names import distinct, split_lists, tidy
 from dclk.data.options import Options
@@ -26,7 +26,7 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
         body.dialect = preamble.skip_shape(body)
     path, dialect = body.path, body.dialect
     head = dialect.records[: max(_SAMPLE_CELLS // dialect.width, _FEWEST_ROWS)]
-    header = _header(dialect, _by_column(head, dialect.width), path, options)
+    header = _header(dialect, by_column(head, dialect.width), path, options)
     if header is None:
         names = [str(number) for number in range(1, dialect.width + 1)]
         _check_headless(dialect, path, options)
@@ -36,7 +36,7 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     else:
         names = distinct(header)
         above = 2 if preamble.is_units(head[1], head[2:], body) else 1
-    sample = _by_column(head[above:], dialect.width)
+    sample = by_column(head[above:], dialect.width)
     measures = [place for place, cells in enumerate(sample) if holds_numbers(cells)]
 
     first = _first_row(dialect, above)
@@ -66,10 +66,6 @@ def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
     return Table(
         str(path), names, columns, bool(header), rows.lines, (), dialect.delimiter, decimal
     )
-
-
-def _by_column(records: Sequence[Record], width: int) -> FirstCells:
-    return list(zip(*((record.cells + [""] * width)[:width] for record in records), strict=True))
 
 
 def _shown_decimal(sample: FirstCells, places: Sequence[int]) -> str | None:

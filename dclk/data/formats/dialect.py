@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median_high
@@ -54,6 +55,11 @@ class Dialect:
         """The same, with the first record as one more title."""
         first, *rest = self.records
         return Dialect(self.delimiter, _width(rest), rest, [*self.titles, first], self.blanks)
+
+
+def by_column(records: Sequence[Record], width: int) -> list[tuple[str, ...]]:
+    """The cells of each column. Short records are padded with empty ones."""
+    return list(zip(*((record.cells + [""] * width)[:width] for record in records), strict=True))
 
 
 def sniff(

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, pairwise
 from statistics import median
 
-from dclk.data.numbers import MISSING, is_name, is_number
+from dclk.data.numbers import MISSING, is_name, is_number, rough_values
 
 FirstCells = Sequence[Sequence[str]]  # the first cells of each column
 
@@ -52,16 +51,6 @@ def _holds_text(cells: Sequence[str]) -> bool:
     return any(map(is_name, cells)) and not any(map(is_number, cells))
 
 
-def plain_values(cells: Sequence[str]) -> list[float]:
-    """Those that are numbers, roughly: good enough to tell one kind of line from another."""
-    values = []
-    for cell in filter(is_number, cells):
-        with suppress(ValueError):
-            digits = re.sub(r"[^-\d.,e]|[.,](?=.*[.,])", "", cell.lower())
-            values.append(float(digits.replace(",", ".")))
-    return values
-
-
 def has_fractions(cells: Sequence[str]) -> bool:
     return any(re.search(r"[.,]\d", cell) for cell in cells if is_number(cell))
 
@@ -82,22 +71,22 @@ class _Numbers:
 
 def _judge_numbers(first: Sequence[str], below: FirstCells, names: Sequence[str]) -> FirstLine:
     """Numbers may be names too. `names` are the words that stand above columns of numbers."""
-    places = [place for place, cell in enumerate(first) if plain_values([cell])]
+    places = [place for place, cell in enumerate(first) if rough_values([cell])]
     if first[0].lower() in _FIRST_NAMES and first[0] not in below[0]:
         return FirstLine.HEADER
     if len(names) > len(places):  # a word for "not measured" would repeat
         return FirstLine.NUMBERED_HEADER if len(set(names)) == len(names) else FirstLine.UNCLEAR
-    series = plain_values(first)
+    series = rough_values(first)
     whole = all(first[place].isdecimal() for place in places)
     texts = [place for place in places if _holds_text(below[place])]
     if texts and whole and series == list(range(len(series))):
         return FirstLine.NUMBERED_HEADER
     above_ids = not first[0] and all(below[0]) and len(set(below[0])) == len(below[0])
-    columns = {place: values for place in places if (values := plain_values(below[place]))}
+    columns = {place: values for place in places if (values := rough_values(below[place]))}
     if not columns or (len(series) > 1 and len(set(series)) == 1 and not names):
         return FirstLine.ROW
     rows = [list(row) for row in zip(*columns.values(), strict=False)]
-    tops = plain_values([first[place] for place in columns])
+    tops = rough_values([first[place] for place in columns])
     found = _Numbers(
         series=series,
         rows=rows,

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from dclk.data.formats.delimited import Body
-from dclk.data.formats.dialect import Dialect, Record
-from dclk.data.formats.headers import has_fractions, holds_numbers, plain_values
+from dclk.data.formats.dialect import Dialect, Record, by_column
+from dclk.data.formats.headers import has_fractions, holds_numbers
+from dclk.data.numbers import rough_values
 from dclk.data.tables import warn
 from dclk_runtime.errors import DclkError
 
@@ -37,7 +38,7 @@ def skip_shape(body: Body) -> Dialect:
     if len(stated) == 2:  # a column of ids or classes may go uncounted
         counts = [n for n, width in (stated, stated[::-1]) if rest.width - width in (0, 1)]
     else:
-        largest = max(plain_values([record.cells[0] for record in rows]), default=0)
+        largest = max(rough_values([record.cells[0] for record in rows]), default=0)
         counts = stated if fractions or stated[0] > 10 * max(largest, 1) else []
     if ragged:
         counts = stated
@@ -60,14 +61,12 @@ def is_units(line: Record, rows: Sequence[Record], body: Body) -> bool:
     filled = [cell for cell in line.cells if cell]
     if not rows or not all(cell in _DASHES or _UNIT.fullmatch(cell) for cell in filled):
         return False
-    cells = dict(enumerate(line.cells))
     measures, labels = [], []
-    for place in range(body.dialect.width):
-        column = [record.cells[place] for record in rows if place < len(record.cells)]
-        if holds_numbers(column):
-            measures.append(cells.get(place, ""))
-        elif any(column):
-            labels.append(cells.get(place, ""))
+    for cell, *below in by_column([line, *rows], body.dialect.width):
+        if holds_numbers(below):
+            measures.append(cell)
+        elif any(below):
+            labels.append(cell)
     if not any(measures):
         return False
     if all(cell in _DASHES for cell in measures if cell):

@@ -25,8 +25,7 @@ def is_one_column(job: Job) -> bool:
     sample = top_lines(job)
     if any(len(cells) == 1 and _is_header(job, cells[0]) for _, cells in sample[:1]):
         return True
-    lines = job.text.split("\n", sample[-1][0] if sample else 0)
-    cells = [_QUOTED.sub("x", lines[line - 1].rstrip(",;\t ")).strip() for line, _ in sample]
+    cells = [_QUOTED.sub("x", job.lines[line - 1].rstrip(",;\t ")).strip() for line, _ in sample]
     cells = cells[len(cells) // 3 :]  # below any titles
     # Words may be a class's name, if the file is known to hold labels.
     marks = r"[,;|\t]|^\d+ " if job.settings.form == "labels" or job.settings.names_columns else ""
@@ -36,7 +35,7 @@ def is_one_column(job: Job) -> bool:
 
 def column_rows(job: Job) -> list[LabelLine]:
     """Each line below the heading is a row, but for comments. An empty one has no label."""
-    texts = job.text.removesuffix("\n").split("\n")
+    texts = job.lines if job.lines[-1] else job.lines[:-1]  # a last line break starts no row
     lines = [(line, _unquote(text)) for line, text in enumerate(texts, 1)]
     lines = lines[job.settings.skip_lines or 0 :]
     comments = [line for line, _ in lines if texts[line - 1].lstrip().startswith(("# ", "```"))]

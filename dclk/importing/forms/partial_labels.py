@@ -99,8 +99,8 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
     places = list(range(len(names)))
     if names[1:] and names[0] == INDEX and counts_up(table.cells(0)):
         del places[0]
-    if len(places) > 1 and names[-1] == str(len(names)) and not any(table.cells(-1)):
-        del places[-1]  # a delimiter ends each line
+    if len(places) > 1 and table.ends_in_delimiter:
+        del places[-1]
     if settings.id_column not in (None, *names) and find_pairs(names):
         raise job.refusal("holds pairs, and --id-column is for partial labels", "give --by id")
     key, label = (
