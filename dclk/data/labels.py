@@ -114,7 +114,7 @@ def read_init(
             f"{path} has a label for row {rows.max()}, but the data has {counted(n_rows, 'row')}"
             "\nhelp: rows count from 0; where rows come and go, match them with --id-column"
         )
-    start = np.full(n_rows + 1, -1, np.int64)  # the last is for the ids that are gone
+    start = np.full(n_rows + 1, -1, np.int64)  # the last, -1, is for the ids that are gone
     start[rows] = np.nan_to_num(clusters, nan=-1)
     return start[:-1]
 

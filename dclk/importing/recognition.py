@@ -11,7 +11,7 @@ from dclk.importing.forms.json_pairs import read_json
 from dclk.importing.forms.label_column import is_one_column
 from dclk.importing.forms.pair_lists import SIGNS, read_list
 from dclk.importing.forms.pair_matrices import has_row_names, read_matrix
-from dclk.importing.forms.pair_sheets import find_pairs, read_sheet
+from dclk.importing.forms.pair_sheets import find_pairs, read_pair_sheet
 from dclk.importing.forms.partial_labels import read_label_table, read_partial_labels
 from dclk.importing.import_job import Job, SplitLine, Translation
 from dclk.importing.records import (
@@ -57,7 +57,7 @@ def read(job: Job) -> Translation:
             job.notes.clear()
             return read_partial_labels(job)
         case "sheet":
-            return read_sheet(job, records)
+            return read_pair_sheet(job, records)
         case "matrix":
             return read_matrix(job, records)
         case lined:

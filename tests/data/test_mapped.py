@@ -38,7 +38,7 @@ def mapped(tmp_path, monkeypatch):
 @pytest.fixture
 def small_samples(monkeypatch):
     for name, value in {
-        "features.columns._SAMPLE_ENTRIES": 2**16,
+        "features.column_units._SAMPLE_ENTRIES": 2**16,
         "features.projection._SAMPLE_ROWS": 200,
         "features.projection._CHUNK_ENTRIES": 2**16,
         "training.selection._SILHOUETTE_ROWS": 200,

@@ -213,6 +213,7 @@ def test_a_heading_says_what_yes_means(name, cells):
         ("0\ncat\ncat\ndog\ndog\n", {}, "may be a header or the class of row 0"),
         ("a,b,relation\n1,2,same\n", {"id_column": "id"}, "give --by id"),
         ("ML 0 1", {"one_based": "no"}, "one_based must be a bool"),
+        ("ML 0 1", {"skip_lines": -1}, "--skip-lines must be a number of lines, not -1"),
     ],
 )
 def test_what_could_be_misread_is_refused(text, settings, words):

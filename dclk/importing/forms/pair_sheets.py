@@ -114,7 +114,7 @@ def _candidates(keyed: dict[str, str | None]) -> list[tuple[str, ...]]:
     return [*triplets, *_TRIPLETS, *sorted([*sided, *_PAIRS], key=doubt)]
 
 
-def read_sheet(job: Job, records: Records) -> Translation:
+def read_pair_sheet(job: Job, records: Records) -> Translation:
     columns = _columns(job, records)
     judgements = Judgements(job)
     given = TRIPLET if len(columns.points) == 3 else job.settings.kind
