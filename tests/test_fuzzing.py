@@ -335,7 +335,7 @@ def test_an_import_is_refused_or_compiles(path):
         if found is None:
             return
         source = found.source.encode().decode()
-        k = max(3, found.facts.get("classes", 0))
+        k = max(3, len(found.facts["classes"] or ()))
         circuits = dclk.compile(source, k, ids=ids_in(source) or None, check=False)
         assert len(circuits) == found.facts["statements"]
         assert (circuits.confidences < 1).sum() == found.facts["soft"]

@@ -41,16 +41,16 @@ def small_samples(monkeypatch):
         "features.column_units._SAMPLE_ENTRIES": 2**16,
         "features.projection._SAMPLE_ROWS": 200,
         "features.projection._CHUNK_ENTRIES": 2**16,
-        "training.selection._SILHOUETTE_ROWS": 200,
+        "estimators.constrained.selection._SILHOUETTE_ROWS": 200,
         "features.views._COMPONENTS": 8,
         "features.views._LANDMARKS": 8,
         "features.views._EIGENVECTORS": 8,
-        "training.start._SAMPLE_ROWS": 200,
-        "training.inputs._SAMPLE_IMAGES": 50,
+        "training.starts.k_means._SAMPLE_ROWS": 200,
+        "estimators.scan.inputs._SAMPLE_IMAGES": 50,
         "training.heads._SCORED_ROWS": 200,
         "training.heads._LOOKUP_ROWS": 600,
         "features.neighbours._BLOCK": 2**18,
-        "training.discriminative._MAPPED_NODES": 200,
+        "estimators.discriminative._MAPPED_NODES": 200,
     }.items():
         monkeypatch.setattr(f"dclk.{name}", value)
 
