@@ -90,7 +90,8 @@ def test_no_fit_or_prediction_holds_the_whole_data(name, dtype, settings, mapped
     data, classes = make_blobs(4000, 500, centers=3, center_box=(20, 40), random_state=0)
     data, model = mapped(data.astype(dtype), 2**16), quick(name, **settings)
     circuits = dclk.compile("size(1000..) all", 3, 4000)
-    model.fit(X, must_link=[(0, 1)])  # so that no import is counted
+    # So that neither an import nor the compiling of a kernel is counted.
+    model.fit(X, must_link=[(0, 1)], constraints=dclk.compile("size(20..) all", 3, len(X)))
     with traced() as peak:
         labels = model.set_params(enforce=False).fit(data, constraints=circuits).predict(data)
     assert accuracy(classes, labels) > 0.99

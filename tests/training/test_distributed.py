@@ -36,9 +36,12 @@ def ranks(folder):
     options = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
     launcher = [sys.executable, "-m", "torch.distributed.run", *options.split()]
     script = Path(__file__).with_name("two_ranks.py")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # where helpers.py is
+    if loopback:
+        environment["GLOO_SOCKET_IFNAME"] = loopback
     with subprocess.Popen(
         [*launcher, "--local-addr", "127.0.0.1", script, folder],
-        env=os.environ | ({"GLOO_SOCKET_IFNAME": loopback} if loopback else {}),
+        env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
