@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from dclk_runtime.backends.numba_support import Floats, Ints, kernel, unsigned
+from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel, unsigned
 from dclk_runtime.circuits.plans import Starts
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
 
@@ -42,7 +42,9 @@ def run_plans(
     """
     routines, _, _, outputs, plans, calls, _ = tables
     heads, _, k = logs.shape
-    longest = FIRST_INPUT + (routines[:, 1] + routines[:, 2]).max()
+    longest = FIRST_INPUT
+    for routine in range(len(routines)):
+        longest = max(longest, FIRST_INPUT + routines[routine, 1] + routines[routine, 2])
     memory, values, shares = np.empty((n_values, 2)), np.empty((longest, 2)), np.empty((longest, 2))
     flows, own_flows = np.empty(n_values if summed.size else 0), np.empty(longest)
     values[ZERO, 0], values[ZERO, 1], values[ONE, 0], values[ONE, 1] = 1.0, -math.inf, 1.0, 0.0
@@ -87,7 +89,7 @@ def run_plans(
                     summed[head, point, j] += pull * (chance * through - flows[at])
 
 
-@kernel
+@inner
 def _forward(
     tables: tuple[Ints, ...],
     starts: Starts,
@@ -128,7 +130,7 @@ def _forward(
         out += unsigned(1)
 
 
-@kernel
+@inner
 def _backward(
     tables: tuple[Ints, ...],
     starts: Starts,

@@ -4,13 +4,18 @@ Every point's odds are multiplied by one factor e^t, which brings the mean count
 allowed one. That changes the probability of a count c by a known factor, and puts the counts that
 matter at the peak of the distribution, however far out they were. There a discrete Fourier
 transform is accurate. Of any n, at most some 70 frequencies are above float64's rounding.
+
+It has loops where NumPy has functions, since Numba takes seconds to compile each of those.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dclk_runtime.backends.numba_support import Floats, Ints, kernel
+from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
+
+Complexes = NDArray[np.complex128]
 
 _DEPTH = 45.0  # counts and frequencies are left out only where bounds put them under e^-45
 _BLOCK = 1024  # points that are summed, or kept in the cache, together
@@ -78,7 +83,7 @@ def run_tallies(
                     summed[head, point, j] -= pull * slope
 
 
-@kernel
+@inner
 def _read_row(logs: Floats, chances: Floats) -> tuple[int, float]:
     """Fill `chances`. Returns the likeliest cluster, and the log of the others' sum."""
     top = 0
@@ -98,18 +103,18 @@ def _read_row(logs: Floats, chances: Floats) -> tuple[int, float]:
     return top, second + math.log(rest)
 
 
-@kernel
+@inner
 def _reach(variance: float) -> float:
     """How far from its mean a count can be, by Bernstein's inequality."""
     return 2 + _DEPTH / 3 + math.sqrt(_DEPTH**2 / 9 + 2 * _DEPTH * variance)
 
 
-@kernel
+@inner
 def _is_near(distance: float, variance: float) -> bool:
     return abs(distance) <= 0.3 + 0.25 * math.sqrt(variance)
 
 
-@kernel
+@inner
 def _one_cluster(
     inside: Floats,
     outside: Floats,
@@ -122,7 +127,9 @@ def _one_cluster(
     """The log probability, from each point's log chance of being inside and outside."""
     n = len(inside)
     target = min(max(round(mean), low), high)
-    odds = inside - outside
+    odds = np.empty(n)
+    for i in range(n):
+        odds[i] = inside[i] - outside[i]
     tilt = 0.0
     if not low <= mean <= high and not _is_near(target - mean, variance):
         tilt = _tilt(odds, target)
@@ -154,6 +161,7 @@ def _one_cluster(
     first, last = max(int(usual + mean - reach), 0), min(int(usual + mean + reach) + 1, n)
     period = (last - first + 1) | 1  # odd, so that no point's factor can be 0
     steps, terms = _transform(rare, variance, period)
+    total = 0.0
     for number, step in enumerate(steps):
         # The allowed counts' weights, by Horner's rule from the side where they are least.
         begin, end = max(low, first), min(high, last)
@@ -164,23 +172,30 @@ def _one_cluster(
         angle = 2 * math.pi * (number * (usual - (end if tilt < 0 else begin)) % period) / period
         weight *= complex(math.cos(angle), math.sin(angle))
         terms[number] *= weight * (2 if number else 1) / period
-    total = terms.real.sum()
+        total += terms[number].real
     if slopes.size:
-        _add_conditioning(rare, steps, terms / total, slopes)
+        for number in range(len(terms)):
+            terms[number] /= total
+        _add_conditioning(rare, steps, terms, slopes)
     return float(log_factor + math.log(total))
 
 
-@kernel
+@inner
 def _tilt(odds: Floats, target: int) -> float:
     """The shift of the log odds that brings the mean count near `target`."""
     n = len(odds)
     margin = math.log(4 * n)
-    if target == 0 or target == n:
-        return float(-odds.max() - margin if target == 0 else -odds.min() + margin)
+    if target == 0:
+        return -_largest(odds) - margin
+    ordered = odds.copy()
+    _partition(ordered, n - target)
+    if target == n:
+        return float(-ordered[0] + margin)
     # Midway between the last point taken and the first one left, the root is within the margin.
-    ordered = np.partition(odds, n - target)
-    centre = -(ordered[n - target] + ordered[: n - target].max()) / 2
-    ratios = np.exp(np.minimum(odds + centre, 300.0))
+    centre = -(ordered[n - target] + _largest(ordered[: n - target])) / 2
+    ratios = np.empty(n)
+    for i in range(n):
+        ratios[i] = math.exp(min(odds[i] + centre, 300.0))
     below, shift, above = -margin, 0.0, margin
     for _ in range(100):
         factor, mean, variance = math.exp(shift), 0.0, 0.0
@@ -195,15 +210,56 @@ def _tilt(odds: Floats, target: int) -> float:
     return float(centre + shift)
 
 
-@kernel
-def _transform(rare: Floats, variance: float, period: int) -> tuple[Floats, Floats]:
+@inner
+def _largest(values: Floats) -> float:
+    largest = -math.inf
+    for value in values:
+        largest = max(largest, value)
+    return largest
+
+
+@inner
+def _partition(values: Floats, rank: int) -> None:
+    """Like `values.partition(rank)`, by Hoare's quickselect."""
+    low = 0
+    high = len(values) - 1
+    draw = 1
+    while low < high:
+        draw = draw * 48271 % (2**31 - 1)  # a pivot at a fixed place is slow on some orders
+        pivot = values[low + draw % (high - low + 1)]
+        left = low
+        right = high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left += 1
+                right -= 1
+        if rank > right:
+            low = left
+        if rank < left:
+            high = right
+
+
+@inner
+def _transform(rare: Floats, variance: float, period: int) -> tuple[Complexes, Complexes]:
     """`e^iw - 1` and the count's characteristic function, at the frequencies w that matter."""
     count = period // 2 + 1
     if variance > _DEPTH / 2 + 1:  # its size is at most exp(-variance * (1 - cos w))
         count = min(count, int(math.acos(1 - _DEPTH / (variance - 1)) * period / (2 * math.pi)) + 2)
-    angles = 2 * math.pi / period * np.arange(count)
-    across, along = np.sin(angles), -2 * np.sin(angles / 2) ** 2
-    real, imaginary = np.ones(count), np.zeros(count)
+    across = np.empty(count)
+    along = np.empty(count)
+    real = np.empty(count)
+    imaginary = np.empty(count)
+    for w in range(count):
+        angle = 2 * math.pi / period * w
+        across[w] = math.sin(angle)
+        along[w] = -2 * math.sin(angle / 2) ** 2
+        real[w] = 1.0
+        imaginary[w] = 0.0
     for chance in rare:
         if abs(chance) > 1e-30:
             for w in range(count):
@@ -211,11 +267,16 @@ def _transform(rare: Floats, variance: float, period: int) -> tuple[Floats, Floa
                 was = real[w]
                 real[w] += was * x - imaginary[w] * y
                 imaginary[w] += was * y + imaginary[w] * x
-    return along + 1j * across, real + 1j * imaginary
+    steps = np.empty(count, np.complex128)
+    terms = np.empty(count, np.complex128)
+    for w in range(count):
+        steps[w] = complex(along[w], across[w])
+        terms[w] = complex(real[w], imaginary[w])
+    return steps, terms
 
 
-@kernel
-def _add_conditioning(rare: Floats, steps: Floats, terms: Floats, slopes: Floats) -> None:
+@inner
+def _add_conditioning(rare: Floats, steps: Complexes, terms: Complexes, slopes: Floats) -> None:
     """Add how much the event raises each point's tilted chance of being inside."""
     gains = np.empty(_BLOCK)
     for start in range(0, len(rare), _BLOCK):
