@@ -1,10 +1,14 @@
+import gc
 import importlib.util
 import os
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 
+from dclk_compiler.sdd.isolation import SddWorker
 from helpers import QUICK, quick
 
 # Without a GPU the Triton kernels run in Triton's interpreter. It is chosen on import.
@@ -14,6 +18,66 @@ if not torch.cuda.is_available():
 collect_ignore = ["training/two_ranks.py"]  # a script for torchrun, which runs on import
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the million objects of the imports
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_interpreter():
+    """Spares Triton's interpreter two chores that change no result, and most of its time."""
+    if not HAS_TRITON or os.environ.get("TRITON_INTERPRET") != "1":
+        return
+    from triton.runtime import interpreter
+
+    # It works out whether each sum of integers overflows, for a check that only debugging makes.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=False)
+
+    # It patches triton.language at each call within a kernel, though the launch has done that.
+    patch_and_call = interpreter.InterpretedFunction.__call__
+
+    def call(function, *arguments, **keywords):
+        if function.fn.__module__.startswith("dclk_runtime."):
+            return function.rewrite()(*arguments, **keywords)
+        return patch_and_call(function, *arguments, **keywords)
+
+    interpreter.InterpretedFunction.__call__ = call
+
+
+@pytest.fixture(scope="session")
+def idle_sdd_processes():
+    idle = []
+    yield idle
+    for process in idle:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(autouse=True)
+def shared_sdd_processes(request, idle_sdd_processes):
+    """A compilation takes over an earlier one's process, since starting one is most of its time."""
+    connect = SddWorker._pipes
+
+    def take_over(worker):
+        if worker._process is None:
+            with suppress(IndexError):
+                worker._process = idle_sdd_processes.pop()
+        return connect(worker)
+
+    def hand_on(worker, error, *_):
+        if worker._process is None or worker._cancelled or error:  # it may be halfway through
+            worker._stop()
+        else:
+            idle_sdd_processes.append(worker._process)
+            worker._process = None
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("own_sdd_processes"):
+            patch.setattr(SddWorker, "_pipes", take_over)
+            patch.setattr(SddWorker, "__exit__", hand_on)
+        yield
 
 
 @pytest.fixture(params=["numba", "torch", "triton"])

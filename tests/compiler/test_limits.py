@@ -11,6 +11,8 @@ from dclk_compiler.sdd.isolation import SddWorker
 from dclk_runtime.circuits.formula import Together
 from helpers import refusal
 
+pytestmark = pytest.mark.own_sdd_processes
+
 ATOM = "Apart(0, 1)"
 DOUBLING = "def F0(a) = In(a, 0)\n" + "".join(
     f"def F{i + 1}(a) = F{i}(a) and F{i}(a)\n" for i in range(60)

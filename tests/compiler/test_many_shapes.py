@@ -15,6 +15,8 @@ from dclk_compiler.sdd.isolation import SddWorker
 from dclk_runtime.circuits.truth import holds
 from helpers import normal, refusal, saved_bytes, seeds
 
+pytestmark = pytest.mark.own_sdd_processes
+
 # Each line has a shape of its own, and no twin. Some have no SDD.
 DISTINCT = "\n".join(
     [f"In(0, {i}) or Apart(0, 1) and In(1, {j})" for i in range(5) for j in range(5)]

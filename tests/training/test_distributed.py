@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from sklearn.datasets import make_blobs
 
 import dclk
@@ -25,11 +26,23 @@ size(10..20) all in 0\nTogether({40..90}) confidence 0.99\nIn({20..60}, {0, 1}) 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("ranks")
+    """All of xdist's workers have the same one, since each may take some of these tests."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "ranks"
+    shared.mkdir(exist_ok=True)
+    return shared
 
 
 @pytest.fixture(scope="module")
 def ranks(folder):
+    with FileLock(folder / "lock"):
+        if not (folder / "done").exists():
+            launch(folder)
+            (folder / "done").touch()
+    return [torch.load(folder / f"seen{rank}", weights_only=False) for rank in range(2)]
+
+
+def launch(folder):
     np.save(folder / "X.npy", X)
     dclk.compile(RULES, 3, len(X), joint=True).save(folder / "rules.dclkc")
     loopback = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
@@ -51,7 +64,6 @@ def ranks(folder):
         finally:
             torchrun.terminate()  # unlike a kill, this lets it end its workers
     assert torchrun.returncode == 0, output
-    return [torch.load(folder / f"seen{rank}", weights_only=False) for rank in range(2)]
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,11 @@ def problem(n, k, count):
     return cases, dclk.compile("\n".join(case.line for case in cases), k, check=False)
 
 
-def sized(n, k, backend):
-    """Triton's interpreter takes about a millisecond for each step."""
-    return problem(n, k, 20 // k if backend == "triton" else 60)
+def sized(n, k, dtype, backend):
+    """Triton's interpreter is slow, and the kernel that runs circuits never sees the dtype."""
+    if backend != "triton":
+        return problem(n, k, 60)
+    return problem(n, k, (20 if dtype == torch.float64 else 8) // k)
 
 
 def spread_logits(n, k, gaps, dtype):
@@ -42,7 +44,7 @@ def assert_losses_close(got, expected, tolerance):
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 @pytest.mark.parametrize(("n", "k"), SIZES)
 def test_logits(n, k, dtype, backend, device):
-    cases, circuits = sized(n, k, backend)
+    cases, circuits = sized(n, k, dtype, backend)
     logits = spread_logits(n, k, GAPS, dtype)
     reference = logits.double().clone().requires_grad_()
     expected = enumerated_losses(cases, reference)
@@ -65,7 +67,7 @@ def test_logits(n, k, dtype, backend, device):
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 @pytest.mark.parametrize(("n", "k"), SIZES)
 def test_unnormalised_probabilities(n, k, dtype, backend, device):
-    cases, circuits = sized(n, k, backend)
+    cases, circuits = sized(n, k, dtype, backend)
     gaps = [1.0, 20.0, 75.0] + ([600.0] if dtype == torch.float64 else [])
     S = (spread_logits(n, k, gaps, torch.float64).exp() * 7).to(dtype).requires_grad_()
     reference = S.detach().double().log().requires_grad_()
