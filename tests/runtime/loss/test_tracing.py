@@ -43,7 +43,10 @@ def test_a_hook_that_copies_saved_tensors_is_named():
     assert "hooks that copy saved tensors" in refusal(loss.backward)
 
 
-def test_new_batches_and_rows_compile_nothing_new():
+def test_new_batches_and_rows_compile_nothing_new(monkeypatch):
+    # Inductor would first build and load a trial program for each set of vector instructions.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+    monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
     expert, rule = dclk.ExpertLoss(dclk.compile(TEXT, 3), "none"), dclk.Rule("Triplet(a, b, c)")
 
     def step(z, batch, points):
