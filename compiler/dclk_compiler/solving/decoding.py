@@ -133,7 +133,7 @@ def best_labels(
     )
     while True:
         trust = estimate_trust(circuits, suspects.flags, costs)
-        penalties = _penalties(circuits, costs)
+        penalties = violation_penalties(circuits, costs)
         penalties[suspects.flags] = np.minimum(trust.penalties, _MOST_COST**2)
         attempt = _attempt(networks, penalties, costs, budget, descends=bool(suspects))
         labels = attempt.labels
@@ -171,7 +171,7 @@ def best_labels(
     return best, "\n".join(filter(None, troubles))
 
 
-def _penalties(circuits: Circuits, costs: Floats) -> Floats:
+def violation_penalties(circuits: Circuits, costs: Floats) -> Floats:
     """What it costs to violate each statement. That is infinite for a hard one."""
     with np.errstate(divide="ignore", over="ignore"):
         penalties = circuits.weights * np.log(circuits.confidences / (1 - circuits.confidences))

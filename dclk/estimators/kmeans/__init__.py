@@ -1,0 +1,1 @@
+"""`ConstrainedKMeans`: a search that alternates an assignment of the rows with new centres."""

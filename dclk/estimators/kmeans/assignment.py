@@ -1,0 +1,173 @@
+"""The assignment step: given each row's cost in each cluster, cheap labels under the statements.
+
+`Relaxation` is quick enough for thousands of steps, and is exact for the commonest statements.
+`Decoder` takes all of them, and finishes the search where the relaxation's labels violate any.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from dclk.estimators.kmeans.flow import assign_within
+from dclk.estimators.kmeans.pairs import Pairs
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.decoding import Decoding, best_labels, violation_penalties
+from dclk_compiler.solving.judgements import Suspects
+from dclk_compiler.solving.network import Network, Networks
+from dclk_compiler.solving.problem import Floats, Ints
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Size
+
+# Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
+_STEP_WORK = 0.02  # for cheaper labels, in one step
+_SATISFYING_WORK = 20.0  # for any labels that violate nothing, in all steps together
+_OVERRULING_PENALTY = np.log(9)  # as for a confidence of 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Assigned:
+    labels: Ints
+    fines: float = 0.0  # for the statements, in the units of the costs
+    broken_rules: int = 0  # hard statements that are violated, other than overruled judgements
+    decoding: Decoding | None = None
+    warning: str = ""
+
+
+class Assignment(Protocol):
+    def assign(self, costs: Floats) -> Assigned:
+        """`costs` is (n, k), and is left as it is."""
+
+
+class Nearest:
+    """With no statements."""
+
+    def assign(self, costs: Floats) -> Assigned:
+        return Assigned(costs.argmin(1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Bounds:
+    """On the number of these rows in each cluster."""
+
+    rows: Ints
+    lows: Ints
+    highs: Ints
+    prices: Floats  # of the last step
+
+
+class Relaxation:
+    """Hard `In` and must-links, hard `size` of sets that do not overlap, and pairs as fines.
+
+    A bound may part a few linked rows, and a pair may take a size a little past its bound. Other
+    statements are left out. `temperature` is the cost that is worth one unit of log-probability.
+    """
+
+    def __init__(self, circuits: Circuits, costs: Floats, temperature: float) -> None:
+        n, k = costs.shape
+        penalties = violation_penalties(circuits, costs / temperature)
+        network = Networks(circuits).of(np.arange(len(circuits)), penalties)
+        self.bounds = _disjoint_bounds(circuits, n)
+        self.barred = _barred(network, n)
+
+        # The rows of one variable share their costs, and so tend to choose alike.
+        self.points = network.points
+        self.variable_of = network.variable_of
+        self.sizes = np.bincount(network.variable_of, minlength=len(network))
+        entries = np.ones(len(self.points)), (self.variable_of, self.points)
+        self.members = sparse.csr_array(entries, (len(network), n))
+        self.has_links = len(network) < len(self.points)
+
+        hard_fine = temperature + k * np.max(self.members @ costs, initial=0)
+        self.pairs = Pairs.of(network.factors, temperature, hard_fine)
+
+    def assign(self, costs: Floats) -> Assigned:
+        if self.barred is not None:
+            costs = costs + self.barred
+        if self.has_links:
+            shared = (self.members @ costs) / self.sizes[:, None]
+            costs = costs.copy()
+            costs[self.points] = shared[self.variable_of]
+        labels = self._within_bounds(costs)
+        return Assigned(labels) if self.pairs is None else self._settle(self.pairs, costs, labels)
+
+    def _within_bounds(self, costs: Floats) -> Ints:
+        if len(self.bounds) == 1 and len((only := self.bounds[0]).rows) == len(costs):
+            return assign_within(costs, only.lows, only.highs, only.prices)
+        labels: Ints = costs.argmin(1)
+        for each in self.bounds:
+            labels[each.rows] = assign_within(costs[each.rows], each.lows, each.highs, each.prices)
+        return labels
+
+    def _settle(self, pairs: Pairs, costs: Floats, labels: Ints) -> Assigned:
+        """The prices stand in for the bounds: a row that moves pays for the one it displaces."""
+        charges = np.zeros(costs.shape)
+        for each in self.bounds:
+            charges[each.rows] = each.prices
+        members = self.members[pairs.variables]
+        chosen, fines = pairs.settle(members @ (costs + charges))
+        rows = members.indices
+        earlier = labels[rows]
+        labels[rows] = np.repeat(chosen, np.diff(members.indptr))
+        displaced = charges[rows, labels[rows]] - charges[rows, earlier]
+        return Assigned(labels, fines + displaced.sum())
+
+
+class Decoder:
+    """Every kind of statement, as `dclk.decode` takes them."""
+
+    def __init__(self, suspects: Suspects, temperature: float) -> None:
+        self.suspects = suspects
+        self.temperature = temperature
+        self.reserve = Budget(work=_SATISFYING_WORK)
+
+    def assign(self, costs: Floats) -> Assigned:
+        circuits = self.suspects.circuits
+        scaled = costs / self.temperature
+        budget = Budget(work=_STEP_WORK, reserve=self.reserve)
+        decoding, warning = best_labels(circuits, scaled, budget, self.suspects)
+
+        penalties = violation_penalties(circuits, scaled)
+        penalties[decoding.overruled] = _OVERRULING_PENALTY * circuits.weights[decoding.overruled]
+        due = penalties[decoding.violated]
+        fines = self.temperature * due[np.isfinite(due)].sum()
+        unproven = replace(decoding, optimal=False)  # other centres may be better
+        return Assigned(decoding.labels, fines, int(np.isinf(due).sum()), unproven, warning)
+
+
+def _disjoint_bounds(circuits: Circuits, n: int) -> list[_Bounds]:
+    """Those of the hard `size` statements. Of two sets that overlap, the larger is kept."""
+    k = circuits.n_clusters
+    by_set: dict[bytes, _Bounds] = {}
+    for shape, statements, table in circuits.tables(np.flatnonzero(circuits.confidences == 1)):
+        if not isinstance(shape.formula, Size) or not len(statements):
+            continue
+        lows, highs = shape.formula.bounds(k)
+        for rows in np.sort(table).astype(np.int64):
+            loose = _Bounds(rows, np.zeros(k, np.int64), np.full(k, len(rows)), np.zeros(k))
+            bounds = by_set.setdefault(rows.tobytes(), loose)
+            np.maximum(bounds.lows, lows, out=bounds.lows)
+            np.minimum(bounds.highs, highs, out=bounds.highs)
+
+    taken = np.zeros(n, np.bool_)
+    kept = []
+    for bounds in sorted(by_set.values(), key=lambda bounds: -len(bounds.rows)):
+        has_room = bounds.lows.sum() <= len(bounds.rows) <= bounds.highs.sum()
+        if has_room and (bounds.lows <= bounds.highs).all() and not taken[bounds.rows].any():
+            taken[bounds.rows] = True
+            kept.append(bounds)
+    return kept
+
+
+def _barred(network: Network, n: int) -> Floats | None:
+    """(n, k): infinite where `In` rules a cluster out. A contradiction is left to the decoder."""
+    if not network.pins:
+        return None
+    allowed = network.allowed()
+    allowed[~allowed.any(1)] = True
+    barred = np.zeros((n, network.k))
+    barred[network.points] = np.where(allowed, 0, np.inf)[network.variable_of]
+    return barred
+
+

@@ -1,0 +1,67 @@
+"""The fitted centres, in the form that measures new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from dclk.core.matrix import Matrix
+from dclk.data.memory_maps import stretches
+from dclk.estimators.kmeans.row_distances import squared_chords, squared_lengths
+from dclk.features.distances import Space
+from dclk_compiler.solving.problem import Floats, Ints
+from dclk_runtime.errors import DclkError
+
+
+@dataclass(frozen=True, eq=False)
+class PointCentres:
+    space: Space
+    points: Floats  # (k, the space's width)
+
+    def distances(self, X: Matrix) -> Floats:
+        """(n, k), in the metric."""
+        if not sparse.issparse(X):
+            chords = [cdist(self.space.points(X[rows]), self.points) for rows in stretches(X)]
+            return self.space.distances(np.concatenate(chords))
+        points = self.space.points(X).astype(np.float64)
+        squares = squared_chords(points, squared_lengths(points), self.points)
+        return self.space.distances(np.sqrt(squares))
+
+    def take(self, clusters: Ints) -> Self:
+        return replace(self, points=self.points[clusters])
+
+
+@dataclass(frozen=True, eq=False)
+class RowCentres:
+    """For "precomputed". A centre is a mixture of the fitted rows, and a medoid is one of them."""
+
+    shares: Floats  # (fitted rows, k)
+    spreads: Floats  # (k,), as in `ImpliedMeans`
+    onward: Floats  # (fitted rows, k): their own distances to the centres
+
+    def distances(self, X: Matrix) -> Floats:
+        """(n, k), from the distances to the fitted rows."""
+        if sparse.issparse(X):
+            return self._through_neighbours(X)
+        used = np.flatnonzero(self.shares.any(axis=1))
+        shares = self.shares[used]
+        parts = [np.square(X[rows][:, used], dtype=np.float64) @ shares for rows in stretches(X)]
+        return np.asarray(np.sqrt(np.maximum(np.concatenate(parts) - self.spreads, 0)))
+
+    def take(self, clusters: Ints) -> Self:
+        return type(self)(self.shares[:, clusters], self.spreads[clusters], self.onward[:, clusters])
+
+    def _through_neighbours(self, X: sparse.csr_array) -> Floats:
+        """The shortest way to each centre, by one stored distance and that row's own."""
+        if not (counts := np.diff(X.indptr)).all():
+            raise DclkError(
+                f"row {counts.argmin()} has no stored distance, so it is near to no cluster"
+                "\nhelp: store its distances to a few of the fitted rows, or a 0 for itself"
+            )
+        columns = [np.minimum.reduceat(X.data + own[X.indices], X.indptr[:-1]) for own in self.onward.T]
+        return np.column_stack(columns)
+
+
+Centres = PointCentres | RowCentres

@@ -1,0 +1,227 @@
+"""Lloyd's descent from several starts, and then from small changes to the best clustering."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dclk.estimators.kmeans.assignment import Assigned, Assignment
+from dclk.estimators.kmeans.costs import Costs
+from dclk_compiler.solving.problem import Floats, Ints
+
+_TOLERANCE = 1e-5  # the share of the value that a step must save, until the last descent
+_HOPE = 30  # a descent ends if so many steps like its last would not reach the best
+_MOMENTUM = 0.8
+_PATIENCE = 12  # changes in a row that gain nothing, and one more for every two clusters
+_GAIN = 1e-4  # the least share of the value that counts as one
+_BLIND_SHARE = 0.2  # of the relocations, which move any centre and not the most promising
+_LOOSE_STEPS = 3
+_LOOSENESS = 8.0
+_PULLING_STEPS = 40
+_PULLING_PATIENCE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    assigned: Assigned
+    value: float  # the inertia at the labels' own centres, and all fines
+    is_too_wide: bool  # whether a row lies beyond the radius
+
+    @property
+    def labels(self) -> Ints:
+        return self.assigned.labels
+
+    @property
+    def rank(self) -> tuple[int, bool, float]:
+        return self.assigned.broken_rules, self.is_too_wide, self.value
+
+
+class Search:
+    """`found` holds the end of every descent, the best first. Centres are given as their costs."""
+
+    def __init__(
+        self,
+        costs: Costs,
+        assignment: Assignment,
+        max_iter: int,
+        rng: np.random.Generator,
+        on_descent: Callable[[float], None] = lambda value: None,
+    ) -> None:
+        self.costs = costs
+        self.assignment = assignment
+        self.max_iter = max_iter
+        self.rng = rng
+        self.on_descent = on_descent
+        self.found: list[Solution] = []
+        self.n_steps = 0
+        self._everyone = np.arange(len(costs.weights))
+
+    @property
+    def best(self) -> Solution:
+        return self.found[0]
+
+    def random_centres(self) -> Floats:
+        centres = np.full((len(self._everyone), self.costs.k), np.inf)
+        centres[:, :1] = self.costs.at_rows(self._draw(self.costs.weights, 1))
+        self._seed(centres, range(1, self.costs.k))
+        return centres
+
+    def centres_of(self, labels: Ints) -> Floats:
+        """A label may be -1. An empty cluster gets a new centre."""
+        return self._evaluate(Assigned(labels))[1]
+
+    def descend(self, centres: Floats, tolerance: float = _TOLERANCE) -> None:
+        solution = self._lloyd(centres, tolerance)
+        if solution.is_too_wide and self.costs.limit is not None:
+            solution = self._pull_in(solution, self.costs.limit)
+        if all(solution.rank != other.rank for other in self.found):
+            self.found = sorted([*self.found, solution], key=lambda each: each.rank)[:KEPT]
+        self.on_descent(self.best.value)
+
+    def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf) -> None:
+        """Descend from changes to the best solution, until they stop helping."""
+        changes = [self._relocated, self._loosened, self._relocated]
+        if renumbers:
+            changes.append(self._renumbered)
+        failures = 0
+        for number in range(most_changes if self.costs.k > 1 else 0):
+            if failures >= _PATIENCE + self.costs.k // 2 or self.n_steps >= most_steps:
+                break
+            earlier = self.best.value
+            self.descend(changes[number % len(changes)](self.best.labels))
+            gained = self.best.value < (1 - _GAIN) * earlier
+            failures = 0 if gained or self.best.is_too_wide else failures + 1
+
+    def finish(self) -> None:
+        """Descend until nothing moves."""
+        self.descend(self.centres_of(self.best.labels), tolerance=0)
+
+    def _lloyd(self, centres: Floats, tolerance: float) -> Solution:
+        """Means are pushed on past their last move, which saves steps and skips shallow minima."""
+        has_momentum = self.costs.objective.is_smooth and self.costs.limit is None
+        rival = self.best.value if self.found and self.best.rank[:2] == (0, False) else math.inf
+        best, centres = self._step(centres)
+        pushed = None
+        for _ in range(self.max_iter - 1):
+            found, moved = self._step(centres if pushed is None else pushed)
+            saved = best.value - found.value
+            is_better = found.rank < best.rank
+            is_slow = saved <= tolerance * best.value or found.value - _HOPE * saved > rival
+            goes_on = is_better and (found.rank[:2] < best.rank[:2] or not is_slow)
+            was_pushed = pushed is not None
+            pushed = _push(centres, moved) if goes_on and has_momentum else None
+            if is_better:
+                best = found
+                centres = moved
+            if not goes_on and not was_pushed:
+                break
+        return best
+
+    def _step(self, centres: Floats) -> tuple[Solution, Floats]:
+        self.n_steps += 1
+        return self._evaluate(self.assignment.assign(centres))
+
+    def _evaluate(self, assigned: Assigned) -> tuple[Solution, Floats]:
+        labels = assigned.labels
+        terms = self.costs.terms(labels)
+        limit = self.costs.limit
+        is_too_wide = limit is not None and terms[self._everyone, labels].max() > limit
+        centres = self.costs.of(terms)
+        value = float(centres[self._everyone, labels].sum() + assigned.fines)
+        sizes = np.bincount(labels + 1, minlength=self.costs.k + 1)[1:]
+        if not sizes.all():
+            centres[:, sizes == 0] = np.inf
+            self._seed(centres, np.flatnonzero(sizes == 0))
+        return Solution(assigned, value, bool(is_too_wide)), centres
+
+    def _pull_in(self, best: Solution, limit: float) -> Solution:
+        """Bring the rows within the radius, by a Lagrange multiplier for each.
+
+        A mean comes nearer to a far row only as rows on its other side leave. So the next labels
+        are chosen for centres in which the far rows weigh more, and judged by their true ones.
+        """
+        costs = self.costs
+        pulls = np.zeros(len(self._everyone))
+        labels = best.labels
+        failures = 0
+        for _ in range(_PULLING_STEPS):
+            if not best.is_too_wide or failures >= _PULLING_PATIENCE:
+                break
+            terms = costs.terms(labels)
+            excess = np.sqrt(terms[self._everyone, labels] / limit) - 0.99
+            masses = np.bincount(labels, costs.weights)[labels]
+            pulls = np.maximum(pulls + PULL * masses * np.minimum(excess, 1), 0)
+            pulled = costs.objective.to_centres(labels, costs.weights + pulls, costs.k)
+            found = self._step(costs.weights[:, None] * pulled + costs.fines(terms, limit))[0]
+            labels = found.labels
+            failures = 0 if found.rank < best.rank else failures + 1
+            best = min(best, found, key=lambda each: each.rank)
+        return best
+
+    def _seed(self, centres: Floats, clusters: Iterable[int]) -> None:
+        """Greedy k-means++: each of these clusters starts at the best of a few costly rows."""
+        least = centres.min(1)
+        for cluster in clusters:
+            columns = self.costs.at_rows(self._draw(least, 2 + int(math.log(self.costs.k))))
+            best = np.minimum(columns, least[:, None]).sum(0).argmin()
+            centres[:, cluster] = columns[:, best]
+            least = np.minimum(least, columns[:, best])
+
+    def _draw(self, chances: Floats, count: int) -> Ints:
+        totals = chances.cumsum()
+        return totals.searchsorted(totals[-1] * self.rng.random(count))
+
+    def _relocated(self, labels: Ints) -> Floats:
+        """With one centre moved to a row: the best swap, as PAM scores it, among a few rows."""
+        centres = self.centres_of(labels)
+        own = centres[self._everyone, labels]
+        centres[self._everyone, labels] = np.inf
+        second = np.maximum(centres.min(1), own)
+        centres[self._everyone, labels] = own
+
+        count = self.costs.objective.n_candidates
+        rows = np.union1d(self._draw(own, count), self._draw(self.costs.weights, count // 2))
+        columns = self.costs.at_rows(rows)
+        staying = np.minimum(columns, own[:, None])
+        losses = np.minimum(columns, second[:, None]) - staying
+        entries = np.ones(len(labels)), labels, np.arange(len(labels) + 1)
+        totals = staying.sum(0) + sparse.csc_array(entries, centres.shape[::-1]) @ losses
+        totals[np.isclose(totals, own.sum(), rtol=1e-9, atol=0)] = np.inf  # it is a centre already
+        if self.rng.random() < _BLIND_SHARE:
+            totals = self.rng.random(totals.shape)
+        cluster, candidate = np.unravel_index(totals.argmin(), totals.shape)
+        centres[:, cluster] = columns[:, candidate]
+        return centres
+
+    def _loosened(self, labels: Ints) -> Floats:
+        """After steps in which staying costs more.
+
+        A row draws its own centre to itself, and so seems nearer than it is. That traps Lloyd's
+        descent where clusters are small or dimensions many.
+        """
+        centres = self.centres_of(labels)
+        for _ in range(_LOOSE_STEPS):
+            sizes = np.bincount(labels)[labels]
+            centres[self._everyone, labels] *= 1 + _LOOSENESS * self.rng.random(len(labels)) / sizes
+            found, centres = self._step(centres)
+            labels = found.labels
+        return centres
+
+    def _renumbered(self, labels: Ints) -> Floats:
+        """With two centres exchanged, for statements that name clusters."""
+        centres = self.centres_of(labels)
+        pair = self.rng.choice(self.costs.k, 2, replace=False)
+        centres[:, pair] = centres[:, pair[::-1]]
+        return centres
+
+
+def _push(earlier: Floats, later: Floats) -> Floats:
+    """Squared distances are linear in the centre, but for a constant. It overwrites `earlier`."""
+    earlier -= later
+    earlier *= -_MOMENTUM
+    earlier += later
+    return earlier
+KEPT = 4
+PULL = 0.5

@@ -1,0 +1,106 @@
+"""The stages of a fit: a wide search under a relaxation, and a narrow one under all statements."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dclk.estimators import enforcement
+from dclk.estimators.kmeans.assignment import Assignment, Decoder, Nearest, Relaxation
+from dclk.estimators.kmeans.costs import Costs, temperature
+from dclk.estimators.kmeans.search import Search, Solution
+from dclk.training.starts.numbering import Numbering
+from dclk_compiler.solving.decoding import Decoding
+from dclk_compiler.solving.judgements import Suspects
+from dclk_compiler.solving.problem import Floats, Ints
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Size
+
+_PILOT_STEPS = 5
+# The decoder takes this many steps, or fewer where rows x clusters is large.
+_MOST_DECODINGS = 60
+_DECODED_ENTRIES = 500_000
+_MOST_DECODINGS_IN_A_DESCENT = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    costs: Costs
+    init: Ints | None
+    n_init: int
+    n_swaps: int
+    max_iter: int
+    rng: np.random.Generator
+    on_descent: Callable[[float], None]
+
+    def solve(self, suspects: Suspects | None) -> Solution:
+        """With statements, the solution has a decoding."""
+        if suspects is None:
+            return self._explore(Nearest(), None)[0]
+        circuits = enforcement.soften(suspects)
+        assert circuits is not None
+        numbering = Numbering(circuits, len(self.costs.weights), self.costs.k, init=self.init)
+        pilot = self._pilot(self.init).best.labels
+        found = [
+            self._explore(Relaxation(each, self.costs.terms(pilot), self._temperature(pilot)), numbering)
+            for each in _with_sizes_soft_and_hard(circuits)
+        ]
+        best = found[0][0]
+        if not suspects and circuits.satisfied(best.labels).all():
+            decoding = Decoding(best.labels, optimal=False, violated=[])
+            return replace(best, assigned=replace(best.assigned, decoding=decoding))
+        return self._decode(suspects, found, numbering)
+
+    def _pilot(self, init: Ints | None) -> Search:
+        """A few steps without the statements."""
+        search = Search(self.costs, Nearest(), _PILOT_STEPS, self.rng)
+        search.descend(search.random_centres() if init is None else search.centres_of(init))
+        return search
+
+    def _temperature(self, labels: Ints) -> float:
+        own = self.costs.terms(labels)[np.arange(len(labels)), labels]
+        return temperature(own, self.costs.weights)
+
+    def _explore(self, assignment: Assignment, numbering: Numbering | None) -> list[Solution]:
+        search = Search(self.costs, assignment, self.max_iter, self.rng, self.on_descent)
+        for centres in self._starts(search, numbering):
+            search.descend(centres)
+        if self.init is None or search.best.is_too_wide:
+            search.improve(self.n_swaps, renumbers=bool(numbering and numbering.matters))
+        search.finish()
+        return search.found
+
+    def _starts(self, search: Search, numbering: Numbering | None) -> Iterator[Floats]:
+        for _ in range(self.n_init if self.init is None else 1):
+            if numbering is None or not numbering.matters:
+                yield search.random_centres() if self.init is None else search.centres_of(self.init)
+            else:
+                labels = self._pilot(self.init).best.labels
+                yield search.centres_of(numbering.numbers(labels)[labels])
+
+    def _decode(
+        self, suspects: Suspects, found: list[list[Solution]], numbering: Numbering
+    ) -> Solution:
+        """Descend again from the best of each relaxation, and as work allows, from other starts."""
+        decoder = Decoder(suspects, self._temperature(found[0][0].labels))
+        max_iter = min(self.max_iter, _MOST_DECODINGS_IN_A_DESCENT)
+        search = Search(self.costs, decoder, max_iter, self.rng, self.on_descent)
+        for solutions in found:
+            search.descend(search.centres_of(solutions[0].labels))
+
+        most_steps = min(_MOST_DECODINGS, _DECODED_ENTRIES / self.costs.weights.size / self.costs.k)
+        for other in found[0][1:]:
+            if search.n_steps < most_steps / 2:
+                search.descend(search.centres_of(other.labels))
+        if self.init is None or search.best.is_too_wide:
+            search.improve(self.n_swaps, renumbers=numbering.matters, most_steps=most_steps)
+        return search.best
+
+
+def _with_sizes_soft_and_hard(circuits: Circuits) -> list[Circuits]:
+    """The centres that suit a soft `size` may be far from those that do without it."""
+    is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
+    confidences = np.where(is_size[circuits.shape_of], 1.0, circuits.confidences)
+    if np.array_equal(confidences, circuits.confidences):
+        return [circuits]
+    return [circuits, replace(circuits, confidences=confidences, joint=None)]
