@@ -21,6 +21,7 @@ _HOMES = {
     "Conflict": "dclk_compiler.solving.conflicts",
     "ConflictWarning": "dclk_runtime.errors",
     "ConstrainedClustering": "dclk.estimators.constrained.constrained_clustering",
+    "ConstrainedKMeans": "dclk.estimators.kmeans.constrained_k_means",
     "DclkError": "dclk_runtime.errors",
     "DclkWarning": "dclk_runtime.errors",
     "Decoding": "dclk_compiler.solving.decoding",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     )
     from dclk.estimators.discriminative import DiscriminativeClustering as DiscriminativeClustering
     from dclk.estimators.idec.idec_lk import IDECLK as IDECLK
+    from dclk.estimators.kmeans.constrained_k_means import ConstrainedKMeans as ConstrainedKMeans
     from dclk.estimators.scan.scan_lk import SCANLK as SCANLK
     from dclk.importing.converting import import_constraints as import_constraints
     from dclk.model_file.loading import load_model as load_model

@@ -1,4 +1,4 @@
-"""What the four estimators share: `fit`, from the checks before training to the result."""
+"""What the estimators share: `fit`, from the checks before training to the result."""
 
 import math
 import os
@@ -35,6 +35,7 @@ from dclk.training.starts.numbering import kept_numbers
 from dclk.training.starts.warm_start import Labels, check_room, checked_init
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
+from dclk_compiler.solving.judgements import Suspects
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
@@ -49,7 +50,7 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
 
 
 class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """The base class of the four estimators.
+    """The base class of the estimators.
 
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
     `fit` and returns `labels_`.
@@ -133,7 +134,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame
-            The data, with a row for each point. Only `ConstrainedClustering` takes sparse rows.
+            The data, with a row for each point. `ConstrainedClustering` also takes sparse rows.
         y : object, optional
             Ignored.
         labels : array-like of shape (n,), optional
@@ -190,10 +191,20 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         >>> model.fit(X, labels=["low", None, None, "high"]).cluster_names_[model.labels_].tolist()
         ['low', 'low', 'high', 'high']
         """
+        read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init, labels)
+        return self._fit(read, checkpoint, checkpoint_every, resume, keep_checkpoint)
+
+    def _fit(
+        self,
+        read: Callable[[], Task],
+        checkpoint: PathLike | None,
+        checkpoint_every: float,
+        resume: bool,
+        keep_checkpoint: bool,
+    ) -> Self:
         self._check_settings()
         _check_checkpointing(checkpoint, checkpoint_every, resume, keep_checkpoint)
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
-        read = partial(self._read, X, y, constraints, must_link, cannot_link, ids, init, labels)
 
         with _unchanged_on_failure(self):
             task = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
@@ -201,8 +212,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
                 self._open_checkpoint(task, run, checkpoint, checkpoint_every, resume)
             suspects, conflict = enforcement.find_conflicts(task.circuits)
             _warn(conflict, ConflictWarning)
-            logits = self._run_training(task, enforcement.soften(suspects), run)
-            decoding, trouble = enforcement.decode(suspects, logits, run, enforce=self.enforce)
+            logits, decoding, trouble = self._cluster(task, suspects, run)
         self._keep_result(task, logits, decoding)
 
         if not conflict or (decoding and decoding.overruled):
@@ -295,6 +305,13 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         file.open(resume)
         run.keep_in(file)
 
+    def _cluster(
+        self, task: Task, suspects: Suspects | None, run: Run
+    ) -> tuple[Tensor, Decoding | None, str]:
+        """The logits, the enforced labels if any are wanted, and a warning that may be empty."""
+        logits = self._run_training(task, enforcement.soften(suspects), run)
+        return logits, *enforcement.decode(suspects, logits, run, enforce=self.enforce)
+
     def _run_training(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
         """(n, k), in float64 on the CPU."""
         with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
@@ -360,7 +377,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
 def _warn(message: str, category: type[Warning]) -> None:
     """At the line that called `fit`. An empty message is none."""
     if message:
-        warnings.warn(message, category, stacklevel=3)
+        warnings.warn(message, category, stacklevel=4)
 
 
 def _check_checkpointing(path: object, seconds: object, resume: object, keep: object) -> None:

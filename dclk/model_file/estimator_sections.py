@@ -12,10 +12,12 @@ from dclk.estimators.base import Estimator
 from dclk.estimators.constrained.constrained_clustering import ConstrainedClustering
 from dclk.estimators.discriminative import DiscriminativeClustering
 from dclk.estimators.idec.idec_lk import IDECLK
+from dclk.estimators.kmeans.constrained_k_means import ConstrainedKMeans
 from dclk.estimators.scan.scan_lk import SCANLK
 from dclk.estimators.scan.scan_training import Network
 from dclk.features.scaling import read_scaling, scaling_tree
 from dclk.model_file import feature_sections, network_sections
+from dclk.model_file.k_means_section import k_means_tree, read_k_means
 from dclk.model_file.plain_values import decode_value, encode_value, read_records, records_tree
 from dclk.networks.autoencoder import autoencoder_tree, read_autoencoder
 
@@ -145,10 +147,15 @@ def _read_scan(part: Section, known: Known) -> Attributes:
     }
 
 
+def _read_k_means(part: Section, known: Known) -> Attributes:
+    return read_k_means(part, known.n_rows, known.n_features, known.k)
+
+
 # The keys are in stored files, and so outlast any renaming of a class.
 KINDS = {
     "default": Kind(ConstrainedClustering, _default_tree, _read_default),
     "discriminative": Kind(DiscriminativeClustering, _discriminative_tree, _read_discriminative),
     "idec": Kind(IDECLK, _idec_tree, _read_idec),
+    "kmeans": Kind(ConstrainedKMeans, k_means_tree, _read_k_means),
     "scan": Kind(SCANLK, _scan_tree, _read_scan),
 }

@@ -60,8 +60,7 @@ def read_views(part: Section, n_features: int, n_rows: int) -> Views:
     )
 
 
-def _projection_tree(projection: Projection) -> Tree:
-    columns = projection.columns
+def columns_tree(columns: Columns) -> Tree:
     return {
         "amounts": narrow(columns.amounts),
         "measures": narrow(columns.measures),
@@ -69,6 +68,12 @@ def _projection_tree(projection: Projection) -> Tree:
         "centres": columns.centres,
         "spreads": columns.spreads,
         "ranges": columns.ranges,
+    }
+
+
+def _projection_tree(projection: Projection) -> Tree:
+    return {
+        **columns_tree(projection.columns),
         "wide": projection.wide,
         "mean": projection.mean,
         "axes": projection.axes,
@@ -76,7 +81,7 @@ def _projection_tree(projection: Projection) -> Tree:
     }
 
 
-def _read_projection(part: Section, n_features: int) -> Projection:
+def read_columns(part: Section, n_features: int) -> Columns:
     units = part.array("units", np.float64, n_features)
     kinds = {name: part.indices(name, n_features) for name in ("amounts", "measures")}
     for name, chosen in kinds.items():
@@ -87,6 +92,11 @@ def _read_projection(part: Section, n_features: int) -> Projection:
         part.require((statistics[name] > 0).all(), name)
     columns = restored(Columns, units=units, **kinds, **statistics)
     part.require(columns.width, "measures")
+    return columns
+
+
+def _read_projection(part: Section, n_features: int) -> Projection:
+    columns = read_columns(part, n_features)
     axes = part.array("axes", np.float32, columns.width, None)
     deviations = part.tensor("deviations", axes.shape[1])
     part.require((deviations > 0).all(), "deviations")

@@ -35,6 +35,7 @@ class Task:
     k: int
     init: Labels | None = None
     classes: Classes | None = None  # of `labels=`, whose statements are among the circuits
+    weights: NDArray[np.float64] | None = None  # of the rows
 
 
 def among_ranks(estimator: BaseEstimator, task: Task) -> dict[str, object]:
@@ -91,6 +92,7 @@ def _common(
         "the number of statements": len(circuits or ()),
         "the statements' checksum": checksum(_contents(circuits)) if circuits else None,
         "init's checksum": None if task.init is None else checksum([task.init]),
+        **({} if task.weights is None else {"the weights' checksum": checksum([task.weights])}),
     }
 
 

@@ -57,6 +57,8 @@ def _advice(estimator: BaseEstimator, task: Task, on_gpu: bool) -> Iterator[str]
 
 def _governing(settings: dict[str, object], task: Task) -> list[str]:
     """The settings that this fit's memory grows with, the strongest first."""
+    if "centers" in settings:  # k-means, whose starts are made one after another
+        return []
     if "hidden_dims" in settings:  # IDEC, whose `n_init` runs are made one after another
         layers = ["hidden_dims"] if settings["autoencoder"] is None else []
         return ["batch_size", *layers, *(["statement_batch_size"] if task.circuits else [])]

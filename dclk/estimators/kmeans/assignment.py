@@ -57,6 +57,44 @@ class _Bounds:
     prices: Floats  # of the last step
 
 
+class _Links:
+    """The rows that must-links join are one *variable*.
+
+    Those of them that a bound counts, or else the first, bear its cost in equal parts and so tend
+    to choose alike. The others follow.
+    """
+
+    def __init__(self, network: Network, bounds: list[_Bounds], n: int) -> None:
+        points = network.points
+        variable_of = network.variable_of
+        entries = np.ones(len(points)), (variable_of, points)
+        self.members = sparse.csr_array(entries, (len(network), n))
+
+        is_counted = np.zeros(n, np.bool_)
+        for each in bounds:
+            is_counted[each.rows] = True
+        bears = is_counted[points]
+        order = np.argsort(~bears, kind="stable")
+        firsts = order[np.unique(variable_of[order], return_index=True)[1]]
+        bears[firsts] = True
+        self.followers = points[~bears]
+        self.leaders = points[firsts[variable_of[~bears]]]
+
+        is_linked = np.bincount(variable_of)[variable_of] > 1
+        parts = bears / np.bincount(variable_of, bears)[variable_of]
+        self.rows = points[is_linked]
+        self.parts = parts[is_linked, None]
+        variables, self.places = np.unique(variable_of[is_linked], return_inverse=True)
+        self.groups = self.members[variables]
+
+    def pooled(self, costs: Floats) -> Floats:
+        if not len(self.rows):
+            return costs
+        pooled = costs.copy()
+        pooled[self.rows] = (self.groups @ costs)[self.places] * self.parts
+        return pooled
+
+
 class Relaxation:
     """Hard `In` and must-links, hard `size` of sets that do not overlap, and pairs as fines.
 
@@ -71,25 +109,16 @@ class Relaxation:
         self.bounds = _disjoint_bounds(circuits, n)
         self.barred = _barred(network, n)
 
-        # The rows of one variable share their costs, and so tend to choose alike.
-        self.points = network.points
-        self.variable_of = network.variable_of
-        self.sizes = np.bincount(network.variable_of, minlength=len(network))
-        entries = np.ones(len(self.points)), (self.variable_of, self.points)
-        self.members = sparse.csr_array(entries, (len(network), n))
-        self.has_links = len(network) < len(self.points)
-
-        hard_fine = temperature + k * np.max(self.members @ costs, initial=0)
+        self.links = _Links(network, self.bounds, n)
+        hard_fine = temperature + k * np.max(self.links.members @ costs, initial=0)
         self.pairs = Pairs.of(network.factors, temperature, hard_fine)
 
     def assign(self, costs: Floats) -> Assigned:
+        costs = self.links.pooled(costs)
         if self.barred is not None:
             costs = costs + self.barred
-        if self.has_links:
-            shared = (self.members @ costs) / self.sizes[:, None]
-            costs = costs.copy()
-            costs[self.points] = shared[self.variable_of]
         labels = self._within_bounds(costs)
+        labels[self.links.followers] = labels[self.links.leaders]
         return Assigned(labels) if self.pairs is None else self._settle(self.pairs, costs, labels)
 
     def _within_bounds(self, costs: Floats) -> Ints:
@@ -105,7 +134,7 @@ class Relaxation:
         charges = np.zeros(costs.shape)
         for each in self.bounds:
             charges[each.rows] = each.prices
-        members = self.members[pairs.variables]
+        members = self.links.members[pairs.variables]
         chosen, fines = pairs.settle(members @ (costs + charges))
         rows = members.indices
         earlier = labels[rows]
@@ -169,5 +198,3 @@ def _barred(network: Network, n: int) -> Floats | None:
     barred = np.zeros((n, network.k))
     barred[network.points] = np.where(allowed, 0, np.inf)[network.variable_of]
     return barred
-
-

@@ -1,7 +1,7 @@
 """The fitted centres, in the form that measures new rows."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,11 @@ from dclk_runtime.errors import DclkError
 class PointCentres:
     space: Space
     points: Floats  # (k, the space's width)
+    are_medoids: bool
+
+    @property
+    def metric(self) -> str:
+        return self.space.metric
 
     def distances(self, X: Matrix) -> Floats:
         """(n, k), in the metric."""
@@ -40,6 +45,8 @@ class RowCentres:
     shares: Floats  # (fitted rows, k)
     spreads: Floats  # (k,), as in `ImpliedMeans`
     onward: Floats  # (fitted rows, k): their own distances to the centres
+    are_medoids: bool
+    metric: ClassVar[str] = "precomputed"
 
     def distances(self, X: Matrix) -> Floats:
         """(n, k), from the distances to the fitted rows."""
@@ -51,7 +58,12 @@ class RowCentres:
         return np.asarray(np.sqrt(np.maximum(np.concatenate(parts) - self.spreads, 0)))
 
     def take(self, clusters: Ints) -> Self:
-        return type(self)(self.shares[:, clusters], self.spreads[clusters], self.onward[:, clusters])
+        return replace(
+            self,
+            shares=self.shares[:, clusters],
+            spreads=self.spreads[clusters],
+            onward=self.onward[:, clusters],
+        )
 
     def _through_neighbours(self, X: sparse.csr_array) -> Floats:
         """The shortest way to each centre, by one stored distance and that row's own."""
@@ -60,7 +72,9 @@ class RowCentres:
                 f"row {counts.argmin()} has no stored distance, so it is near to no cluster"
                 "\nhelp: store its distances to a few of the fitted rows, or a 0 for itself"
             )
-        columns = [np.minimum.reduceat(X.data + own[X.indices], X.indptr[:-1]) for own in self.onward.T]
+        columns = [
+            np.minimum.reduceat(X.data + own[X.indices], X.indptr[:-1]) for own in self.onward.T
+        ]
         return np.column_stack(columns)
 
 

@@ -5,6 +5,7 @@ and of distances alike.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,13 +32,18 @@ class Costs:
     def of(self, terms: Floats) -> Floats:
         """It overwrites the terms."""
         fines = None if self.limit is None else self.fines(terms, self.limit)
-        terms *= self.weights[:, None]
+        if self._is_weighted:
+            terms *= self.weights[:, None]
         if fines is not None:
             terms += fines
         return terms
 
     def fines(self, terms: Floats, limit: float) -> Floats:
         return np.where(terms > limit, len(terms) * (terms - _FINED_FROM * limit), 0)
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
 
 
 def temperature(own: Floats, weights: Floats) -> float:

@@ -32,7 +32,9 @@ class Geometry:
     def __init__(self, X: Matrix, metric: str, centers: str, radius: float | None) -> None:
         self.X = X
         self.space = Space.fit(X, metric)
-        rows = precomputed(X) if metric == "precomputed" else Points(self.space.points(X), self.space)
+        rows = (
+            precomputed(X) if metric == "precomputed" else Points(self.space.points(X), self.space)
+        )
         self.objective: Means | ImpliedMeans | Medoids
         if centers == "medoid":
             self.objective = Medoids(rows, radius)
@@ -42,8 +44,11 @@ class Geometry:
             assert isinstance(rows, Table)  # the estimator has refused a larger graph
             self.objective = ImpliedMeans(rows)
 
+    def terms(self, distances: Floats) -> Floats:
+        return terms_of(distances, self.space.metric, isinstance(self.objective, Medoids))
+
     def summarise(self, labels: Ints, weights: Floats, k: int) -> Summary:
-        """An empty cluster shares the first centre of another."""
+        """An empty cluster copies the centre of the first that has rows."""
         filled, compact = np.unique(labels, return_inverse=True)
         found = self._summarise(compact, weights, len(filled))
         sources = np.zeros(k, np.int64)
@@ -62,9 +67,9 @@ class Geometry:
         if isinstance(objective, ImpliedMeans):
             mean_squares, spreads = objective.moments(labels, weights, k)
             distances = np.sqrt(np.maximum(mean_squares - spreads, 0))
-            centres = RowCentres(shares(labels, weights, k).T.toarray(), spreads, distances)
+            centres = RowCentres(shares(labels, weights, k).T.toarray(), spreads, distances, False)
         else:
-            centres = PointCentres(self.space, objective.means(labels, weights, k))
+            centres = PointCentres(self.space, objective.means(labels, weights, k), False)
             distances = centres.distances(self.X)
             in_units = self._in_data_units(centres.points, labels, weights)
         own = _own(distances, labels)
@@ -75,10 +80,10 @@ class Geometry:
         if self.space.metric == "precomputed":
             distances = objective.to_rows(medoids)
             chosen = (np.arange(len(labels))[:, None] == medoids).astype(np.float64)
-            among_rows = RowCentres(chosen, np.zeros(len(medoids)), distances)
+            among_rows = RowCentres(chosen, np.zeros(len(medoids)), distances, True)
             return Summary(among_rows, None, medoids, _own(distances, labels))
         rows = self.X[medoids]
-        centres = PointCentres(self.space, _dense(self.space.points(rows)))
+        centres = PointCentres(self.space, _dense(self.space.points(rows)), True)
         return Summary(centres, _dense(rows), medoids, _own(centres.distances(self.X), labels))
 
     def _in_data_units(self, means: Floats, labels: Ints, weights: Floats) -> Floats:
@@ -89,9 +94,9 @@ class Geometry:
         return means
 
 
-def terms_of(distances: Floats, metric: str, centers: str) -> Floats:
+def terms_of(distances: Floats, metric: str, to_medoids: bool) -> Floats:
     """What rows at these distances from their centres add to the inertia."""
-    if centers == "medoid":
+    if to_medoids:
         return distances
     return 2 * distances if metric == "cosine" else np.square(distances)
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from dclk.estimators.kmeans.row_distances import Paths, Points, RowDistances, Table
 from dclk_compiler.solving.problem import Floats, Ints
+from dclk_runtime.backends.numba_support import kernel
 
 _FEW_CANDIDATES = 32  # for a medoid, during the search
 _MOST_DISTANCES = 10**8  # within one cluster, for its last medoid
@@ -154,8 +155,26 @@ def shares(labels: Ints, weights: Floats, k: int) -> sparse.csc_array:
 
 
 def weighted_means(X: Floats | sparse.csr_array, labels: Ints, weights: Floats, k: int) -> Floats:
-    means = shares(labels, weights, k) @ X
-    return np.asarray(means.toarray() if sparse.issparse(means) else means)
+    if not isinstance(X, np.ndarray):
+        return np.asarray((shares(labels, weights, k) @ X).toarray())
+    means = np.zeros((k, X.shape[1]))
+    _average(np.ascontiguousarray(X, np.float64), labels, weights, means)
+    return means
+
+
+@kernel
+def _average(X: Floats, labels: Ints, weights: Floats, means: Floats) -> None:
+    """On a small table, making the sparse `shares` would take longer than the rest of a step."""
+    totals = np.zeros(len(means))
+    for row in range(len(X)):
+        if (cluster := labels[row]) >= 0:
+            totals[cluster] += weights[row]
+            for column in range(X.shape[1]):
+                means[cluster, column] += weights[row] * X[row, column]
+    for cluster in range(len(means)):
+        if totals[cluster] > 0:
+            for column in range(X.shape[1]):
+                means[cluster, column] /= totals[cluster]
 
 
 def rows_by_cluster(labels: Ints, k: int) -> list[Ints]:

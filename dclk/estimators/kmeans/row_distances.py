@@ -4,11 +4,12 @@ from typing import Protocol
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from dclk.core.matrix import Matrix
 from dclk.features.distances import Space
 from dclk_compiler.solving.problem import Floats, Ints
+from dclk_runtime.backends.numba_support import kernel
 
 MOST_COMPLETED = 5000  # rows of sparse distances, up to which all paths are found at the start
 
@@ -67,7 +68,7 @@ class Paths:
         self.stored = sparse.csc_array(distances, dtype=np.float64)
         self.graph = sparse.csr_array(self.stored.maximum(self.stored.T))
         # Rows that no path joins are further apart than any that one does.
-        firsts = np.unique(sparse.csgraph.connected_components(self.graph)[1], True)[1]
+        firsts = np.unique(connected_components(self.graph)[1], return_index=True)[1]
         reach = dijkstra(self.graph, indices=firsts, min_only=True).max()
         self.far = 4 * max(reach, self.graph.max()) or 1.0
 
@@ -79,7 +80,9 @@ class Paths:
 
     def among(self, rows: Ints, places: Ints) -> Floats:
         """By paths within these rows, since a search of the whole graph takes too long."""
-        return np.asarray(np.minimum(dijkstra(self.graph[rows][:, rows], indices=places).T, self.far))
+        return np.asarray(
+            np.minimum(dijkstra(self.graph[rows][:, rows], indices=places).T, self.far)
+        )
 
 
 def precomputed(distances: Matrix) -> Table | Paths:
@@ -100,6 +103,15 @@ def squared_chords(points: Matrix, lengths: Floats, centres: Matrix) -> Floats:
     """(points, centres). `lengths` are the points' `squared_lengths`."""
     products = points @ (-2 * centres.T)
     squares: Floats = products.toarray(order="C") if sparse.issparse(products) else products
-    squares += squared_lengths(centres)
-    squares += lengths[:, None]
-    return np.maximum(squares, 0, out=squares)
+    _add_lengths(squares, lengths, squared_lengths(centres))
+    return squares
+
+
+@kernel
+def _add_lengths(squares: Floats, of_rows: Floats, of_columns: Floats) -> None:
+    """In one pass, where NumPy would take three. Rounding must not leave a square below 0."""
+    for row in range(len(of_rows)):
+        for column in range(len(of_columns)):
+            squares[row, column] = max(
+                squares[row, column] + of_rows[row] + of_columns[column], 0.0
+            )

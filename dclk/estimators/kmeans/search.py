@@ -11,8 +11,11 @@ from dclk.estimators.kmeans.assignment import Assigned, Assignment
 from dclk.estimators.kmeans.costs import Costs
 from dclk_compiler.solving.problem import Floats, Ints
 
+Listener = Callable[[int, float], None]  # is told the steps of a descent, and the best value
+
 _TOLERANCE = 1e-5  # the share of the value that a step must save, until the last descent
 _HOPE = 30  # a descent ends if so many steps like its last would not reach the best
+_KEPT = 4  # solutions
 _MOMENTUM = 0.8
 _PATIENCE = 12  # changes in a row that gain nothing, and one more for every two clusters
 _GAIN = 1e-4  # the least share of the value that counts as one
@@ -39,7 +42,7 @@ class Solution:
 
 
 class Search:
-    """`found` holds the end of every descent, the best first. Centres are given as their costs."""
+    """`found` holds the best ends of the descents, in order. Centres are given as their costs."""
 
     def __init__(
         self,
@@ -47,7 +50,7 @@ class Search:
         assignment: Assignment,
         max_iter: int,
         rng: np.random.Generator,
-        on_descent: Callable[[float], None] = lambda value: None,
+        on_descent: Listener = lambda steps, value: None,
     ) -> None:
         self.costs = costs
         self.assignment = assignment
@@ -56,6 +59,7 @@ class Search:
         self.on_descent = on_descent
         self.found: list[Solution] = []
         self.n_steps = 0
+        self._n_returns = 0  # descents that ended at the best solution again
         self._everyone = np.arange(len(costs.weights))
 
     @property
@@ -73,21 +77,26 @@ class Search:
         return self._evaluate(Assigned(labels))[1]
 
     def descend(self, centres: Floats, tolerance: float = _TOLERANCE) -> None:
+        earlier_steps = self.n_steps
         solution = self._lloyd(centres, tolerance)
         if solution.is_too_wide and self.costs.limit is not None:
             solution = self._pull_in(solution, self.costs.limit)
+        if self.found and solution.rank <= self.best.rank:
+            self._n_returns = self._n_returns + 1 if solution.rank == self.best.rank else 0
         if all(solution.rank != other.rank for other in self.found):
-            self.found = sorted([*self.found, solution], key=lambda each: each.rank)[:KEPT]
-        self.on_descent(self.best.value)
+            self.found = sorted([*self.found, solution], key=lambda each: each.rank)[:_KEPT]
+        self.on_descent(self.n_steps - earlier_steps, self.best.value)
 
     def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf) -> None:
         """Descend from changes to the best solution, until they stop helping."""
         changes = [self._relocated, self._loosened, self._relocated]
         if renumbers:
             changes.append(self._renumbered)
+        # Starts that agree have most likely found the optimum.
+        patience = max(_PATIENCE + self.costs.k // 2 - 2 * self._n_returns, len(changes))
         failures = 0
         for number in range(most_changes if self.costs.k > 1 else 0):
-            if failures >= _PATIENCE + self.costs.k // 2 or self.n_steps >= most_steps:
+            if failures >= patience or self.n_steps >= most_steps:
                 break
             earlier = self.best.value
             self.descend(changes[number % len(changes)](self.best.labels))
@@ -188,7 +197,7 @@ class Search:
         losses = np.minimum(columns, second[:, None]) - staying
         entries = np.ones(len(labels)), labels, np.arange(len(labels) + 1)
         totals = staying.sum(0) + sparse.csc_array(entries, centres.shape[::-1]) @ losses
-        totals[np.isclose(totals, own.sum(), rtol=1e-9, atol=0)] = np.inf  # it is a centre already
+        totals[np.abs(totals - own.sum()) <= 1e-9 * totals] = np.inf  # it is that centre already
         if self.rng.random() < _BLIND_SHARE:
             totals = self.rng.random(totals.shape)
         cluster, candidate = np.unravel_index(totals.argmin(), totals.shape)
@@ -223,5 +232,6 @@ def _push(earlier: Floats, later: Floats) -> Floats:
     earlier *= -_MOMENTUM
     earlier += later
     return earlier
-KEPT = 4
+
+
 PULL = 0.5

@@ -1,6 +1,6 @@
 """The stages of a fit: a wide search under a relaxation, and a narrow one under all statements."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from dclk.estimators import enforcement
 from dclk.estimators.kmeans.assignment import Assignment, Decoder, Nearest, Relaxation
 from dclk.estimators.kmeans.costs import Costs, temperature
-from dclk.estimators.kmeans.search import Search, Solution
+from dclk.estimators.kmeans.search import Listener, Search, Solution
 from dclk.training.starts.numbering import Numbering
-from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.circuits.circuits import Circuits
@@ -31,24 +30,24 @@ class Stages:
     n_swaps: int
     max_iter: int
     rng: np.random.Generator
-    on_descent: Callable[[float], None]
+    on_descent: Listener
 
     def solve(self, suspects: Suspects | None) -> Solution:
-        """With statements, the solution has a decoding."""
+        """A solution that has no decoding violates nothing."""
         if suspects is None:
             return self._explore(Nearest(), None)[0]
         circuits = enforcement.soften(suspects)
         assert circuits is not None
         numbering = Numbering(circuits, len(self.costs.weights), self.costs.k, init=self.init)
         pilot = self._pilot(self.init).best.labels
+        costs = self.costs.of(self.costs.terms(pilot))
         found = [
-            self._explore(Relaxation(each, self.costs.terms(pilot), self._temperature(pilot)), numbering)
+            self._explore(Relaxation(each, costs, self._temperature(pilot)), numbering)
             for each in _with_sizes_soft_and_hard(circuits)
         ]
         best = found[0][0]
         if not suspects and circuits.satisfied(best.labels).all():
-            decoding = Decoding(best.labels, optimal=False, violated=[])
-            return replace(best, assigned=replace(best.assigned, decoding=decoding))
+            return best
         return self._decode(suspects, found, numbering)
 
     def _pilot(self, init: Ints | None) -> Search:
