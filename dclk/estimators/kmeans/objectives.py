@@ -167,7 +167,8 @@ def _average(X: Floats, labels: Ints, weights: Floats, means: Floats) -> None:
     """On a small table, making the sparse `shares` would take longer than the rest of a step."""
     totals = np.zeros(len(means))
     for row in range(len(X)):
-        if (cluster := labels[row]) >= 0:
+        cluster = labels[row]
+        if cluster >= 0:
             totals[cluster] += weights[row]
             for column in range(X.shape[1]):
                 means[cluster, column] += weights[row] * X[row, column]
