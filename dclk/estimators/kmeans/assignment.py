@@ -19,6 +19,7 @@ from dclk_compiler.solving.network import Network, Networks
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Size
+from dclk_runtime.circuits.truth import holds
 
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _STEP_WORK = 0.02  # for cheaper labels, in one step
@@ -83,20 +84,22 @@ class _Links:
         is_linked = np.bincount(variable_of)[variable_of] > 1
         parts = bears / np.bincount(variable_of, bears)[variable_of]
         self.rows = points[is_linked]
-        self.parts = parts[is_linked, None]
-        variables, self.places = np.unique(variable_of[is_linked], return_inverse=True)
+        variables, places = np.unique(variable_of[is_linked], return_inverse=True)
         self.groups = self.members[variables]
+        entries = parts[is_linked], (np.arange(len(places)), places)
+        self.shares = sparse.csr_array(entries, (len(places), len(variables)))
+        self.shares.eliminate_zeros()  # 0 times an infinite cost would be NaN
 
     def pooled(self, costs: Floats) -> Floats:
         if not len(self.rows):
             return costs
         pooled = costs.copy()
-        pooled[self.rows] = (self.groups @ costs)[self.places] * self.parts
+        pooled[self.rows] = self.shares @ (self.groups @ costs)
         return pooled
 
 
 class Relaxation:
-    """Hard `In` and must-links, hard `size` of sets that do not overlap, and pairs as fines.
+    """`In`, hard must-links, hard `size` of sets that do not overlap, and pairs as fines.
 
     A bound may part a few linked rows, and a pair may take a size a little past its bound. Other
     statements are left out. `temperature` is the cost that is worth one unit of log-probability.
@@ -107,19 +110,19 @@ class Relaxation:
         penalties = violation_penalties(circuits, costs / temperature)
         network = Networks(circuits).of(np.arange(len(circuits)), penalties)
         self.bounds = _disjoint_bounds(circuits, n)
-        self.barred = _barred(network, n)
-
+        self.fines = _fines_of_rows(network, n, temperature)
         self.links = _Links(network, self.bounds, n)
         hard_fine = temperature + k * np.max(self.links.members @ costs, initial=0)
         self.pairs = Pairs.of(network.factors, temperature, hard_fine)
 
     def assign(self, costs: Floats) -> Assigned:
-        costs = self.links.pooled(costs)
-        if self.barred is not None:
-            costs = costs + self.barred
+        costs = self.links.pooled(costs if self.fines is None else costs + self.fines)
         labels = self._within_bounds(costs)
         labels[self.links.followers] = labels[self.links.leaders]
-        return Assigned(labels) if self.pairs is None else self._settle(self.pairs, costs, labels)
+        paid = 0.0 if self.pairs is None else self._settle(self.pairs, costs, labels)
+        if self.fines is not None:
+            paid += self.fines[np.arange(len(labels)), labels].sum()
+        return Assigned(labels, paid)
 
     def _within_bounds(self, costs: Floats) -> Ints:
         if len(self.bounds) == 1 and len((only := self.bounds[0]).rows) == len(costs):
@@ -129,8 +132,11 @@ class Relaxation:
             labels[each.rows] = assign_within(costs[each.rows], each.lows, each.highs, each.prices)
         return labels
 
-    def _settle(self, pairs: Pairs, costs: Floats, labels: Ints) -> Assigned:
-        """The prices stand in for the bounds: a row that moves pays for the one it displaces."""
+    def _settle(self, pairs: Pairs, costs: Floats, labels: Ints) -> float:
+        """Change the labels for the pairs' sake, and return the fines.
+
+        The prices stand in for the bounds: a row that moves pays for the one that it displaces.
+        """
         charges = np.zeros(costs.shape)
         for each in self.bounds:
             charges[each.rows] = each.prices
@@ -140,7 +146,7 @@ class Relaxation:
         earlier = labels[rows]
         labels[rows] = np.repeat(chosen, np.diff(members.indptr))
         displaced = charges[rows, labels[rows]] - charges[rows, earlier]
-        return Assigned(labels, fines + displaced.sum())
+        return float(fines + displaced.sum())
 
 
 class Decoder:
@@ -189,12 +195,19 @@ def _disjoint_bounds(circuits: Circuits, n: int) -> list[_Bounds]:
     return kept
 
 
-def _barred(network: Network, n: int) -> Floats | None:
-    """(n, k): infinite where `In` rules a cluster out. A contradiction is left to the decoder."""
-    if not network.pins:
+def _fines_of_rows(network: Network, n: int, temperature: float) -> Floats | None:
+    """(n, k), for statements on one row. A contradiction among hard ones is left to the decoder."""
+    single = [table for table in network.factors if table.width == 1]
+    if not network.pins and not single:
         return None
     allowed = network.allowed()
     allowed[~allowed.any(1)] = True
-    barred = np.zeros((n, network.k))
-    barred[network.points] = np.where(allowed, 0, np.inf)[network.variable_of]
-    return barred
+    of_variables = np.where(allowed, 0, np.inf)
+    for table in single:
+        soft = table[np.isfinite(table.penalties)]
+        fails = ~holds(table.formula, np.arange(network.k)[:, None], network.k)
+        np.add.at(of_variables, soft.variables[:, 0], temperature * np.outer(soft.penalties, fails))
+    fines = np.zeros((n, network.k))
+    sizes = np.bincount(network.variable_of)[:, None]
+    fines[network.points] = (of_variables / sizes)[network.variable_of]
+    return fines

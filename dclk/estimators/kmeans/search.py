@@ -20,8 +20,11 @@ _MOMENTUM = 0.8
 _PATIENCE = 12  # changes in a row that gain nothing, and one more for every two clusters
 _GAIN = 1e-4  # the least share of the value that counts as one
 _BLIND_SHARE = 0.2  # of the relocations, which move any centre and not the most promising
+_SWAPPED_ROWS = 100_000  # over all the swaps of one change
+_SWAPPING_PATIENCE = 4
 _LOOSE_STEPS = 3
 _LOOSENESS = 8.0
+_PULLING_RATE = 0.7  # the share of a far row's excess by which its centre comes nearer
 _PULLING_STEPS = 40
 _PULLING_PATIENCE = 10
 
@@ -70,7 +73,7 @@ class Search:
         centres = np.full((len(self._everyone), self.costs.k), np.inf)
         centres[:, :1] = self.costs.at_rows(self._draw(self.costs.weights, 1))
         self._seed(centres, range(1, self.costs.k))
-        return centres
+        return self._swap_medoids(centres)
 
     def centres_of(self, labels: Ints) -> Floats:
         """A label may be -1. An empty cluster gets a new centre."""
@@ -89,7 +92,7 @@ class Search:
 
     def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf) -> None:
         """Descend from changes to the best solution, until they stop helping."""
-        changes = [self._relocated, self._loosened, self._relocated]
+        changes = [self._swapped, self._loosened, self._relocated]
         if renumbers:
             changes.append(self._renumbered)
         # Starts that agree have most likely found the optimum.
@@ -161,7 +164,7 @@ class Search:
             terms = costs.terms(labels)
             excess = np.sqrt(terms[self._everyone, labels] / limit) - 0.99
             masses = np.bincount(labels, costs.weights)[labels]
-            pulls = np.maximum(pulls + PULL * masses * np.minimum(excess, 1), 0)
+            pulls = np.maximum(pulls + _PULLING_RATE * masses * np.minimum(excess, 1), 0)
             pulled = costs.objective.to_centres(labels, costs.weights + pulls, costs.k)
             found = self._step(costs.weights[:, None] * pulled + costs.fines(terms, limit))[0]
             labels = found.labels
@@ -183,8 +186,35 @@ class Search:
         return totals.searchsorted(totals[-1] * self.rng.random(count))
 
     def _relocated(self, labels: Ints) -> Floats:
-        """With one centre moved to a row: the best swap, as PAM scores it, among a few rows."""
+        """With one centre moved to a row: the most promising of a few such swaps, or any."""
         centres = self.centres_of(labels)
+        columns, gains = self._weigh_swaps(centres, labels)
+        if self.rng.random() < _BLIND_SHARE:
+            gains = self.rng.random(gains.shape)
+        cluster, candidate = np.unravel_index(gains.argmax(), gains.shape)
+        centres[:, cluster] = columns[:, candidate]
+        return centres
+
+    def _swapped(self, labels: Ints) -> Floats:
+        return self._swap_medoids(self._relocated(labels))
+
+    def _swap_medoids(self, centres: Floats) -> Floats:
+        """PAM's swaps, while they gain. They ignore the statements.
+
+        Lloyd's steps are weak for the medoids of small clusters, which seldom move for a few rows.
+        """
+        misses = 0
+        for _ in range(0 if self.costs.objective.is_smooth else _SWAPPED_ROWS // len(centres)):
+            columns, gains = self._weigh_swaps(centres, centres.argmin(1))
+            cluster, candidate = np.unravel_index(gains.argmax(), gains.shape)
+            if gains.max() > _GAIN * centres.min(1).sum():
+                centres[:, cluster] = columns[:, candidate]
+            elif (misses := misses + 1) == _SWAPPING_PATIENCE:
+                break
+        return centres
+
+    def _weigh_swaps(self, centres: Floats, labels: Ints) -> tuple[Floats, Floats]:
+        """A few rows' costs as centres, (n, rows), and their gains in each one's place, (k, rows)."""
         own = centres[self._everyone, labels]
         centres[self._everyone, labels] = np.inf
         second = np.maximum(centres.min(1), own)
@@ -196,13 +226,9 @@ class Search:
         staying = np.minimum(columns, own[:, None])
         losses = np.minimum(columns, second[:, None]) - staying
         entries = np.ones(len(labels)), labels, np.arange(len(labels) + 1)
-        totals = staying.sum(0) + sparse.csc_array(entries, centres.shape[::-1]) @ losses
-        totals[np.abs(totals - own.sum()) <= 1e-9 * totals] = np.inf  # it is that centre already
-        if self.rng.random() < _BLIND_SHARE:
-            totals = self.rng.random(totals.shape)
-        cluster, candidate = np.unravel_index(totals.argmin(), totals.shape)
-        centres[:, cluster] = columns[:, candidate]
-        return centres
+        gains = own.sum() - staying.sum(0) - sparse.csc_array(entries, centres.shape[::-1]) @ losses
+        gains[np.abs(gains) <= 1e-9 * own.sum()] = -np.inf  # the row is that centre already
+        return columns, gains
 
     def _loosened(self, labels: Ints) -> Floats:
         """After steps in which staying costs more.
@@ -232,6 +258,3 @@ def _push(earlier: Floats, later: Floats) -> Floats:
     earlier *= -_MOMENTUM
     earlier += later
     return earlier
-
-
-PULL = 0.5
