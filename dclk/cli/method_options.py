@@ -25,15 +25,24 @@ def _number_or_auto(text: str) -> str | float:
 
 _METHODS = {
     "default": "ConstrainedClustering",
+    "kmeans": "ConstrainedKMeans",
+    "kmedoids": "ConstrainedKMeans",
     "idec": "IDECLK",
     "scan": "SCANLK",
     "discriminative": "DiscriminativeClustering",
 }
+_CENTERS = {"kmeans": "mean", "kmedoids": "medoid"}
+_K_MEANS = " ".join(_CENTERS)
+_TRAINED = "default idec scan discriminative"
 SHARED_METHODS = ("idec", "scan")  # among the processes of torchrun
 
 # Flags that set the estimator's parameter of the same name, and the methods that have it.
 _SETTINGS: dict[str, tuple[Callable[[str], object], str, str, str]] = {
-    "n_init": (int, "N", "default idec discriminative", "random starts"),
+    "metric": (str, "NAME", _K_MEANS, "auto, euclidean, cosine, haversine or precomputed"),
+    "max_radius": (float, "X", _K_MEANS, "the farthest that a row may be from its centre"),
+    "n_init": (int, "N", f"default {_K_MEANS} idec discriminative", "random starts"),
+    "n_swaps": (int, "N", _K_MEANS, "the most changes to the best start"),
+    "max_iter": (int, "N", _K_MEANS, "the most steps in one descent"),
     "n_steps": (int, "N", "default discriminative", "steps of training"),
     "scale": (_number_or_auto, "X", "idec scan discriminative", "auto, or a factor for the data"),
     "pretrain_epochs": (int, "N", "idec scan", "epochs for the whole autoencoder, or of SimCLR"),
@@ -66,7 +75,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--enforce",
         action=argparse.BooleanOptionalAction,
-        help="make the labels satisfy the hard statements; on for the default method",
+        help="make the labels satisfy the hard statements; on for default, kmeans and kmedoids",
     )
     add("--device", default="auto", help="a torch device; default: CUDA if it works")
     add(
@@ -74,6 +83,11 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, metavar, methods, text) in _SETTINGS.items():
         add(_flag(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
+    add(
+        "--weight-column",
+        metavar="NAME",
+        help=f"multiplies each row's distance term, and is no feature [{_K_MEANS}]",
+    )
     add(
         "--save-autoencoder",
         type=output_file,
@@ -83,12 +97,14 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
 
 
 def estimator(options: argparse.Namespace, settings: dict[str, Any]) -> Any:
+    is_k_means = options.method in _CENTERS
+    own = {"centers": _CENTERS[options.method]} if is_k_means else {"device": options.device}
     return getattr(dclk, _METHODS[options.method]).preset(
         options.preset,
         n_clusters=options.clusters,
-        device=options.device,
         random_state=options.seed,
         verbose=False if options.quiet else None,
+        **own,
         **settings,
     )
 
@@ -105,7 +121,15 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
         takers["--save-autoencoder"] = "idec"
     if options.preset == "paper":
         takers["--preset paper"] = "idec scan discriminative"
+    if options.weight_column is not None:
+        takers["--weight-column"] = _K_MEANS
+    if options.enforce is False:
+        takers["--no-enforce"] = _TRAINED
+    if options.device not in ("auto", "cpu"):
+        takers[f"--device {options.device}"] = _TRAINED
     for flag, methods in takers.items():
         if options.method not in methods.split():
             options.parser.error(f"{flag} needs --method {' or '.join(methods.split())}")
-    return given if options.enforce is None else {**given, "enforce": options.enforce}
+    if options.enforce is None or options.method in _CENTERS:
+        return given
+    return {**given, "enforce": options.enforce}

@@ -14,6 +14,8 @@ import numpy as np
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.backends.numba_support import inner, kernel
 
+_SAMPLING = 8  # rows for each that is drawn, where the prices are far off
+
 
 def assign_within(costs: Floats, lows: Ints, highs: Ints, prices: Floats) -> Ints:
     """Labels for `costs`, (n, k). They miss the bounds only if no labels of finite cost meet them.
@@ -21,18 +23,18 @@ def assign_within(costs: Floats, lows: Ints, highs: Ints, prices: Floats) -> Int
     `prices`, (k,), may start as anything, and are updated in place.
     """
     n, k = costs.shape
-    labels = np.empty(n, np.int64)
-    counts = np.zeros(k, np.int64)
-    _take_cheapest(costs, prices, labels, counts)
-    # A cluster that charges must be full, and one that pays must be at its least.
-    quotas = np.where(prices > 0, highs, np.where(prices < 0, lows, counts.clip(lows, highs)))
-    surplus = np.append(counts - quotas, quotas.sum() - n)
+    block = math.isqrt(n * k)
+    labels, quotas, surplus = _at_prices(costs, lows, highs, prices)
+    # A sample's prices leave about `block` rows to move.
+    if surplus.clip(0).sum() > 2 * block:
+        sample = np.random.default_rng(0).integers(n, size=n // _SAMPLING)
+        assign_within(costs[sample], lows // _SAMPLING, -(-highs // _SAMPLING), prices)
+        labels, quotas, surplus = _at_prices(costs, lows, highs, prices)
     if not surplus.any():
         return labels
 
     # The cheapest move from each cluster to each other is kept for each block of rows, and for
     # all rows in the last table. So a row that leaves costs a pass over one block.
-    block = math.isqrt(n * k)
     gaps = np.full((math.ceil(n / block) + 1, k, k), np.inf)
     movers = np.full(gaps.shape, -1)
     potentials = np.append(prices, 0.0)
@@ -40,6 +42,16 @@ def assign_within(costs: Floats, lows: Ints, highs: Ints, prices: Floats) -> Int
     prices[:] = potentials[:k] - potentials[k]
     prices[(lows < quotas) & (quotas < highs)] = 0  # but for rounding, they are already
     return labels
+
+
+def _at_prices(costs: Floats, lows: Ints, highs: Ints, prices: Floats) -> tuple[Ints, Ints, Ints]:
+    """The rows' own choices, the size that each cluster should have, and each node's surplus."""
+    labels = np.empty(len(costs), np.int64)
+    counts = np.zeros(len(prices), np.int64)
+    _take_cheapest(costs, prices, labels, counts)
+    # A cluster that charges must be full, and one that pays must be at its least.
+    quotas = np.where(prices > 0, highs, np.where(prices < 0, lows, counts.clip(lows, highs)))
+    return labels, quotas, np.append(counts - quotas, quotas.sum() - len(costs))
 
 
 @kernel
