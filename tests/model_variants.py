@@ -1,13 +1,14 @@
 """One small fit of each kind of model that a file must hold."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow
 import pytest
 import torch
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from torch import nn
 
@@ -50,6 +51,8 @@ VARIANTS = {
     "hnsw": ("default", {}, X, "graph.MANY_NODES"),
     "linear": ("linear", {"device": torch.device("cpu"), "n_steps": np.int64(10)}, X, None),
     "rbf": ("rbf", {"n_landmarks": 20, "enforce": True}, X, None),
+    "means": ("kmeans", {"metric": "auto"}, X, None),
+    "medoids": ("kmeans", {"metric": "precomputed", "centers": "medoid"}, cdist(X, X), None),
     "idec": ("idec", _IDEC, X, None),
     "scan": ("scan", _SCAN, X, None),
     "resnet": ("scan", _RESNET, IMAGES, None),
@@ -76,5 +79,10 @@ def fitted(variant):
         if threshold:
             patch.setattr(f"dclk.features.{threshold}", 10)
         circuits = dclk.compile(RULES, 3, ids=ids, joint=name == "default")
-        model = quick(name, **settings).fit(data, constraints=circuits, ids=ids)
+        make = (
+            partial(dclk.ConstrainedKMeans, random_state=0, n_init=2, n_swaps=0)
+            if name == "kmeans"
+            else partial(quick, name)
+        )
+        model = make(**settings).fit(data, constraints=circuits, ids=ids)
     return model, data, {key: settings[key] for key in ("backbone", "augment") if key in settings}

@@ -20,7 +20,13 @@ ENTRIES = dict(entry for page in PAGES for entry in ENTRY.findall(page.read_text
 METHODS = [
     f"{name}.{method}" for name, listed in ENTRIES.items() for method in re.findall(r"\w+", listed)
 ]
-ESTIMATORS = ["ConstrainedClustering", "DiscriminativeClustering", "IDECLK", "SCANLK"]
+ESTIMATORS = [
+    "ConstrainedClustering",
+    "ConstrainedKMeans",
+    "DiscriminativeClustering",
+    "IDECLK",
+    "SCANLK",
+]
 
 
 def section(thing, title):

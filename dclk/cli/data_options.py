@@ -67,8 +67,9 @@ def read(options: argparse.Namespace, **keywords: Any) -> "Data":
     choice = _given(
         options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
     )
-    if (label_column := getattr(options, "label_column", None)) and not is_array(options.data):
-        choice["ignore_columns"] = [*choice.get("ignore_columns", ()), label_column]
+    side_columns = _given(options, "label_column", "weight_column").values()
+    if side_columns and not is_array(options.data):
+        choice["ignore_columns"] = [*choice.get("ignore_columns", ()), *side_columns]
     ids = None
     if options.ids:
         column = choice.pop("id_column", None)

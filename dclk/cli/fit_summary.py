@@ -30,6 +30,8 @@ def doubted_statements(model: Estimator, data: Data) -> list[int]:
 
 def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[str]:
     lines = _times(model, spent)
+    if (inertia := getattr(model, "inertia_", None)) is not None:
+        lines.append(f"inertia: {inertia:.7g}")
     circuits = model.circuits_
     decoding = model.decoding_
     if not circuits:
@@ -63,6 +65,7 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
     return {
         "estimator": type(model).__name__,
         "seconds": spent,
+        "inertia": getattr(model, "inertia_", None),
         "statements": len(held),
         "violated": int((~held).sum()),
         "kinds": [asdict(kind) for kind in satisfaction(circuits, held)] if circuits else [],

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dclk
-from dclk.cli import label_column, method_options
+from dclk.cli import label_column, method_options, side_columns
 from dclk.cli.commands.compile import JOINT_HELP
 from dclk.cli.data_options import DATA_HELP, add_data_options, id_column, read
 from dclk.cli.fit_results import Part, explain, write_parts
@@ -82,6 +82,8 @@ def run(options: argparse.Namespace) -> Outcome | None:
         options.parser.error("--joint needs RULES")
     label_column.check_options(options)
     settings = method_options.given_settings(options)
+    if options.weight_column is not None:
+        side_columns.check_column(options, "weight")
     checkpoint = _checkpoint(options)
     from dclk.training.torchrun import launch
 
@@ -102,6 +104,9 @@ def run(options: argparse.Namespace) -> Outcome | None:
     data = read(options, flatten=options.method != "scan", known_ids=wanted)
     column = label_column.read_label_column(options, data)
     classes = column.classes if column else None
+    weights = {}
+    if options.weight_column is not None:
+        weights["sample_weight"] = side_columns.read_weights(options, data)
     model = method_options.estimator(options, settings)
     try:
         started = time.perf_counter()
@@ -118,6 +123,7 @@ def run(options: argparse.Namespace) -> Outcome | None:
             checkpoint_every=options.checkpoint_every,
             resume=options.resume,
             keep_checkpoint=checkpoint is not None,  # until the results are safe
+            **weights,
         )
         if not leads:
             return None

@@ -214,7 +214,7 @@ class Search:
         return centres
 
     def _weigh_swaps(self, centres: Floats, labels: Ints) -> tuple[Floats, Floats]:
-        """A few rows' costs as centres, (n, rows), and their gains in each one's place, (k, rows)."""
+        """A few rows' costs as centres, (n, rows), and each swap's gain, (k, rows)."""
         own = centres[self._everyone, labels]
         centres[self._everyone, labels] = np.inf
         second = np.maximum(centres.min(1), own)
