@@ -13,6 +13,9 @@ from dclk_compiler.solving.problem import Floats, Ints
 
 Listener = Callable[[int, float], None]  # is told the steps of a descent, and the best value
 
+# Among so few, each row moves its centre far, so descents end early and cost next to nothing.
+FEW_ROWS = 50
+
 _TOLERANCE = 1e-5  # the share of the value that a step must save, until the last descent
 _HOPE = 30  # a descent ends if so many steps like its last would not reach the best
 _KEPT = 4  # solutions
@@ -97,6 +100,9 @@ class Search:
             changes.append(self._renumbered)
         # Starts that agree have most likely found the optimum.
         patience = max(_PATIENCE + self.costs.k // 2 - 2 * self._n_returns, len(changes))
+        if len(self._everyone) <= FEW_ROWS:
+            changes += [self._evicted, self._scattered] * 2
+            patience = most_changes
         failures = 0
         for number in range(most_changes if self.costs.k > 1 else 0):
             if failures >= patience or self.n_steps >= most_steps:
@@ -243,6 +249,17 @@ class Search:
             found, centres = self._step(centres)
             labels = found.labels
         return centres
+
+    def _evicted(self, labels: Ints) -> Floats:
+        """After a step in which one or two rows must leave their clusters."""
+        centres = self.centres_of(labels)
+        rows = self.rng.integers(len(labels), size=self.rng.integers(1, 3))
+        centres[rows, labels[rows]] += centres.sum()
+        return self.centres_of(self.assignment.assign(centres).labels)
+
+    def _scattered(self, labels: Ints) -> Floats:
+        """At any rows. The statements may want centres where k-means++ would put none."""
+        return self.costs.at_rows(self.rng.choice(len(labels), self.costs.k, replace=False))
 
     def _renumbered(self, labels: Ints) -> Floats:
         """With two centres exchanged, for statements that name clusters."""

@@ -8,7 +8,7 @@ import numpy as np
 from dclk.estimators import enforcement
 from dclk.estimators.kmeans.assignment import Assignment, Decoder, Nearest, Relaxation
 from dclk.estimators.kmeans.costs import Costs, temperature
-from dclk.estimators.kmeans.search import Listener, Search, Solution
+from dclk.estimators.kmeans.search import FEW_ROWS, Listener, Search, Solution
 from dclk.training.starts.numbering import Numbering
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.problem import Floats, Ints
@@ -88,6 +88,8 @@ class Stages:
             search.descend(search.centres_of(solutions[0].labels))
 
         most_steps = min(_MOST_DECODINGS, _DECODED_ENTRIES / self.costs.weights.size / self.costs.k)
+        if len(self.costs.weights) <= FEW_ROWS:
+            most_steps *= 4
         for other in found[0][1:]:
             if search.n_steps < most_steps / 2:
                 search.descend(search.centres_of(other.labels))
