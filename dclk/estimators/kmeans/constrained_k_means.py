@@ -295,7 +295,7 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         rng = np.random.default_rng(run.reseed())
         stages = Stages(costs, task.init, self.n_init, self.n_swaps, self.max_iter, rng, record)
         hide = None if run.verbose is None else not run.verbose
-        with tqdm(desc="searching", unit=" descents", disable=hide, delay=0.5) as bar:
+        with tqdm(desc="searching", unit=" descents", disable=hide, mininterval=0.5) as bar:
             best = stages.solve(suspects).assigned
         decoding = best.decoding or Decoding(best.labels, optimal=False, violated=[])
         return vars(decoding), best.warning, history

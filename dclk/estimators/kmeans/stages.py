@@ -46,7 +46,8 @@ class Stages:
             for each in _with_sizes_soft_and_hard(circuits)
         ]
         best = found[0][0]
-        if not suspects and circuits.satisfied(best.labels).all():
+        is_unfined = abs(best.assigned.fines) <= 1e-9 * best.value
+        if is_unfined and not suspects and circuits.satisfied(best.labels).all():
             return best
         return self._decode(suspects, found, numbering)
 
