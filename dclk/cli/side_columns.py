@@ -52,6 +52,7 @@ def read_cells(options: argparse.Namespace, data: "Data", role: str) -> tuple[st
 
 def read_weights(options: argparse.Namespace, data: "Data") -> "NDArray[np.float64]":
     """The numbers of --weight-column, as the table's other numbers are written."""
+    import numpy as np
     import pyarrow
 
     from dclk.data.reading import read_data
@@ -63,9 +64,8 @@ def read_weights(options: argparse.Namespace, data: "Data") -> "NDArray[np.float
             "\nhelp: write 0 for a row that should have no say in the centres"
         )
     decimal = options.decimal or (data.layout.decimal if data.layout else None)
-    weights: NDArray[np.float64]
-    weights = read_data(pyarrow.table({name: cells}), columns=[name], decimal=decimal).X[:, 0]
-    return weights
+    column = read_data(pyarrow.table({name: cells}), columns=[name], decimal=decimal)
+    return np.asarray(column.X[:, 0], np.float64)
 
 
 def _table(options: argparse.Namespace, role: str) -> Path:

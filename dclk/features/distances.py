@@ -98,14 +98,15 @@ class Space:
 def in_degrees(points: Floats) -> Floats:
     """The latitude and longitude, (n, 2), of the points of "haversine", or of their means."""
     x, y, z = points.T
-    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+    radians = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+    return np.asarray(np.degrees(radians))
 
 
 def _on_the_earth(degrees: Matrix) -> Floats:
     latitudes, longitudes = np.radians(degrees, dtype=np.float64).T
     x = np.cos(latitudes) * np.cos(longitudes)
     y = np.cos(latitudes) * np.sin(longitudes)
-    return EARTH_RADIUS * np.column_stack([x, y, np.sin(latitudes)])
+    return np.asarray(EARTH_RADIUS * np.column_stack([x, y, np.sin(latitudes)]))
 
 
 def _unit_rows(X: Matrix) -> Matrix:

@@ -86,8 +86,8 @@ class _Links:
         self.rows = points[is_linked]
         variables, places = np.unique(variable_of[is_linked], return_inverse=True)
         self.groups = self.members[variables]
-        entries = parts[is_linked], (np.arange(len(places)), places)
-        self.shares = sparse.csr_array(entries, (len(places), len(variables)))
+        where = np.arange(len(places)), places
+        self.shares = sparse.csr_array((parts[is_linked], where), (len(places), len(variables)))
         self.shares.eliminate_zeros()  # 0 times an infinite cost would be NaN
 
     def pooled(self, costs: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The fitted centres, in the form that measures new rows."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -12,7 +13,7 @@ from dclk.data.memory_maps import stretches
 from dclk.estimators.kmeans.row_distances import squared_chords, squared_lengths
 from dclk.features.distances import Space
 from dclk_compiler.solving.problem import Floats, Ints
-from dclk_runtime.errors import DclkError
+from dclk_runtime.errors import DclkWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +68,19 @@ class RowCentres:
 
     def _through_neighbours(self, X: sparse.csr_array) -> Floats:
         """The shortest way to each centre, by one stored distance and that row's own."""
-        if not (counts := np.diff(X.indptr)).all():
-            raise DclkError(
-                f"row {counts.argmin()} has no stored distance, so it is near to no cluster"
-                "\nhelp: store its distances to a few of the fitted rows, or a 0 for itself"
+        has_any = np.diff(X.indptr) > 0
+        if not has_any.all():
+            warnings.warn(
+                f"row {has_any.argmin()} has no stored distance, so all clusters are equally far"
+                "\nhelp: store its distances to a few of the fitted rows",
+                DclkWarning,
+                stacklevel=2,
             )
-        columns = [
-            np.minimum.reduceat(X.data + own[X.indices], X.indptr[:-1]) for own in self.onward.T
-        ]
-        return np.column_stack(columns)
+        starts = X.indptr[:-1][has_any]
+        lengths = np.full((X.shape[0], len(self.spreads)), self.onward.max())
+        for cluster, onward in enumerate(self.onward.T):
+            lengths[has_any, cluster] = np.minimum.reduceat(X.data + onward[X.indices], starts)
+        return lengths
 
 
 Centres = PointCentres | RowCentres

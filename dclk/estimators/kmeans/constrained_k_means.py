@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -283,19 +283,19 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
 
     def _search(
         self, task: Task, costs: Costs, mean_weight: float, suspects: Suspects | None, run: Run
-    ) -> tuple[dict[str, object], str, History]:
+    ) -> tuple[dict[str, Any], str, History]:
         """As plain values, for a checkpoint: a decoding's fields, a warning and the history."""
         history: History = []
 
         def record(steps: int, value: float) -> None:
             earlier = history[-1]["step"] if history else 0
             history.append({"step": earlier + steps, "loss": float(value * mean_weight)})
-            bar.update()
+            bar.update(steps)
 
         rng = np.random.default_rng(run.reseed())
         stages = Stages(costs, task.init, self.n_init, self.n_swaps, self.max_iter, rng, record)
         hide = None if run.verbose is None else not run.verbose
-        with tqdm(desc="searching", unit=" descents", disable=hide, mininterval=0.5) as bar:
+        with tqdm(desc="searching", unit="step", disable=hide, mininterval=0.5) as bar:
             best = stages.solve(suspects).assigned
         decoding = best.decoding or Decoding(best.labels, optimal=False, violated=[])
         return vars(decoding), best.warning, history
@@ -332,7 +332,7 @@ def _explain_radius(own: Floats, radius: float | None) -> str:
         return ""
     return (
         f"no clusters were found within the radius {radius:.6g}, so they leave "
-        f"{counted(np.count_nonzero(own > radius), 'row')} beyond it; "
+        f"{counted(int((own > radius).sum()), 'row')} beyond it; "
         f"the farthest is row {own.argmax()}, at {own.max():.6g}"
         "\nhelp: ask for more clusters, or raise max_radius (--max-radius)"
     )

@@ -44,7 +44,7 @@ def checked_weights(
 
 def relative_weights(weights: Floats) -> Floats:
     """With a mean of 1. None is quite 0, so such rows still take their nearest centre."""
-    return np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
+    return np.maximum(weights / float(weights.mean()), _LEAST_WEIGHT)
 
 
 def check_magnitude(X: Matrix) -> None:

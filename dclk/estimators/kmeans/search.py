@@ -21,7 +21,8 @@ _HOPE = 30  # a descent ends if so many steps like its last would not reach the 
 _KEPT = 4  # solutions
 _MOMENTUM = 0.8
 _PATIENCE = 12  # changes in a row that gain nothing, and one more for every two clusters
-_GAIN = 1e-4  # the least share of the value that counts as one
+_PATIENT_ENTRIES = 50_000_000  # rows x clusters, over those further changes
+_GAIN = 1e-4  # the least share of the value that counts as a gain
 _BLIND_SHARE = 0.2  # of the relocations, which move any centre and not the most promising
 _SWAPPED_ROWS = 100_000  # over all the swaps of one change
 _SWAPPING_PATIENCE = 4
@@ -98,13 +99,15 @@ class Search:
         changes = [self._swapped, self._loosened, self._relocated]
         if renumbers:
             changes.append(self._renumbered)
+        k = self.costs.k
+        patience = _PATIENCE + min(k // 2, _PATIENT_ENTRIES // (len(self._everyone) * k))
         # Starts that agree have most likely found the optimum.
-        patience = max(_PATIENCE + self.costs.k // 2 - 2 * self._n_returns, len(changes))
+        patience = max(patience - 2 * self._n_returns, len(changes))
         if len(self._everyone) <= FEW_ROWS:
             changes += [self._evicted, self._scattered] * 2
             patience = most_changes
         failures = 0
-        for number in range(most_changes if self.costs.k > 1 else 0):
+        for number in range(most_changes if k > 1 else 0):
             if failures >= patience or self.n_steps >= most_steps:
                 break
             earlier = self.best.value
@@ -189,7 +192,7 @@ class Search:
 
     def _draw(self, chances: Floats, count: int) -> Ints:
         totals = chances.cumsum()
-        return totals.searchsorted(totals[-1] * self.rng.random(count))
+        return np.asarray(totals.searchsorted(totals[-1] * self.rng.random(count)))
 
     def _relocated(self, labels: Ints) -> Floats:
         """With one centre moved to a row: the most promising of a few such swaps, or any."""

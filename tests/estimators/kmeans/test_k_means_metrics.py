@@ -103,7 +103,8 @@ def test_absent_distances_are_paths_and_a_stored_zero_is_near(centers, most, mon
     new = neighbours.kneighbors_graph(NEW, mode="distance")
     assert model.predict(new).tolist() == model.labels_[::30].tolist()
     assert model.predict(sparse.csr_array(([0.0], ([0], [40])), (1, 90))) == model.labels_[40]
-    assert "row 0 has no stored distance" in refusal(model.predict, sparse.csr_array((1, 90)))
+    with pytest.warns(dclk.DclkWarning, match="row 0 has no stored distance"):
+        np.testing.assert_allclose(model.predict_proba(sparse.csr_array((1, 90))), 1 / 3)
 
 
 def test_means_of_a_large_graph_are_refused(monkeypatch):

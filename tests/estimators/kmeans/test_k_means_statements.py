@@ -1,6 +1,7 @@
 """`ConstrainedKMeans` finds the least inertia under each kind of statement."""
 
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
@@ -25,6 +26,12 @@ def inertia(X, labels, centers="mean"):
     if centers == "medoid":
         return sum(cdist(rows, rows).sum(0).min() for rows in clusters)
     return sum(np.square(rows - rows.mean(0)).sum() for rows in clusters)
+
+
+@cache
+def all_labellings(centers):
+    labellings = map(np.array, itertools.product(range(3), repeat=len(FEW)))
+    return [(labels, inertia(FEW, labels, centers)) for labels in labellings]
 
 
 def test_iris_in_equal_thirds_reaches_the_proven_optimum():
@@ -54,9 +61,8 @@ def test_rounds_along_a_coast_are_as_compact_as_the_peers():
     ],
 )
 def test_no_labels_under_the_statements_have_less_inertia(rules, centers):
-    model = fit(FEW, 3, rules, {"centers": centers})
-    labellings = map(np.array, itertools.product(range(3), repeat=len(FEW)))
-    better = (each for each in labellings if inertia(FEW, each, centers) < model.inertia_ - 1e-9)
+    model = fit(FEW, 3, rules, {"centers": centers, "n_swaps": 25})
+    better = (each for each, value in all_labellings(centers) if value < model.inertia_ - 1e-9)
     assert model.circuits_.satisfied(model.labels_).all()
     assert model.inertia_ == pytest.approx(inertia(FEW, model.labels_, centers))
     assert not any(model.circuits_.satisfied(each).all() for each in better)
@@ -82,7 +88,9 @@ def test_a_wrong_judgement_in_conflict_is_overruled():
     assert dclk.metrics.accuracy(CLASSES, model.labels_) == 1
 
 
-@pytest.mark.parametrize("rules", ["size(46..) all in 0\nsize(46..) all in 1", "In(0, 1)\nIn(0, 2)"])
+@pytest.mark.parametrize(
+    "rules", ["size(46..) all in 0\nsize(46..) all in 1", "In(0, 1)\nIn(0, 2)"]
+)
 def test_rules_that_cannot_hold_warn_and_leave_good_clusters(rules):
     circuits = dclk.compile(rules, 3, 90, check=False)
     with pytest.warns(dclk.ConflictWarning):
@@ -131,6 +139,13 @@ def test_every_row_is_within_the_radius_of_its_true_centre(centers, rules):
 def test_a_radius_that_cannot_be_met_warns():
     with pytest.warns(dclk.ConflictWarning, match=r"within the radius 0.5, .*\nhelp: .*clusters"):
         fit(BLOBS, 3, settings={"max_radius": 0.5, "n_swaps": 2})
+
+
+def test_progress_goes_to_standard_error_if_it_is_asked_for(capsys):
+    for verbose in (False, True):
+        fit(BLOBS, 3, settings={"verbose": verbose})
+        output, errors = capsys.readouterr()
+        assert (output, "searching" in errors) == ("", verbose)
 
 
 def test_a_checkpoint_serves_the_same_weights_alone(tmp_path):
