@@ -55,17 +55,21 @@ def read_weights(options: argparse.Namespace, data: "Data") -> "NDArray[np.float
     import numpy as np
     import pyarrow
 
-    from dclk.data.reading import read_data
+    from dclk.data import numbers
 
     name, cells = read_cells(options, data, "weight")
-    if not all(cells):
-        raise DclkError(
-            f"column {name!r} has no weight at row {cells.index('')}"
-            "\nhelp: write 0 for a row that should have no say in the centres"
-        )
+    column = pyarrow.chunked_array([cells], pyarrow.string())
     decimal = options.decimal or (data.layout.decimal if data.layout else None)
-    column = read_data(pyarrow.table({name: cells}), columns=[name], decimal=decimal)
-    return np.asarray(column.X[:, 0], np.float64)
+    decimal = decimal or numbers.shown_decimal([column]) or "point"
+    weights = np.asarray(numbers.parse(column, decimal)[0].to_numpy(), np.float64)
+    if not (usable := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(usable.argmin())
+        raise DclkError(
+            f"{_table(options, 'weight')}: column {name!r} holds {cells[row][:40]!r} at row {row}, "
+            "which is not a number of at least 0"
+            "\nhelp: mend the cell; a row with the weight 0 has no say in the centres"
+        )
+    return weights
 
 
 def _table(options: argparse.Namespace, role: str) -> Path:

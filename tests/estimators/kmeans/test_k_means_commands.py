@@ -66,6 +66,14 @@ def test_a_wrong_flag_is_refused(dclkc, flags, status, message):
     assert (found, message in errors, Path("labels.csv").exists()) == (status, True, False)
 
 
+@pytest.mark.usefixtures("stops")
+@pytest.mark.parametrize("cell", ["", "lots", "-1"])
+def test_a_cell_that_is_no_weight_is_named(dclkc, cell):
+    VISITS.assign(visits=["1", cell] * 30).to_csv("stops.csv", index=False)
+    status, _, errors = dclkc(f"{FIT} --method kmeans --weight-column visits")
+    assert (status, f"column 'visits' holds {cell!r} at row 1" in errors) == (1, True)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_fit_on_distances_has_a_report_and_questions(form, tmp_path):
     distances = form(cdist(PLACES, PLACES))

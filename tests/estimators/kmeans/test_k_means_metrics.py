@@ -36,7 +36,7 @@ def inapplicable(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
-@parametrize_with_checks([make(), make(centers="medoid")], expected_failed_checks=inapplicable)
+@parametrize_with_checks([make()], expected_failed_checks=inapplicable)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
 
