@@ -2,6 +2,41 @@ site_name: dclk
 strict: true
 use_directory_urls: false  # so that site/index.html opens without a server
 
+nav:
+  - Home: index.md
+  - tutorial.md
+  - glossary.md
+  - The input:
+      - data.md
+      - language.md
+      - importing.md
+  - Clustering:
+      - cli.md
+      - estimators.md
+      - k-means.md
+      - checkpoints.md
+      - scale.md
+  - Using a result:
+      - report.md
+      - conflicts.md
+      - rounds.md
+      - models.md
+  - Your own network:
+      - api.md
+      - own-loop.md
+  - Python reference:
+      - reference/estimators.md
+      - reference/circuits.md
+      - reference/losses.md
+      - reference/data.md
+      - reference/evaluation.md
+  - Figures:
+      - benchmarks.md
+      - quality.md
+  - Working on dclk:
+      - architecture.md
+      - file-format.md
+
 theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from a CDN
