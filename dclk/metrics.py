@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 
 
@@ -95,7 +96,7 @@ def violations(circuits: Circuits, labels: ArrayLike) -> int:
     circuits : Circuits
         The statements, hard or soft.
     labels : array-like of shape (n,)
-        Each row's cluster, from 0 to k - 1.
+        Each row's cluster, from 0 to k - 1, or -1 for an outlier, as in `Circuits.satisfied`.
 
     Returns
     -------
@@ -152,7 +153,7 @@ def span_strays(labels: ArrayLike, groups: Iterable[ArrayLike], span: int = 2) -
     Parameters
     ----------
     labels : array-like of shape (n,)
-        Each row's cluster.
+        Each row's cluster. An outlier, -1, is in none, so it always counts.
     groups : iterable of array-like
         Each group is a list of rows, or a mask of them.
     span : int, default=2
@@ -175,8 +176,9 @@ def span_strays(labels: ArrayLike, groups: Iterable[ArrayLike], span: int = 2) -
         members = [np.asarray(labels)[np.asarray(group)] for group in groups if np.size(group)]
     except IndexError as error:
         raise DclkError(f"a group does not fit the labels: {error}") from None
-    sizes = (np.sort(np.unique(found, return_counts=True)[1]) for found in members)
-    return sum(int(counts[:-span].sum()) for counts in sizes)
+    sizes = (np.unique(found[found != OUTLIER], return_counts=True)[1] for found in members)
+    within = sum(int(np.sort(counts)[-span:].sum()) for counts in sizes)
+    return sum(found.size for found in members) - within
 
 
 def _check_partitions(classes: ArrayLike, labels: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.form_choice import has_sdd
+from dclk_compiler.form_choice import constant_value, has_sdd
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.progress import progress_bar
 from dclk_compiler.pool import BuildResult, build_all
+from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins, mirror_shape
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.syntax import Extent
-from dclk_runtime.circuits.formula import Apart, Formula, Span, atoms
-from dclk_runtime.circuits.shapes import Shape
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import Apart, Formula, Span, atoms, count_slots
+from dclk_runtime.circuits.shapes import Program, Shape
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
+from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE
 from dclk_runtime.errors import counted
 
 
@@ -45,6 +52,22 @@ def build_shapes(
     return shapes
 
 
+def outline_shape(formula: Formula) -> Shape:
+    """A shape that is good for any k, and for solvers, but scores nothing until it is rebuilt."""
+    root = ONE if simplify(formula, MAX_CLUSTERS) is True else FIRST_INPUT
+    return Shape(formula, count_slots(formula), Program(0, np.zeros((0, 3), np.int32), root))
+
+
+def rebuild(circuits: Circuits, k: int) -> Circuits | None:
+    """The same statements for k clusters, or None if one is then too large or can never hold."""
+    report = Report("", "")
+    formulas = [shape.formula for shape in circuits.shapes]
+    shapes = tuple(build_shapes(formulas, k, report, lambda _: (0, 0)).values())
+    if report.errors or any(constant_value(shape) is False for shape in shapes):
+        return None
+    return replace(circuits, n_clusters=k, shapes=shapes, joint=None)
+
+
 def _results(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None, None]:
     """One for each formula. Those that mirror an earlier one take its SDD, or its refusal."""
     twins = {
@@ -68,9 +91,9 @@ def _results(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None
                 yield BuildResult(original, 0, 0.0)
 
 
-def report_constant(value: bool, at: Extent, k: int, report: Report) -> None:
+def report_constant(value: bool, at: Extent, k: int | None, report: Report) -> None:
     """A warning for a statement that always holds, and an error for one that never does."""
-    with_k = f"with {counted(k, 'cluster')}"
+    with_k = f"with {counted(k, 'cluster') if k else 'any number of clusters'}"
     if value:
         advice = "it adds nothing to the loss; check its points, or remove it"
         report.warn(Mistake(at, f"this statement always holds {with_k}", advice))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.building import build_shapes, report_constant
+from dclk_compiler.building import build_shapes, outline_shape, report_constant
 from dclk_compiler.form_choice import constant_value
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.resolve import HEADER_LIMITS, resolve
@@ -158,8 +158,12 @@ def compile_source(
     exact_points: bool = False,
     joint: bool = False,
     check: bool = False,
+    outline: bool = False,
 ) -> Circuits:
-    """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it."""
+    """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it.
+
+    An `outline` is checked against no k, and has no circuit until `building.rebuild` gives it one.
+    """
     _require_file_size(len(text), file)
     k = checked_count(n_clusters, "clusters")
     n, row_of = checked_rows(n_points, ids)
@@ -171,12 +175,15 @@ def compile_source(
     k = k or valid.get("clusters")
     n = n or valid.get("points")
     report = Report(text, file)
-    scope = Scope(k, n, row_of, limits.MAX_FILE_NODES + limits.MAX_NODES_PER_CHARACTER * len(text))
+    most_nodes = limits.MAX_FILE_NODES + limits.MAX_NODES_PER_CHARACTER * len(text)
+    scope = Scope(None if outline else k, n, row_of, most_nodes)
     statements = resolve(text, scope, report, exact_points)
     if k is None and "clusters" not in scope.broken and not report.stopped_early:
         advice = "add a line such as `clusters 10`, or give --clusters or n_clusters="
         report.error(Mistake((0, 0), "the number of clusters is not given", advice))
-    shapes = _build_shapes(statements, k, report) if k and not report.stopped_early else ()
+    shapes: tuple[Shape, ...] = ()
+    if k and not report.stopped_early:
+        shapes = _build_shapes(statements, scope.n_clusters, report)
     report.deliver()
     assert k is not None
     circuits = Circuits(
@@ -231,14 +238,17 @@ def _require_file_size(size: int, file: str) -> None:
         )
 
 
-def _build_shapes(statements: Statements, k: int, report: Report) -> tuple[Shape, ...]:
+def _build_shapes(statements: Statements, k: int | None, report: Report) -> tuple[Shape, ...]:
     """Reports each shape that is too large once, and each statement that is a constant."""
     shape_of = statements.column("shape_of")
 
     def first_use(number: int) -> Extent:
         return statements.extent(int((shape_of == number).argmax()))
 
-    shapes = build_shapes(list(statements.shapes), k, report, first_use)
+    if k is None:
+        shapes = dict(enumerate(map(outline_shape, statements.shapes)))
+    else:
+        shapes = build_shapes(list(statements.shapes), k, report, first_use)
     values = {number: constant_value(shape) for number, shape in shapes.items()}
     constants = {number: value for number, value in values.items() if value is not None}
     for index in np.flatnonzero(np.isin(shape_of, list(constants))).tolist():

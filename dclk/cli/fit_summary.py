@@ -9,7 +9,7 @@ import numpy as np
 from dclk.cli.circuit_summary import statement_facts
 from dclk.data.reading import Data
 from dclk.estimators.base import Estimator
-from dclk.review.report.findings import strongly_doubted
+from dclk.review.report.findings import describe_choice, strongly_doubted
 from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 
@@ -29,7 +29,7 @@ def doubted_statements(model: Estimator, data: Data) -> list[int]:
 
 
 def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[str]:
-    lines = _times(model, spent)
+    lines = [*_choice(model), *_times(model, spent)]
     if (inertia := getattr(model, "inertia_", None)) is not None:
         lines.append(f"inertia: {inertia:.7g}")
     circuits = model.circuits_
@@ -64,6 +64,7 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
 
     return {
         "estimator": type(model).__name__,
+        "clusters_chosen": model.k_evidence_ is not None,
         "seconds": spent,
         "inertia": getattr(model, "inertia_", None),
         "statements": len(held),
@@ -75,6 +76,13 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
         "wrong_share": decoding.wrong_share if decoding else None,
         "doubted": listed(doubted),
     }
+
+
+def _choice(model: Estimator) -> list[str]:
+    if (choice := describe_choice(model)) is None:
+        return []
+    among = f" from {choice.lowest:,} to {choice.highest:,}" if choice.n_tried > 1 else ""
+    return [f"clusters: chose {model.n_clusters_:,}{among}; to set the number, give --clusters K"]
 
 
 def _times(model: Estimator, spent: float) -> list[str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dclk.cli.output import Outcome
 from dclk.data.writing import write_csv
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import counted
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ class Labelling:
         columns: dict[str, Iterable[object]] = {"cluster": self.labels}
         columns["probability"] = self.chances.round(6)
         if any(self.model._given_names):
-            columns["name"] = self.model.cluster_names_[self.labels]
+            names = self.model.cluster_names_[self.labels]
+            columns["name"] = np.where(self.labels == OUTLIER, "", names)
         heading = self.id_column or "id"
         if self.ids is None:
             heading = "row"
@@ -39,16 +41,21 @@ class Labelling:
 
     def summary(self, path: Path | None) -> Outcome:
         """`path` is None if the labels could not be written."""
-        sizes = np.bincount(self.labels, minlength=self.model.n_clusters_)
+        placed = self.labels[self.labels != OUTLIER]
+        n_outliers = len(self.labels) - len(placed)
+        sizes = np.bincount(placed, minlength=self.model.n_clusters_)
         used = sizes[sizes > 0]
-        text = f"{counted(len(self.labels), 'row')} in {counted(len(used), 'cluster')}"
+        text = f"{counted(len(placed), 'row')} in {counted(len(used), 'cluster')}"
         if len(used) > 1:
             text += f" of {used.min():,} to {used.max():,} rows"
+        if n_outliers:
+            text += f", and {counted(n_outliers, 'outlier')} with the label -1"
         facts = {
             "output": path and str(path),
             "rows": len(self.labels),
             "clusters": self.model.n_clusters_,
             "names": self.model.cluster_names_.tolist(),
             "sizes": sizes.tolist(),
+            "outliers": n_outliers,
         }
         return Outcome(f"{path}: {text}" if path else text, facts)

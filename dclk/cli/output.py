@@ -94,6 +94,33 @@ def is_standard_output(path: Path) -> bool:
     return path == _STANDARD_OUTPUT
 
 
+def open_clusters(text: str) -> int | str | tuple[int, int]:
+    """The value of `fit --clusters`."""
+    if text == "auto":
+        return text
+    try:
+        low, *rest = map(int, text.split("..", 1))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, auto, or a range such as 5..30"
+        ) from None
+    if rest and not 1 <= low <= rest[0]:
+        raise argparse.ArgumentTypeError(f"the range {text} must rise, from 1 or more")
+    return (low, rest[0]) if rest else low
+
+
+def fixed_clusters(text: str) -> int:
+    """The value of `--clusters` in the other commands."""
+    if text == "auto" or ".." in text:
+        raise argparse.ArgumentTypeError(
+            f"this command needs one number; only `dclkc fit` can choose, and takes {text!r}"
+        )
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number") from None
+
+
 def seconds(text: str) -> float:
     """A flag's value."""
     with suppress(ValueError):

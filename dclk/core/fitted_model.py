@@ -17,13 +17,15 @@ class FittedModel(Protocol):
 
     enforce: bool
     n_clusters_: int
-    labels_: NDArray[np.int64]
+    labels_: NDArray[np.int64]  # -1 for an outlier
     probabilities_: NDArray[np.float64]
     ids_: list[str] | None
     layout_: Layout | None
     circuits_: Circuits | None
     decoding_: Decoding | None
     history_: list[dict[str, float]]
+    k_evidence_: list[dict[str, object]] | None  # None where k was given
+    outlier_scores_: NDArray[np.float64] | None
     _given_names: list[str]  # for each cluster, or an empty text
 
     def get_params(self, deep: bool = True) -> dict[str, object]: ...

@@ -22,6 +22,7 @@ from dclk.data.numbers import is_number
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk.data.writing import unguard
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
@@ -177,7 +178,7 @@ def _read(
     if id_place is not None and "row" not in names:
         return Labels(clusters, _ids(table, id_place))
     if row_place is not None:
-        rows = _counts(table, row_place, False).astype(np.int64)
+        rows = _counts(table, row_place, False, least=0).astype(np.int64)
         table.check_ids(pa.array(rows).cast(pa.large_string()), row_place)
         is_from_r = "row" not in names and np.array_equal(np.sort(rows), np.arange(len(rows)) + 1)
         return Labels(clusters, rows=rows - is_from_r)
@@ -251,15 +252,15 @@ def _ids(table: Table, place: int) -> list[str]:
     return ids
 
 
-def _counts(table: Table, place: int, partial: bool) -> NDArray[np.float64]:
-    """Whole numbers from 0. If `partial`, also -1, and NaN for an empty cell."""
+def _counts(table: Table, place: int, partial: bool, least: int = OUTLIER) -> NDArray[np.float64]:
+    """Whole numbers from `least`. If `partial`, also NaN for an empty cell."""
     faults = Faults(table, fitted=True)
     column = conversion.floats(
         table, place, conversion.decimal_mark(table, [place], Options()), faults
     )
     faults.raise_any()
     found = np.asarray(column, np.float64)
-    if (wrong := _not_counts(found, partial)).any():
+    if (wrong := _not_counts(found, partial, least)).any():
         row = int(wrong.argmax())
         fault = "no value" if np.isnan(found[row]) else f"{found[row]:g}"
         if np.isnan(found[row]) and len(table.names) == 1:
@@ -272,7 +273,9 @@ def _counts(table: Table, place: int, partial: bool) -> NDArray[np.float64]:
     return found
 
 
-def _not_counts(found: NDArray[np.float64], partial: bool) -> NDArray[np.bool_]:
-    valid = (found >= -partial) & (found < _LARGEST) & (found == np.floor(found))
+def _not_counts(
+    found: NDArray[np.float64], partial: bool, least: int = OUTLIER
+) -> NDArray[np.bool_]:
+    valid = (found >= least) & (found < _LARGEST) & (found == np.floor(found))
     wrong: NDArray[np.bool_] = ~(valid | (np.isnan(found) & partial))
     return wrong

@@ -20,10 +20,10 @@ _CHECKSUM = re.compile(rb"(.*) Checksum: ([0-9a-f]{8})\r?")
 _LONGEST_LINE = 2**12
 
 _CELL = rb'(?:"(?:[^"]|"")*+"|[^",\r\n]*+)'
-_LABEL = rb"%s,\d++,[\d.e-]++" % _CELL
+_LABEL = rb"%s,(?:-1|\d++),[\d.e-]++" % _CELL
 _LABELS = rb"%s,cluster,probability\n(?:%s\n)*+" % (_CELL, _LABEL)
 _NAMED_LABELS = rb"%s,cluster,probability,name\n(?:%s,%s\n)*+" % (_CELL, _LABEL, _CELL)
-_CLUSTER_AND_NAME = re.compile(rb"%s,(\d++),[\d.e-]++,(%s)\n" % (_CELL, _CELL))
+_CLUSTER_AND_NAME = re.compile(rb"%s,(-1|\d++),[\d.e-]++,(%s)\n" % (_CELL, _CELL))
 _SHOWN = rb',([^",\r\n]*)_a,\1_b|,"((?:[^"]|"")*)_a","\2_b"'
 _QUESTIONS = re.compile(rb"(?:row_a,row_b|id_a,id_b),answer(?:%s)*\n" % _SHOWN)
 _REPORT = rb'(?s)\s*<!DOCTYPE html>.{,1000}<meta name="generator" content="dclk .*</html>\s*'

@@ -22,10 +22,19 @@ from dclk.core.classes import Classes
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
-from dclk.estimators import checks, enforcement, partial_labels
+from dclk.estimators import checks, cluster_count, enforcement, partial_labels
+from dclk.estimators.cluster_count import Evidence, OpenTask
 from dclk.estimators.cluster_names import fill_in_numbers, match_names
-from dclk.estimators.constraints import Constraints, gather, known_ids, open_all, shared_clusters
+from dclk.estimators.constraints import (
+    Constraints,
+    gather,
+    known_ids,
+    open_all,
+    shared_clusters,
+    wants_joint,
+)
 from dclk.estimators.mixin import ReviewMixin
+from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
 from dclk.estimators.prediction import Predictor
 from dclk.training.checkpoints.checkpoint_file import Checkpoint
 from dclk.training.fingerprint import Task, among_ranks, checksum_of_state, for_checkpoint
@@ -37,6 +46,7 @@ from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
 
@@ -67,8 +77,9 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
     # A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`.
     _RULES: ClassVar[Mapping[str, checks.Rule]]
     _PRESETS: ClassVar[Mapping[str, Mapping[str, object]]] = {"laptop": {}}
+    _CHOOSES_K: ClassVar[bool] = False  # whether it has `_rank_cluster_counts`
 
-    n_clusters: int | None
+    n_clusters: int | str | tuple[int, int] | None
     enforce: bool
     device: str | torch.device
     random_state: int | np.random.RandomState | None
@@ -81,6 +92,8 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
     circuits_: Circuits | None
     decoding_: Decoding | None
     history_: list[dict[str, float]]
+    k_evidence_: Evidence | None  # None where k was given
+    outlier_scores_: NDArray[np.float64] | None  # `_train` sets them, if it has any
     _given_names: list[str]  # for each cluster, or an empty text
 
     @classmethod
@@ -178,7 +191,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         ConflictWarning
             If a conflict is cheap to find, or enforced labels violate a hard statement.
         DclkWarning
-            If a cluster ends empty.
+            If a cluster ends empty, or a large statement kept a chosen k from being higher.
 
         Examples
         --------
@@ -210,6 +223,10 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
             task = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
             if checkpoint is not None:
                 self._open_checkpoint(task, run, checkpoint, checkpoint_every, resume)
+            self.k_evidence_ = None
+            self.outlier_scores_ = None
+            if isinstance(task, OpenTask):
+                task = self._choose_cluster_count(task, run)
             suspects, conflict = enforcement.find_conflicts(task.circuits)
             _warn(conflict, ConflictWarning)
             logits, decoding, trouble = self._cluster(task, suspects, run)
@@ -217,7 +234,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
 
         if not conflict or (decoding and decoding.overruled):
             _warn(trouble, ConflictWarning)
-        if (found := len(np.unique(self.labels_))) < task.k:
+        if (found := len(np.setdiff1d(self.labels_, OUTLIER))) < task.k:
             _warn(f"only {found} of the {task.k} clusters hold any row", DclkWarning)
         if run.checkpoint is not None:
             run.checkpoint.close(keep_checkpoint)
@@ -225,7 +242,10 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
 
     @property
     def cluster_names_(self) -> NDArray[np.object_]:
-        """A text for each cluster: the name of its class, or else its number."""
+        """A text for each cluster: the name of its class, or else its number.
+
+        Outliers have none. Leave their label, -1, out of an index, where it would mean the last.
+        """
         check_is_fitted(self, "labels_")
         names = np.array(fill_in_numbers(self._given_names), object)
         names.flags.writeable = False  # a change to this copy would be lost
@@ -237,9 +257,8 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         return tags
 
     def _check_settings(self) -> None:
-        n_clusters = checks.either(checks.whole(1), checks.one_of(None))
-        shared = {"enforce": checks.BOOLEAN, "n_clusters": n_clusters}
-        checks.check_settings(self, {**shared, **self._RULES})
+        cluster_count.check_setting(self, self.n_clusters, chooses=self._CHOOSES_K)
+        checks.check_settings(self, {"enforce": checks.BOOLEAN, **self._RULES})
 
     def _read(
         self,
@@ -252,7 +271,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         init: ArrayLike | None,
         labels: ArrayLike | Classes | None,
     ) -> Task:
-        """From the arguments of `fit` to a checked matrix, circuits for its rows, and k."""
+        """From the arguments of `fit` to a checked matrix, circuits for its rows, and any k."""
         opened = open_all(constraints)
         X = partial_labels.without_label_column(X, labels)
         given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
@@ -263,15 +282,31 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         checks.check_ignored(y, n_rows)
 
         earlier = None if init is None else checked_init(init, given, n_rows)
-        asked = self.n_clusters
         implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
         classes = None if labels is None else partial_labels.read_classes(labels, given, n_rows)
+        gather_at = partial(
+            gather,
+            *(opened, must_link, cannot_link, given.ids, n_rows),
+            index=given.index,
+            classes=classes,
+        )
+        asked = self.n_clusters
+        unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
+        if unknown or isinstance(asked, str | tuple | list):
+            cluster_count.require_source(opened)
+            outline = gather_at(2, outline=True)  # the least k at which any pairs compile
+            bounds = cluster_count.find_bounds(asked, n_rows, outline, classes, earlier)
+            return OpenTask(
+                *(matrix, outline, bounds.high, earlier, classes),
+                bounds=bounds,
+                joint=wants_joint(opened),
+                compile_at=gather_at,
+            )
+
         default = implied
         if classes is not None:
             default = self._clusters_for_classes(classes, asked or shared_clusters(opened), implied)
-        circuits = gather(
-            opened, must_link, cannot_link, given.ids, n_rows, asked, default, given.index, classes
-        )
+        circuits = gather_at(asked, default)
 
         k = self._cluster_count((asked or default) if circuits is None else circuits.n_clusters)
         if n_rows < k:
@@ -305,16 +340,45 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         file.open(resume)
         run.keep_in(file)
 
+    def _choose_cluster_count(self, task: OpenTask, run: Run) -> Task:
+        circuits, high = task.for_ranking()
+        with self._training(task, run):
+            ranked = self._rank_cluster_counts(task.X, circuits, task.bounds.low, high, run)
+        chosen = task.choose(ranked, high)
+        self.k_evidence_ = cluster_count.mark_chosen(self.k_evidence_ or [], chosen.k)
+        return chosen
+
+    def _rank_cluster_counts(
+        self, X: Matrix, circuits: Circuits | None, low: int, high: int, run: Run
+    ) -> list[int]:
+        """Set `k_evidence_`, and return the values of k that were tried, best first.
+
+        The circuits are for `high` clusters, and mean the same for labels that use fewer. `_train`
+        gets a k outside this list only if the statements suit none in it.
+        """
+        raise NotImplementedError
+
     def _cluster(
         self, task: Task, suspects: Suspects | None, run: Run
     ) -> tuple[Tensor, Decoding | None, str]:
         """The logits, the enforced labels if any are wanted, and a warning that may be empty."""
         logits = self._run_training(task, enforcement.soften(suspects), run)
-        return logits, *enforcement.decode(suspects, logits, run, enforce=self.enforce)
+        outliers = self._fitted_outliers(task)
+        return logits, *enforcement.decode(suspects, logits, outliers, run, enforce=self.enforce)
+
+    def _fitted_outliers(self, task: Task) -> Flags:
+        if self.outlier_scores_ is None or not self._sets_outliers_aside():
+            return np.zeros(task.X.shape[0], np.bool_)
+        return find_outliers(self.outlier_scores_, task.circuits, task.classes)
+
+    @contextmanager
+    def _training(self, task: Task, run: Run) -> Iterator[None]:
+        with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
+            yield
 
     def _run_training(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
         """(n, k), in float64 on the CPU."""
-        with run.training(), limited_threads(self._is_small(task)), memory_advice(self, task):
+        with self._training(task, run):
             logits = self._train(task.X, circuits, task.k, task.init, run)
         logits = logits.detach().cpu().double()
         require_finite(logits, "training")
@@ -322,13 +386,15 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
 
     def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
         labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
-        self.probabilities_ = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+        placed = ~self._fitted_outliers(task)
+        labels = np.where(placed, labels, OUTLIER)
+        self.probabilities_ = label_probabilities(logits.softmax(1).numpy(), labels)
         names = self._given_names if self._resumes() else [""] * task.k
         if task.init is not None:
-            renumbered = kept_numbers(labels, task.init, task.circuits, task.k)
+            renumbered = kept_numbers(labels[placed], task.init[placed], task.circuits, task.k)
             order = np.argsort(renumbered)
             self._reorder(torch.from_numpy(order))
-            labels = renumbered[labels]
+            labels[placed] = renumbered[labels[placed]]
             names = [names[cluster] for cluster in order]
         self._given_names = match_names(task.classes, labels, task.k) if task.classes else names
         self.labels_ = labels

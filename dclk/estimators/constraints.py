@@ -34,6 +34,7 @@ _QUOTED_ID = re.compile(r'^[^#\n]*"', re.MULTILINE)
 class Source:
     file: str
     text: str
+    joint: bool = False  # whether the circuits that it becomes part of get joint scores
 
 
 Opened = Circuits | CircuitsByRow[Circuits] | Source
@@ -50,18 +51,26 @@ def gather(
     default_clusters: int | None = None,
     index: Index | None = None,
     classes: Classes | None = None,
+    *,
+    outline: bool = False,
 ) -> Circuits | None:
     """The circuits for data of `n_rows` rows: `constraints` in order, the pairs, the classes.
 
     `default_clusters` counts if nothing else names a number. `index` holds the labels of a
-    DataFrame's rows. The compiler is imported only if it is needed.
+    DataFrame's rows. The compiler is imported only if it is needed. An `outline` is not held to
+    `n_clusters`, and must be rebuilt for a k before it scores anything.
     """
     names = None if ids is None else list(index_ids(ids))
     if names is not None and len(names) != n_rows:
         raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
     given = open_all(constraints)
     k = (shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
-    parts = [_match_to_data(each, names, n_rows, k, index) for each in given]
+    parts = [
+        _compile_for_data(each, names, n_rows, k, index, outline)
+        if isinstance(each, Source)
+        else _match_to_data(each, names, n_rows, k, index)
+        for each in given
+    ]
     if must_link is not None or cannot_link is not None:
         parts.append(_pairs(must_link, cannot_link, names, n_rows, k, index))
     if classes:
@@ -69,11 +78,16 @@ def gather(
 
         assert k is not None
         parts.append(compile_classes(classes, k, names))
-    if len(parts) < 2:
+    joint = wants_joint(given) and not outline
+    if len(parts) < 2 and not joint:
         return parts[0] if parts else None
     from dclk_compiler.combining import combine
 
-    return combine(*parts)
+    return combine(*parts, joint=joint or None)
+
+
+def wants_joint(given: Sequence[Opened]) -> bool:
+    return any(isinstance(each, Source) and each.joint for each in given)
 
 
 def open_all(constraints: Constraints | None) -> list[Opened]:
@@ -139,10 +153,12 @@ def _headers(source: Source) -> dict[str, int]:
 
 
 def _match_to_data(
-    given: Opened, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
+    given: Circuits | CircuitsByRow[Circuits],
+    ids: list[str] | None,
+    n_rows: int,
+    k: int | None,
+    index: Index | None,
 ) -> Circuits:
-    if isinstance(given, Source):
-        return _compile_for_data(given, ids, n_rows, k, index)
     circuits = given if isinstance(given, Circuits) else given.whole
     title = _title(circuits)
     if k != circuits.n_clusters:
@@ -175,11 +191,18 @@ def _match_to_data(
 
 
 def _compile_for_data(
-    source: Source, ids: list[str] | None, n_rows: int, k: int | None, index: Index | None
+    source: Source,
+    ids: list[str] | None,
+    n_rows: int,
+    k: int | None,
+    index: Index | None,
+    outline: bool,
 ) -> Circuits:
     from dclk_compiler.pipeline import compile_source
 
-    circuits = compile_source(source.text, source.file, k, n_rows, ids, exact_points=True)
+    circuits = compile_source(
+        source.text, source.file, k, n_rows, ids, exact_points=True, outline=outline
+    )
     if index is not None and not _QUOTED_ID.search(source.text):
         refuse_ambiguous_rows(circuits, index, source.file, declared="points" in _headers(source))
     return circuits

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dclk.estimators.outliers import Flags, Floats, decode_without
 from dclk.training.run import Run
 from dclk_compiler.joint import with_joint
 from dclk_compiler.solving.budget import Budget
@@ -15,6 +16,7 @@ from dclk_compiler.solving.decoding import Decoding, best_labels
 from dclk_compiler.solving.judgements import Suspects, find_suspects
 from dclk_compiler.solving.trust import estimate_trust
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER
 
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _CHECKING_WORK = 0.5  # for a conflict among the judgements, before training
@@ -48,7 +50,7 @@ def soften(suspects: Suspects | None) -> Circuits | None:
 
 
 def decode(
-    suspects: Suspects | None, logits: Tensor, run: Run, *, enforce: bool
+    suspects: Suspects | None, logits: Tensor, outliers: Flags, run: Run, *, enforce: bool
 ) -> tuple[Decoding | None, str]:
     """The enforced labels, if any are wanted, and a warning that may be empty."""
     if suspects is None:
@@ -57,26 +59,28 @@ def decode(
         return None, _explain_unenforced(suspects, logits)
 
     def search() -> tuple[dict[str, Any], str]:
-        decoding, trouble = _search(suspects, logits)
+        decoding, trouble = decode_without(outliers, suspects, -logits.numpy(), _search)
         return vars(decoding), trouble
 
     fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
     return Decoding(**fields), trouble
 
 
-def decode_new_rows(circuits: Circuits | None, logits: Tensor) -> tuple[NDArray[np.int64], str]:
+def decode_new_rows(
+    circuits: Circuits | None, logits: Tensor, outliers: Flags
+) -> tuple[NDArray[np.int64], str]:
     """The labels that a fit would enforce on these logits, and a warning that may be empty."""
     suspects, conflict = find_conflicts(circuits)
     if suspects is None:
-        return logits.argmax(1).numpy(), ""
-    decoding, trouble = _search(suspects, logits)
+        return np.where(outliers, OUTLIER, logits.argmax(1).numpy()), ""
+    decoding, trouble = decode_without(outliers, suspects, -logits.numpy(), _search)
     troubles = [conflict, trouble if decoding.overruled or not conflict else ""]
     return decoding.labels, "\n".join(filter(None, troubles))
 
 
-def _search(suspects: Suspects, logits: Tensor) -> tuple[Decoding, str]:
+def _search(suspects: Suspects, costs: Floats) -> tuple[Decoding, str]:
     budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-    return best_labels(suspects.circuits, -logits.numpy(), budget, suspects)
+    return best_labels(suspects.circuits, costs, budget, suspects)
 
 
 def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:

@@ -17,6 +17,7 @@ from dclk.data.frames import unpack
 from dclk.data.reading import Data
 from dclk.estimators import checks, enforcement, scores
 from dclk.estimators.constraints import Constraints, gather, known_ids, open_all
+from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
 from dclk.estimators.partial_labels import read_classes
 from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits.circuits import Circuits
@@ -82,7 +83,7 @@ class Predictor:
         Returns
         -------
         ndarray of shape (n,)
-            The clusters, from 0 to k - 1.
+            The clusters, from 0 to k - 1. With `outliers=True`, an outlier gets -1.
 
         Warns
         -----
@@ -101,7 +102,7 @@ class Predictor:
         2
         """
         given, circuits = self._read_new(X, constraints, must_link, cannot_link, ids)
-        return self._decode_new(self._new_logits(given), circuits)
+        return self._label_new(given, circuits)[0]
 
     def score(
         self,
@@ -116,6 +117,7 @@ class Predictor:
         """How well `predict(X)` agrees with partial labels or constraints. Higher is better.
 
         Either score is 0 by chance, and for one big cluster or singletons, so it can choose k.
+        Each outlier counts as a singleton.
 
         Parameters
         ----------
@@ -155,7 +157,7 @@ class Predictor:
                 return self._own_score(rows)
         if isinstance(y, Circuits):
             raise DclkError("constraints go by keyword: score(X, constraints=...)")
-        labels = self._new_logits(given).argmax(1).numpy()
+        labels, _ = self._label_new(given, None)
         found = []
         if y is not None:
             found.append(scores.score_classes(read_classes(y, given, len(labels), "y"), labels))
@@ -171,15 +173,33 @@ class Predictor:
         """(n, k), on the CPU."""
         raise NotImplementedError
 
+    def _outlier_scores(self, X: Matrix) -> NDArray[np.float64]:
+        """(n,), from 0 to 1. Only an estimator with the parameter `outliers` needs it."""
+        raise NotImplementedError
+
+    def _sets_outliers_aside(self) -> bool:
+        return bool(getattr(self, "outliers", False))
+
     def _check_data(self, X: Data, *, reset: bool) -> Matrix:
         return checks.check_data(self, X, reset=reset, sparse=self._TAKES_SPARSE)
 
-    def _decode_new(self, logits: Tensor, circuits: Circuits | None) -> NDArray[np.int64]:
-        """The labels of new rows. A warning points at the line that called `predict`."""
-        labels, trouble = enforcement.decode_new_rows(circuits, logits)
+    def _label_new(
+        self, X: object, circuits: Circuits | None
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Labels and their probabilities. A warning points at the line that called `predict`."""
+        rows = self._new_rows(X)
+        logits = self._finite_logits(rows)
+        outliers = self._new_outliers(rows, circuits)
+        labels, trouble = enforcement.decode_new_rows(circuits, logits, outliers)
         if trouble:
             warnings.warn(trouble, ConflictWarning, stacklevel=3)
-        return labels
+        return labels, label_probabilities(logits.softmax(1).numpy(), labels)
+
+    def _new_outliers(self, rows: Matrix, circuits: Circuits | None) -> Flags:
+        if not self._sets_outliers_aside():
+            return np.zeros(rows.shape[0], np.bool_)
+        with limited_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return find_outliers(self._outlier_scores(rows), circuits)
 
     def _read_new(
         self,

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dclk.core.classes import Classes
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER, as_singletons
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _COIN_VARIANCE = 0.25
@@ -22,7 +23,8 @@ def score_classes(classes: Classes, labels: NDArray[np.int64]) -> float:
     # Of a single class, or of classes of one row, the index would crown the trivial clustering.
     if not 1 < len(classes) < len(known):
         return 0.0
-    return float(adjusted_rand_score(classes.class_of[known], labels[known]))
+    clusters = as_singletons(labels[known], int(labels.max()) + 1)
+    return float(adjusted_rand_score(classes.class_of[known], clusters))
 
 
 def score_statements(circuits: Circuits, labels: NDArray[np.int64]) -> float:
@@ -32,9 +34,10 @@ def score_statements(circuits: Circuits, labels: NDArray[np.int64]) -> float:
     fixed multiple of Matthews' correlation. Unlike the share that holds, or Cohen's kappa, it also
     falls on both sides of the right k where all pairs are must-links, or all are cannot-links.
     """
-    if not circuits:
+    placed = labels[labels != OUTLIER]
+    if not circuits or not len(placed):
         return 0.0
-    chances = _chances_to_hold(circuits, labels)
+    chances = _chances_to_hold(circuits, placed)
     weights = circuits.weights / circuits.weights.max() * (2 * circuits.confidences - 1)
     surplus = np.average(circuits.satisfied(labels) - chances, weights=weights)
     variance = np.average(chances * (1 - chances), weights=weights)

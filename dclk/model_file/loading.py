@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dclk.core.layout import Layout
@@ -20,6 +21,7 @@ from dclk_compiler.solving.decoding import Decoding
 from dclk_runtime import container
 from dclk_runtime.circuits import packing, unpacking
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -104,7 +106,7 @@ def _read_result(root: Section) -> Attributes:
     """What all estimators have. The method's own section ties k and the features to tensors."""
     k = root.integer("k", 1)
     n_features = root.integer("features", 1)
-    labels = root.indices("labels", k, None)
+    labels = _read_labels(root, k, None)
     probabilities = root.array("probabilities", np.float64, len(labels))
     root.require(0 <= probabilities.min() <= probabilities.max() <= 1, "probabilities")
     history = read_records(root, "history")
@@ -117,8 +119,14 @@ def _read_result(root: Section) -> Attributes:
         "probabilities_": probabilities,
         "ids_": root.strings("ids", len(labels)) if root.has("ids") else None,
         "history_": history,
-        **dict.fromkeys(("layout_", "circuits_", "decoding_")),
+        **dict.fromkeys(("layout_", "circuits_", "decoding_", "k_evidence_", "outlier_scores_")),
     }
+    if root.has("k evidence"):
+        fitted["k_evidence_"] = _read_evidence(root)
+    if root.has("outlier scores"):
+        scores = root.array("outlier scores", np.float64, len(labels))
+        root.require(0 <= scores.min() <= scores.max() <= 1, "outlier scores")
+        fitted["outlier_scores_"] = scores
     if root.has("layout"):
         layout = Layout.from_json(json.loads(root.vector("layout", np.uint8).tobytes()))
         root.require(layout.width <= max(n_features, _WIDEST_UNTIED), "layout")
@@ -126,6 +134,19 @@ def _read_result(root: Section) -> Attributes:
     if root.has("feature names"):
         fitted["feature_names_in_"] = np.array(root.strings("feature names", n_features), object)
     return fitted
+
+
+def _read_labels(part: Section, k: int, n_rows: int | None) -> NDArray[np.int64]:
+    labels = part.array("labels", np.int32, n_rows)
+    part.require(OUTLIER <= labels.min() <= labels.max() < k, "labels")
+    return labels.astype(np.int64)
+
+
+def _read_evidence(root: Section) -> list[dict[str, object]]:
+    evidence = read_records(root, "k evidence")
+    for record in evidence:
+        root.require(type(record.get("k")) is int and "chosen" in record, "k evidence")
+    return evidence
 
 
 def _read_names(root: Section, k: int) -> list[str]:
@@ -152,7 +173,7 @@ def _read_circuits(part: Section, n_rows: int, k: int, path: PathLike) -> Circui
 def _read_decoding(part: Section, fitted: Attributes, version: int) -> Decoding:
     n_statements = len(fitted["circuits_"] or ())
     decoding = Decoding(
-        part.indices("labels", fitted["n_clusters_"], len(fitted["labels_"])),
+        _read_labels(part, fitted["n_clusters_"], len(fitted["labels_"])),
         part.value("optimal", bool),
         part.indices("violated", n_statements).tolist(),
     )

@@ -38,6 +38,8 @@ def save_model(model: Estimator, path: PathLike) -> None:
         "ids": None if model.ids_ is None else strings_tree(model.ids_),
         "names": strings_tree(model._given_names) if any(model._given_names) else None,
         "history": records_tree(model.history_),
+        "k evidence": None if model.k_evidence_ is None else records_tree(model.k_evidence_),
+        "outlier scores": model.outlier_scores_,
         "circuits": None if model.circuits_ is None else _circuits_tree(model.circuits_),
         "decoding": model.decoding_ and _decoding_tree(model.decoding_),
         "parameters": parameters_tree(model),

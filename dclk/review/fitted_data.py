@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError, counted
 
 _BLOCK_ROWS = 2048
@@ -46,6 +47,7 @@ def reassign(model: FittedModel, matrix: Matrix, rows: NDArray[np.int64]) -> NDA
     now = np.exp(logs[np.arange(len(rows)), labels])
     fitted = model.probabilities_[rows]
     gaps = np.nan_to_num(np.abs(now - fitted), nan=1)
+    gaps[labels == OUTLIER] = 0  # the fit kept no probability of theirs
     if np.mean(gaps > _ROUNDING) > _STRAYS or gaps.max() > 0.5:
         worst = gaps.argmax()
         raise DclkError(

@@ -37,6 +37,10 @@ class Task:
     classes: Classes | None = None  # of `labels=`, whose statements are among the circuits
     weights: NDArray[np.float64] | None = None  # of the rows
 
+    @property
+    def asked_clusters(self) -> str:
+        return str(self.k)
+
 
 def among_ranks(estimator: BaseEstimator, task: Task) -> dict[str, object]:
     """What ranks that share a fit must have in common."""
@@ -88,7 +92,7 @@ def _common(
         "the estimator": type(estimator).__name__,
         "the data's shape": task.X.shape,
         "the data's checksum": checksum(data),
-        "the number of clusters": task.k,
+        "the number of clusters": task.asked_clusters,
         "the number of statements": len(circuits or ()),
         "the statements' checksum": checksum(_contents(circuits)) if circuits else None,
         "init's checksum": None if task.init is None else checksum([task.init]),

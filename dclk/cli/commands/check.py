@@ -47,7 +47,9 @@ def run(options: argparse.Namespace) -> Outcome:
     title = ", ".join(map(str, options.rules))
     broken = [] if labels is None else _violated(circuits, labels, options.labels)
     lines = [] if labels is None else _violations(circuits, broken, options.labels)
-    if passed := labels is not None and not (circuits.confidences[broken] == 1).any():
+    passed = labels is not None and not (circuits.confidences[broken] == 1).any()
+    # Labels with outliers do not show that every row can have a cluster.
+    if passed and labels is not None and (labels >= 0).all():
         found = dclk.Conflict("consistent", [], True, circuits)
         lines.append(f"{title}: the labels show that the hard statements can all hold")
     else:
@@ -62,7 +64,7 @@ def run(options: argparse.Namespace) -> Outcome:
         "minimal": bool(found.minimal) if found.statements else None,
         "violated": None if labels is None else [statement_facts(circuits, i) for i in broken],
     }
-    status = _STATUS[found.status] if labels is None or passed else 1
+    status = _STATUS[found.status] if labels is None else int(not passed)
     return Outcome("\n".join(lines), facts, status)
 
 

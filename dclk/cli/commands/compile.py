@@ -11,6 +11,7 @@ from dclk.cli.output import (
     Output,
     add_force,
     check_outputs,
+    fixed_clusters,
     output_file,
     summary_stream,
 )
@@ -36,7 +37,9 @@ def register(add_parser: AddParser) -> None:
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--clusters", type=int, metavar="K", help="overrides the `clusters` line")
+    parser.add_argument(
+        "--clusters", type=fixed_clusters, metavar="K", help="overrides the `clusters` line"
+    )
     parser.add_argument("--points", type=int, metavar="N", help="overrides the `points` line")
     parser.add_argument(
         "--ids", type=Path, metavar="FILE", help="the rows' ids, one on each line, in row order"

@@ -4,6 +4,7 @@ import argparse
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from dclk.cli.output import (
     add_force,
     check_outputs,
     is_standard_output,
+    open_clusters,
     output_file,
     seconds,
     summary_stream,
@@ -27,7 +29,6 @@ from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT,
 from dclk_runtime.files import reporting
 
 if TYPE_CHECKING:
-    from dclk.core.classes import Classes
     from dclk.data.reading import Data
     from dclk.estimators.constraints import Constraints, Source
     from dclk.training.starts.warm_start import Labels
@@ -48,7 +49,13 @@ def register(add_parser: AddParser) -> None:
     add(
         "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
     )
-    add("--clusters", type=int, metavar="K", help="needed unless RULES, labels or --init give it")
+    add(
+        "--clusters",
+        type=open_clusters,
+        metavar="K",
+        help="a number, auto, or a range such as 5..30; default: that of RULES or --init, or auto",
+    )
+    add("--outliers", action="store_true", help="give rows far from every cluster the label -1")
     add("--report", type=output_file, metavar="FILE", help="write an HTML page about the result")
     add(
         "--model",
@@ -76,14 +83,16 @@ def register(add_parser: AddParser) -> None:
 def run(options: argparse.Namespace) -> Outcome | None:
     if options.data.suffix.lower() in (".dclk", ".dclkc"):
         options.parser.error(f"{options.data} holds rules; give the data first, and then the rules")
-    if not (options.rules or options.init or options.label_column) and options.clusters is None:
-        options.parser.error("give the number of clusters with --clusters, or give RULES")
+    if options.method != "default":
+        _refuse_what_only_the_default_does(options)
     if options.joint and not options.rules:
         options.parser.error("--joint needs RULES")
     label_column.check_options(options)
     settings = method_options.given_settings(options)
     if options.weight_column is not None:
         side_columns.check_column(options, "weight")
+    if options.outliers:
+        settings["outliers"] = True
     checkpoint = _checkpoint(options)
     from dclk.training.torchrun import launch
 
@@ -111,7 +120,7 @@ def run(options: argparse.Namespace) -> Outcome | None:
     try:
         started = time.perf_counter()
         init = _init(options, data)
-        constraints = _constraints(options, rules, data, init, classes)
+        constraints = _constraints(options, rules, data)
         if leads and checkpoint:
             _make_way(checkpoint, options.force)
         model.fit(
@@ -136,6 +145,15 @@ def run(options: argparse.Namespace) -> Outcome | None:
         with suppress(OSError):
             checkpoint.unlink()
     return outcome
+
+
+def _refuse_what_only_the_default_does(options: argparse.Namespace) -> None:
+    if options.outliers:
+        options.parser.error("--outliers needs --method default")
+    if isinstance(options.clusters, str | tuple):
+        options.parser.error("only --method default can choose --clusters; give one number")
+    if not (options.rules or options.init or options.label_column) and options.clusters is None:
+        options.parser.error("give the number of clusters with --clusters, or give RULES")
 
 
 def _outputs(options: argparse.Namespace) -> dict[str, Output]:
@@ -175,22 +193,18 @@ def _checkpoint(options: argparse.Namespace) -> Path | None:
 
 
 def _constraints(
-    options: argparse.Namespace,
-    rules: "list[Circuits | Source]",
-    data: "Data",
-    init: "Labels | None",
-    classes: "Classes | None",
+    options: argparse.Namespace, rules: "list[Circuits | Source]", data: "Data"
 ) -> "Constraints | None":
     if not options.joint:
         return rules or None
-    from dclk.estimators.constraints import gather, shared_clusters
-    from dclk.estimators.partial_labels import clusters_for
+    from dclk.estimators.constraints import Source, gather
     from dclk_compiler.joint import with_joint
 
-    hint = None if init is None else max(int(init.max()) + 1, 1)
-    if classes is not None and options.clusters is None and shared_clusters(rules) is None:
-        hint = clusters_for(classes, hint)
-    circuits = gather(rules, None, None, data.ids, data.X.shape[0], options.clusters, hint)
+    # Source is left for `fit` to compile, once it knows k.
+    is_open = isinstance(options.clusters, str | tuple)
+    if is_open or any(isinstance(each, Source) for each in rules):
+        return [replace(each, joint=True) if isinstance(each, Source) else each for each in rules]
+    circuits = gather(rules, None, None, data.ids, data.X.shape[0], options.clusters)
     assert circuits is not None
     return with_joint(circuits) if circuits.joint is None else circuits
 

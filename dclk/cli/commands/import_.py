@@ -10,6 +10,7 @@ from dclk.cli.output import (
     Output,
     add_force,
     check_outputs,
+    fixed_clusters,
     output_file,
     summary_stream,
 )
@@ -31,7 +32,13 @@ def register(add_parser: AddParser) -> None:
         metavar="RULES.dclk",
         help="default: FILE's name, with .dclk",
     )
-    add("--clusters", type=int, metavar="K", dest="n_clusters", help="write a `clusters` line")
+    add(
+        "--clusters",
+        type=fixed_clusters,
+        metavar="K",
+        dest="n_clusters",
+        help="write a `clusters` line",
+    )
     add("--confidence", type=float, metavar="P", help="for statements with no probability")
     add("--one-based", action="store_true", help="the file counts rows from 1, as R does")
     add_force(parser)
@@ -81,7 +88,8 @@ def run(options: argparse.Namespace) -> Outcome:
     stream = summary_stream(output)
     write_atomically(output, found.source.encode())
     lines = [f"{output}: {found.summary[0]}", *found.summary[1:]]
-    flags = {"--clusters": settings.n_clusters is None, "--id-column": found.facts["by"] == "id"}
-    if needed := " and ".join(flag for flag, is_needed in flags.items() if is_needed):
-        lines.append(f"`dclkc fit` will need {needed}")
+    if settings.n_clusters is None:
+        lines.append("`dclkc fit` will choose the number of clusters, unless it gets --clusters")
+    if found.facts["by"] == "id":
+        lines.append("`dclkc fit` will need --id-column")
     return Outcome("\n".join(lines), {"output": str(output), **found.facts}, stream=stream)

@@ -53,9 +53,7 @@ def run(options: argparse.Namespace) -> Outcome:
     rules = [opened(path, options.encoding) for path in options.rules]
     model, data = model_and_data(options, None if options.ids else known_ids(rules))
     given, circuits = model._read_new(data, rules)
-    logits = model._new_logits(given)
-    labels = model._decode_new(logits, circuits)
-    chances = logits.softmax(1).numpy()[np.arange(len(labels)), labels]
+    labels, chances = model._label_new(given, circuits)
     result = Labelling(labels, chances, model, data.ids, id_column(options, data))
     stream = summary_stream(options.output)
     result.write(options.output)

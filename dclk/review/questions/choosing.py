@@ -19,6 +19,7 @@ from dclk.review.questions.ranking import best_pairs
 from dclk.review.questions.regions import coordinates, find_regions
 from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import as_singletons
 from dclk_runtime.errors import DclkError
 
 _CHECKED_ROWS = 256  # answers about other rows than the fitted ones would be wasted
@@ -27,6 +28,7 @@ _NAMED_ROWS = 1000  # of the statements, that the committee heeds
 _REGIONS_PER_CLUSTER = 6
 _FEWEST_REGIONS = 200
 _MOST_REGIONS = 2000
+_K_DOUBT = 1.5  # the factor by which a chosen k may be off, either way
 
 
 def suggest(
@@ -54,7 +56,9 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
     seed = len(model.circuits_ or ())
     rng = np.random.default_rng(seed)
     generator = torch.Generator().manual_seed(seed)
-    knowledge = Knowledge(_believed(model), n, k)
+    is_certain = model.k_evidence_ is None
+    # With two clusters to spare, nothing follows from there being no other cluster to go to.
+    knowledge = Knowledge(_believed(model), n, k if is_certain else k + 2)
     named = knowledge.latest_rows(_NAMED_ROWS)
     one_of_each = np.unique(model.labels_, return_index=True)[1]
     sample = np.unique(np.concatenate([rng.permutation(n)[:_SAMPLE_ROWS], named, one_of_each]))
@@ -62,7 +66,7 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
     if data.ndim > 2:  # pixels say little about which images are alike
         outputs = cast(TransformingModel, model).transform(values)
         values = np.ascontiguousarray(outputs)  # `set_output` may make it a frame
-    if k == 1 or not (twins := _twins(values)).any():
+    if (k == 1 and is_certain) or not (twins := _twins(values)).any():
         return np.zeros((0, 2), np.int64)
     points = coordinates(values, k, generator)
 
@@ -75,8 +79,9 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
         pairs = _distinct(np.argwhere(np.triu((relations == 0) & differ)), rows, knowledge, asked)
         if len(pairs) >= count:
             break
-    together = agreement(regions, relations, k, rng)
-    return np.sort(rows[best_pairs(together, model.labels_[rows], regions.sizes, pairs, count)])
+    together = agreement(regions, relations, k, rng, 1 if is_certain else _K_DOUBT)
+    labels = as_singletons(model.labels_[rows], k)
+    return np.sort(rows[best_pairs(together, labels, regions.sizes, pairs, count)])
 
 
 def _distinct(pairs: Rows, rows: Rows, knowledge: Knowledge, asked: Rows) -> Rows:

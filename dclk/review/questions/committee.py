@@ -14,18 +14,22 @@ _TRIES = 3  # for each first centre
 
 
 def agreement(
-    regions: Regions, relations: NDArray[np.int8], k: int, rng: np.random.Generator
+    regions: Regions, relations: NDArray[np.int8], k: int, rng: np.random.Generator, doubt: float
 ) -> Floats:
-    """(regions, regions): the share of the clusterings that put two regions together."""
+    """(regions, regions): the share of the clusterings that put two regions together.
+
+    Their numbers of clusters run from k over `doubt` to k times `doubt`.
+    """
     firsts, group_of = np.unique((relations == 1).argmax(1), return_inverse=True)
     rivals = [np.flatnonzero(row) for row in relations[np.ix_(firsts, firsts)] == -1]
     votes = np.zeros(relations.shape, np.float32)
-    for _ in range(_MEMBERS):
+    for wanted in np.geomspace(k / doubt, k * doubt + (doubt > 1), _MEMBERS).round().tolist():
+        count = min(max(int(wanted), 1), len(firsts))
         # A Bayesian bootstrap of the coordinates and of the regions.
         stretched = regions.centres * np.sqrt(rng.exponential(size=regions.centres.shape[1]))
         weights = regions.sizes * rng.exponential(size=len(group_of))
         points, weights = _means(stretched, weights, group_of, len(firsts))
-        labels = _k_means(points, weights, rivals, min(k, len(firsts)), rng)[group_of]
+        labels = _k_means(points, weights, rivals, count, rng)[group_of]
         votes += labels[:, None] == labels
     return np.asarray(votes / _MEMBERS, np.float32)
 

@@ -3,7 +3,9 @@
 import math
 import numbers
 import os
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -20,11 +22,14 @@ from dclk.review.report.suspect_statements import (
 )
 from dclk.review.report.wording import clipped
 from dclk_compiler.solving.conflicts import glance
+from dclk_runtime.circuits.truth import OUTLIER
 
 _TYPICAL_ROWS = 3  # of each cluster
 _MOST_UNSURE = 200  # rows that are listed
 _LEAST_CERTAIN = 30  # rows that are listed where none is unsure
 _MOST_OVERRULED = 1000  # statements that are listed
+_MOST_OUTLIERS = 60  # rows that are listed
+_NEAREST_COUNTS = 9  # values of k whose evidence is shown, around the chosen one
 
 
 @dataclass(frozen=True)
@@ -61,12 +66,30 @@ class Overruled:
 
 
 @dataclass(frozen=True)
+class Outlier:
+    row: int
+    id: str | None
+    score: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How k was chosen."""
+
+    n_tried: int
+    lowest: int
+    highest: int
+    columns: tuple[str, ...]
+    evidence: tuple[tuple[int, tuple[str, ...]], ...]  # some values of k, each with its columns
+
+
+@dataclass(frozen=True)
 class Findings:
     method: str
     settings: dict[str, str]
     columns: tuple[str, ...]  # that were clustered on, where they have names
     n_rows: int
-    certainty: float  # the rows' mean probability of being in their clusters
+    certainty: float  # the rows' mean probability of being in their clusters, without outliers
     n_unsure: int  # rows where that is under a half
     clusters: tuple[Cluster, ...]
     uncertain: tuple[Uncertain, ...]  # the unsure rows, or else the least certain; the least first
@@ -77,6 +100,9 @@ class Findings:
     n_overruled: int  # hard judgements that the enforced labels violate
     overruled: tuple[Overruled, ...]  # the first of them
     wrong_share: float  # of the judgements that were treated as soft, by estimate
+    n_outliers: int
+    outliers: tuple[Outlier, ...]  # the furthest out of them
+    choice: Choice | None  # None where k was given
 
 
 def examine(model: FittedModel, X: object) -> Findings:
@@ -99,22 +125,25 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
     def id_of(row: int) -> str | None:
         return model.ids_[row] if model.ids_ else None
 
-    n_unsure = int((certainty < 0.5).sum())
+    placed = np.flatnonzero(labels != OUTLIER)
+    n_unsure = int((certainty[placed] < 0.5).sum())
     n_listed = min(n_unsure, _MOST_UNSURE) or _LEAST_CERTAIN
-    unsure = _least(certainty, n_listed if model.n_clusters_ > 1 else 0)
+    unsure = placed[_least(certainty[placed], n_listed if model.n_clusters_ > 1 else 0)]
+    furthest = _furthest(model)
+    listed = np.array([*unsure, *(row for row, _ in furthest)], np.int64)
     kinds: tuple[Satisfaction, ...] = ()
     doubts = Doubts()
     conflict = ""
     if circuits := model.circuits_:
         held = circuits.satisfied(labels)
         chosen = shortlist(circuits, held, labels, certainty)
-        sample = take_sample(model, matrix, np.concatenate([unsure, chosen.rows]))
+        sample = take_sample(model, matrix, np.concatenate([listed, chosen.rows]))
         kinds = satisfaction(circuits, held)
         doubts = least_believable(circuits, held, labels, chosen, sample, id_of)
         if not held[circuits.confidences == 1].all():
             conflict = glance(circuits)
     else:
-        sample = take_sample(model, matrix, unsure)
+        sample = take_sample(model, matrix, listed)
 
     def uncertain(row: int) -> Uncertain:
         logs = sample.logs[sample.places(row)]
@@ -125,8 +154,8 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
 
     decoding = model.decoding_
     overruled = decoding.overruled if decoding else []
-    sizes = np.bincount(labels, minlength=model.n_clusters_).tolist()
-    sums = np.bincount(labels, certainty, model.n_clusters_).tolist()
+    sizes = np.bincount(labels[placed], minlength=model.n_clusters_).tolist()
+    sums = np.bincount(labels[placed], certainty[placed], model.n_clusters_).tolist()
     clusters = tuple(
         Cluster(
             cluster,
@@ -142,7 +171,7 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
         settings={name: _plain(value) for name, value in model.get_params(deep=False).items()},
         columns=tuple(column.name for column in model.layout_.columns) if model.layout_ else (),
         n_rows=len(labels),
-        certainty=float(certainty.mean()),
+        certainty=float(certainty[placed].mean()) if len(placed) else 0.0,
         n_unsure=n_unsure,
         clusters=clusters,
         uncertain=tuple(map(uncertain, unsure.tolist())),
@@ -153,8 +182,41 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
         n_overruled=len(overruled),
         overruled=tuple(_overruled(model, number) for number in overruled[:_MOST_OVERRULED]),
         wrong_share=decoding.wrong_share if decoding else 0.0,
+        n_outliers=len(labels) - len(placed),
+        outliers=tuple(Outlier(row, id_of(row), score) for row, score in furthest),
+        choice=describe_choice(model),
     )
     return findings, sample
+
+
+def describe_choice(model: FittedModel) -> Choice | None:
+    if not model.k_evidence_:
+        return None
+    by_count = {cast(int, record["k"]): record for record in model.k_evidence_}
+    counts = sorted(by_count)
+    chosen = bisect_left(counts, model.n_clusters_)
+    first = max(min(chosen - _NEAREST_COUNTS // 2, len(counts) - _NEAREST_COUNTS), 0)
+    columns = tuple(name for name in model.k_evidence_[0] if name not in ("k", "chosen"))
+    evidence = tuple(
+        (k, tuple(_cell(by_count[k].get(name)) for name in columns))
+        for k in counts[first : first + _NEAREST_COUNTS]
+    )
+    return Choice(len(counts), counts[0], counts[-1], columns, evidence)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.4g}"
+    return "" if value is None else str(value)
+
+
+def _furthest(model: FittedModel) -> list[tuple[int, float]]:
+    """The outliers that are listed, each with its score."""
+    if (scores := model.outlier_scores_) is None:
+        return []
+    rows = np.flatnonzero(model.labels_ == OUTLIER)
+    rows = rows[_least(-scores[rows], _MOST_OUTLIERS)]
+    return list(zip(rows.tolist(), scores[rows].tolist(), strict=True))
 
 
 def _overruled(model: FittedModel, number: int) -> Overruled:

@@ -16,6 +16,7 @@ from dclk.core.matrix import Matrix
 from dclk.features.neighbours import nearest
 from dclk.features.projection import Projection
 from dclk.review.fitted_data import in_blocks, reassign
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 
 Ints = NDArray[np.int64]
@@ -49,7 +50,8 @@ class Sample:
         count = min(1 + _NEIGHBOURS, len(points))
         near = nearest(points[places], points, count)[1].numpy()
         # A small cluster must not be outvoted merely for being small.
-        voters = np.minimum((np.bincount(self.labels)[self.labels[places]] + 1) // 2, count)
+        groups = self.labels - OUTLIER
+        voters = np.minimum((np.bincount(groups)[groups[places]] + 1) // 2, count)
         total = sum(self.logs[near[:, rank]] * (rank < voters)[:, None] for rank in range(count))
         pooled: Floats = total / voters[:, None] * self._sharpness()
         return pooled
@@ -64,10 +66,13 @@ class Sample:
 
 
 def stratified(labels: Ints, count: int) -> Ints:
-    """About `count` places, sorted: half spread evenly over the clusters, and half by size."""
+    """About `count` places, sorted: half spread evenly over the clusters, and half by size.
+
+    The outliers are sampled like one more cluster.
+    """
     if len(labels) <= count:
         return np.arange(len(labels))
-    sizes = np.bincount(labels)
+    sizes = np.bincount(labels - OUTLIER)
     even = np.minimum(sizes, count // (2 * np.count_nonzero(sizes)))
     rest = (sizes - even) * (count - even.sum()) / (len(labels) - even.sum())
     quotas = even + np.diff(np.round(rest.cumsum()), prepend=0)

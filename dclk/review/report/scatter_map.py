@@ -27,7 +27,7 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Patch:
-    """A cluster on the map."""
+    """A cluster on the map, or the outliers."""
 
     cluster: int
     colour: int
@@ -61,6 +61,7 @@ def draw(findings: Findings, named: Sequence[Cluster], sample: Sample) -> Atlas:
     mentioned = [member.row for doubt in doubts for member in doubt.rows]
     mentioned += [row.row for cluster in named for row in cluster.typical]
     mentioned += [row.row for row in findings.uncertain]
+    mentioned += [row.row for row in findings.outliers]
     places = np.union1d(sample.places(mentioned), stratified(sample.labels, _MAP_ROWS))
     rows = sample.rows[places]
     labels = sample.labels[places]

@@ -12,6 +12,7 @@ from dclk.review.report.wording import clipped
 from dclk_runtime.circuits import formula as f
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.kinds import kind_of
+from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.loss.expert_loss import ExpertLoss
 from dclk_runtime.ragged import ranges
 
@@ -201,7 +202,7 @@ def _shown(circuits: Circuits, number: int, labels: Ints, looks: Ints) -> NDArra
 
 def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
     """The slots that keep an atom from holding, where some can be singled out."""
-    counts = np.bincount(labels)
+    counts = np.bincount(labels[labels != OUTLIER])
     match formula:
         case f.In(_, clusters):
             return ~np.isin(labels, clusters)
@@ -214,7 +215,7 @@ def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
 
 
 def _tally(formula: f.Formula, labels: Ints, k: int) -> tuple[tuple[int, int], ...]:
-    counts = np.bincount(labels, minlength=k)
+    counts = np.bincount(labels[labels != OUTLIER], minlength=k)
     shown = counts > 0
     if isinstance(formula, f.Size):
         lows, highs = formula.bounds(k)

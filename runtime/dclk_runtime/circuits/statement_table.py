@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from dclk_runtime.circuits.formula import render
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Shape
-from dclk_runtime.circuits.truth import holds
+from dclk_runtime.circuits.truth import OUTLIER, holds, holds_with_outliers
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.ids import Suggestions, index_ids
 from dclk_runtime.ragged import ranges, starts_of
@@ -295,7 +295,9 @@ class StatementTable:
         Parameters
         ----------
         labels : array-like or Tensor of shape (n,)
-            Each row's cluster, from 0 to k - 1.
+            Each row's cluster, from 0 to k - 1, or -1 for an outlier. An outlier counts in no
+            `size`. To other statements it is alone: apart from every row, `In` no cluster, and one
+            more in a `span`.
 
         Returns
         -------
@@ -311,8 +313,9 @@ class StatementTable:
         """
         checked = self._check_labels(labels)
         result = np.empty(len(self), np.bool_)
+        test = holds_with_outliers if (checked == OUTLIER).any() else holds
         for shape, statements, rows in self.tables():
-            result[statements] = holds(shape.formula, checked[rows], self.n_clusters)
+            result[statements] = test(shape.formula, checked[rows], self.n_clusters)
         return result
 
     def check_rows(self, n_rows: int, what: str) -> None:
@@ -392,12 +395,12 @@ class StatementTable:
             )
         self.check_rows(len(array), "labels")
         used = array[self.rows]
-        bad = ~((used >= 0) & (used < self.n_clusters) & (used == np.floor(used)))
+        bad = ~((used >= OUTLIER) & (used < self.n_clusters) & (used == np.floor(used)))
         if bad.any():
             row = self.rows[bad.argmax()]
             raise DclkError(
                 f"row {row} has the label {array[row]}, "
-                f"but clusters are numbered 0 to {self.n_clusters - 1}"
+                f"but clusters are numbered 0 to {self.n_clusters - 1}, and an outlier is -1"
             )
         with np.errstate(invalid="ignore"):  # rows that no statement uses may hold NaN
             return array.astype(np.int64)

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from dclk_runtime.circuits import formula as f
 
+OUTLIER = -1  # the label of a row that is in no cluster
+
 
 def holds(formula: f.Formula, labels: NDArray[np.integer], k: int) -> NDArray[np.bool_]:
     """Whether the formula holds for each row of `labels`, which is (statements, slots)."""
@@ -35,6 +37,21 @@ def holds(formula: f.Formula, labels: NDArray[np.integer], k: int) -> NDArray[np
         case f.Iff((left, right)):
             result = holds(left, labels, k) == holds(right, labels, k)
     return result
+
+
+def holds_with_outliers(formula: f.Formula, labels: NDArray[np.int64], k: int) -> NDArray[np.bool_]:
+    """As `holds`, where an outlier counts in no `size`, and is alone to every other atom."""
+    if not isinstance(formula, f.Size):
+        return holds(formula, as_singletons(labels, k), k)
+    lows, highs = formula.bounds(k)
+    sizes = cluster_sizes(labels - OUTLIER, k + 1)[:, 1:]
+    within: NDArray[np.bool_] = np.all((lows <= sizes) & (sizes <= highs), axis=1)
+    return within
+
+
+def as_singletons(labels: NDArray[np.int64], k: int) -> NDArray[np.int64]:
+    """With a number from k up for each outlier, which no other along the last axis has."""
+    return np.where(labels == OUTLIER, k + np.arange(labels.shape[-1]), labels)
 
 
 def cluster_sizes(labels: NDArray[np.integer], k: int) -> NDArray[np.int64]:

@@ -36,6 +36,7 @@ function isolate(cluster) {
 
 function describe(mark) {
   const { cluster, name } = mark.parentNode.dataset;
+  if (cluster === "-1") return `${texts.get(mark)}\noutlier`;
   return `${texts.get(mark)}\ncluster ${cluster}${name ? `: ${name}` : ""}`;
 }
 
