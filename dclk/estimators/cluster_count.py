@@ -23,8 +23,9 @@ from dclk_compiler.building import rebuild
 from dclk_compiler.joint import with_joint
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.conflicts import conflict_among
+from dclk_compiler.solving.conflicts import Conflict, conflict_among
 from dclk_compiler.solving.judgements import is_judgement
+from dclk_compiler.solving.network import APART, Networks
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Formula, In, Size, atoms
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
@@ -36,6 +37,8 @@ _MOST_AUTO = 500
 _MOST_BUILDS = 4  # of ranked values at which the statements turn out not to compile
 _MOST_LASTING = 4  # conflicts that no k resolves, after which no more are looked for
 _CHECKING_WORK = 0.25  # for a conflict at one k
+_CLIQUE_GROUPS = 1000  # those with the most cannot-links, among which a clique is looked for
+_CLIQUE_STARTS = 50
 _WIDEST_SOLVED = 1000  # rows of a statement. A wider one can cost a solver as much as decoding.
 
 
@@ -236,19 +239,26 @@ class _Conflicts:
         self.lasting = 0
 
     def has_room(self, k: int) -> bool:
-        while self.lasting < _MOST_LASTING and (statements := self._find(k)):
-            if self._can_hold_with_more(statements, k):
+        while self.lasting < _MOST_LASTING:
+            found = self._find(k)
+            if found.status == "consistent":
+                return True
+            if found.status == "unknown":
+                # Among thousands of pairs a solver proves nothing soon, but a clique does.
+                firm = replace(self.outline, n_clusters=k).take(np.flatnonzero(self.firm))
+                return k >= _clique_size(firm)
+            if self._can_hold_with_more(found.statements, k):
                 return False
-            self._set_aside(statements)
+            self._set_aside(found.statements)
         return True
 
-    def _find(self, k: int) -> list[int]:
+    def _find(self, k: int) -> Conflict:
         circuits = replace(self.outline, n_clusters=k)
         found = conflict_among(circuits, self.firm, None)
         if found.status == "unknown":
             narrow = self.firm & (np.diff(circuits.offsets) <= _WIDEST_SOLVED)
             found = conflict_among(circuits, narrow, Budget(work=_CHECKING_WORK), thorough=False)
-        return found.statements
+        return found
 
     def _can_hold_with_more(self, statements: list[int], k: int) -> bool:
         own = self.outline.take(np.array(statements))
@@ -269,6 +279,33 @@ class _Conflicts:
         else:
             self.firm[statements] = False
         self.lasting += 1
+
+
+def _clique_size(circuits: Circuits) -> int:
+    """How many groups of must-linked rows are found, greedily, that are all apart in pairs."""
+    network = Networks(circuits).of(np.arange(len(circuits)))
+    tables = [table.variables for table in network.factors if table.formula == APART]
+    if not tables:
+        return 1
+    edges = np.concatenate(tables)
+    degrees = np.bincount(edges.ravel())
+    busiest = np.sort(np.argsort(-degrees, kind="stable")[:_CLIQUE_GROUPS])
+    first, second = np.searchsorted(busiest, edges[np.isin(edges, busiest).all(1)]).T
+    apart = np.zeros((len(busiest), len(busiest)), np.bool_)
+    apart[first, second] = True
+    apart[second, first] = True
+    np.fill_diagonal(apart, False)
+
+    def grow(start: int) -> int:
+        size = 1
+        rivals = np.flatnonzero(apart[start])
+        while len(rivals):
+            best = rivals[apart[np.ix_(rivals, rivals)].sum(1).argmax()]
+            rivals = rivals[apart[best, rivals]]
+            size += 1
+        return size
+
+    return max(map(grow, np.argsort(-apart.sum(1), kind="stable")[:_CLIQUE_STARTS].tolist()))
 
 
 def mark_chosen(evidence: Evidence, k: int) -> Evidence:

@@ -212,7 +212,7 @@ def test_rows_are_matched_by_id(dclkc):
         ("inspect rules.dclkc --statement 3", 1, "no statement 3 among 3"),
         ("inspect rules.dclkc --line 1", 1, "starts on line 1"),
         ("inspect rules.dclkc --dot a.dot", 2, "say which statement"),
-        ("fit data.npy -o a.csv", 2, "--clusters"),
+        ("fit data.npy -o a.csv --method idec", 2, "--clusters"),
         ("fit data.npy --clusters 3 --joint -o a.csv", 2, "--joint needs RULES"),
         ("fit data.npy --clusters 3 -o data.npy", 1, "it is also an input"),
         ("fit data.npy --clusters 3 -o .", 1, "give the name of a file"),

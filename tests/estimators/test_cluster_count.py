@@ -84,6 +84,17 @@ def test_right_pairs_are_never_overruled_for_want_of_clusters(size, n_rows):
     assert model.decoding_.violated == []
 
 
+def test_nor_are_they_where_they_are_too_many_for_a_solver():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(10, size=1800)
+    pairs = rng.integers(1800, size=(15_000, 2))
+    same = np.equal(*classes[pairs.T])
+    must_link = pairs[same & np.not_equal(*pairs.T)]
+    model = Plain(favourite=8, enforce=False)
+    model.fit(rng.normal(size=(1800, 2)), must_link=must_link, cannot_link=pairs[~same])
+    assert model.n_clusters_ == 10
+
+
 def test_a_conflict_at_any_k_does_not_raise_it_or_hide_another():
     wrong = source("Together(20, 21)\nTogether(21, 22)\nApart(20, 22)")
     with pytest.warns(dclk.ConflictWarning) as caught:
