@@ -101,3 +101,16 @@ def test_saving_reviewing_and_asking(tmp_path, monkeypatch):
     assert sum(cluster.size for cluster in found.clusters) == 60
     assert not {row.row for row in found.uncertain} & {60, 61, 62}
     assert len(model.suggest(WITH_STRAYS, 5)) == 5
+
+
+def test_every_row_may_be_an_outlier(tmp_path):
+    class Doubtful(Plain):
+        def _train(self, *arguments):
+            logits = super()._train(*arguments)
+            self.outlier_scores_[:] = 0.9
+            return logits
+
+    with pytest.warns(dclk.DclkWarning, match="only 0 of the 3 clusters"):
+        model = Doubtful(outliers=True).fit(WITH_STRAYS, constraints=Source("r", "size(30) all"))
+    model.report(WITH_STRAYS, tmp_path / "report.html")
+    assert "63 outliers" in (tmp_path / "report.html").read_text("utf-8")
