@@ -38,7 +38,12 @@ SHARED_METHODS = ("idec", "scan")  # among the processes of torchrun
 
 # Flags that set the estimator's parameter of the same name, and the methods that have it.
 _SETTINGS: dict[str, tuple[Callable[[str], object], str, str, str]] = {
-    "metric": (str, "NAME", _K_MEANS, "auto, euclidean, cosine, haversine or precomputed"),
+    "metric": (
+        str,
+        "NAME",
+        f"default {_K_MEANS}",
+        "auto, euclidean, cosine, haversine or precomputed",
+    ),
     "max_radius": (float, "X", _K_MEANS, "the farthest that a row may be from its centre"),
     "n_init": (int, "N", f"default {_K_MEANS} idec discriminative", "random starts"),
     "n_swaps": (int, "N", _K_MEANS, "the most changes to the best start"),

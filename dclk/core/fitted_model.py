@@ -36,6 +36,9 @@ class FittedModel(Protocol):
     def _logits(self, X: Matrix) -> Tensor:
         """(n, k), on the CPU."""
 
+    def _points(self, X: Matrix) -> Tensor | None:
+        """(n, d), where rows are near under the model's metric. None if it has no such space."""
+
 
 class TransformingModel(FittedModel, Protocol):
     """One that has a network's output for each row, as every model of images has."""

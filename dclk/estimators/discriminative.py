@@ -19,10 +19,10 @@ from dclk.data.lazy_rows import (
 from dclk.data.memory_maps import is_mapped
 from dclk.estimators import checks
 from dclk.estimators.base import Estimator
-from dclk.features.graph import MOST_NODES, Graph, node_rows
+from dclk.features.graph import MOST_NODES, blend_diffusion, build_graph, diffuse_nodes, node_rows
 from dclk.features.joined_views import Features, joined
 from dclk.features.kernel import KernelMap
-from dclk.features.neighbours import Index, centres
+from dclk.features.nearest.neighbours import Index, centres
 from dclk.features.scaling import Scaling
 from dclk.training.heads import Heads, Problem, Recipe, favouring
 from dclk.training.objectives import lure_of_collapse
@@ -278,6 +278,11 @@ def _diffusion_coordinates(points: Table, k: int, run: Run) -> Tensor:
     """The points' k - 1 slowest diffusion coordinates."""
     most = _MAPPED_NODES if isinstance(points, Rows) else MOST_NODES
     sample, others = node_rows(len(points), max(most, 2 * k), run.generator)
-    graph = Graph()
-    coordinates = graph.fit(points[sample], max(k - 1, 1), k, run.generator, builder_for(run))[0]
-    return collected(points, graph.apply, _BLOCK_ROWS) if len(others) else coordinates
+    builder = builder_for(run)
+    graph, placed = build_graph(points[sample], k, run.generator, builder)
+    diffusion = diffuse_nodes(graph, placed, max(k - 1, 1), k, run.generator, builder)
+    if not len(others):
+        return blend_diffusion(diffusion, placed)
+    return collected(
+        points, lambda rows: blend_diffusion(diffusion, graph.place(rows)), _BLOCK_ROWS
+    )

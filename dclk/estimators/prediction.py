@@ -173,6 +173,10 @@ class Predictor:
         """(n, k), on the CPU."""
         raise NotImplementedError
 
+    def _points(self, X: Matrix) -> Tensor | None:
+        """(n, d), where rows are near under the model's metric. None if it has no such space."""
+        return None
+
     def _outlier_scores(self, X: Matrix) -> NDArray[np.float64]:
         """(n,), from 0 to 1. Only an estimator with the parameter `outliers` needs it."""
         raise NotImplementedError

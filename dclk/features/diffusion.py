@@ -18,11 +18,7 @@ _SLOWEST = 1e-5  # rate that float32 tells from 0
 
 
 def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Generator) -> Tensor:
-    """(n, width) from (n, count) neighbours.
-
-    These are the walk's slowest eigenvectors, each shrunk as by a walk that is just long enough
-    to shrink the 2k-th to 1/e.
-    """
+    """(n, width) from (n, count) neighbours, whose edges all weigh the same."""
     n, count = neighbours.shape
     edges = (
         np.ones(n * count, np.float32),
@@ -30,7 +26,15 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
         np.arange(n + 1) * count,
     )
     graph = sparse.csr_array(edges, (n, n))
-    graph = graph + graph.T
+    rates, vectors = slowest_modes(sparse.csr_array(graph + graph.T), width, generator)
+    return torch.from_numpy(diffuse_modes(rates, vectors, k))
+
+
+def slowest_modes(
+    graph: sparse.csr_array, width: int, generator: torch.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rates and eigenvectors, (n, width), of a walk on a symmetric graph, slowest first."""
+    n = graph.shape[0]
     roots = np.sqrt(graph.sum(axis=1))
     walk = sparse.csr_array(graph / roots[:, None] / roots)
     constant = roots / np.linalg.norm(roots)
@@ -41,10 +45,14 @@ def diffusion_map(neighbours: Tensor, width: int, k: int, generator: torch.Gener
             n, width + _EXTRA, generator=generator, dtype=torch.float32, device="cpu"
         )
         values, vectors = _slowest(walk, constant, start.numpy())
-    rates = 1 - values[::-1][:width]
     vectors = vectors[:, ::-1][:, :width] / roots[:, None]
-    decay = np.exp(-rates / max(rates[min(2 * k, width) - 1], _SLOWEST))
-    return torch.from_numpy((vectors * decay * np.sqrt(graph.sum())).astype(np.float32))
+    return 1 - values[::-1][:width], vectors * np.sqrt(graph.sum())
+
+
+def diffuse_modes(rates: np.ndarray, vectors: np.ndarray, k: int) -> np.ndarray:
+    """The modes after a walk that is just long enough to shrink the 2k-th to 1/e."""
+    decay = np.exp(-rates / max(rates[min(2 * k, len(rates)) - 1], _SLOWEST))
+    return np.asarray(vectors * decay, np.float32)
 
 
 def _slowest(

@@ -18,6 +18,7 @@ METRICS = ("auto", "euclidean", "cosine", "haversine", "precomputed")
 EARTH_RADIUS = 6371.0088  # the mean, in km
 
 _STORED_ZERO = 1e-300
+_LARGEST = 1e100
 
 
 def check_metric(metric: object) -> None:
@@ -40,6 +41,8 @@ def check_rows(X: Matrix, metric: str, *, fitting: bool) -> None:
         _check_not_negative(X)
         if fitting:
             _check_diagonal(X)
+    if metric in ("euclidean", "precomputed"):
+        _check_magnitude(X)
 
 
 def keep_stored_zeros(X: Matrix) -> Matrix:
@@ -150,6 +153,15 @@ def _check_coordinates(X: Matrix) -> None:
                 f"which is beyond {most} degrees"
                 "\nhelp: the metric 'haversine' takes latitude and then longitude, in degrees"
             )
+
+
+def _check_magnitude(X: Matrix) -> None:
+    largest = max(float(X.max()), -float(X.min()))
+    if largest > _LARGEST:
+        raise DclkError(
+            f"the data holds {largest:g}, which is too large to square"
+            "\nhelp: divide it by a constant; among sparse distances, leave out the far ones"
+        )
 
 
 def _check_square(X: Matrix) -> None:

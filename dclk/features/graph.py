@@ -1,20 +1,24 @@
 """The neighbour graph of some points, and its diffusion map for any point."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from dclk.features.diffusion import MANY_NODES, diffusion_map
-from dclk.features.hnsw import SmallWorld
-from dclk.features.neighbours import Index, by_locality, without_self
+from dclk.features.nearest.hnsw import SmallWorld
+from dclk.features.nearest.neighbours import Index, by_locality, without_self
 
-MOST_NODES = 2**20  # of more rows, the graph is built on a sample, and the others are placed on it
+MOST_NODES = 2**17  # of more rows, the graph is built on a sample, and the others are placed on it
 _NEIGHBOURS = 10
+_SAME = 1e-4  # of the square of the distance to the last neighbour
 
 
 class Builder:
-    """The costly steps of `Graph.fit`, which a fit with a checkpoint replaces."""
+    """The costly steps of making a graph, which a fit with a checkpoint replaces."""
 
     def small_world(self, points: Tensor, generator: torch.Generator) -> SmallWorld:
         return SmallWorld(points, generator)
@@ -28,51 +32,78 @@ class Builder:
         return normalize(diffusion_map(neighbours, width, k, generator)).contiguous()
 
 
+class Placement(NamedTuple):
+    """Some points' nearest nodes, nearest first: (points, neighbours + 1)."""
+
+    squares: Tensor
+    nodes: Tensor
+
+    @property
+    def at_node(self) -> Tensor:
+        """Whether a point is that node itself. Rounding leaves their distance a little above 0."""
+        return self.squares <= _SAME * self.squares[:, -1:]
+
+    def take(self, points: Tensor) -> "Placement":
+        return Placement(self.squares[points], self.nodes[points])
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     """Equal points are one node, or else each crowd of them would be an island."""
 
-    def fit(
-        self,
-        points: Tensor,
-        width: int,
-        k: int,
-        generator: torch.Generator,
-        builder: Builder | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """Each point's coordinates, (n, at most `width`), and its neighbours, (n, count)."""
-        builder = builder or Builder()
-        firsts, node_of = _distinct(points)
-        if (nodes := len(firsts)) > MANY_NODES:
-            order = by_locality(points[firsts], generator)
-            firsts = firsts[order]
-            node_of = order.argsort()[node_of]
-        self.firsts = firsts
-        points = points[firsts]
-        self.index = (builder.small_world if nodes > MANY_NODES else Index)(points, generator)
-        self.count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
-        squares, nearest = builder.search(self.index, points, min(self.count + 1, nodes))
-        if nodes < 2 * k:  # some cluster will be a single node
-            self.diffusion = torch.eye(nodes, dtype=points.dtype, device="cpu")
-            neighbours = nearest[:, :1]
-        else:
-            neighbours = without_self(nearest)
-            width = min(width, max(nodes // 4, k))
-            self.diffusion = builder.diffuse(neighbours, width, k, generator)
-        return self._blend(squares, nearest)[node_of], firsts[neighbours[node_of]]
+    firsts: Tensor  # for each node, the first point that lies there
+    index: Index | SmallWorld
+    count: int  # of each node's neighbours
 
-    def apply(self, points: Tensor) -> Tensor:
-        return self.place(points)[0]
+    def place(self, points: Tensor) -> Placement:
+        return Placement(*self.index.query(points, min(self.count + 1, len(self.firsts))))
 
-    def place(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """As `fit` returns them, for other points. Their neighbours are among the fitted ones."""
-        squares, nearest = self.index.query(points, min(self.count + 1, len(self.diffusion)))
-        return self._blend(squares, nearest), self.firsts[nearest[:, : self.count]]
 
-    def _blend(self, squares: Tensor, nearest: Tensor) -> Tensor:
-        """The weights fall to 0 at the last neighbour, so no tie between distances matters."""
-        weights = 1 - squares / squares[:, -1:].clamp(min=1e-12)
-        summed = embedding_bag(nearest, self.diffusion, mode="sum", per_sample_weights=weights)
-        return normalize(summed, eps=1e-2)
+def build_graph(
+    points: Tensor, k: int, generator: torch.Generator, builder: Builder
+) -> tuple[Graph, Placement]:
+    """The graph, and its points' placement, in which each one's own node comes first."""
+    firsts, node_of = _distinct(points)
+    if (nodes := len(firsts)) > MANY_NODES:
+        order = by_locality(points[firsts], generator)
+        firsts = firsts[order]
+        node_of = order.argsort()[node_of]
+    points = points[firsts]
+    index = (builder.small_world if nodes > MANY_NODES else Index)(points, generator)
+    count = max(min(_NEIGHBOURS, nodes // (2 * k)), 1)
+    squares, nearest = builder.search(index, points, min(count + 1, nodes))
+    # Among nodes that rounding cannot tell apart, a search may put another first.
+    nearest = torch.cat([torch.arange(nodes, device="cpu")[:, None], without_self(nearest)], 1)
+    return Graph(firsts, index, count), Placement(squares[node_of], nearest[node_of])
+
+
+def diffuse_nodes(
+    graph: Graph,
+    placed: Placement,
+    width: int,
+    k: int,
+    generator: torch.Generator,
+    builder: Builder,
+) -> Tensor:
+    """The nodes' diffusion map, (nodes, at most `width`). `placed` is that of `build_graph`."""
+    nodes = len(graph.firsts)
+    if nodes < 2 * k:  # some cluster will be a single node
+        return torch.eye(nodes, dtype=torch.float32, device="cpu")
+    width = min(width, max(nodes // 4, k))
+    return builder.diffuse(placed.nodes[graph.firsts, 1:], width, k, generator)
+
+
+def blend_diffusion(diffusion: Tensor, placed: Placement) -> Tensor:
+    """The weights fall to 0 at the last neighbour, so no tie between distances matters."""
+    weights = 1 - placed.squares / placed.squares[:, -1:].clamp(min=1e-12)
+    summed = embedding_bag(placed.nodes, diffusion, mode="sum", per_sample_weights=weights)
+    return normalize(summed, eps=1e-2)
+
+
+def diffusion_coordinates(points: Tensor, width: int, k: int, generator: torch.Generator) -> Tensor:
+    """(n, at most `width`), for points whose graph is needed no further."""
+    graph, placed = build_graph(points, k, generator, Builder())
+    return blend_diffusion(diffuse_nodes(graph, placed, width, k, generator, Builder()), placed)
 
 
 def node_rows(n_rows: int, most: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """The rows' leading principal components."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -11,7 +11,11 @@ from torch import Tensor
 
 from dclk.core.matrix import Matrix
 from dclk.features.column_units import Columns
+from dclk.features.coordinates import fit_coordinates
 from dclk.features.products import multiply
+
+ScaledRows = Callable[[NDArray[np.int64]], NDArray[np.float32]]
+Weigh = Callable[[NDArray[np.float32], ScaledRows], NDArray[np.float32]]
 
 WIDE = 32  # columns, above which a row's direction says more than its length
 _SAMPLE_ROWS = 20_000
@@ -21,17 +25,29 @@ _ROUNDS = 4
 
 
 class Projection:
-    """Scales the columns, and projects on at most `width` components. It never densifies X."""
+    """Projects the metric's coordinates on at most `width` components. It never densifies X.
 
-    def __init__(self, X: Matrix, width: int, seed: int) -> None:
+    For "auto", `weigh` gives a factor for each scaled column, from a dense sample of the scaled
+    rows and a function that scales any others.
+    """
+
+    def __init__(
+        self, X: Matrix, width: int, seed: int, metric: str = "auto", weigh: Weigh | None = None
+    ) -> None:
         rng = np.random.default_rng(seed)
-        self.columns = Columns(X)
-        self.wide = self.columns.width > WIDE
+        self.coordinates = fit_coordinates(X, metric, rng)
+        self.wide = self.coordinates.width > WIDE and metric in ("auto", "cosine")
         rows = np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])
         parts = list(self._scaled(X, rows))
         sample = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
         self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
-        self.axes, self.deviations = _principal(sample, self.mean, width, rng)
+        if weigh is None or metric != "auto" or sparse.issparse(sample):
+            self.axes, self.deviations = _principal(sample, self.mean, width, rng)
+            return
+        weights = weigh(sample, lambda named: np.concatenate(list(self._scaled(X, named))))
+        sample *= weights
+        axes, self.deviations = _principal(sample, self.mean * weights, width, rng)
+        self.axes = axes * weights[:, None]
 
     def apply(self, X: Matrix, rows: NDArray[np.int64] | None = None) -> Tensor:
         """(n, components), centred, for all of X or for some of its rows."""
@@ -41,11 +57,12 @@ class Projection:
     def _scaled(self, X: Matrix, rows: NDArray[np.int64] | None) -> Iterator[Matrix]:
         """A stretch of rows at a time, since the scaling works in float64."""
         step = _SAMPLE_ROWS if sparse.issparse(X) else max(_CHUNK_ENTRIES // X.shape[1], 1)
-        by_direction = self.wide and len(self.columns.amounts) > len(self.columns.measures)
+        own = self.coordinates
+        has_amounts = isinstance(own, Columns) and len(own.amounts) > len(own.measures)
         for start in range(0, X.shape[0] if rows is None else len(rows), step):
             stretch = slice(start, start + step)
-            scaled = self.columns.apply(X[stretch if rows is None else rows[stretch]])
-            yield normalize(scaled, copy=False) if by_direction else scaled
+            scaled = own.apply(X[stretch if rows is None else rows[stretch]])
+            yield normalize(scaled, copy=False) if self.wide and has_amounts else scaled
 
 
 def _principal(

@@ -1,28 +1,21 @@
-"""The default estimator's features: several views of each row, side by side."""
+"""The features on which statements train a head: several views of each row, side by side."""
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from dclk.core.matrix import Matrix
 from dclk.data.lazy_rows import allocate
 from dclk.data.memory_maps import is_mapped
-from dclk.features.graph import MOST_NODES, Builder, Graph, node_rows
+from dclk.features.embedding import EmbeddedRows, Embedding, blocks, plain_points
+from dclk.features.graph import Builder, Placement, blend_diffusion, diffuse_nodes, node_rows
 from dclk.features.joined_views import Features, joined
 from dclk.features.kernel import KernelMap
-from dclk.features.neighbours import centres
-from dclk.features.projection import Projection
+from dclk.features.nearest.neighbours import centres
 
-_COMPONENTS = 128
-_PLAIN_COMPONENTS = 64
 _LANDMARKS = 256
 _EIGENVECTORS = 64
 _SAMPLE_ROWS = 80_000  # that give the views their means and sizes
-_BLOCK_ROWS = 16_384
 _GAMMA = 1.5  # over the mean squared distance between two rows
 
 
@@ -35,77 +28,60 @@ class Views:
     kernel    Gaussian kernel features of the whitened view
     """
 
-    def fit(
-        self, X: Matrix, k: int, seed: int, builder: Builder | None = None
-    ) -> tuple[Features, Tensor]:
-        """The views of X, and each row's neighbours, (n, count)."""
+    def __init__(self, embedding: Embedding) -> None:
+        self.embedding = embedding
+
+    def fit(self, X: Matrix, rows: EmbeddedRows, k: int, seed: int, builder: Builder) -> Features:
+        """The views of X, whose embedding is `rows`."""
         generator = torch.Generator().manual_seed(seed)
-        self.projection = Projection(X, max(_COMPONENTS, 2 * k), seed)
-        self.n_plain = min(max(_PLAIN_COMPONENTS, k), self.projection.axes.shape[1])
-        nodes, others = node_rows(X.shape[0], MOST_NODES, generator)
-        plain, whitened = self._linear(X, nodes.numpy() if len(others) else None)
-        self.graph = Graph()
-        graph, near = self.graph.fit(plain, max(_EIGENVECTORS, 3 * k), k, generator, builder)
+        projection = self.embedding.projection
+        width = max(_EIGENVECTORS, 3 * k)
+        graph = self.embedding.graph
+        self.diffusion = diffuse_nodes(graph, rows.sample_placed, width, k, generator, builder)
+
+        sample, rest = node_rows(X.shape[0], _SAMPLE_ROWS, generator)
+        scores = projection.apply(X, sample.numpy() if len(rest) else None)
+        whitened = self._whiten(scores)
         spread = 2 * float(whitened.square().sum(1).mean()) or 1.0
-        landmarks = centres(whitened, min(max(_LANDMARKS, 4 * k), len(nodes)), generator)
+        landmarks = centres(whitened, min(max(_LANDMARKS, 4 * k), len(sample)), generator)
         self.kernel = KernelMap(landmarks, _GAMMA / spread)
 
-        parts = plain, graph, whitened
-        sample, rest = node_rows(len(nodes), _SAMPLE_ROWS, generator)
-        first, widths = self._standardise(*(part[sample] if len(rest) else part for part in parts))
-        if not len(rest) + len(others):
-            return Features(first, widths), near
-        # The other rows go into the table a block at a time, so that it exists only once.
-        table = allocate((X.shape[0], first.shape[1]), first, spill=is_mapped(X))
-        neighbours = near.new_empty(len(table), near.shape[1])
-        table[nodes[sample]] = first
-        neighbours[nodes] = nodes[near]
-        for rows in _blocks(rest):
-            table[nodes[rows]] = self._features(*(part[rows] for part in parts))
-        for rows in _blocks(others):
-            table[rows], near = self._place(X, rows.numpy())
-            neighbours[rows] = nodes[near]
-        return Features(table, widths), neighbours
-
-    def apply(self, X: Matrix) -> Iterator[Tensor]:
-        """The features of any rows, a block at a time."""
-        for rows in _blocks(torch.arange(X.shape[0], device="cpu")):
-            yield self._place(X, rows.numpy())[0]
-
-    def _standardise(self, *parts: Tensor) -> tuple[Tensor, dict[str, int]]:
-        """Take each view's mean and size from these rows. Their features, and the views' widths."""
-        views = self._raw(*parts)
+        views = self._raw(scores, rows.placed.take(sample))
         self.means = {name: view.mean(0) for name, view in views.items()}
         self.sizes = {
             name: view.var(0).sum().sqrt().clamp(min=1e-6) for name, view in views.items()
         }
-        return self._joined(views), {name: view.shape[1] for name, view in views.items()}
+        widths = {name: view.shape[1] for name, view in views.items()}
+        first = self._standardise(views)
+        if not len(rest):
+            return Features(first, widths)
+        # The other rows go into the table a block at a time, so that it exists only once.
+        table = allocate((X.shape[0], first.shape[1]), first, spill=is_mapped(X))
+        table[sample] = first
+        for block in blocks(rest):
+            placed = rows.placed.take(block)
+            table[block] = self.apply(projection.apply(X, block.numpy()), placed)
+        return Features(table, widths)
 
-    def _place(self, X: Matrix, rows: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-        plain, whitened = self._linear(X, rows)
-        graph, neighbours = self.graph.place(plain)
-        return self._features(plain, graph, whitened), neighbours
+    def apply(self, scores: Tensor, placed: Placement) -> Tensor:
+        """The features of the rows with these principal components and nearest nodes."""
+        return self._standardise(self._raw(scores, placed))
 
-    def _features(self, *parts: Tensor) -> Tensor:
-        return self._joined(self._raw(*parts))
+    def _whiten(self, scores: Tensor) -> Tensor:
+        projection = self.embedding.projection
+        whitened = scores / projection.deviations.sqrt()
+        return normalize(whitened) if projection.wide else whitened
 
-    def _linear(self, X: Matrix, rows: NDArray[np.int64] | None) -> tuple[Tensor, Tensor]:
-        scores = self.projection.apply(X, rows)
-        plain = scores[:, : self.n_plain]
-        whitened = scores / self.projection.deviations.sqrt()
-        if self.projection.wide:
-            return normalize(plain), normalize(whitened)
-        return plain.contiguous(), whitened
+    def _raw(self, scores: Tensor, placed: Placement) -> dict[str, Tensor]:
+        whitened = self._whiten(scores)
+        return {
+            "plain": plain_points(self.embedding.projection, scores, self.embedding.n_plain),
+            "graph": blend_diffusion(self.diffusion, placed),
+            "whitened": whitened,
+            "kernel": self.kernel.apply(whitened),
+        }
 
-    def _raw(self, plain: Tensor, graph: Tensor, whitened: Tensor) -> dict[str, Tensor]:
-        kernel = self.kernel.apply(whitened)
-        return {"plain": plain, "graph": graph, "whitened": whitened, "kernel": kernel}
-
-    def _joined(self, views: dict[str, Tensor]) -> Tensor:
+    def _standardise(self, views: dict[str, Tensor]) -> Tensor:
         return joined(
             {name: (v - self.means[name]) / self.sizes[name] for name, v in views.items()}
         )
-
-
-def _blocks(rows: Tensor) -> Sequence[Tensor]:
-    return rows.split(_BLOCK_ROWS) if len(rows) else ()

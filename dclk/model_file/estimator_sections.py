@@ -17,8 +17,9 @@ from dclk.estimators.scan.scan_lk import SCANLK
 from dclk.estimators.scan.scan_training import Network
 from dclk.features.scaling import read_scaling, scaling_tree
 from dclk.model_file import feature_sections, network_sections
+from dclk.model_file.default_section import default_tree, read_default
 from dclk.model_file.k_means_section import k_means_tree, read_k_means
-from dclk.model_file.plain_values import decode_value, encode_value, read_records, records_tree
+from dclk.model_file.plain_values import decode_value, encode_value
 from dclk.networks.autoencoder import autoencoder_tree, read_autoencoder
 
 Attributes = dict[str, Any]
@@ -41,21 +42,8 @@ class Kind:
     read: Callable[[Section, Known], Attributes]
 
 
-def _default_tree(model: ConstrainedClustering) -> Tree:
-    return {
-        **feature_sections.views_tree(model.views_),
-        "weights": model.weights_,
-        "candidates": records_tree(model.candidates_),
-    }
-
-
 def _read_default(part: Section, known: Known) -> Attributes:
-    views = feature_sections.read_views(part, known.n_features, known.n_rows)
-    return {
-        "views_": views,
-        "weights_": part.tensor("weights", 1 + sum(map(len, views.means.values())), known.k),
-        "candidates_": read_records(part, "candidates"),
-    }
+    return read_default(part, known.n_rows, known.n_features, known.k)
 
 
 def _discriminative_tree(model: DiscriminativeClustering) -> Tree:
@@ -153,7 +141,7 @@ def _read_k_means(part: Section, known: Known) -> Attributes:
 
 # The keys are in stored files, and so outlast any renaming of a class.
 KINDS = {
-    "default": Kind(ConstrainedClustering, _default_tree, _read_default),
+    "default": Kind(ConstrainedClustering, default_tree, _read_default),
     "discriminative": Kind(DiscriminativeClustering, _discriminative_tree, _read_discriminative),
     "idec": Kind(IDECLK, _idec_tree, _read_idec),
     "kmeans": Kind(ConstrainedKMeans, k_means_tree, _read_k_means),

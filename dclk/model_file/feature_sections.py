@@ -5,13 +5,15 @@ import torch
 
 from dclk.core.sections import Section, Tree, narrow, restored
 from dclk.features.column_units import Columns
+from dclk.features.coordinates import Coordinates, Given, Landmarks, metric_of
+from dclk.features.distances import METRICS, Space
+from dclk.features.embedding import Embedding
 from dclk.features.graph import Graph
-from dclk.features.hnsw import SmallWorld
-from dclk.features.hnsw_links import Links
 from dclk.features.kernel import KernelMap
-from dclk.features.neighbours import PROBES, Index, members
+from dclk.features.nearest.hnsw import SmallWorld
+from dclk.features.nearest.hnsw_links import Links
+from dclk.features.nearest.neighbours import PROBES, Index, members
 from dclk.features.projection import Projection
-from dclk.features.views import Views
 
 _MOST_NEIGHBOURS = 1000
 
@@ -26,38 +28,18 @@ def read_kernel(part: Section, width: int) -> KernelMap:
     return restored(KernelMap, landmarks=landmarks, gamma=part.number("gamma", 0), basis=basis)
 
 
-def views_tree(views: Views) -> Tree:
+def embedding_tree(embedding: Embedding) -> Tree:
     return {
-        "projection": _projection_tree(views.projection),
-        "plain": views.n_plain,
-        "graph": _graph_tree(views.graph),
-        "kernel": kernel_tree(views.kernel),
-        "means": views.means,
-        "sizes": views.sizes,
+        "projection": _projection_tree(embedding.projection),
+        "plain": embedding.n_plain,
+        "graph": _graph_tree(embedding.graph),
     }
 
 
-def read_views(part: Section, n_features: int, n_rows: int) -> Views:
+def read_embedding(part: Section, n_features: int, n_rows: int) -> Embedding:
     projection = _read_projection(part.part("projection"), n_features)
-    components = projection.axes.shape[1]
-    n_plain = part.integer("plain", 1, components)
-    graph = _read_graph(part.part("graph"), n_plain, n_rows)
-    kernel = read_kernel(part.part("kernel"), components)
-    widths = {
-        "plain": n_plain,
-        "graph": graph.diffusion.shape[1],
-        "whitened": components,
-        "kernel": kernel.basis.shape[1],
-    }
-    return restored(
-        Views,
-        projection=projection,
-        n_plain=n_plain,
-        graph=graph,
-        kernel=kernel,
-        means={name: part.part("means").tensor(name, width) for name, width in widths.items()},
-        sizes={name: part.part("sizes").tensor(name) for name in widths},
-    )
+    n_plain = part.integer("plain", 1, projection.axes.shape[1])
+    return Embedding(projection, n_plain, _read_graph(part.part("graph"), n_plain, n_rows))
 
 
 def columns_tree(columns: Columns) -> Tree:
@@ -71,9 +53,23 @@ def columns_tree(columns: Columns) -> Tree:
     }
 
 
+def _coordinates_tree(coordinates: Coordinates) -> Tree:
+    if isinstance(coordinates, Columns):
+        return columns_tree(coordinates)
+    if isinstance(coordinates, Given):
+        return {"origin": coordinates.origin, "unit": coordinates.unit}
+    return {
+        "landmarks": narrow(coordinates.rows),
+        "onward": coordinates.onward,
+        "scaling": coordinates.axes,
+        "unit": coordinates.unit,
+    }
+
+
 def _projection_tree(projection: Projection) -> Tree:
     return {
-        **columns_tree(projection.columns),
+        "metric": metric_of(projection.coordinates),
+        **_coordinates_tree(projection.coordinates),
         "wide": projection.wide,
         "mean": projection.mean,
         "axes": projection.axes,
@@ -95,23 +91,36 @@ def read_columns(part: Section, n_features: int) -> Columns:
     return columns
 
 
+def _read_coordinates(part: Section, n_features: int) -> Coordinates:
+    metric = part.choice("metric", *METRICS) if part.has("metric") else "auto"  # as in version 1
+    if metric == "auto":
+        return read_columns(part, n_features)
+    part.require((unit := part.number("unit")) > 0, "unit")
+    if metric == "precomputed":
+        rows = part.indices("landmarks", n_features, None)
+        onward = part.array("onward", np.float32, n_features, len(rows))
+        return Landmarks(rows, onward, part.array("scaling", np.float64, len(rows), None), unit)
+    width = 3 if metric == "haversine" else n_features
+    return Given(Space(metric), part.array("origin", np.float64, width), unit)
+
+
 def _read_projection(part: Section, n_features: int) -> Projection:
-    columns = read_columns(part, n_features)
-    axes = part.array("axes", np.float32, columns.width, None)
+    coordinates = _read_coordinates(part, n_features)
+    axes = part.array("axes", np.float32, coordinates.width, None)
     deviations = part.tensor("deviations", axes.shape[1])
     part.require((deviations > 0).all(), "deviations")
     return restored(
         Projection,
-        columns=columns,
+        coordinates=coordinates,
         wide=part.value("wide", bool),
-        mean=part.array("mean", np.float32, columns.width),
+        mean=part.array("mean", np.float32, coordinates.width),
         axes=axes,
         deviations=deviations,
     )
 
 
 def _graph_tree(graph: Graph) -> Tree:
-    tree = {"rows": narrow(graph.firsts), "neighbours": graph.count, "diffusion": graph.diffusion}
+    tree = {"rows": narrow(graph.firsts), "neighbours": graph.count}
     if isinstance(index := graph.index, SmallWorld):
         points, links = index.parts()
         tables = None if links is None else _links_tree(links)
@@ -139,13 +148,7 @@ def _read_graph(part: Section, width: int, n_rows: int) -> Graph:
             part.require(len(index.centres) >= PROBES, "centres")
             cell_of = part.indices("cells", len(index.centres), len(firsts))
             index.cells = members(torch.from_numpy(cell_of), len(index.centres))
-    return restored(
-        Graph,
-        firsts=firsts,
-        index=index,
-        count=part.integer("neighbours", 1, min(len(firsts), _MOST_NEIGHBOURS)),
-        diffusion=torch.from_numpy(part.array("diffusion", np.float32, len(firsts), None)),
-    )
+    return Graph(firsts, index, part.integer("neighbours", 1, min(len(firsts), _MOST_NEIGHBOURS)))
 
 
 def _links_tree(links: Links) -> Tree:

@@ -50,6 +50,7 @@ class Problem:
     """The training rows' features and neighbours, and the statements.
 
     With `raw_scores`, a statement's loss is minus its score, and not minus the logarithm of that.
+    Sizes cost nothing until their `imbalance` exceeds `free_imbalance`.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Problem:
         neighbours: Tensor | None = None,
         raw_scores: bool = False,
         init: Labels | None = None,
+        free_imbalance: float = 0.0,
     ) -> None:
         self.features = placed(features.table, run.device)  # (n, d)
         self.view_of = np.repeat(["", *features.widths], [1, *features.widths.values()])
@@ -71,6 +73,7 @@ class Problem:
         self.init = init
         self.neighbours = neighbours
         self.raw_scores = raw_scores
+        self.free_imbalance = free_imbalance
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
         self.n_statements = len(circuits or ())
         self.statements: Statements | None = None
@@ -265,7 +268,8 @@ class Heads:
         neighbours = self.problem.neighbours
         rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
         own = logits_of(rows).softmax(1)
-        loss: Tensor = self.balance * imbalance(own, self.problem.shares)
+        excess = imbalance(own, self.problem.shares) - self.problem.free_imbalance
+        loss: Tensor = self.balance * excess.relu()
         loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
         if neighbours is None:
             return loss.sub(self.confidence * confidence(own))

@@ -70,10 +70,3 @@ def lure_of_collapse(circuits: Circuits | None, n_rows: int) -> float:
     by_chance, collapsed = expert(logits=logits[:, batch.points], batch=batch).tolist()
     # Near equal shares, a must-link's chance grows twice as fast as the divergence.
     return float(2 * max(by_chance - collapsed, 0) / math.log(k))
-
-
-def normalised_cut(labels: Tensor, neighbours: Tensor, k: int) -> float:
-    """The mean over the clusters of the share of their edges that leave them. Empty ones give 1."""
-    leaving = (labels[neighbours] != labels[:, None]).double().mean(1)
-    sizes = labels.bincount(minlength=k)
-    return float((labels.bincount(leaving, k) / sizes).nan_to_num(1.0).mean())

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from dclk.features.graph import Builder
-from dclk.features.hnsw import SmallWorld
-from dclk.features.hnsw_links import Links
-from dclk.features.neighbours import Index
+from dclk.features.nearest.hnsw import SmallWorld
+from dclk.features.nearest.hnsw_links import Links
+from dclk.features.nearest.neighbours import Index
 from dclk.training.fingerprint import checksum_of_state
 from dclk.training.run import Run
 

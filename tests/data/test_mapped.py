@@ -16,7 +16,7 @@ from dclk.data.memory_maps import is_mapped
 from dclk.data.reading import Data, read_data
 from dclk.estimators.checks import check_data
 from dclk.features.column_units import Columns
-from dclk.features.neighbours import Index
+from dclk.features.nearest.neighbours import Index
 from dclk.metrics import accuracy
 from helpers import normal, quick, refusal
 
@@ -49,7 +49,7 @@ def small_samples(monkeypatch):
         "estimators.scan.inputs._SAMPLE_IMAGES": 50,
         "training.heads._SCORED_ROWS": 200,
         "training.heads._LOOKUP_ROWS": 600,
-        "features.neighbours._BLOCK": 2**18,
+        "features.nearest.neighbours._BLOCK": 2**18,
         "estimators.discriminative._MAPPED_NODES": 200,
     }.items():
         monkeypatch.setattr(f"dclk.{name}", value)
@@ -137,7 +137,7 @@ def test_faults_far_into_a_map_are_located(mapped):
 
 @pytest.mark.parametrize("exact_rows", [1000, 100], ids=["exhaustive", "cells"])
 def test_neighbours_in_a_map_are_those_in_memory(exact_rows, mapped, monkeypatch):
-    monkeypatch.setattr("dclk.features.neighbours.EXACT_ROWS", exact_rows)
+    monkeypatch.setattr("dclk.features.nearest.neighbours.EXACT_ROWS", exact_rows)
     points = normal(300, 5)
     found = [
         Index(table, torch.Generator().manual_seed(0)).query(table, 30)

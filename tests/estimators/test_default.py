@@ -5,13 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
+from dclk.estimators.constrained.selection import FOLDS, Selection
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_wine, make_blobs, make_circles
 
 import dclk
 from dclk import simulate
-from dclk.estimators.constrained.selection import FOLDS, Selection
 from dclk.features.views import Views
 from dclk.metrics import accuracy, violations
 from dclk.training.heads import Problem

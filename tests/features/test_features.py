@@ -15,9 +15,9 @@ from dclk.features import neighbours
 from dclk.features.column_units import Columns
 from dclk.features.diffusion import diffusion_map
 from dclk.features.graph import Graph
-from dclk.features.hnsw import SmallWorld
 from dclk.features.kernel import KernelMap
-from dclk.features.neighbours import Index, centres, without_self
+from dclk.features.nearest.hnsw import SmallWorld
+from dclk.features.nearest.neighbours import Index, centres, without_self
 from dclk.features.projection import Projection
 from dclk.features.views import Views
 from dclk.metrics import accuracy
@@ -69,7 +69,7 @@ def test_the_small_world_does_not_strand_a_query_in_another_group(generator, mon
     points, blob = points[order], blob[order]
     index = SmallWorld(points, generator)
     for most_exact in (8000, 0):
-        monkeypatch.setattr("dclk.features.hnsw._MOST_EXACT", most_exact)
+        monkeypatch.setattr("dclk.features.nearest.hnsw._MOST_EXACT", most_exact)
         assert (blob[index.query(points, 11)[1]] == blob[:, None]).all()
 
 

@@ -1,6 +1,5 @@
 """The fitted centres, in the form that measures new rows."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -10,10 +9,9 @@ from scipy.spatial.distance import cdist
 
 from dclk.core.matrix import Matrix
 from dclk.data.memory_maps import stretches
-from dclk.estimators.kmeans.row_distances import squared_chords, squared_lengths
 from dclk.features.distances import Space
+from dclk.features.row_distances import squared_chords, squared_lengths, through_neighbours
 from dclk_compiler.solving.problem import Floats, Ints
-from dclk_runtime.errors import DclkWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class RowCentres:
     def distances(self, X: Matrix) -> Floats:
         """(n, k), from the distances to the fitted rows."""
         if sparse.issparse(X):
-            return self._through_neighbours(X)
+            return through_neighbours(X, self.onward)
         used = np.flatnonzero(self.shares.any(axis=1))
         shares = self.shares[used]
         parts = [np.square(X[rows][:, used], dtype=np.float64) @ shares for rows in stretches(X)]
@@ -65,22 +63,6 @@ class RowCentres:
             spreads=self.spreads[clusters],
             onward=self.onward[:, clusters],
         )
-
-    def _through_neighbours(self, X: sparse.csr_array) -> Floats:
-        """The shortest way to each centre, by one stored distance and that row's own."""
-        has_any = np.diff(X.indptr) > 0
-        if not has_any.all():
-            warnings.warn(
-                f"row {has_any.argmin()} has no stored distance, so all clusters are equally far"
-                "\nhelp: store its distances to a few of the fitted rows",
-                DclkWarning,
-                stacklevel=2,
-            )
-        starts = X.indptr[:-1][has_any]
-        lengths = np.full((X.shape[0], len(self.spreads)), self.onward.max())
-        for cluster, onward in enumerate(self.onward.T):
-            lengths[has_any, cluster] = np.minimum.reduceat(X.data + onward[X.indices], starts)
-        return lengths
 
 
 Centres = PointCentres | RowCentres

@@ -249,8 +249,6 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
             X = replace(X, X=distances.keep_stored_zeros(X.X))
         matrix = super()._check_data(X, reset=reset)
         distances.check_rows(matrix, metric, fitting=reset)
-        if metric in ("euclidean", "precomputed"):
-            inputs.check_magnitude(matrix)
         if reset and metric == "precomputed" and self.centers == "mean":
             inputs.check_means_of_distances(matrix)
         return matrix

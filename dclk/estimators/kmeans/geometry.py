@@ -15,8 +15,8 @@ from dclk.estimators.kmeans.objectives import (
     shares,
     weighted_means,
 )
-from dclk.estimators.kmeans.row_distances import Points, Table, precomputed
 from dclk.features.distances import Space, in_degrees
+from dclk.features.row_distances import Points, Table, precomputed
 from dclk_compiler.solving.problem import Floats, Ints
 
 

@@ -1,4 +1,4 @@
-"""Checks what only `ConstrainedKMeans` takes: the rows' weights, and data that can be squared."""
+"""Checks what only `ConstrainedKMeans` takes: the rows' weights, and distances to take means of."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,7 +6,7 @@ from scipy import sparse
 
 from dclk.core.matrix import Matrix
 from dclk.data.frames import places_by_id
-from dclk.estimators.kmeans.row_distances import MOST_COMPLETED
+from dclk.features.row_distances import MOST_COMPLETED
 from dclk_compiler.solving.problem import Floats
 from dclk_runtime.errors import DclkError, counted
 
@@ -45,15 +45,6 @@ def checked_weights(
 def relative_weights(weights: Floats) -> Floats:
     """With a mean of 1. None is quite 0, so such rows still take their nearest centre."""
     return np.maximum(weights / float(weights.mean()), _LEAST_WEIGHT)
-
-
-def check_magnitude(X: Matrix) -> None:
-    largest = max(float(X.max()), -float(X.min()))
-    if largest > _LARGEST:
-        raise DclkError(
-            f"the data holds {largest:g}, which is too large to square"
-            "\nhelp: divide it by a constant; among sparse distances, leave out the far ones"
-        )
 
 
 def check_means_of_distances(X: Matrix) -> None:

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from dclk.estimators.kmeans.row_distances import Paths, Points, RowDistances, Table
+from dclk.features.row_distances import Paths, Points, RowDistances, Table
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.backends.numba_support import kernel
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from dclk.data.lazy_rows import Rows, Table, collected, column_means, derived, on_demand
 from dclk.estimators.scan.inputs import Images, Vectors
-from dclk.features.neighbours import Index, without_self
+from dclk.features.nearest.neighbours import Index, without_self
 from dclk.features.projection import WIDE
 from dclk.training.run import Run, require_finite
 from dclk_runtime.errors import DclkError

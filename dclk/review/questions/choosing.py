@@ -68,7 +68,7 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
         values = np.ascontiguousarray(outputs)  # `set_output` may make it a frame
     if (k == 1 and is_certain) or not (twins := _twins(values)).any():
         return np.zeros((0, 2), np.int64)
-    points = coordinates(values, k, generator)
+    points = coordinates(values, model._points(values), k, generator)
 
     usual = min(max(_FEWEST_REGIONS, _REGIONS_PER_CLUSTER * k, 2 * count), _MOST_REGIONS)
     for n_regions in (usual, _MOST_REGIONS):

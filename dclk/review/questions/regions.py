@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dclk.core.matrix import Matrix
-from dclk.features.graph import Graph
-from dclk.features.neighbours import centres, nearest
+from dclk.features.graph import diffusion_coordinates
+from dclk.features.nearest.neighbours import centres, nearest
 from dclk.features.projection import Projection
 from dclk.review.questions.knowledge import Rows
 
@@ -27,12 +27,16 @@ class Regions:
     centres: NDArray[np.float32]  # (regions, d)
 
 
-def coordinates(X: Matrix, k: int, generator: torch.Generator) -> Tensor:
-    """(n, d): principal components and the diffusion map, which weigh the same."""
+def coordinates(X: Matrix, plain: Tensor | None, k: int, generator: torch.Generator) -> Tensor:
+    """(n, d): principal components and the diffusion map, which weigh the same.
+
+    `plain` holds the model's own components of X, if it has any.
+    """
     k = min(k, _MOST_CLUSTERS)
-    projection = Projection(X, max(_COMPONENTS, k), 0)
-    plain = normalize(projection.apply(X)) if projection.wide else projection.apply(X)
-    graph, _ = Graph().fit(plain, max(_EIGENVECTORS, 3 * k), k, generator)
+    if plain is None:
+        projection = Projection(X, max(_COMPONENTS, k), 0)
+        plain = normalize(projection.apply(X)) if projection.wide else projection.apply(X)
+    graph = diffusion_coordinates(plain, max(_EIGENVECTORS, 3 * k), k, generator)
     views = [view - view.mean(0) for view in (graph, plain)]
     return torch.cat([view / view.var(0).sum().sqrt().clamp(min=1e-6) for view in views], 1)
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from dclk.core.fitted_model import FittedModel, TransformingModel
 from dclk.core.matrix import Matrix
-from dclk.features.neighbours import nearest
+from dclk.features.nearest.neighbours import nearest
 from dclk.features.projection import Projection
 from dclk.review.fitted_data import in_blocks, reassign
 from dclk_runtime.circuits.truth import OUTLIER
@@ -90,7 +90,11 @@ def take_sample(model: FittedModel, matrix: Matrix, wanted: Ints) -> Sample:
         matrix = np.concatenate([transform(matrix[block]) for block in in_blocks(rows)])
     elif len(rows) < matrix.shape[0]:
         matrix = matrix[rows]
-    return Sample(rows, model.labels_[rows], logs, _components(matrix))
+    points = model._points(matrix)
+    features = (
+        _components(matrix) if points is None else points[:, :_COMPONENTS].contiguous().numpy()
+    )
+    return Sample(rows, model.labels_[rows], logs, features)
 
 
 def _components(matrix: Matrix) -> NDArray[np.float32]:

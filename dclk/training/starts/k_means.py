@@ -1,6 +1,5 @@
-"""Starts for training, from k-means and Gaussian mixtures."""
+"""Starts for training, from k-means."""
 
-import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 from dclk.data.lazy_rows import Table, collected
 from dclk.metrics import violations
@@ -80,27 +78,3 @@ def k_means_logits(points: Table, k: int, seed: int) -> torch.Tensor:
     margins = distances - distances.amin(1, keepdim=True)
     runner_up = margins.topk(min(2, k), largest=False).values[:, -1].mean()
     return (-6 * margins / runner_up.clamp(min=1e-12)).clamp(min=-10)
-
-
-def mixture_logits(points: torch.Tensor, k: int, seed: int) -> torch.Tensor:
-    """The same for a mixture of round Gaussians, which keeps a small cluster beside a large one."""
-    deviation = points[:: math.ceil(len(points) / _BLOCK_ROWS)].std(correction=0).clamp(min=1e-12)
-
-    def values(rows: torch.Tensor) -> NDArray[np.float64]:
-        return (rows / deviation).cpu().double().numpy()
-
-    def logits(rows: torch.Tensor) -> torch.Tensor:
-        return rows.new_tensor(np.log(mixture.predict_proba(values(rows)) + 1e-3))
-
-    sample = np.random.default_rng(seed).permutation(len(points))[: max(_SAMPLE_ROWS // 2, k)]
-    mixture = GaussianMixture(
-        k,
-        covariance_type="spherical",
-        reg_covar=1e-2,
-        n_init=8,
-        init_params="k-means++",
-        random_state=seed,
-    )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        mixture.fit(values(points[sample]))
-    return collected(points, logits, _BLOCK_ROWS)

@@ -10,7 +10,7 @@ from torch import Tensor
 from dclk.data.frames import places_by_id
 from dclk.data.lazy_rows import Table, subset, taken
 from dclk.data.reading import Data
-from dclk.features.neighbours import nearest
+from dclk.features.nearest.neighbours import nearest
 from dclk.training.starts.k_means import first_centres
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import DclkError, counted

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from usearch.index import Index
 
-from dclk.features.hnsw_links import LINKS, Links, pack_links, unpack_links
-from dclk.features.neighbours import Index as Cells
+from dclk.features.nearest.hnsw_links import LINKS, Links, pack_links, unpack_links
+from dclk.features.nearest.neighbours import Index as Cells
 
 _BUILDING_BEAM = 40
 _SEARCH_BEAM = 24

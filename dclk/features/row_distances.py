@@ -1,5 +1,6 @@
 """Distances among the rows of a fit: between points, from a matrix, or along a graph."""
 
+import warnings
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from dclk.core.matrix import Matrix
 from dclk.features.distances import Space
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.backends.numba_support import kernel
+from dclk_runtime.errors import DclkWarning
 
 MOST_COMPLETED = 5000  # rows of sparse distances, up to which all paths are found at the start
 
@@ -91,6 +93,26 @@ def precomputed(distances: Matrix) -> Table | Paths:
     paths = Paths(distances)
     n = distances.shape[0]
     return Table(paths.to(np.arange(n))) if n <= MOST_COMPLETED else paths
+
+
+def through_neighbours(X: sparse.csr_array, onward: Matrix) -> Floats:
+    """(rows, targets): the shortest way by one stored distance, and then that fitted row's own.
+
+    `onward` is (fitted rows, targets).
+    """
+    has_any = np.diff(X.indptr) > 0
+    if not has_any.all():
+        warnings.warn(
+            f"row {has_any.argmin()} has no stored distance, so all clusters are equally far"
+            "\nhelp: store its distances to a few of the fitted rows",
+            DclkWarning,
+            stacklevel=2,
+        )
+    starts = X.indptr[:-1][has_any]
+    lengths = np.full((X.shape[0], onward.shape[1]), float(onward.max()))
+    for target, own in enumerate(onward.T):
+        lengths[has_any, target] = np.minimum.reduceat(X.data + own[X.indices], starts)
+    return lengths
 
 
 def squared_lengths(points: Matrix) -> Floats:

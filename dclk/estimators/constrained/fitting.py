@@ -1,0 +1,171 @@
+"""The default estimator's fit: embed the rows, search plain clusterings, and teach if need be."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from dclk.core.matrix import Matrix
+from dclk.estimators.constrained.assigner import Assigner, Head, Memberships
+from dclk.estimators.constrained.folds import Folds
+from dclk.estimators.constrained.outlier_scores import OutlierScale, find_strays
+from dclk.estimators.constrained.relevance import weigh_columns
+from dclk.estimators.constrained.search.cloud import Cloud
+from dclk.estimators.constrained.search.criterion import misfit
+from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.k_evidence import Evidence, weigh_counts
+from dclk.estimators.constrained.search.proposals import Proposals
+from dclk.estimators.constrained.search.searching import Found, Lesson, Record, Search
+from dclk.estimators.constrained.teaching import Teaching
+from dclk.features.embedding import EmbeddedRows, embed
+from dclk.features.graph import Builder, build_graph, node_rows
+from dclk.features.views import Views
+from dclk.training.heads import Problem
+from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
+from dclk.training.starts.warm_start import Labels, completed
+from dclk_runtime.circuits.circuits import Circuits
+
+_COUNTING_NODES = 20_000  # the sample on which k is chosen
+_SCORED_ROWS = 20_000
+_USUAL_CLUSTERS = 8  # that the hierarchies resolve while k is open, unless the data is wide
+_ROWS_FOR_EACH_CLUSTER = 40  # that the embedding resolves while k is open
+_MOST_RESOLVED = 64
+
+
+@dataclass(frozen=True)
+class Settings:
+    metric: str
+    outliers: bool
+    n_init: int
+    n_steps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    assigner: Assigner
+    logits: Tensor  # (n, k)
+    outlier_scores: Tensor
+    history: list[dict[str, float]]
+    candidates: list[Record]
+
+
+def fit_clusters(
+    X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, settings: Settings, run: Run
+) -> Fitted:
+    seed = run.reseed()
+    rows = _embed(X, circuits, k, settings, seed, run)
+    folds = Folds(circuits, seed) if circuits else None
+    found = _search(rows, folds, k, init, settings, seed, run)
+    if folds is None or found.lesson is None:
+        return _keep_plain(rows, found, found.candidates)
+
+    views = Views(rows.embedding)
+    problem = Problem(
+        views.fit(X, rows, k, run.reseed(), builder_for(run)),
+        circuits,
+        k,
+        run,
+        neighbours=rows.neighbours,
+        init=init,
+        free_imbalance=found.lesson.imbalance,
+    )
+    teaching = Teaching(
+        problem, folds, found.lesson, rows.point_of, settings.n_init, settings.n_steps
+    )
+    if (heads := teaching.train()) is None:
+        return _keep_plain(rows, found, found.candidates + teaching.candidates)
+    weights = heads.linear_map(0)
+    candidates = [record | {"chosen": False} for record in found.candidates] + teaching.candidates
+    logits = problem.logits(weights).cpu()
+    return _keep(rows, Head(views, weights.cpu()), logits, heads.history(0), candidates)
+
+
+def weigh_cluster_counts(
+    X: Matrix, circuits: Circuits | None, low: int, high: int, settings: Settings, run: Run
+) -> list[Evidence]:
+    seed = run.reseed()
+    resolved = int(np.clip(X.shape[0] // _ROWS_FOR_EACH_CLUSTER, 2, _MOST_RESOLVED))
+    rows = _embed(X, circuits, resolved, settings, seed, run, max(_COUNTING_NODES, 10 * high))
+    cloud = Cloud.of(rows, seed)
+    factors = Factors(circuits, rows.point_of, len(cloud)) if circuits else None
+    resolved = high if cloud.is_wide else int(np.clip(_USUAL_CLUSTERS, low, high))
+    return weigh_counts(Proposals(cloud, resolved, settings.n_init, seed), factors, low, high)
+
+
+def score_rows(X: Matrix, assigner: Assigner, k: int) -> float:
+    """Minus the misfit of these rows' clusters, on a graph of their own."""
+    generator = torch.Generator().manual_seed(0)
+    sample = X[node_rows(X.shape[0], _SCORED_ROWS, generator)[0].numpy()]
+    points = assigner.embedding.points(sample)
+    graph, placed = build_graph(points, k, generator, Builder())
+    cloud = Cloud.on_graph(points, graph, placed, assigner.embedding.projection.wide, 0)
+    return -misfit(cloud, assigner.assign(sample)[0].argmax(1).numpy(), k)
+
+
+def _embed(
+    X: Matrix,
+    circuits: Circuits | None,
+    k: int,
+    settings: Settings,
+    seed: int,
+    run: Run,
+    most_nodes: int | None = None,
+) -> EmbeddedRows:
+    weigh = partial(weigh_columns, circuits)
+    builder = builder_for(run)
+    return embed(X, k, seed, builder, metric=settings.metric, weigh=weigh, most_nodes=most_nodes)
+
+
+def _search(
+    rows: EmbeddedRows,
+    folds: Folds | None,
+    k: int,
+    init: Labels | None,
+    settings: Settings,
+    seed: int,
+    run: Run,
+) -> Found:
+    def search() -> dict[str, Any]:
+        """As plain values, for a checkpoint."""
+        proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
+        strays = find_strays(rows.sample_placed) & settings.outliers
+        start = None if init is None else _complete_init(init, rows, k)
+        hide = None if run.verbose is None else not run.verbose
+        with tqdm(desc="searching", unit="candidate", disable=hide, mininterval=0.5) as bar:
+            return asdict(
+                Search(proposals, rows.point_of, init, start, strays, bar.update).find(folds)
+            )
+
+    fields = run.kept("searching", search)
+    return Found(**fields | {"lesson": fields["lesson"] and Lesson(**fields["lesson"])})
+
+
+def _complete_init(init: Labels, rows: EmbeddedRows, k: int) -> Labels:
+    """A cluster for each row of the sample, which may hold none of the known rows."""
+    known = np.flatnonzero(init >= 0)
+    labels = np.full(len(rows.sample), -1)
+    labels[rows.point_of[known]] = init[known]
+    own = init[rows.sample]
+    return np.asarray(completed(np.where(own >= 0, own, labels), rows.points, k).numpy())
+
+
+def _keep_plain(rows: EmbeddedRows, found: Found, candidates: list[Record]) -> Fitted:
+    rule = Memberships(torch.from_numpy(found.memberships)[rows.embedding.graph.firsts])
+    return _keep(rows, rule, rule.logits(None, rows.placed), found.history, candidates)
+
+
+def _keep(
+    rows: EmbeddedRows,
+    rule: Memberships | Head,
+    logits: Tensor,
+    history: list[dict[str, float]],
+    candidates: list[Record],
+) -> Fitted:
+    scale = OutlierScale.fit(rows.placed, logits.argmax(1), logits.shape[1])
+    assigner = Assigner(rows.embedding, rule, scale)
+    return Fitted(assigner, *assigner.finish(logits, rows.placed), history, candidates)

@@ -1,0 +1,91 @@
+"""How much each column of a table counts. One that carries no structure must not swamp the rest."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.estimators.constrained.search.cloud import Floats
+from dclk.estimators.constrained.search.factors import linked_rows
+from dclk.features.projection import ScaledRows
+from dclk_runtime.circuits.circuits import Circuits
+
+_MOST_COLUMNS = 256  # above which the rows are pixels, words or an embedding
+_FEW_VALUES = 5
+_FEWEST_ROWS = 40
+_ECHO = 0.15  # the weight of a category that only repeats what the measures say
+_LEAST = 0.02
+_FEWEST_LINKS = 8
+_MOST_LINKS = 5000
+_SURE = 3.5  # standard errors
+
+
+def weigh_columns(circuits: Circuits | None, sample: Floats, scale: ScaledRows) -> Floats:
+    """A factor for each column. `sample` holds scaled rows, and `scale` gives any others."""
+    n, width = sample.shape
+    weights = np.ones(width, np.float32)
+    if n < _FEWEST_ROWS or not 1 < width <= _MOST_COLUMNS:
+        return weights
+    weights = _by_dependence(sample)
+    if circuits:
+        weights = _by_statements(weights, sample, circuits, scale)
+    return weights / weights.max()
+
+
+def _by_dependence(sample: Floats) -> Floats:
+    """The gap between two categories is made by their coding, and is no sign of clusters.
+
+    So beside measures, a category counts as far as other categories go with it, and a little if the
+    measures do.
+    """
+    n, width = sample.shape
+    counts = 1 + np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    is_coded = counts <= _FEW_VALUES
+    is_measure = counts > 2 * _FEW_VALUES
+    weights = np.ones(width, np.float32)
+    if not is_coded.any() or not is_measure.any():
+        return weights
+    correlations = np.nan_to_num(np.corrcoef(sample.T))
+    # Less what chance alone gives the largest of so many.
+    beyond_chance = (np.abs(correlations) - np.sqrt(2 * np.log(2 * width) / n)).clip(min=0)
+    variables = _variables(sample, counts == 2)
+    beyond_chance[variables[:, None] == variables] = 0
+    with_coded = (beyond_chance * is_coded).max(1)
+    with_measures = (beyond_chance * ~is_coded).max(1)
+    found = np.maximum(2 * with_coded, 2 * _ECHO * with_measures.clip(max=0.5)).clip(_LEAST, 1)
+    weights[is_coded] = found[is_coded]
+    return weights
+
+
+def _variables(sample: Floats, is_binary: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """A number for each column, which the adjacent columns of one category's values share."""
+    variables = np.arange(sample.shape[1])
+    taken = np.ones(len(sample), np.bool_)  # the rows that the present category has placed
+    for column, values in enumerate(sample.T):
+        is_set = values > values.min() if is_binary[column] else np.ones_like(taken)
+        if (taken & is_set).any():
+            taken = is_set
+        else:
+            variables[column] = variables[column - 1]
+            taken = taken | is_set
+    return variables
+
+
+def _by_statements(
+    weights: Floats, sample: Floats, circuits: Circuits, scale: ScaledRows
+) -> Floats:
+    """A column matters as far as rows that belong together differ less in it than others do."""
+    pairs, signs = linked_rows(circuits)
+    together = pairs[signs > 0][:_MOST_LINKS]
+    if len(together) < _FEWEST_LINKS:
+        return weights
+    gaps = np.square(scale(together[:, 0]) - scale(together[:, 1]))
+    others = np.square(sample - np.random.default_rng(0).permutation(sample))
+    usual = others.mean(0).clip(min=1e-12)
+    explained = 1 - gaps.mean(0) / usual
+    error = (others.std(0) / usual / np.sqrt(len(gaps))).clip(min=1e-6)
+    # No column loses its weight unless some other clearly explains more than it could.
+    best = (explained - _SURE * error).max()
+    if best <= 0:
+        return weights
+    at_most = ((explained + error) / best).clip(_LEAST, 1)
+    at_least = ((explained - _SURE * error) / best).clip(0, 1)
+    return np.asarray(np.clip(weights, np.sqrt(at_least), np.sqrt(at_most)), np.float32)

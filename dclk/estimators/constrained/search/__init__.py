@@ -1,0 +1,1 @@
+"""Proposes clusterings of the embedded rows, and ranks them by the data and the statements."""

@@ -1,0 +1,206 @@
+"""Gathers candidate clusterings for one k, and ranks them by the data and the statements."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dclk.estimators.constrained.folds import Folds
+from dclk.estimators.constrained.search.cloud import Ints, members, one_hot
+from dclk.estimators.constrained.search.criterion import misfit
+from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.merging import Parts
+from dclk.estimators.constrained.search.mixtures import Mixture, refine
+from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
+from dclk.training.starts.numbering import Numbering
+
+Losses = NDArray[np.float64]
+
+ROUND = Mixture("round")
+FULL = Mixture("full")
+EVEN = Mixture("round", even=True)
+GRAPH = Mixture("graph", even=True)
+DIFFUSION = Mixture("diffusion", even=True)
+
+# The candidates that each mixture starts from.
+_STARTS = {
+    ROUND: ("average linkage", "Ward"),
+    FULL: ("Ward", "k-means", "Genie 0.5"),
+    EVEN: ("Ward", "k-means"),
+    GRAPH: (f"{EVEN.name} from Ward", "diffusion"),
+    DIFFUSION: ("Ward", "spectral"),
+}
+# Overlapping clusters never look as even as they are. So equal sizes get this head start.
+_EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
+_INIT_BONUS = 0.3
+_MISFIT_NATS = 1.5
+_FLOOR = 0.01  # of the probability that is spread over all clusters
+_FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
+_BORDER = 0.25  # the share of a point's probabilities that follows its neighbours
+_MERGING_FOLDS = 5
+_REFINED = 2  # of the best candidates
+
+
+@dataclass(eq=False)
+class Candidate:
+    method: str
+    labels: Ints  # of the cloud's points
+    misfit: float
+    cost: float = 0.0  # of the statements, in nats
+    optimism: float = 0.0  # how much more they would cost, had they not shaped it
+    held_out: Losses | None = None  # each statement's loss, where it never saw that one
+
+    @property
+    def is_init(self) -> bool:
+        return self.method.endswith("init")
+
+
+class Pool:
+    def __init__(
+        self,
+        proposals: Proposals,
+        factors: Factors | None,
+        numbering: Numbering,
+        strays: NDArray[np.bool_],
+        tick: Callable[[], object],
+    ) -> None:
+        self.proposals = proposals
+        self.cloud = proposals.cloud
+        self.k = proposals.k
+        self.factors = factors
+        self.numbering = numbering
+        self.strays = strays
+        self.tick = tick
+        self.candidates: list[Candidate] = []
+        self._seen: set[tuple[bytes, float]] = set()
+
+    def add_plain(self, init: Ints | None) -> None:
+        """Those that the data alone proposes."""
+        starts = self.proposals.cuts(self.k) | self.proposals.partitions(self.k)
+        for method, labels in starts.items():
+            self._add(method, labels)
+        for mixture in self._mixtures():
+            for method in (name for name in _STARTS[mixture] if name in starts):
+                name, labels = self._add_refined(mixture, Candidate(method, starts[method], 0.0))
+                starts[name] = labels
+        if init is not None:
+            self._add("init", init, _INIT_BONUS)
+            self._add_refined(ROUND, Candidate("init", init, 0.0))
+
+    def add_fitted(self) -> None:
+        """Those that the statements shape."""
+        self._add_merged()
+        for mixture in self._mixtures():
+            init = [candidate for candidate in self.candidates if candidate.method == "init"]
+            for start in dict.fromkeys([*self.ranked()[:_REFINED], *init]):
+                self._add_refined(mixture, start)
+
+    def adopt(self, candidate: Candidate) -> None:
+        """One that the data alone proposed."""
+        assert self.factors is not None
+        labels = self._renumber(candidate.labels)
+        losses = self._statement_losses(labels)
+        held_out = None if candidate.is_init else losses
+        cost = self.factors.cost(losses)
+        self.candidates.append(replace(candidate, labels=labels, cost=cost, held_out=held_out))
+
+    @cached_property
+    def information(self) -> float:
+        """What the statements cost where nothing is known, in nats."""
+        assert self.factors is not None
+        chance = np.full((len(self.factors.points), self.k), 1 / self.k, np.float32)
+        return self.factors.cost(self.factors.losses(chance))
+
+    def losses(self) -> NDArray[np.float64]:
+        """One for each candidate, in units of the misfit."""
+        misfits = np.array([candidate.misfit for candidate in self.candidates])
+        costs = np.array([candidate.cost + candidate.optimism for candidate in self.candidates])
+        return np.asarray(misfits + costs / nats_for_misfit(costs.min()))
+
+    def ranked(self) -> list[Candidate]:
+        """The best first, among those that leave the fewest clusters empty."""
+        filled = [len(np.unique(each.labels[~self.strays])) for each in self.candidates]
+        return [self.candidates[place] for place in np.lexsort((self.losses(), -np.array(filled)))]
+
+    def _mixtures(self) -> list[Mixture]:
+        if not self.cloud.is_wide:
+            return [ROUND, FULL, EVEN]
+        return [ROUND, EVEN, GRAPH, *[DIFFUSION] * (self.k <= FEW_CLUSTERS)]
+
+    def _add(self, method: str, labels: Ints, bonus: float = 0.0) -> Candidate | None:
+        """None if the same clusters are there already."""
+        self.tick()
+        _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+        if (key := (firsts[places].tobytes(), bonus)) in self._seen:
+            return None
+        self._seen.add(key)
+        labels = self._renumber(labels)
+        cost = 0.0 if self.factors is None else self.factors.cost(self._statement_losses(labels))
+        own_misfit = misfit(self.cloud, labels, self.k) - bonus
+        self.candidates.append(added := Candidate(method, labels, own_misfit, cost))
+        return added
+
+    def _add_merged(self) -> None:
+        """Many parts can be merged to suit any few statements. So held-out ones give the cost."""
+        assert self.factors is not None
+        factors = self.factors
+        k = self.k
+        folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
+        seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
+        finer = (k + 1 + k // 4, 2 * k + 2, 3 * k + 12)
+        for method, parts in cut_all(self.proposals, finer if factors.links.nnz else ()):
+            if merged := self._add(method, parts.merge(factors.links, k)):
+                trials = (self._renumber(parts.merge(links, k)) for links in seen)
+                merged.held_out = folds.held_out(
+                    np.array(list(map(self._statement_losses, trials)))
+                )
+                merged.optimism = max(factors.cost(merged.held_out) - merged.cost, 0)
+
+    def _add_refined(self, mixture: Mixture, start: Candidate) -> tuple[str, Ints]:
+        cloud = self.proposals.diffused if mixture is DIFFUSION else self.cloud
+        labels = refine(cloud, start.labels, self.k, mixture, self.factors).argmax(1)
+        bonus = mixture.even * _EVEN_BONUS[self.cloud.is_wide]
+        bonus += (start.method == "init") * _INIT_BONUS
+        method = f"{mixture.name} from {start.method}"
+        refined = self._add(method, labels, bonus)
+        if refined and self.factors is not None:
+            doubt = _FREEDOM * self.k / (self.information + _FREEDOM * self.k)
+            refined.optimism = start.optimism + doubt * max(start.cost - refined.cost, 0)
+        return method, labels
+
+    def _statement_losses(self, labels: Ints) -> Losses:
+        """A point at a border may well belong with its neighbours."""
+        assert self.factors is not None
+        nearby = (self._nearby @ members(labels, self.k).T).toarray()
+        soft = (1 - _BORDER) * one_hot(labels[self.factors.points], self.k) + _BORDER * nearby
+        return self.factors.losses((1 - _FLOOR) * soft + _FLOOR / self.k)
+
+    @cached_property
+    def _nearby(self) -> sparse.csr_array:
+        assert self.factors is not None
+        return sparse.csr_array(self.cloud.walk[self.factors.points])
+
+    def _renumber(self, labels: Ints) -> Ints:
+        if self.factors is None:
+            return labels
+        return self.numbering.numbers(labels[self.factors.point_of])[labels]
+
+
+def nats_for_misfit(least_cost: float) -> float:
+    """What the statements must gain to outweigh a unit of misfit.
+
+    It grows with the chance variation of their cost, so that luck does not choose.
+    """
+    return _MISFIT_NATS * math.sqrt(1 + least_cost / 4)
+
+
+def cut_all(proposals: Proposals, counts: Sequence[int]) -> Iterator[tuple[str, Parts]]:
+    """Cuts of the hierarchies into so many parts, for the statements to merge."""
+    for name, tree in proposals.hierarchies.items():
+        for count in counts if name != "single linkage" else ():
+            if (labels := tree.cut(count)) is not None:
+                yield f"{name}, merged from {count}", Parts(proposals.cloud, labels)

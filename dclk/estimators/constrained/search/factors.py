@@ -1,0 +1,139 @@
+"""The statements as factors of a graphical model, scored by their circuits.
+
+The gradient of a statement's log score, by one of its rows' probabilities, is what that statement
+tells the row in belief propagation. So each statement gets private copies of its rows, and one
+backward pass of `ExpertLoss` gives all the messages.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import In, Size
+from dclk_runtime.circuits.kinds import kind_of, triplet_slots
+from dclk_runtime.loss.expert_loss import ExpertLoss
+
+_NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
+_SUREST = 0.99  # the confidence of a narrow statement, so that no wrong one decides alone
+_FLOOR = 1e-3  # of the factor that a message gives a cluster
+_DAMPING = 0.5
+_TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
+_WIDE_COST = 4.0  # about a violated pair's
+
+
+class Factors:
+    def __init__(self, circuits: Circuits, point_of: Ints, n_points: int) -> None:
+        """`point_of` gives the point that stands for each row of the data."""
+        widths = np.diff(circuits.offsets)
+        self.circuits = circuits
+        self.point_of = point_of
+        self.narrow = widths <= _NARROW
+        self.weights = circuits.weights
+        self.points = point_of[circuits.rows]  # (slots,)
+        slots = np.arange(len(self.points))
+        capped = np.minimum(circuits.confidences, _SUREST)
+        private = replace(
+            circuits,
+            rows=slots.astype(np.int32),
+            n_points=len(slots),
+            ids=None,
+            joint=None,
+            weights=np.ones(len(circuits)),
+            confidences=np.where(self.narrow, capped, circuits.confidences),
+        )
+        self._expert = ExpertLoss(private, "none")
+        in_narrow = np.repeat(self.narrow, widths)
+        # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
+        crowds = np.where(in_narrow, 1, np.bincount(point_of)[self.points])
+        shares = np.repeat(self.weights, widths) / crowds
+        self._sums = sparse.csr_array((shares, (self.points, slots)), (n_points, len(slots)))
+        self._shares = shares[:, None].astype(np.float32)
+        is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
+        self._in_size = np.repeat(is_size[circuits.shape_of] & ~self.narrow, widths)[:, None]
+        named = np.unique(self.points[in_narrow])
+        self.rows_for_each = n_points / len(named) - 1 if len(named) else 0.0
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        return self.links_of(self.circuits)
+
+    def links_of(self, circuits: Circuits) -> sparse.csr_array:
+        """(points, points), symmetric: the sum of `linked_rows`' signs."""
+        pairs, signs = linked_rows(circuits)
+        n = self._sums.shape[0]
+        directed = sparse.csr_array((signs, tuple(self.point_of[pairs].T)), (n, n))
+        return sparse.csr_array(directed + directed.T)
+
+    def count_violated(self, labels: Ints) -> float:
+        """The weight of the statements that these labels of the points violate."""
+        return float(self.weights @ ~self.circuits.satisfied(labels[self.point_of]))
+
+    def silence(self, k: int) -> Floats:
+        """(slots, k): the messages before any is passed, as logarithms."""
+        return np.zeros((len(self.points), k), np.float32)
+
+    def gather(self, messages: Floats) -> Floats:
+        """(points, k): all that each point hears."""
+        return np.asarray(self._sums @ messages, np.float32)
+
+    def gather_sizes(self, messages: Floats) -> Floats:
+        """(points, k): what each point hears from `size` statements, which move whole borders."""
+        return self.gather(messages * self._in_size)
+
+    def pass_messages(self, logits: Floats, messages: Floats) -> Floats:
+        """One round. `logits` are the points' own, (points, k)."""
+        beliefs = torch.from_numpy(self._without_own(logits, messages)).requires_grad_()
+        (gradient,) = torch.autograd.grad(self._expert(beliefs).sum(), beliefs)
+        factors = np.nan_to_num(1 - gradient.numpy()).clip(_FLOOR, 1 / _FLOOR)
+        return np.asarray(_DAMPING * messages + (1 - _DAMPING) * np.log(factors))
+
+    def losses(self, probabilities: Floats) -> NDArray[np.float64]:
+        """How improbable each statement is, in nats. `probabilities` are those of `self.points`."""
+        return np.asarray(self._expert(torch.from_numpy(probabilities)).double().numpy())
+
+    def cost(self, losses: NDArray[np.float64]) -> float:
+        """The weighted sum of `losses`, in which no wide statement drowns the others."""
+        return float(self.weights @ np.where(self.narrow, losses, _WIDE_COST * np.log1p(losses)))
+
+    def _without_own(self, logits: Floats, messages: Floats) -> Floats:
+        """(slots, k): each slot's probabilities, from all but the statement that it belongs to."""
+        return softmax((logits + self.gather(messages))[self.points] - self._shares * messages)
+
+
+def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
+    """Pairs of rows, (m, 2), that are said to be together or apart, with signed weights.
+
+    They only guide where to look. Every statement is then judged by its circuit.
+    """
+    pairs = [np.zeros((0, 2), np.int64)]
+    signs = [np.zeros(0)]
+    strengths = circuits.weights * (2 * circuits.confidences - 1)
+    placed: dict[int, list[Ints]] = {}  # the rows that `In` puts in each cluster
+
+    def link(rows: Ints, weights: NDArray[np.float64]) -> None:
+        pairs.append(np.stack([rows[:, :-1], rows[:, 1:]], 2).reshape(-1, 2))
+        signs.append(np.repeat(weights, rows.shape[1] - 1))
+
+    for shape, statements, rows in circuits.tables():
+        formula = shape.formula
+        if (slots := triplet_slots(formula)) is not None:
+            anchor, positive, negative = slots
+            link(rows[:, [anchor, positive]], _TRIPLET * strengths[statements])
+            link(rows[:, [anchor, negative]], -_TRIPLET * strengths[statements])
+        elif isinstance(formula, In) and len(formula.clusters) == 1:
+            placed.setdefault(formula.clusters[0], []).append(rows.ravel())
+        elif sign := {"must-link": 1, "cannot-link": -1}.get(kind_of(formula)):
+            link(rows, sign * strengths[statements])
+    groups = [np.concatenate(parts) for parts in placed.values()]
+    for group in groups:
+        link(group[None], np.ones(1))
+    firsts = np.array([group[0] for group in groups], np.int64)
+    rivals = firsts[np.column_stack(np.triu_indices(len(firsts), 1))]
+    link(rivals, -np.ones(len(rivals)))
+    return np.concatenate(pairs), np.concatenate(signs)

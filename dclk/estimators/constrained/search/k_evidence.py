@@ -1,0 +1,89 @@
+"""The evidence for each number of clusters, from the data and from the statements."""
+
+import math
+
+import numpy as np
+
+from dclk.estimators.constrained.search.candidates import cut_all, nats_for_misfit
+from dclk.estimators.constrained.search.cloud import Ints
+from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
+from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.proposals import Proposals
+
+Evidence = dict[str, float]
+
+_EVERY_K = 20  # up to which each k is tried
+_STEP = 1.12  # between the larger ones, at first
+_LEAST_CUT = 0.3  # of a point's edges: a gap that narrow is as likely chance
+_SILHOUETTE = 20.0
+_CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
+_VIOLATION_NATS = 4.0
+
+
+def weigh_counts(
+    proposals: Proposals, factors: Factors | None, low: int, high: int
+) -> list[Evidence]:
+    """A record for each k that was tried, in order. A higher `score` is better."""
+    trials = _Trials(proposals, factors)
+    coarse = _spread(low, high)
+    records = trials.weigh(coarse)
+    place = int(np.argmax([record["score"] for record in records]))
+    around = range(coarse[max(place - 1, 0)], coarse[min(place + 1, len(coarse) - 1)] + 1)
+    fine = around[:: math.ceil(len(around) / _EVERY_K)]
+    return trials.weigh(sorted({*coarse, *fine}))
+
+
+def _spread(low: int, high: int) -> list[int]:
+    counts = [low]
+    while (last := counts[-1]) < high:
+        counts.append(min(last + 1 if last < _EVERY_K else round(last * _STEP), high))
+    return counts
+
+
+class _Trials:
+    def __init__(self, proposals: Proposals, factors: Factors | None) -> None:
+        self.proposals = proposals
+        self.cloud = proposals.cloud
+        self.factors = factors
+        self._structures: dict[int, float] = {}
+        self._violations: dict[int, float] = {}
+        self._conductances: dict[int, float] = {}
+
+    def weigh(self, counts: list[int]) -> list[Evidence]:
+        for k in counts:
+            if k not in self._structures:
+                self._try(k)
+        nats = nats_for_misfit(_VIOLATION_NATS * min(self._violations.values()))
+        return [
+            {
+                "k": k,
+                "score": self._structures[k] - _VIOLATION_NATS * self._violations[k] / nats,
+                "structure": self._structures[k],
+                "violated": self._violations[k],
+            }
+            for k in counts
+        ]
+
+    def _try(self, k: int) -> None:
+        cuts = list(self.proposals.cuts(k).values())
+        self._structures[k] = self._structure(cuts, k)
+        self._violations[k] = 0.0
+        if (factors := self.factors) is not None:
+            finer = cut_all(self.proposals, [2 * k + 2] if factors.links.nnz else [])
+            merged = [parts.merge(factors.links, k) for _, parts in finer]
+            self._violations[k] = min(map(factors.count_violated, cuts + merged))
+
+    def _structure(self, cuts: list[Ints], k: int) -> float:
+        cloud = self.cloud
+        if cloud.is_wide:
+            widest = max(silhouette(cloud, labels, k) for labels in cuts)
+            return _SILHOUETTE * (widest - _CROWDING * math.sqrt(k / len(cloud)))
+        # The right k is the last before a cluster must be cut where there is no gap.
+        return self._conductance(k + 1) - self._conductance(k) - math.log((k + 1) / k)
+
+    def _conductance(self, k: int) -> float:
+        if k not in self._conductances:
+            cuts = self.proposals.cuts(k).values()
+            found = (log_conductance(self.cloud, labels, k, _LEAST_CUT) for labels in cuts)
+            self._conductances[k] = min(found, default=0.0)
+        return self._conductances[k]

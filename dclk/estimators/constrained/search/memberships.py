@@ -1,0 +1,75 @@
+"""Each point's probabilities, from the best candidates and then from the statements."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from dclk.estimators.constrained.search.candidates import Pool
+from dclk.estimators.constrained.search.cloud import (
+    Cloud,
+    Floats,
+    Ints,
+    means,
+    one_hot,
+    softmax,
+    squared_distances,
+)
+from dclk.estimators.constrained.search.factors import Factors
+
+_TEMPERATURE = 1.0  # of the candidates' losses
+_RIVALS = 10
+_NEIGHBOURS_SHARE = 0.15
+_TAIL = 0.01  # of the probability, which follows the distance to the centres
+_HEARINGS = 10  # rounds of belief propagation
+_NEWS = 1.0
+_LEAD = 1.05  # of the chosen cluster's probability over any other's
+
+
+def average_candidates(pool: Pool) -> Floats:
+    """Each point's probabilities, (n, k): how far the best candidate's rivals agree with it."""
+    cloud = pool.cloud
+    k = pool.k
+    best, *rivals = pool.ranked()[:_RIVALS]
+    losses = dict(zip(pool.candidates, pool.losses(), strict=True))
+    votes = one_hot(best.labels, k)
+    points = np.arange(len(cloud))
+    for rival in rivals:
+        weight = np.exp(min(losses[best] - losses[rival], 0) / _TEMPERATURE)
+        votes[points, align(rival.labels, best.labels, k)] += weight
+    votes /= votes.sum(1, keepdims=True)
+    votes += _NEIGHBOURS_SHARE * (cloud.walk @ votes - votes)
+    votes += _TAIL * (_by_distance(cloud, best.labels, k) - votes)
+
+    own = points, best.labels
+    votes = np.minimum(votes, np.maximum(votes[own], votes.max(1) / 2)[:, None])
+    votes[own] = _LEAD * votes.max(1)
+    return np.asarray(votes / votes.sum(1, keepdims=True))
+
+
+def align(labels: Ints, target: Ints, k: int) -> Ints:
+    """The labels under the numbers with which they overlap the target most."""
+    overlaps = np.bincount(labels * k + target, minlength=k * k).reshape(k, k)
+    return np.asarray(linear_sum_assignment(overlaps, maximize=True)[1][labels])
+
+
+def heed_statements(cloud: Cloud, memberships: Floats, factors: Factors) -> Floats:
+    """The probabilities once each point has heard the statements, and its neighbours' news."""
+    logits = np.log(memberships.clip(min=1e-12))
+    messages = factors.silence(logits.shape[1])
+    for _ in range(_HEARINGS):
+        messages = factors.pass_messages(logits, messages)
+    moved = softmax(logits + factors.gather(messages)) - memberships
+    if _NEWS:
+        told = (memberships + _NEWS * (cloud.walk @ moved)).clip(min=memberships / 4)
+        logits = np.log(told.clip(min=1e-12))
+        for _ in range(_HEARINGS // 2):
+            messages = factors.pass_messages(logits, messages)
+    return softmax(logits + factors.gather(messages))
+
+
+def _by_distance(cloud: Cloud, labels: Ints, k: int) -> Floats:
+    """With heavy tails, so that the decoder can tell which rows cost least to move, and where."""
+    squares = squared_distances(cloud.points, means(cloud.points, labels, k))
+    spread = squares[np.arange(len(labels)), labels].mean() + 1e-12
+    margins = (squares - squares.min(1, keepdims=True)) / spread
+    nearness = (1 + margins.clip(max=1e6)) ** -4
+    return np.asarray(nearness / nearness.sum(1, keepdims=True), np.float32)

@@ -1,0 +1,1 @@
+"""Finds the nearest neighbours of rows."""
