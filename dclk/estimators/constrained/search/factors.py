@@ -24,6 +24,7 @@ _SUREST = 0.99  # the confidence of a narrow statement, so that no wrong one dec
 _FLOOR = 1e-3  # of the factor that a message gives a cluster
 _DAMPING = 0.5
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
+_MOST_NATS = 12.0  # that one statement can be worth
 _WIDE_COST = 4.0  # about a violated pair's
 
 
@@ -38,15 +39,8 @@ class Factors:
         self.points = point_of[circuits.rows]  # (slots,)
         slots = np.arange(len(self.points))
         capped = np.minimum(circuits.confidences, _SUREST)
-        private = replace(
-            circuits,
-            rows=slots.astype(np.int32),
-            n_points=len(slots),
-            ids=None,
-            joint=None,
-            weights=np.ones(len(circuits)),
-            confidences=np.where(self.narrow, capped, circuits.confidences),
-        )
+        confidences = np.where(self.narrow, capped, circuits.confidences)
+        private = _with_private_rows(replace(circuits, confidences=confidences))
         self._expert = ExpertLoss(private, "none")
         in_narrow = np.repeat(self.narrow, widths)
         # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
@@ -72,7 +66,25 @@ class Factors:
 
     def count_violated(self, labels: Ints) -> float:
         """The weight of the statements that these labels of the points violate."""
-        return float(self.weights @ ~self.circuits.satisfied(labels[self.point_of]))
+        return float(self.weights @ ~self.satisfied(labels))
+
+    def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
+        return self.circuits.satisfied(labels[self.point_of])
+
+    def chances(self, shares: Floats) -> NDArray[np.float64]:
+        """How likely each statement is to hold, if rows are dealt to clusters by these shares."""
+        expert, place_of = self._one_of_each_shape
+        dealt = torch.from_numpy(np.pad(shares, (0, self.circuits.n_clusters - len(shares))))
+        losses = expert(dealt.expand(len(expert.circuits.rows), -1)).double().numpy()
+        return np.exp(-np.minimum(losses[place_of], _MOST_NATS))
+
+    @cached_property
+    def _one_of_each_shape(self) -> tuple[ExpertLoss, Ints]:
+        _, firsts, place_of = np.unique(self.circuits.shape_of, True, True)
+        order = np.argsort(firsts)
+        some = self.circuits.take(firsts[order])
+        certain = replace(some, confidences=np.ones(len(some)))
+        return ExpertLoss(_with_private_rows(certain), "none"), order.argsort()[place_of]
 
     def silence(self, k: int) -> Floats:
         """(slots, k): the messages before any is passed, as logarithms."""
@@ -104,6 +116,13 @@ class Factors:
     def _without_own(self, logits: Floats, messages: Floats) -> Floats:
         """(slots, k): each slot's probabilities, from all but the statement that it belongs to."""
         return softmax((logits + self.gather(messages))[self.points] - self._shares * messages)
+
+
+def _with_private_rows(circuits: Circuits) -> Circuits:
+    """Each slot is a row of its own, and each weight is 1."""
+    slots = np.arange(len(circuits.rows), dtype=np.int32)
+    weights = np.ones(len(circuits))
+    return replace(circuits, rows=slots, n_points=len(slots), ids=None, joint=None, weights=weights)
 
 
 def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:

@@ -1,9 +1,12 @@
 """The evidence for each number of clusters, from the data and from the statements."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
+from dclk.estimators.constrained.folds import Folds
 from dclk.estimators.constrained.search.candidates import cut_all, nats_for_misfit
 from dclk.estimators.constrained.search.cloud import Ints
 from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
@@ -17,7 +20,10 @@ _STEP = 1.12  # between the larger ones, at first
 _LEAST_CUT = 0.3  # of a point's edges: a gap that narrow is as likely chance
 _SILHOUETTE = 20.0
 _CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
-_VIOLATION_NATS = 4.0
+_ERROR_RATES = np.geomspace(0.01, 1, 15)[:, None]
+_MERGING_FOLDS = 3
+_MODE = "held"
+_NATS = 1.0
 
 
 def weigh_counts(
@@ -40,12 +46,24 @@ def _spread(low: int, high: int) -> list[int]:
     return counts
 
 
+def _cost(factors: Factors, labels: Ints, holds: NDArray[np.bool_]) -> float:
+    """Of the statements, in nats, if each follows these labels or else, at some rate, chance.
+
+    A must-link is less likely by chance among more clusters, so a k too large pays for each that
+    it violates. A count of violations would favour it, where most pairs are cannot-links.
+    """
+    chances = factors.chances((np.bincount(labels) / len(labels)).astype(np.float32))
+    likelihoods = (1 - _ERROR_RATES) * holds + _ERROR_RATES * chances
+    return float((-np.log(likelihoods) @ factors.weights).min())
+
+
 class _Trials:
     def __init__(self, proposals: Proposals, factors: Factors | None) -> None:
         self.proposals = proposals
         self.cloud = proposals.cloud
         self.factors = factors
         self._structures: dict[int, float] = {}
+        self._costs: dict[int, float] = {}
         self._violations: dict[int, float] = {}
         self._conductances: dict[int, float] = {}
 
@@ -53,11 +71,11 @@ class _Trials:
         for k in counts:
             if k not in self._structures:
                 self._try(k)
-        nats = nats_for_misfit(_VIOLATION_NATS * min(self._violations.values()))
+        nats = _NATS * nats_for_misfit(min(self._costs.values()))
         return [
             {
                 "k": k,
-                "score": self._structures[k] - _VIOLATION_NATS * self._violations[k] / nats,
+                "score": self._structures[k] - self._costs[k] / nats,
                 "structure": self._structures[k],
                 "violated": self._violations[k],
             }
@@ -67,11 +85,26 @@ class _Trials:
     def _try(self, k: int) -> None:
         cuts = list(self.proposals.cuts(k).values())
         self._structures[k] = self._structure(cuts, k)
-        self._violations[k] = 0.0
+        self._costs[k] = self._violations[k] = 0.0
         if (factors := self.factors) is not None:
-            finer = cut_all(self.proposals, [2 * k + 2] if factors.links.nnz else [])
-            merged = [parts.merge(factors.links, k) for _, parts in finer]
-            self._violations[k] = min(map(factors.count_violated, cuts + merged))
+            trials = [(labels, factors.satisfied(labels)) for labels in cuts]
+            trials += self._merge(factors, k)
+            self._costs[k] = min(_cost(factors, *trial) for trial in trials)
+            self._violations[k] = min(float(factors.weights @ ~holds) for _, holds in trials)
+
+    def _merge(self, factors: Factors, k: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
+        """Finer cuts that the statements merge, and which of them hold where they had no say."""
+        if not factors.links.nnz or self.cloud.is_wide:
+            return
+        folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
+        seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
+        for _, parts in cut_all(self.proposals, [2 * k + 2]):
+            if _MODE == "seen":
+                labels = parts.merge(factors.links, k)
+                yield labels, factors.satisfied(labels)
+                continue
+            merged = [parts.merge(links, k) for links in seen]
+            yield merged[0], folds.held_out(np.array(list(map(factors.satisfied, merged)))) > 0
 
     def _structure(self, cuts: list[Ints], k: int) -> float:
         cloud = self.cloud
