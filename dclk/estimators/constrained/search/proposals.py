@@ -68,7 +68,7 @@ class Proposals:
 
     def partitions(self, k: int) -> dict[str, Ints]:
         """Those that are made for one k."""
-        if k > FEW_CLUSTERS:
+        if not 1 < k <= FEW_CLUSTERS:
             return {}
         modes = self._modes[1][:, : k - 1].astype(np.float32)
         return {
