@@ -23,6 +23,7 @@ _NARROW = 8  # rows. A statement on more is improbable even where nothing is wro
 _SUREST = 0.99  # the confidence of a narrow statement, so that no wrong one decides alone
 _FLOOR = 1e-3  # of the factor that a message gives a cluster
 _DAMPING = 0.5
+_LOUDEST = 1e4  # weight of a message, beside which float32 still holds a row's own logits
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
 _WIDE_COST = 4.0  # about a violated pair's
 
@@ -51,7 +52,7 @@ class Factors:
         in_narrow = np.repeat(self.narrow, widths)
         # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
         crowds = np.where(in_narrow, 1, np.bincount(point_of)[self.points])
-        shares = np.repeat(self.weights, widths) / crowds
+        shares = np.repeat(self.weights.clip(max=_LOUDEST), widths) / crowds
         self._sums = sparse.csr_array((shares, (self.points, slots)), (n_points, len(slots)))
         self._shares = shares[:, None].astype(np.float32)
         is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
