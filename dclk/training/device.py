@@ -25,7 +25,7 @@ def find_device(wanted: str | torch.device, shared: bool = False) -> torch.devic
     trouble = f"the device {wanted!r} cannot be used"
     if shared or not automatic:
         raise DclkError(f'{trouble}: {reason}\nhelp: device="cpu" (--device cpu) always works')
-    warnings.warn(f"{trouble}, so the fit runs on the CPU: {reason}", DclkWarning, stacklevel=4)
+    warnings.warn(f"{trouble}, so the fit runs on the CPU: {reason}", DclkWarning, stacklevel=5)
     return torch.device("cpu")
 
 
