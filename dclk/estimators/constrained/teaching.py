@@ -68,6 +68,7 @@ class Teaching:
         self.lure = lure_of_collapse(circuits, n)
         # A group of heads for each fold, and a last one that sees every statement.
         shown = np.vstack([~folds.held, np.ones(len(circuits), np.bool_)])
+        shown[~shown.any(1)] = True  # a lone statement cannot be held out
         self.seen = torch.tensor(
             shown / shown.mean(1, keepdims=True), dtype=torch.float32, device=problem.run.device
         )
