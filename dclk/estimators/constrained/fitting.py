@@ -58,7 +58,8 @@ def fit_clusters(
     X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, settings: Settings, run: Run
 ) -> Fitted:
     seed = run.reseed()
-    rows = _embed(X, circuits, k, settings, seed, run)
+    builder = builder_for(run)
+    rows = _embed(X, circuits, k, settings, seed, builder)
     folds = Folds(circuits, seed) if circuits else None
     found = _search(rows, folds, k, init, settings, seed, run)
     if folds is None or found.lesson is None:
@@ -66,7 +67,7 @@ def fit_clusters(
 
     views = Views(rows.embedding)
     problem = Problem(
-        views.fit(X, rows, k, run.reseed(), builder_for(run)),
+        views.fit(X, rows, k, run.reseed(), builder),
         circuits,
         k,
         run,
@@ -90,7 +91,8 @@ def weigh_cluster_counts(
 ) -> list[Evidence]:
     seed = run.reseed()
     resolved = int(np.clip(X.shape[0] // _ROWS_FOR_EACH_CLUSTER, 2, _MOST_RESOLVED))
-    rows = _embed(X, circuits, resolved, settings, seed, run, max(_COUNTING_NODES, 10 * high))
+    most_nodes = max(_COUNTING_NODES, 10 * high)
+    rows = _embed(X, circuits, resolved, settings, seed, builder_for(run), most_nodes)
     cloud = Cloud.of(rows, seed)
     factors = Factors(circuits, rows.point_of, len(cloud)) if circuits else None
     resolved = high if cloud.is_wide else int(np.clip(_USUAL_CLUSTERS, low, high))
@@ -113,11 +115,10 @@ def _embed(
     k: int,
     settings: Settings,
     seed: int,
-    run: Run,
+    builder: Builder,
     most_nodes: int | None = None,
 ) -> EmbeddedRows:
     weigh = partial(weigh_columns, circuits)
-    builder = builder_for(run)
     return embed(X, k, seed, builder, metric=settings.metric, weigh=weigh, most_nodes=most_nodes)
 
 
