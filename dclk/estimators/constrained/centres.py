@@ -1,6 +1,6 @@
 """Each cluster's centre, in the data's units and in the embedding, and its most typical row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,9 @@ class Centres:
     @classmethod
     def fit(cls, X: Matrix, labels: Ints, k: int, embedding: Embedding) -> Self:
         """Outliers have no say. An empty cluster lies at the mean of all rows."""
+        if (labels < 0).all():
+            whole = cls.fit(X, np.zeros_like(labels), k, embedding)
+            return replace(whole, exemplars=np.full(k, -1))
         placed = np.flatnonzero(labels >= 0)
         firsts = placed[np.unique(labels[placed], return_index=True)[1]]
         drawn = np.random.default_rng(0).permutation(placed)[:_SAMPLE_ROWS]
