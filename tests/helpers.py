@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,23 @@ QUICK = {
 
 def quick(name, n_clusters=3, **settings):
     return QUICK[name](n_clusters, **{"device": "cpu", "random_state": 0, **settings})
+
+
+@contextmanager
+def teaching():
+    """The default estimator trains heads on any statements. With under 30 it also keeps one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dclk.estimators.constrained.search.searching._needs_teaching", _always)
+        yield
+
+
+def _always(*_):
+    return True
+
+
+def chosen_method(model):
+    (method,) = (record["method"] for record in model.candidates_ if record["chosen"])
+    return method
 
 
 def refusal(function, *arguments, **keywords):

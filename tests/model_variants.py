@@ -1,6 +1,7 @@
 """One small fit of each kind of model that a file must hold."""
 
 import warnings
+from contextlib import nullcontext
 from functools import cache, partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.datasets import make_blobs
 from torch import nn
 
 import dclk
-from helpers import quick
+from helpers import quick, teaching
 
 X = np.c_[make_blobs(60, 5, centers=3, random_state=0)[0], np.ones(60)]
 IDS = [f"é{row:03}" for row in range(len(X))]
@@ -46,8 +47,12 @@ _RESNET = {**_SCAN, "backbone_width": 1, "pretrain_epochs": 1, "max_epochs": 1}
 # The estimator, its settings, its data, and a threshold to lower.
 VARIANTS = {
     "default": ("default", {"random_state": np.random.RandomState(0)}, X, None),
+    "head": ("default", {}, X, None),
+    "cosine": ("default", {"metric": "cosine"}, X, None),
+    "haversine": ("default", {"metric": "haversine"}, X[:, :2], None),
+    "precomputed": ("default", {"metric": "precomputed"}, cdist(X, X), None),
     "sparse": ("default", {"enforce": False}, WORDS, None),
-    "cells": ("default", {}, X, "neighbours.EXACT_ROWS"),
+    "cells": ("default", {}, X, "nearest.neighbours.EXACT_ROWS"),
     "hnsw": ("default", {}, X, "graph.MANY_NODES"),
     "linear": ("linear", {"device": torch.device("cpu"), "n_steps": np.int64(10)}, X, None),
     "rbf": ("rbf", {"n_landmarks": 20, "enforce": True}, X, None),
@@ -84,5 +89,6 @@ def fitted(variant):
             if name == "kmeans"
             else partial(quick, name)
         )
-        model = make(**settings).fit(data, constraints=circuits, ids=ids)
+        with teaching() if variant == "head" else nullcontext():
+            model = make(**settings).fit(data, constraints=circuits, ids=ids)
     return model, data, {key: settings[key] for key in ("backbone", "augment") if key in settings}

@@ -4,12 +4,50 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import torch
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 
 import dclk
+from dclk.estimators.base import Estimator
 from dclk.estimators.constraints import Source
 from dclk_compiler import limits
-from tests.helpers import quick, refusal
-from tests.plain_estimator import CLASSES, Plain, X, make_default
+from helpers import quick, refusal
+
+X, CLASSES = make_blobs(60, centers=[(0, 0), (12, 0), (6, 12)], cluster_std=0.7, random_state=1)
+
+
+class Plain(Estimator):
+    """It ranks k by its distance from `favourite`, so that all else in the choice shows."""
+
+    _RULES = {}  # noqa: RUF012
+    _CHOOSES_K = True
+
+    def __init__(self, n_clusters=None, *, enforce=True, favourite=3):
+        self.n_clusters = n_clusters
+        self.enforce = enforce
+        self.favourite = favourite
+        self.device = "cpu"
+        self.random_state = 0
+        self.verbose = False
+
+    def _rank_cluster_counts(self, X, circuits, low, high, run):
+        self.ranked_with_ = circuits, low, high
+        scores = {k: -abs(k - self.favourite) for k in range(low, high + 1)}
+        self.k_evidence_ = [{"k": k, "score": score} for k, score in scores.items()]
+        return sorted(scores, key=lambda k: -scores[k])
+
+    def _train(self, X, circuits, k, init, run):
+        self.centres_ = KMeans(k, n_init=3, random_state=0).fit(X).cluster_centers_
+        self.history_ = []
+        return self._logits(X)
+
+    def _reorder(self, order):
+        self.centres_ = self.centres_[order.numpy()]
+
+    def _logits(self, X):
+        return torch.from_numpy(-cdist(X, self.centres_))
 
 
 def source(text, file="rules.dclk"):
@@ -151,19 +189,18 @@ def test_compiled_circuits_have_one_k():
 
 def test_a_checkpoint_is_for_one_range(tmp_path):
     keep = {"checkpoint": tmp_path / "fit", "checkpoint_every": 0, "keep_checkpoint": True}
-    first = Plain((2, 6)).fit(X, cannot_link=[(0, 1)], **keep)
+    first = quick("default", (2, 6)).fit(X, cannot_link=[(0, 1)], **keep)
     for other in ((3, 6), 6):
-        message = refusal(Plain(other).fit, X, cannot_link=[(0, 1)], resume=True, **keep)
+        message = refusal(quick("default", other).fit, X, cannot_link=[(0, 1)], resume=True, **keep)
         assert "the number of clusters: 2 to 6 there" in message
-    again = Plain((2, 6)).fit(X, cannot_link=[(0, 1)], resume=True, **keep)
+    again = quick("default", (2, 6)).fit(X, cannot_link=[(0, 1)], resume=True, **keep)
     assert again.k_evidence_ == first.k_evidence_
     assert again.labels_.tolist() == first.labels_.tolist()
 
 
 @pytest.mark.parametrize("asked", ["auto", (2, 9)])
-def test_the_model_file_keeps_the_choice(asked, tmp_path, monkeypatch):
-    make_default(monkeypatch)
-    model = Plain(asked).fit(X[:12], cannot_link=clique(5))
+def test_the_model_file_keeps_the_choice(asked, tmp_path):
+    model = quick("default", asked).fit(X[:12], cannot_link=clique(5))
     model.save(tmp_path / "m.dclkm")
     loaded = dclk.load_model(tmp_path / "m.dclkm")
     assert (loaded.n_clusters, loaded.k_evidence_) == (asked, model.k_evidence_)

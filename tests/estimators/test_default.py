@@ -5,18 +5,15 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from dclk.estimators.constrained.selection import FOLDS, Selection
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_wine, make_blobs, make_circles
 
 import dclk
 from dclk import simulate
-from dclk.features.views import Views
+from dclk.estimators.constrained.folds import FOLDS, Folds
 from dclk.metrics import accuracy, violations
-from dclk.training.heads import Problem
 from dclk.training.objectives import lure_of_collapse
-from dclk.training.run import Run
 from helpers import refusal
 
 
@@ -55,6 +52,8 @@ def test_held_out_statements_overrule_misleading_neighbours():
     assert accuracy(classes, model.labels_) > 0.95
     (chosen,) = (candidate for candidate in model.candidates_ if candidate["chosen"])
     assert "graph" not in chosen["views"]
+    first_head = next(each for each in model.candidates_ if each["method"] == "head")
+    assert chosen["held_out_error"] < first_head["held_out_error"]
     assert chosen["held_out_error"] < model.candidates_[0]["held_out_error"]
 
 
@@ -64,17 +63,21 @@ def test_no_candidate_is_validated_on_statements_that_it_saw():
     circuits = simulate.pairs(rng.integers(2, size=300), 90, random_state=0)
     model = default(2, n_steps=60).fit(rng.normal(size=(300, 100)), constraints=circuits)
     assert violations(circuits, model.labels_) < 30
-    assert min(candidate["held_out_error"] for candidate in model.candidates_) > 0.22
+    errors = {each["method"]: each["held_out_error"] for each in model.candidates_}
+    assert errors["head"] > 0.22
+    assert np.nanmin([each["held_out_error"] for each in model.candidates_]) > 0.22
 
 
 def test_each_statement_is_held_out_once():
-    X, classes = make_blobs(60, random_state=0)
-    views, neighbours = Views().fit(X, 3, 0)
-    circuits = simulate.pairs(classes, 50, random_state=0)
-    problem = Problem(views, circuits, 3, Run(0, "cpu", False), neighbours=neighbours)
-    selection = Selection(problem, 1, 1)
-    assert (selection.held[:FOLDS].sum(0) == 1).all()
-    assert torch.equal(selection.seen == 0, selection.held)
+    circuits = simulate.pairs(np.arange(60) % 3, 50, random_state=0)
+    folds = Folds(circuits, 0)
+    assert (folds.held.sum(0) == 1).all()
+    pairs = circuits.rows.reshape(-1, 2)
+    for fold in range(FOLDS):
+        np.testing.assert_array_equal(
+            folds.seen(fold).rows.reshape(-1, 2), pairs[~folds.held[fold]]
+        )
+    assert np.array_equal(folds.held_out(np.where(folds.held, 1, 7)), np.ones(50))
 
 
 def test_pairs_help_even_if_a_tenth_are_wrong():

@@ -1,6 +1,9 @@
 """The contract that all four estimators keep."""
 
 import pickle
+import re
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,9 +17,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import dclk
 from dclk.estimators.base import Estimator
 from dclk.metrics import accuracy
-from helpers import QUICK, quick, refusal
+from helpers import QUICK, quick, refusal, teaching
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
+BLURRED = make_blobs(90, 4, centers=3, cluster_std=6, random_state=1)[0]  # so that starts matter
 SAME = [np.flatnonzero(CLASSES == 0)[:2]]
 
 
@@ -51,7 +55,7 @@ def test_every_way_of_giving_constraints_gives_the_same_model(make, tmp_path):
 
 def test_a_seed_repeats_and_leaves_torchs_generator_alone(make):
     state = torch.get_rng_state()
-    first, again, other = (make(random_state=s).fit(X, must_link=SAME) for s in (1, 1, 2))
+    first, again, other = (make(random_state=s).fit(BLURRED, must_link=SAME) for s in (1, 1, 2))
     assert torch.equal(torch.get_rng_state(), state)
     np.testing.assert_array_equal(first.predict_proba(X), again.predict_proba(X))
     assert not np.array_equal(first.predict_proba(X), other.predict_proba(X))
@@ -103,7 +107,13 @@ def test_pipeline_pickle_and_no_grad(make):
     assert accuracy(CLASSES, pipeline[-1].labels_) == 1
 
 
-def test_torchs_global_settings_change_nothing(make):
+@pytest.mark.parametrize("name", [*QUICK, "default with a head"])
+def test_torchs_global_settings_change_nothing(name):
+    with teaching() if name not in QUICK else nullcontext():
+        assert_free_of_torchs_settings(partial(quick, name.split()[0]))
+
+
+def assert_free_of_torchs_settings(make):
     expected = make().fit(X, must_link=SAME).predict_proba(X)
     for mode in (torch.autocast("cpu"), torch.inference_mode()):
         with mode:
@@ -120,7 +130,8 @@ def test_progress_goes_to_standard_error(make, capsys):
     assert capsys.readouterr() == ("", "")
     make(verbose=True).fit(X)
     output, progress = capsys.readouterr()
-    assert (output, "%|" in progress) == ("", True)
+    assert output == ""
+    assert re.search(r"%\||searching: [1-9]\d*candidate", progress)  # a search has no known total
 
 
 def test_a_collapse_is_reported(make):
@@ -130,7 +141,8 @@ def test_a_collapse_is_reported(make):
 
 def test_a_diverging_loss_is_reported(make):
     heavy = dclk.from_pairs(None, SAME, 3, weight=1e300)
-    assert "diverged" in refusal(make().fit, X, constraints=heavy)
+    with teaching():
+        assert "diverged" in refusal(make().fit, X, constraints=heavy)
 
 
 @pytest.mark.parametrize("name", ["idec", "scan"])

@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 import dclk
 from dclk.metrics import accuracy
 from dclk.training.starts.numbering import kept_numbers
-from helpers import quick, refusal
+from helpers import chosen_method, quick, refusal, teaching
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
 INIT = np.array([2, 0, 1])[CLASSES]
@@ -87,14 +87,28 @@ def test_a_bad_init_is_refused(init, words):
 
 @pytest.mark.parametrize("name", ["default", "rbf"])
 def test_the_history_follows_the_chosen_heads_losses(name):
-    pairs = dclk.simulate.pairs(CLASSES, 40, random_state=0)
-    model = quick(name, n_steps=60 if name == "default" else 240).fit(X, constraints=pairs)
+    pairs = dclk.simulate.pairs(CLASSES, 25 if name == "default" else 40, random_state=0)
+    with teaching():
+        model = quick(name, n_steps=60 if name == "default" else 240).fit(X, constraints=pairs)
     assert [record["step"] for record in model.history_] == list(range(3, 121, 3))
     exact = dclk.ExpertLoss(pairs)(torch.tensor(model.predict_proba(X)))
     assert model.history_[-1]["expert"] == pytest.approx(float(exact), rel=0.05)
     assert model.history_[-1]["loss"] < model.history_[0]["loss"]
     assert accuracy(CLASSES, model.labels_) == 1
     assert quick(name).fit(X).history_[0].keys() == {"step", "loss"}
+
+
+def test_the_history_of_a_search_is_the_least_loss_after_each_candidate():
+    points, classes = make_blobs(90, 4, centers=3, cluster_std=3, random_state=1)
+    model = quick("default").fit(
+        points, constraints=dclk.simulate.pairs(classes, 9, random_state=0)
+    )
+    assert chosen_method(model) != "head"
+    steps, losses = ([record[name] for record in model.history_] for name in ("step", "loss"))
+    assert steps == list(range(1, len(model.candidates_) + 1))[-50:]
+    assert losses == sorted(losses, reverse=True)
+    assert losses[-1] == model.candidates_[0]["loss"]
+    assert model.history_[-1]["expert"] > 0
 
 
 def test_the_history_counts_wide_statements():

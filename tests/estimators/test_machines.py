@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from torch.overrides import TorchFunctionMode
 
 import dclk
-from helpers import quick, refusal
+from helpers import quick, refusal, teaching
 
 X = make_blobs(60, 4, centers=3, random_state=0)[0]
 IMAGES = np.random.default_rng(0).integers(0, 255, (24, 8, 8), np.uint8)
@@ -34,7 +34,7 @@ class BrokenCuda(TorchFunctionMode):
 
 @pytest.fixture
 def broken_cuda(monkeypatch):
-    quick("default").fit(X)  # torch imports some parts late, and those ask about the card
+    quick("linear").fit(X)  # torch imports some parts late, and those ask about the card
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
     monkeypatch.setattr(torch.accelerator, "current_stream", BrokenCuda.fail)
@@ -77,8 +77,8 @@ def failing_steps(monkeypatch, fail):
 )
 def test_a_lack_of_memory_names_what_to_lower(name, settings, data, lowered, monkeypatch):
     failing_steps(monkeypatch, lambda: torch.empty(2**60, dtype=torch.uint8))
-    with pytest.raises(RuntimeError, match="memory") as caught:
-        quick(name, **settings).fit(data)
+    with pytest.raises(RuntimeError, match="memory") as caught, teaching():
+        quick(name, **settings).fit(data, must_link=[(0, 1)] if name == "default" else None)
     first, second = caught.value.__notes__
     assert first == f"help: lower {lowered}"
     assert "memory-mapped" in second
@@ -98,8 +98,8 @@ def test_the_error_stays_itself_and_only_a_gpu_is_told_of_the_cpu(error, notes, 
         raise error
 
     failing_steps(monkeypatch, fail)
-    with pytest.raises(type(error)) as caught:
-        quick("default", n_init=1).fit(X)
+    with pytest.raises(type(error)) as caught, teaching():
+        quick("default", n_init=1).fit(X, must_link=[(0, 1)])
     assert caught.value is error
     advice = getattr(error, "__notes__", [])
     assert len(advice) == notes

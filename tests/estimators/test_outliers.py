@@ -6,7 +6,8 @@ import pytest
 import dclk
 from dclk.estimators.constraints import Source
 from dclk.review.report.findings import examine
-from tests.plain_estimator import CLASSES, STRAYS, WITH_STRAYS, Plain, make_default
+from helpers import quick
+from metric_cases import CLASSES, STRAYS, WITH_STRAYS
 
 
 def outliers_of(labels):
@@ -15,11 +16,11 @@ def outliers_of(labels):
 
 def fit(text=None, **settings):
     constraints = text and Source("rules.dclk", text)
-    return Plain(3, outliers=True, **settings).fit(WITH_STRAYS, constraints=constraints)
+    return quick("default", outliers=True, **settings).fit(WITH_STRAYS, constraints=constraints)
 
 
 def test_only_when_asked_do_far_rows_get_no_cluster():
-    assert outliers_of(Plain(3).fit(WITH_STRAYS).labels_) == []
+    assert outliers_of(quick("default").fit(WITH_STRAYS).labels_) == []
     model = fit()
     assert outliers_of(model.labels_) == outliers_of(model.predict(WITH_STRAYS)) == [60, 61, 62]
     assert model.probabilities_[60:].tolist() == [0, 0, 0]
@@ -38,7 +39,7 @@ def test_a_hard_statement_keeps_its_rows_in(enforce):
 
 
 def test_a_labelled_row_is_no_outlier():
-    model = Plain(3, outliers=True).fit(WITH_STRAYS, labels=[*[None] * 62, "far"])
+    model = quick("default", outliers=True).fit(WITH_STRAYS, labels=[*[None] * 62, "far"])
     assert outliers_of(model.labels_) == [60, 61]
     assert model.cluster_names_[model.labels_[62]] == "far"
 
@@ -80,7 +81,7 @@ def test_what_an_outlier_means_to_each_statement():
 
 def test_init_keeps_its_numbers():
     earlier = np.append((CLASSES + 1) % 3, [-1, 0, -1])
-    labels = Plain(outliers=True).fit(WITH_STRAYS, init=earlier).labels_
+    labels = quick("default", None, outliers=True).fit(WITH_STRAYS, init=earlier).labels_
     assert labels.tolist() == [*earlier[:60], -1, -1, -1]
 
 
@@ -89,8 +90,7 @@ def test_outliers_are_no_cluster_to_the_warning():
         fit("size(0) all in 2")
 
 
-def test_saving_reviewing_and_asking(tmp_path, monkeypatch):
-    make_default(monkeypatch)
+def test_saving_reviewing_and_asking(tmp_path):
     fitted = fit("Together(60, 0) confidence 0.9\nTogether({52..62}) confidence 0.6")
     fitted.save(tmp_path / "m.dclkm")
     model = dclk.load_model(tmp_path / "m.dclkm")
@@ -104,13 +104,15 @@ def test_saving_reviewing_and_asking(tmp_path, monkeypatch):
 
 
 def test_every_row_may_be_an_outlier(tmp_path):
-    class Doubtful(Plain):
+    class Doubtful(dclk.ConstrainedClustering):
         def _train(self, *arguments):
             logits = super()._train(*arguments)
             self.outlier_scores_[:] = 0.9
             return logits
 
     with pytest.warns(dclk.DclkWarning, match="only 0 of the 3 clusters"):
-        model = Doubtful(outliers=True).fit(WITH_STRAYS, constraints=Source("r", "size(30) all"))
+        model = Doubtful(3, outliers=True).fit(WITH_STRAYS, constraints=Source("r", "size(30) all"))
     model.report(WITH_STRAYS, tmp_path / "report.html")
+    assert model.exemplars_.tolist() == [-1] * 3
+    np.testing.assert_allclose(model.cluster_centers_, [WITH_STRAYS.mean(0)] * 3)
     assert "63 outliers" in (tmp_path / "report.html").read_text("utf-8")

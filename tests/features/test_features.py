@@ -11,11 +11,18 @@ from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import NearestNeighbors
 
-from dclk.features import neighbours
 from dclk.features.column_units import Columns
 from dclk.features.diffusion import diffusion_map
-from dclk.features.graph import Graph
+from dclk.features.embedding import embed
+from dclk.features.graph import (
+    Builder,
+    blend_diffusion,
+    build_graph,
+    diffuse_nodes,
+    diffusion_coordinates,
+)
 from dclk.features.kernel import KernelMap
+from dclk.features.nearest import neighbours
 from dclk.features.nearest.hnsw import SmallWorld
 from dclk.features.nearest.neighbours import Index, centres, without_self
 from dclk.features.projection import Projection
@@ -78,16 +85,22 @@ def test_the_views_of_many_rows(most_nodes, monkeypatch):
     """The thresholds are lowered. Each row must get its own features, and near neighbours."""
     for name, value in {
         **dict.fromkeys(["graph.MANY_NODES", "diffusion.MANY_NODES", "views._SAMPLE_ROWS"], 500),
-        "views._BLOCK_ROWS": 300,
-        "views.MOST_NODES": most_nodes,
+        "embedding._BLOCK_ROWS": 300,
+        "embedding.MOST_NODES": most_nodes,
     }.items():
         monkeypatch.setattr(f"dclk.features.{name}", value)
     X, moon = make_moons(1500, noise=0.05, random_state=0)
     X, moon = np.concatenate([X, X[:100]]), np.concatenate([moon, moon[:100]])
-    features, found = (views := Views()).fit(X, 2, 0)
-    assert isinstance(views.graph.index, SmallWorld)
-    torch.testing.assert_close(torch.cat(list(views.apply(X))), features.table, atol=1e-2, rtol=0)
-    assert np.linalg.norm(X[found] - X[:, None], axis=2).mean() < 0.08
+    rows = embed(X, 2, 0, Builder())
+    assert isinstance(rows.embedding.graph.index, SmallWorld)
+    assert len(rows.sample) == min(most_nodes, len(X))
+    views = Views(rows.embedding)
+    features = views.fit(X, rows, 2, 0, Builder())
+    scores = rows.embedding.projection.apply(X)
+    as_new_rows = views.apply(scores, rows.embedding.place(scores))
+    torch.testing.assert_close(as_new_rows, features.table, atol=1e-2, rtol=0)
+    assert np.linalg.norm(X[rows.neighbours] - X[:, None], axis=2).mean() < 0.08
+    assert np.linalg.norm(X[rows.sample[rows.point_of]] - X, axis=1).mean() < 0.02
     assert accuracy(moon, features.table[:, 1 + features.widths["plain"]] > 0) > 0.99
 
 
@@ -134,7 +147,7 @@ def test_the_projection_is_pca(width):
     X = rng.normal(size=(500, 5)) * [9, 7, 5, 3, 2] @ rng.normal(size=(5, width))
     X += rng.normal(size=X.shape)
     projection = Projection(X, 4, 0)
-    expected = PCA(4, svd_solver="full").fit_transform(projection.columns.apply(X))
+    expected = PCA(4, svd_solver="full").fit_transform(projection.coordinates.apply(X))
     np.testing.assert_allclose(projection.apply(X).abs(), np.abs(expected), atol=2e-3)
     np.testing.assert_allclose(projection.deviations, expected.std(axis=0), rtol=1e-3)
 
@@ -157,23 +170,21 @@ def test_columns_ignore_units_and_storage(zeros):
 def test_two_long_moons_are_parted(generator):
     """Their walk has hundreds of eigenvalues within 0.01 of 1."""
     X, moon = make_moons(20_000, noise=0.05, random_state=0)
-    coordinates, _ = Graph().fit(torch.tensor(X).float(), 1, 2, generator)
+    coordinates = diffusion_coordinates(torch.tensor(X).float(), 1, 2, generator)
     assert accuracy(moon, coordinates[:, 0] > 0) > 0.999
 
 
 def test_the_graph_map_does_not_depend_on_ties_or_on_other_rows(generator):
     points = (normal(300, 8) > 0).float() @ torch.linalg.qr(normal(8, 8))[0].float()
-    fitted = Graph()
-    coordinates, found = fitted.fit(points, 16, 3, generator)
-    alone = torch.cat([fitted.apply(point[None]) for point in points])
-    torch.testing.assert_close(alone, coordinates, atol=1e-3, rtol=0)
+    fitted, placed = build_graph(points, 3, generator, Builder())
+    diffusion = diffuse_nodes(fitted, placed, 16, 3, generator, Builder())
+    alone = torch.cat([blend_diffusion(diffusion, fitted.place(point[None])) for point in points])
+    torch.testing.assert_close(alone, blend_diffusion(diffusion, placed), atol=1e-3, rtol=0)
+    found = fitted.firsts[placed.nodes[:, 1:]]
     assert (points[found] - points[:, None]).norm(dim=2).min() > 0.99
 
 
 def test_products_through_torch_give_the_same_components_and_diffusion(monkeypatch):
-    from dclk.features.diffusion import diffusion_map
-    from dclk.features.projection import Projection
-
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 3)) @ rng.normal(size=(3, 60))
     ring = (torch.arange(700)[:, None] + torch.arange(1, 30)) % 700

@@ -143,6 +143,9 @@ def use_model(path, variant):
     labels = model.predict(rows)
     assert labels.shape == rows.shape[:1]
     assert 0 <= labels.min() <= labels.max() < model.n_clusters_
+    if getattr(model, "centres_", None):
+        assert model.transform(rows).shape == chances.shape
+        assert model.exemplars_.max() < len(model.labels_)
     if model.circuits_:
         model.circuits_.satisfied(model.labels_)
         model.circuits_.describe(range(len(model.circuits_)))
@@ -260,7 +263,7 @@ def test_a_mangled_index_of_tensors(path):
 
 
 def test_every_link_table_is_checked():
-    links = fitted("hnsw")[0].views_.graph.index.parts()[1]
+    links = fitted("hnsw")[0].assigner_.embedding.graph.index.parts()[1]
     n, lowest = len(links.keys), int(links.levels.argmin())
     assert links.degrees[n:].any()
     for field, at, value, words in [
@@ -290,7 +293,18 @@ def test_every_link_table_is_checked():
         ("default", "circuits.rows", 60),
         ("default", "ids.ends", 10**9),
         ("default", "fitted.projection.measures", 6),
-        ("default", "fitted.weights", np.nan),
+        ("default", "fitted.memberships", -0.5),
+        ("default", "fitted.memberships", 2),
+        ("default", "fitted.outlier scale.fences", np.nan),
+        ("default", "fitted.centres.exemplars", 60),
+        ("default", "fitted.centres.exemplars", -2),
+        ("default", "fitted.centres.points", np.inf),
+        ("default", "fitted.centres.means", np.nan),
+        ("default", "outlier scores", 1.5),
+        ("head", "fitted.weights", np.nan),
+        ("head", "fitted.graph.diffusion", np.inf),
+        ("cosine", "fitted.projection.origin", np.nan),
+        ("precomputed", "fitted.projection.landmarks", 60),
         ("default", "fitted.graph.rows", -1),
         ("cells", "fitted.graph.cells", 10**6),
         ("hnsw", "fitted.graph.hnsw.links", 60),

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from torch import nn
 
 import dclk
-from dclk.features import hnsw
+from dclk.features.nearest import hnsw
 from dclk.model_file.format_version import KIND, VERSION
 from dclk_runtime import container
 from dclk_runtime.circuits import packing
@@ -91,7 +91,7 @@ def test_a_warm_start_goes_on_as_it_would_have(variant, path):
     assert not np.array_equal(first.predict_proba(data), model.predict_proba(data))
 
 
-@pytest.mark.parametrize("variant", ["default", "rbf", "idec", "resnet"])
+@pytest.mark.parametrize("variant", ["default", "head", "rbf", "idec", "resnet"])
 def test_questions_and_the_report_are_the_same(variant, path):
     model, data, _ = fitted(variant)
     results = []
@@ -272,7 +272,7 @@ def test_under_another_usearch_the_index_is_built_again(path, monkeypatch):
 
 
 def test_predicting_needs_no_parser_and_no_sdd(tmp_path):
-    for variant in ("default", "rbf", "idec", "scan"):
+    for variant in ("default", "head", "rbf", "idec", "scan"):
         fitted(variant)[0].save(tmp_path / variant)
     code = (
         "import sys; sys.modules.update(lark=None, pysdd=None, ortools=None)\n"
@@ -280,4 +280,4 @@ def test_predicting_needs_no_parser_and_no_sdd(tmp_path):
         "print([len(dclk.load_model(name).predict([[0] * 6])) for name in os.listdir()])"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
-    assert done.stdout.strip() == b"[1, 1, 1, 1]", done.stderr
+    assert done.stdout.strip() == b"[1, 1, 1, 1, 1]", done.stderr

@@ -13,7 +13,7 @@ import torch
 from sklearn.datasets import load_digits, load_iris
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dclk.training.heads import Heads
+from dclk.estimators.constrained import fitting
 from helpers import quick
 
 IRIS = load_iris().data
@@ -38,7 +38,8 @@ def blas(counts):
 
 @pytest.fixture
 def two_threads():
-    quick("default").fit(IRIS)  # loads every library
+    for name in ("default", "linear"):  # they load every library
+        quick(name).fit(IRIS)
     earlier = torch.get_num_threads()
     limits = threadpool_limits(2)
     with threadpool_limits(None):  # leaving a block lets other threads set OpenBLAS's limit again
@@ -50,14 +51,18 @@ def two_threads():
 
 @pytest.fixture
 def seen(monkeypatch):
-    """The pools as each training step found them."""
-    found, backward = [], torch.Tensor.backward
+    """The pools as the first training step found them, or the default estimator's search."""
+    found = []
 
-    def spy(loss):
-        found.extend([] if found else [pools()])
-        backward(loss)
+    def spy_on(function):
+        def spy(*arguments):
+            found.extend([] if found else [pools()])
+            return function(*arguments)
 
-    monkeypatch.setattr(torch.Tensor, "backward", spy)
+        return spy
+
+    monkeypatch.setattr(torch.Tensor, "backward", spy_on(torch.Tensor.backward))
+    monkeypatch.setattr(fitting.Search, "find", spy_on(fitting.Search.find))
     return found
 
 
@@ -117,19 +122,19 @@ def test_fits_that_overlap_in_threads_leave_the_pools_as_they_were(two_threads, 
     """The first to start is the first to end, which a plain save and restore gets wrong."""
     alone = quick("default").fit(IRIS).probabilities_
     first_in, second_in, first_out = (threading.Event() for _ in range(3))
-    train, late = Heads.train, []
+    find, late = fitting.Search.find, []
 
-    def overlapping(heads, *arguments):
-        if heads.problem.k == 2:
+    def overlapping(search, *arguments):
+        if search.proposals.k == 2:
             first_in.set()
             assert second_in.wait(60)
         else:
             second_in.set()
             assert first_out.wait(60)
             late.append(pools())
-        train(heads, *arguments)
+        return find(search, *arguments)
 
-    monkeypatch.setattr(Heads, "train", overlapping)
+    monkeypatch.setattr(fitting.Search, "find", overlapping)
     with ThreadPoolExecutor(2) as threads:
         first = threads.submit(quick("default", 2).fit, IRIS)
         assert first_in.wait(60)

@@ -18,13 +18,20 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 import dclk
 from dclk.training.checkpoints import checkpoint_file
 from dclk_runtime import container
-from helpers import normal, quick, refusal
+from helpers import normal, quick, refusal, teaching
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* clusters hold any row")
 
 X, CLASSES = make_blobs(90, 4, centers=3, cluster_std=3, random_state=1)
 PAIRS = dclk.simulate.pairs(CLASSES, 40, random_state=0)
 SHORT = {"pretrain_epochs": 2, "max_epochs": 2, "batch_size": 32, "tol": 0}
+
+
+@pytest.fixture(autouse=True)
+def heads():
+    """The default estimator takes steps whenever it has statements."""
+    with teaching():
+        yield
 
 
 @cache
@@ -46,6 +53,8 @@ def case(name):
     images = {"backbone_width": 16, "pretrain_batch_size": 4, "batch_size": 4, "n_heads": 2}
     return {
         "default": (quick("default", n_steps=2), X, {"constraints": PAIRS, "init": CLASSES}),
+        "default, open k": (quick("default", (2, 5), n_steps=2), X, {"cannot_link": [(0, 1)]}),
+        "default, no statements": (quick("default", "auto", outliers=True), X, {}),
         "linear, wide": (quick("linear", n_steps=8), many, {"constraints": wide(540)}),
         "rbf": (quick("rbf", n_steps=6, enforce=True), X, {"constraints": PAIRS}),
         "idec": (quick("idec", layerwise_epochs=1, **SHORT), X, {"constraints": PAIRS}),
@@ -108,7 +117,8 @@ def begun(path):
 @pytest.mark.parametrize(
     "name",
     [
-        *("default", "linear, wide", "rbf", "idec", "idec, wide"),
+        *("default", "default, open k", "default, no statements"),
+        *("linear, wide", "rbf", "idec", "idec, wide"),
         *("scan, wide", "scan, dropout", "scan, images"),
     ],
 )
@@ -133,7 +143,7 @@ def test_a_fit_that_is_stopped_after_every_write_is_the_unbroken_one(name, path,
                 pass
     np.testing.assert_equal(outcome(model), expected)
     np.testing.assert_array_equal(model.predict_proba(data), chances)
-    assert stops > 5
+    assert stops > (5 if unbroken else 1)
     assert len(steps) == unbroken
     assert not list(path.parent.iterdir())
 
@@ -141,26 +151,27 @@ def test_a_fit_that_is_stopped_after_every_write_is_the_unbroken_one(name, path,
 @pytest.mark.parametrize("name", ["default", "rbf"])
 @pytest.mark.parametrize("stages", [1, 2, 3])
 def test_a_large_graph_goes_on_from_its_last_step(name, stages, path, monkeypatch):
-    """The steps are the index, the search and the diffusion map."""
+    """The steps are the index, the search for neighbours and the diffusion map."""
     monkeypatch.setattr("dclk.features.graph.MANY_NODES", 100)
     points = make_blobs(700, 4, centers=3, cluster_std=3, random_state=1)[0]
     model, write, writes = quick(name, n_steps=2), container.write, itertools.count()
-    expected = outcome(model.fit(points)), model.predict_proba(X)
+    fit = partial(model.fit, points, cannot_link=[(0, 1)])
+    expected = outcome(fit()), model.predict_proba(X)
 
     def write_and_stop(*arguments):
         write(*arguments)
-        if next(writes) == stages:
+        if next(writes) == stages + (name == "default" and stages == 3):  # after its candidates
             raise KeyboardInterrupt
 
     monkeypatch.setattr(container, "write", write_and_stop)
     with pytest.raises(KeyboardInterrupt):
-        model.fit(points, checkpoint=path, checkpoint_every=0)
+        fit(checkpoint=path, checkpoint_every=0)
+    world = "nearest.hnsw.SmallWorld"
+    steps = f"{world}.__init__", f"{world}.query", "graph.diffusion_map"
     with monkeypatch.context() as patch:
-        for done in ("hnsw.SmallWorld.__init__", "hnsw.SmallWorld.query", "graph.diffusion_map")[
-            :stages
-        ]:
+        for done in steps[:stages]:
             patch.setattr(f"dclk.features.{done}", None)
-        model.fit(points, checkpoint=path, resume=True)
+        fit(checkpoint=path, resume=True)
     np.testing.assert_equal((outcome(model), model.predict_proba(X)), expected)
 
 
@@ -178,7 +189,7 @@ def test_an_early_stop_and_a_warm_start_resume(path):
 
 
 def test_a_fit_without_a_seed_resumes_and_leaves_the_global_generators_alone(make, path):
-    fit = partial(make(random_state=None).fit, X, checkpoint=path)
+    fit = partial(make(random_state=None).fit, X, cannot_link=[(0, 1)], checkpoint=path)
     np.random.seed(5)
     expected = outcome(fit())
     np.random.seed(5)
@@ -280,7 +291,8 @@ def test_another_fit_neither_uses_nor_replaces_it(begun, settings, given, words)
 
 
 def test_it_is_bound_to_sparse_data(path):
-    fit = partial(quick("default", n_steps=1).fit, checkpoint=path, checkpoint_every=0)
+    model = quick("default", n_steps=1)
+    fit = partial(model.fit, cannot_link=[(0, 1)], checkpoint=path, checkpoint_every=0)
     interrupt(partial(fit, sparse.csr_array(X)), 1)
     assert "in the data's checksum" in refusal(fit, sparse.csr_array(ONE_CELL), resume=True)
     fit(sparse.csc_array(X), resume=True)

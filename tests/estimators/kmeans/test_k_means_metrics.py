@@ -11,7 +11,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dclk
-from dclk.estimators.kmeans import inputs, row_distances
+from dclk.estimators.kmeans import inputs
+from dclk.features import row_distances
 from dclk.metrics import accuracy
 from helpers import refusal
 
