@@ -124,6 +124,8 @@ class DiscriminativeClustering(Estimator):
         How a table's columns were read, so that new rows are read alike. `None` for an array.
     n_features_in_ : int
         The number of features, as in scikit-learn.
+    k_evidence_, outlier_scores_ : None
+        Only `ConstrainedClustering` chooses k and scores outliers.
     history_ : list of dict
         The means over each stretch of the chosen head's last training, in at most 50 entries. The
         keys are `step`, the stretch's last, and `loss`. With statements, `expert` is their part of

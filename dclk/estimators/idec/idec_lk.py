@@ -187,6 +187,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         How a table's columns were read, so that new rows are read alike. `None` for an array.
     n_features_in_ : int
         The number of features, as in scikit-learn.
+    k_evidence_, outlier_scores_ : None
+        Only `ConstrainedClustering` chooses k and scores outliers.
     history_ : list of dict
         An entry for each epoch, with the losses `reconstruction` and `clustering`, and `changed`,
         the share of the rows that changed cluster. With statements, `expert` is their mean loss,

@@ -115,6 +115,8 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         How a table's columns were read, so that new rows are read alike. `None` for an array.
     n_features_in_ : int
         The number of features, as in scikit-learn.
+    k_evidence_, outlier_scores_ : None
+        Only `ConstrainedClustering` chooses k and scores outliers.
     history_ : list of dict
         After each descent, the `step` and the least `loss` of its stage: the inertia with fines for
         what is violated.

@@ -179,6 +179,8 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         How a table's columns were read, so that new rows are read alike. `None` for an array.
     n_features_in_ : int
         The number of features, as in scikit-learn.
+    k_evidence_, outlier_scores_ : None
+        Only `ConstrainedClustering` chooses k and scores outliers.
     history_ : list of dict
         An entry for each epoch, with `loss`, a mean over the heads, and `changed`, the share of
         the rows that changed cluster. With statements, `expert` is the best head's summed loss,
