@@ -23,7 +23,7 @@ from dclk.model_file.plain_values import read_records, records_tree
 def default_tree(model: ConstrainedClustering) -> Tree:
     assigner = model.assigner_
     scale = assigner.outlier_scale
-    tree = embedding_tree(assigner.embedding) | {
+    tree: Tree = embedding_tree(assigner.embedding) | {
         "outlier scale": scale and {"fences": scale.fences, "width": scale.width},
         "centres": model.centres_ and _centres_tree(model.centres_),
         "candidates": records_tree(model.candidates_),

@@ -162,12 +162,12 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
     @property
     def cluster_centers_(self) -> NDArray[np.float64] | None:
         """Each cluster's mean, in the data's own units."""
-        return self.centres_ and self.centres_.in_data_units
+        return None if self.centres_ is None else self.centres_.in_data_units
 
     @property
     def exemplars_(self) -> NDArray[np.int64] | None:
         """Each cluster's most typical row."""
-        return self.centres_ and self.centres_.exemplars
+        return None if self.centres_ is None else self.centres_.exemplars
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """Each row's distance to each cluster's centre, within the leading principal components.

@@ -142,8 +142,9 @@ def _search(
                 Search(proposals, rows.point_of, init, start, strays, bar.update).find(folds)
             )
 
-    fields = run.kept("searching", search)
-    return Found(**fields | {"lesson": fields["lesson"] and Lesson(**fields["lesson"])})
+    fields = dict(run.kept("searching", search))
+    lesson = fields.pop("lesson")
+    return Found(**fields, lesson=lesson and Lesson(**lesson))
 
 
 def _complete_init(init: Labels, rows: EmbeddedRows, k: int) -> Labels:
