@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import datasets as bundled
+from sklearn.preprocessing import normalize
 
 import dclk
 from dclk import datasets, metrics, simulate
@@ -19,6 +20,7 @@ from dclk_runtime.circuits.formula import Apart, Together
 
 Record = dict[str, float]
 
+TEXTS = ("tweet", "clinc", "banking77")
 STRAYS = ("strays without", "strays", "test strays without", "test strays", "test drop %")
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -57,6 +59,9 @@ def load(name: str, folder: Path) -> Dataset:
     if name == "fashion":
         own = folder / "fashion-mnist"
         return datasets.load_mnist(own if own.exists() else _DEBIAN_FASHION)
+    if name in TEXTS:
+        texts = load_texts(name, folder)
+        return Dataset(texts.X[texts.y >= 0], texts.y[texts.y >= 0])
     if name == "seeds":
         return datasets.load_seeds(folder / "seeds.csv")
     if name == "letter":  # the second paper does not say which 1,000 rows of 5 classes it takes
@@ -64,6 +69,22 @@ def load(name: str, folder: Path) -> Dataset:
         rows = np.flatnonzero(whole.y < 5)[:1000]
         return Dataset(whole.X[rows], whole.y[rows])
     return Dataset(*getattr(bundled, f"load_{name}")(return_X_y=True))
+
+
+def load_texts(name: str, folder: Path) -> Dataset:
+    """Sentence embeddings of unit length. A text that is out of scope has the class -1."""
+    with np.load(folder / f"{name}.npz") as arrays:
+        return Dataset(normalize(arrays["X"].astype(np.float32)), arrays["y"].astype(np.int64))
+
+
+def load_collection(path: Path) -> dict[str, dict[str, Any]]:
+    """Each set's arrays, from a file whose keys are `NAME/X`, `NAME/y` and so on."""
+    sets: dict[str, dict[str, Any]] = {}
+    with np.load(path) as arrays:
+        for key in arrays:
+            name, part = key.rsplit("/", 1)
+            sets.setdefault(name, {})[part] = arrays[key]
+    return sets
 
 
 class Results:

@@ -4,8 +4,7 @@
 
 ConstrainedClustering has its defaults throughout. The suggested side fits with no constraints, and
 then takes 5 rounds of 60 questions, each with a fit from the last round's labels. The random side
-fits once on all its pairs. DATA holds letter.csv, and the banking77.npz that
-`python examples/banking77.py --save` makes.
+fits once on all its pairs.
 """
 
 from functools import partial
@@ -20,7 +19,7 @@ from benchmarks.experiment import Record, Results
 from dclk import datasets
 from dclk.datasets import Dataset
 
-NAMES = ("digits", "letter", "banking77")
+NAMES = ("digits", "letter", *experiment.TEXTS)
 ROUNDS = 5
 QUESTIONS = 60
 RANDOM = (300, 1000)
@@ -30,8 +29,6 @@ FIRST_SEED = 200  # lower ones served to develop the method
 def load(name: str, folder: Path) -> Dataset:
     if name == "letter":
         return datasets.load_letter(folder / "letter.csv")
-    if name == "banking77":
-        return datasets.load_features(folder / "banking77.npz")
     return experiment.load(name, folder)
 
 

@@ -24,7 +24,7 @@ def default_tree(model: ConstrainedClustering) -> Tree:
     assigner = model.assigner_
     scale = assigner.outlier_scale
     tree: Tree = embedding_tree(assigner.embedding) | {
-        "outlier scale": scale and {"fences": scale.fences, "width": scale.width},
+        "outlier scale": scale and _scale_tree(scale),
         "centres": model.centres_ and _centres_tree(model.centres_),
         "candidates": records_tree(model.candidates_),
     }
@@ -45,7 +45,9 @@ def read_default(part: Section, n_rows: int, n_features: int, k: int) -> dict[st
     embedding = read_embedding(part, n_features, n_rows)
     read_rule = _read_head if part.has("kernel") else _read_memberships
     rule = read_rule(part, embedding, k)
-    scale = _read_scale(part.part("outlier scale"), k) if part.has("outlier scale") else None
+    scale = None
+    if part.has("outlier scale"):
+        scale = _read_scale(part.part("outlier scale"), len(embedding.graph.firsts), k)
     centres = None
     if part.has("centres"):
         centres = _read_centres(part.part("centres"), embedding, n_rows, n_features, k)
@@ -84,9 +86,15 @@ def _read_head(part: Section, embedding: Embedding, k: int) -> Head:
     return Head(views, part.tensor("weights", 1 + sum(widths.values()), k))
 
 
-def _read_scale(part: Section, k: int) -> OutlierScale:
+def _scale_tree(scale: OutlierScale) -> Tree:
+    crowds = narrow(np.flatnonzero(scale.crowded))
+    return {"fences": scale.fences, "width": scale.width, "crowds": crowds}
+
+
+def _read_scale(part: Section, nodes: int, k: int) -> OutlierScale:
     part.require((width := part.number("width")) > 0, "width")
-    return OutlierScale(part.tensor("fences", k), width)
+    crowded = np.isin(np.arange(nodes), part.array("crowds", np.int32, None))
+    return OutlierScale(part.tensor("fences", k), width, torch.from_numpy(crowded))
 
 
 def _centres_tree(centres: Centres) -> Tree:

@@ -20,11 +20,13 @@ _LEAST_SPREAD = 0.1
 class OutlierScale:
     """Tukey's far fence, on the logarithm of a row's distance to its nearest fitted rows.
 
-    It lies further out for a cluster whose rows are all far apart.
+    It lies further out for a cluster whose rows are all far apart. A crowd of equal rows is one
+    node, and is no outlier wherever it lies.
     """
 
     fences: Tensor  # (k,)
     width: float
+    crowded: Tensor  # (nodes,), of booleans
 
     @classmethod
     def fit(cls, placed: Placement, labels: Tensor, k: int) -> Self:
@@ -37,10 +39,13 @@ class OutlierScale:
         )
         usual = [np.median(own) if len(own) >= SMALLEST_CLUSTER else upper for own in clusters]
         fences = np.maximum(usual, upper) + _FENCE * spread
-        return cls(torch.from_numpy(fences.astype(np.float32)), spread / 2)
+        own_nodes = placed.nodes[placed.at_node[:, 0], 0]
+        crowded = own_nodes.bincount(minlength=int(placed.nodes.max()) + 1) >= SMALLEST_CLUSTER
+        return cls(torch.from_numpy(fences.astype(np.float32)), spread / 2, crowded)
 
     def scores(self, placed: Placement, labels: Tensor) -> Tensor:
-        return torch.sigmoid((_log_distances(placed) - self.fences[labels]) / self.width)
+        scores = torch.sigmoid((_log_distances(placed) - self.fences[labels]) / self.width)
+        return scores * ~(placed.at_node[:, 0] & self.crowded[placed.nodes[:, 0]])
 
     def take(self, order: Tensor) -> Self:
         return replace(self, fences=self.fences[order])

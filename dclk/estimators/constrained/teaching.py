@@ -39,7 +39,6 @@ RECIPES = (
     (Recipe(_NONLINEAR, smoothness=3, balance=3, decay=0.002), 2),
 )
 
-_HANDICAP = 1.0
 _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
 _MANY_CLUSTERS = 10  # above this, the decay, which is a sum over the clusters, would empty some
@@ -117,7 +116,7 @@ class Teaching:
         losses = heads.statement_losses().cpu().numpy() / self.folds.circuits.weights
         errors = [self.folds.errors(own) for own in np.split(losses, len(RECIPES))]
         best = clearly_best(errors)
-        wins = errors[best].mean() < _HANDICAP * self.lesson.errors.mean()
+        wins = errors[best].mean() < self.lesson.errors.mean()
         self.candidates = [
             _record(recipe, float(own.mean()), chosen=wins and place == best)
             for place, ((recipe, _), own) in enumerate(zip(RECIPES, errors, strict=True))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dclk.estimators.constrained.folds import Folds
+from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints, members, one_hot
 from dclk.estimators.constrained.search.criterion import misfit
 from dclk.estimators.constrained.search.factors import Factors
@@ -36,7 +37,7 @@ _STARTS = {
 }
 # Overlapping clusters never look as even as they are. So equal sizes get this head start.
 _EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
-_INIT_BONUS = 0.3
+_INIT_BONUS = 0.6
 _MISFIT_NATS = 1.5
 _FLOOR = 0.01  # of the probability that is spread over all clusters
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
@@ -105,7 +106,7 @@ class Pool:
         labels = self._renumber(candidate.labels)
         losses = self._statement_losses(labels)
         held_out = None if candidate.is_init else losses
-        cost = self.factors.cost(losses)
+        cost = self._cost(labels, losses)
         self.candidates.append(replace(candidate, labels=labels, cost=cost, held_out=held_out))
 
     @cached_property
@@ -139,7 +140,7 @@ class Pool:
             return None
         self._seen.add(key)
         labels = self._renumber(labels)
-        cost = 0.0 if self.factors is None else self.factors.cost(self._statement_losses(labels))
+        cost = 0.0 if self.factors is None else self._cost(labels, self._statement_losses(labels))
         own_misfit = misfit(self.cloud, labels, self.k) - bonus
         self.candidates.append(added := Candidate(method, labels, own_misfit, cost))
         return added
@@ -158,7 +159,7 @@ class Pool:
                 merged.held_out = folds.held_out(
                     np.array(list(map(self._statement_losses, trials)))
                 )
-                merged.optimism = max(factors.cost(merged.held_out) - merged.cost, 0)
+                merged.optimism = max(self._cost(merged.labels, merged.held_out) - merged.cost, 0)
 
     def _add_refined(self, mixture: Mixture, start: Candidate) -> tuple[str, Ints]:
         cloud = self.proposals.diffused if mixture is DIFFUSION else self.cloud
@@ -171,6 +172,19 @@ class Pool:
             doubt = _FREEDOM * self.k / (self.information + _FREEDOM * self.k)
             refined.optimism = start.optimism + doubt * max(start.cost - refined.cost, 0)
         return method, labels
+
+    def _cost(self, labels: Ints, losses: Losses) -> float:
+        assert self.factors is not None
+        chance = self._chance
+        if not chance.favours_collapse:
+            return self.factors.cost(losses)
+        others = self.factors.cost(losses * ~chance.relative)
+        return others + chance.cost(labels, np.exp(-losses), chance.relative)
+
+    @cached_property
+    def _chance(self) -> Chance:
+        assert self.factors is not None
+        return Chance(self.factors)
 
     def _statement_losses(self, labels: Ints) -> Losses:
         """A point at a border may well belong with its neighbours."""

@@ -18,6 +18,7 @@ Ints = NDArray[np.int64]
 
 _SCALE_RANK = 7  # the neighbour whose distance is a point's own unit of length
 _FAINTEST = 30.0  # minus the log of an edge's weight, so that no point is without edges
+_SIMD_WIDTH = 48
 _OWN_SHARE = 0.25  # of a point, in one round of smoothing
 
 
@@ -129,7 +130,10 @@ def squared_distances(points: Floats, others: Floats) -> Floats:
 
 def softmax(logits: Floats) -> Floats:
     """Odds far below float32's resolution are cut, since denormal numbers are slow."""
-    odds: Floats = logits - logits.max(1, keepdims=True)
+    # With the longer side last, a reduction over few clusters is still SIMD work.
+    is_narrow = logits.shape[1] < _SIMD_WIDTH
+    odds: Floats = np.array(logits, order="F" if is_narrow else "C")
+    odds -= odds.max(1, keepdims=True)
     np.exp(np.maximum(odds, -40, out=odds), out=odds)
     odds /= odds.sum(1, keepdims=True)
-    return odds
+    return np.ascontiguousarray(odds)

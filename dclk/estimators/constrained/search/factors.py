@@ -25,7 +25,6 @@ _FLOOR = 1e-3  # of the factor that a message gives a cluster
 _DAMPING = 0.5
 _LOUDEST = 1e4  # weight of a message, beside which float32 still holds a row's own logits
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
-_MOST_NATS = 12.0  # that one statement can be worth
 _WIDE_COST = 4.0  # about a violated pair's
 
 
@@ -41,7 +40,7 @@ class Factors:
         slots = np.arange(len(self.points))
         capped = np.minimum(circuits.confidences, _SUREST)
         confidences = np.where(self.narrow, capped, circuits.confidences)
-        private = _with_private_rows(replace(circuits, confidences=confidences))
+        private = with_private_rows(replace(circuits, confidences=confidences))
         self._expert = ExpertLoss(private, "none")
         in_narrow = np.repeat(self.narrow, widths)
         # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
@@ -71,21 +70,6 @@ class Factors:
 
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
         return self.circuits.satisfied(labels[self.point_of])
-
-    def chances(self, shares: Floats) -> NDArray[np.float64]:
-        """How likely each statement is to hold, if rows are dealt to clusters by these shares."""
-        expert, place_of = self._one_of_each_shape
-        dealt = torch.from_numpy(np.pad(shares, (0, self.circuits.n_clusters - len(shares))))
-        losses = expert(dealt.expand(len(expert.circuits.rows), -1)).double().numpy()
-        return np.exp(-np.minimum(losses[place_of], _MOST_NATS))
-
-    @cached_property
-    def _one_of_each_shape(self) -> tuple[ExpertLoss, Ints]:
-        _, firsts, place_of = np.unique(self.circuits.shape_of, True, True)
-        order = np.argsort(firsts)
-        some = self.circuits.take(firsts[order])
-        certain = replace(some, confidences=np.ones(len(some)))
-        return ExpertLoss(_with_private_rows(certain), "none"), order.argsort()[place_of]
 
     def silence(self, k: int) -> Floats:
         """(slots, k): the messages before any is passed, as logarithms."""
@@ -119,7 +103,7 @@ class Factors:
         return softmax((logits + self.gather(messages))[self.points] - self._shares * messages)
 
 
-def _with_private_rows(circuits: Circuits) -> Circuits:
+def with_private_rows(circuits: Circuits) -> Circuits:
     """Each slot is a row of its own, and each weight is 1."""
     slots = np.arange(len(circuits.rows), dtype=np.int32)
     weights = np.ones(len(circuits))

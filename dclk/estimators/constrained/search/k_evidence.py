@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dclk.estimators.constrained.folds import Folds
 from dclk.estimators.constrained.search.candidates import cut_all, nats_for_misfit
+from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints
 from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
 from dclk.estimators.constrained.search.factors import Factors
@@ -20,10 +21,7 @@ _STEP = 1.12  # between the larger ones, at first
 _LEAST_CUT = 0.3  # of a point's edges: a gap that narrow is as likely chance
 _SILHOUETTE = 20.0
 _CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
-_ERROR_RATES = np.geomspace(0.01, 1, 15)[:, None]
 _MERGING_FOLDS = 3
-_MODE = "held"
-_NATS = 1.0
 
 
 def weigh_counts(
@@ -46,22 +44,12 @@ def _spread(low: int, high: int) -> list[int]:
     return counts
 
 
-def _cost(factors: Factors, labels: Ints, holds: NDArray[np.bool_]) -> float:
-    """Of the statements, in nats, if each follows these labels or else, at some rate, chance.
-
-    A must-link is less likely by chance among more clusters, so a k too large pays for each that
-    it violates. A count of violations would favour it, where most pairs are cannot-links.
-    """
-    chances = factors.chances((np.bincount(labels) / len(labels)).astype(np.float32))
-    likelihoods = (1 - _ERROR_RATES) * holds + _ERROR_RATES * chances
-    return float((-np.log(likelihoods) @ factors.weights).min())
-
-
 class _Trials:
     def __init__(self, proposals: Proposals, factors: Factors | None) -> None:
         self.proposals = proposals
         self.cloud = proposals.cloud
         self.factors = factors
+        self.chance = factors and Chance(factors)
         self._structures: dict[int, float] = {}
         self._costs: dict[int, float] = {}
         self._violations: dict[int, float] = {}
@@ -71,7 +59,7 @@ class _Trials:
         for k in counts:
             if k not in self._structures:
                 self._try(k)
-        nats = _NATS * nats_for_misfit(min(self._costs.values()))
+        nats = nats_for_misfit(min(self._costs.values()))
         return [
             {
                 "k": k,
@@ -86,10 +74,11 @@ class _Trials:
         cuts = list(self.proposals.cuts(k).values())
         self._structures[k] = self._structure(cuts, k)
         self._costs[k] = self._violations[k] = 0.0
-        if (factors := self.factors) is not None:
+        if (factors := self.factors) is not None and self.chance is not None:
             trials = [(labels, factors.satisfied(labels)) for labels in cuts]
             trials += self._merge(factors, k)
-            self._costs[k] = min(_cost(factors, *trial) for trial in trials)
+            every = np.ones(len(factors.circuits), np.bool_)
+            self._costs[k] = min(self.chance.cost(*trial, every) for trial in trials)
             self._violations[k] = min(float(factors.weights @ ~holds) for _, holds in trials)
 
     def _merge(self, factors: Factors, k: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
@@ -99,10 +88,6 @@ class _Trials:
         folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
         seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
         for _, parts in cut_all(self.proposals, [2 * k + 2]):
-            if _MODE == "seen":
-                labels = parts.merge(factors.links, k)
-                yield labels, factors.satisfied(labels)
-                continue
             merged = [parts.merge(links, k) for links in seen]
             yield merged[0], folds.held_out(np.array(list(map(factors.satisfied, merged)))) > 0
 

@@ -20,7 +20,6 @@ _RIVALS = 10
 _NEIGHBOURS_SHARE = 0.15
 _TAIL = 0.01  # of the probability, which follows the distance to the centres
 _HEARINGS = 10  # rounds of belief propagation
-_NEWS = 1.0
 _LEAD = 1.05  # of the chosen cluster's probability over any other's
 
 
@@ -58,11 +57,10 @@ def heed_statements(cloud: Cloud, memberships: Floats, factors: Factors) -> Floa
     for _ in range(_HEARINGS):
         messages = factors.pass_messages(logits, messages)
     moved = softmax(logits + factors.gather(messages)) - memberships
-    if _NEWS:
-        told = (memberships + _NEWS * (cloud.walk @ moved)).clip(min=memberships / 4)
-        logits = np.log(told.clip(min=1e-12))
-        for _ in range(_HEARINGS // 2):
-            messages = factors.pass_messages(logits, messages)
+    told = (memberships + cloud.walk @ moved).clip(min=memberships / 4)
+    logits = np.log(told.clip(min=1e-12))
+    for _ in range(_HEARINGS // 2):
+        messages = factors.pass_messages(logits, messages)
     return softmax(logits + factors.gather(messages))
 
 
