@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from sklearn import datasets as bundled
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import normalize
 
 import dclk
@@ -31,6 +33,8 @@ _FEATURES = {
 }
 _FORMATS = {
     "ARI": ".2f",
+    "ECE": ".3f",
+    "k": ".0f",
     "score": ".3f",
     "score without": ".3f",
     "must": ".0f",
@@ -151,12 +155,26 @@ def quality(classes: Any, labels: Any, circuits: dclk.Circuits | None = None) ->
     return record
 
 
+def calibration_error(classes: Any, labels: Any, chances: Any) -> float:
+    """The expected one, over ten equal bins of the `chances` that the labels are right."""
+    counts = contingency_matrix(labels, classes)
+    class_of = np.full(len(counts), -1)
+    matched, best = linear_sum_assignment(counts, maximize=True)
+    class_of[matched] = np.unique(classes)[best]
+    is_right = class_of[np.unique(labels, return_inverse=True)[1]] == classes
+    bins = np.minimum((10 * chances).astype(int), 9)
+    return float(np.abs(np.bincount(bins, chances - is_right)).sum() / len(labels))
+
+
 def fitted(model: Any, data: Dataset, circuits: dclk.Circuits | None = None) -> Record:
     """Fit the model, and measure it. Violations are those of its own unenforced predictions."""
     started = time.perf_counter()
     model.fit(data.X, constraints=circuits)
     seconds = time.perf_counter() - started
-    return quality(data.y, model.predict(data.X), circuits) | {"seconds": seconds}
+    chances = model.predict_proba(data.X)
+    labels = chances.argmax(1)
+    error = calibration_error(data.y, labels, chances.max(1))
+    return quality(data.y, labels, circuits) | {"ECE": error, "seconds": seconds}
 
 
 def strays(

@@ -3,7 +3,7 @@
 large    MNIST, Fashion-MNIST and RCV1, with 1,000 and 6,000 pairs
 small    Seeds, Letter and scikit-learn's own sets, with 0.1 and 0.5 pairs for each row
 noisy    a tenth of the pairs flipped, given as certain and with confidence 0.9
-unseen   the STL-10 and CIFAR-10 features, which played no part in choosing the defaults
+images   the STL-10 and CIFAR-10 features
 """
 
 import warnings
@@ -19,7 +19,7 @@ NAMES = {
     "large": ("rcv1", "mnist", "fashion"),
     "small": ("iris", "wine", "seeds", "breast_cancer", "letter", "digits"),
     "noisy": ("seeds", "letter", "digits", "rcv1"),
-    "unseen": ("stl10", "cifar10"),
+    "images": ("stl10", "cifar10"),
 }
 METHODS = {  # the share of the pairs that is flipped, and their confidence
     "dclk": (0.0, 1.0),
@@ -63,7 +63,7 @@ def main() -> None:
             baselines.k_means(results, name, data, options.sets)
             for count in counts:
                 baselines.peers(results, name, data, count, options.sets, options.limit)
-    columns = "must", "cannot", "ACC", "NMI", "ARI", "violated", "seconds"
+    columns = "must", "cannot", "ACC", "NMI", "ARI", "ECE", "violated", "seconds"
     print(results.table(("data", "method", "pairs"), columns))
 
 

@@ -24,6 +24,7 @@ _SHARPNESS = 2.0  # of the clusters that walks reach, without which they would b
 _UNREACHED = 1e-4
 _BALANCING_ROUNDS = 6
 _MOST_BOOST = 10.0
+_GAIN = 2.5
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def refine(cloud: Cloud, labels: Ints, k: int, mixture: Mixture, factors: Factor
         earlier = beliefs
         beliefs = weighted = own = softmax(logits)
         if factors is not None and messages is not None:
-            messages = factors.pass_messages(logits, messages)
-            beliefs = softmax(logits + factors.gather(messages))
+            messages = factors.pass_messages(logits / _GAIN, messages)
+            beliefs = softmax(logits + _GAIN * factors.gather(messages))
             # A row that the statements moved speaks for others like it, which nobody asked about.
             moved = np.maximum(beliefs - own, 0)
             weighted = beliefs + min(factors.rows_for_each, _MOST_BOOST) * moved
@@ -67,7 +68,7 @@ def refine(cloud: Cloud, labels: Ints, k: int, mixture: Mixture, factors: Factor
             break
     if factors is None or messages is None:
         return own
-    return softmax(logits + factors.gather_sizes(messages))
+    return softmax(logits + _GAIN * factors.gather_sizes(messages))
 
 
 def full_logits(points: Floats, weights: Floats, grain: float) -> Floats:
