@@ -67,7 +67,7 @@ def test_k_is_chosen_for_a_few_rows(form, n, tmp_path):
 
 
 @pytest.mark.parametrize("rule", ["memberships", "head"])
-@pytest.mark.parametrize(("n", "k"), [(2, 2), (3, 2), (4, "auto"), (5, 5)])
+@pytest.mark.parametrize(("n", "k"), [(2, 2), (3, 2), (4, "auto"), (9, 3)])
 def test_statements_on_a_few_rows(n, k, rule, tmp_path):
     with teaching() if rule == "head" else nullcontext():
         model = quick("default", k).fit(ROWS[:n], cannot_link=[(0, 1)])

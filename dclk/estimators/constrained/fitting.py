@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -134,7 +135,7 @@ def _search(
     def search() -> dict[str, Any]:
         """As plain values, for a checkpoint."""
         proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
-        strays = find_strays(rows.sample_placed) & settings.outliers
+        strays = _find_copies(rows) | (find_strays(rows.sample_placed) & settings.outliers)
         start = None if init is None else _complete_init(init, rows, k)
         hide = None if run.verbose is None else not run.verbose
         with tqdm(desc="searching", unit="candidate", disable=hide, mininterval=0.5) as bar:
@@ -145,6 +146,11 @@ def _search(
     fields = dict(run.kept("searching", search))
     lesson = fields.pop("lesson")
     return Found(**fields, lesson=lesson and Lesson(**lesson))
+
+
+def _find_copies(rows: EmbeddedRows) -> NDArray[np.bool_]:
+    """The points that equal an earlier one. They will get its cluster, and so can fill no other."""
+    return np.isin(np.arange(len(rows.sample)), rows.embedding.graph.firsts.numpy(), invert=True)
 
 
 def _complete_init(init: Labels, rows: EmbeddedRows, k: int) -> Labels:
