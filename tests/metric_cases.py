@@ -40,6 +40,7 @@ CASES = {
     "auto": Case("auto", X * [1, 1000], NEW * [1, 1000]),
     "euclidean": Case("euclidean", X, NEW),
     "sparse euclidean": Case("euclidean", sparse.csr_array(X), sparse.csr_array(NEW)),
+    "float32": Case("euclidean", X.astype(np.float32), NEW),
     "cosine": Case("cosine", X * np.resize([1, 10, 100], (60, 1)), NEW),
     "haversine": Case("haversine", across_the_date_line(X), across_the_date_line(NEW)),
     "precomputed": Case("precomputed", cdist(X, X), cdist(NEW, X)),

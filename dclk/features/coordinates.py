@@ -36,7 +36,8 @@ class Given:
         _require_spread(X, unit := float((high - low).max()))
         if sparse.issparse(X):
             return cls(space, np.zeros_like(low), unit)
-        return cls(space, np.median(space.points(X[:: len(X) // 1000 + 1]), axis=0), unit)
+        sample = space.points(X[:: len(X) // 1000 + 1])
+        return cls(space, np.median(sample.astype(np.float64), axis=0), unit)
 
     @property
     def width(self) -> int:
