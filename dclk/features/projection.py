@@ -51,8 +51,12 @@ class Projection:
 
     def apply(self, X: Matrix, rows: NDArray[np.int64] | None = None) -> Tensor:
         """(n, components), centred, for all of X or for some of its rows."""
-        parts = [part @ self.axes - self.mean @ self.axes for part in self._scaled(X, rows)]
-        return torch.from_numpy(np.concatenate(parts))
+        return torch.from_numpy(np.concatenate(list(map(self._project, self._scaled(X, rows)))))
+
+    def _project(self, scaled: Matrix) -> NDArray[np.float32]:
+        """A dense product rounds a row by its place. In float32, equal rows would then differ."""
+        axes = self.axes if sparse.issparse(scaled) else self.axes.astype(np.float64)
+        return np.asarray(scaled @ axes - self.mean @ axes, np.float32)
 
     def _scaled(self, X: Matrix, rows: NDArray[np.int64] | None) -> Iterator[Matrix]:
         """A stretch of rows at a time, since the scaling works in float64."""

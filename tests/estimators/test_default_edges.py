@@ -122,3 +122,33 @@ def test_one_heavy_statement_is_learnt():
     heavy = dclk.from_pairs(None, [(0, 1)], 3, weight=100)
     labels = quick("default", enforce=False).fit_predict(X, constraints=heavy)
     assert labels[0] != labels[1]
+
+
+def assert_free_of_the_batch(model, X, share):
+    """This share of the rows get alone what they got in the fit."""
+    rows = range(0, len(X), 5)
+    alone = [model.predict_proba(X[[row]])[0, model.labels_[row]] for row in rows]
+    assert np.mean(np.abs(alone - model.probabilities_[rows]) < 0.01) >= share
+
+
+def test_ties_among_neighbours_do_not_decide_a_row_outside_the_graph(monkeypatch):
+    monkeypatch.setattr("dclk.features.embedding.MOST_NODES", 300)
+    X = 1.0 * (np.random.default_rng(0).random((600, 14)) < 0.4)
+    assert_free_of_the_batch(quick("default", 5, metric="euclidean").fit(X), X, 0.98)
+
+
+@pytest.mark.filterwarnings("ignore:only . of the")
+def test_streets_are_told_apart_on_a_map_of_the_world():
+    cities = np.repeat([(48.85, 2.35), (40.7, -74), (-33.9, 151.2)], 60, axis=0)
+    X = cities + np.random.default_rng(0).normal(0, 0.002, cities.shape)
+    model = quick("default", 6, metric="haversine").fit(X)
+    assert_free_of_the_batch(model, X, 1)
+    embedding = model.assigner_.embedding
+    assert embedding.place(embedding.projection.apply(X)).nodes[:, 0].tolist() == list(range(180))
+
+
+def test_copies_of_a_wide_row_are_one_node():
+    rng = np.random.default_rng(0)
+    originals = rng.zipf(1.3, 500) % 60
+    model = quick("default").fit(rng.normal(size=(60, 384))[originals])
+    assert len(model.assigner_.embedding.graph.firsts) == len(set(originals))

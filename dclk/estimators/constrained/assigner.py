@@ -15,6 +15,9 @@ from dclk.features.embedding import Embedding, blocks
 from dclk.features.graph import Placement
 from dclk.features.views import Views
 
+_TAPER = 0.01  # of the squared distance to the last neighbour
+_FAINT = 1e-3  # the weight of each, where all are equally far
+
 
 @dataclass(frozen=True, eq=False)
 class Memberships:
@@ -25,7 +28,9 @@ class Memberships:
     def logits(self, scores: Tensor | None, placed: Placement) -> Tensor:
         squares = placed.squares.double()
         squares = torch.where(placed.at_node, 0, squares) + 1e-6 * squares[:, -1:] + 1e-30
-        weights = (squares[:, :1] / squares).square()
+        # The weights vanish at the last neighbour, so no tie for that place matters.
+        taper = ((1 - squares / squares[:, -1:]) / _TAPER).clamp(0, 1) + _FAINT
+        weights = (squares[:, :1] / squares).square() * taper
         weights = (weights / weights.sum(1, keepdim=True)).float()
         mixed = embedding_bag(
             placed.nodes, self.probabilities, mode="sum", per_sample_weights=weights

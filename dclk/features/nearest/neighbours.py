@@ -10,6 +10,7 @@ from dclk.data.lazy_rows import Rows, Table, subset
 EXACT_ROWS = 12_000
 PROBES = 12  # cells searched for each query
 _BLOCK = 2**22  # distances held at once
+_FEW_COLUMNS = 4  # in which points lie too close for float32, as streets do on a map of the world
 _FEWEST_IN_A_PASS = 256  # points of a memory map, since each pass reads all the queries again
 
 
@@ -83,14 +84,18 @@ def nearest(queries: Table, points: Table, count: int) -> tuple[Tensor, Tensor]:
     """`Index.query`, by exhaustive search."""
     if isinstance(points, Rows):
         return _nearest_by_blocks(queries, points, count)
+    dtype = points.dtype
+    if points.shape[1] <= _FEW_COLUMNS and points.is_cpu:
+        points = points.double()
     lengths = points.square().sum(1)
     distances = []
     rows = []
-    for block in queries.split(max(_BLOCK // len(points), 1)):
+    for given in queries.split(max(_BLOCK // len(points), 1)):
+        block = given.to(points.dtype)
         best = torch.addmm(lengths, block, points.T, alpha=-2).topk(count, largest=False)
         distances.append((best.values + block.square().sum(1, keepdim=True)).clamp(min=0))
         rows.append(best.indices)
-    return torch.cat(distances), torch.cat(rows)
+    return torch.cat(distances).to(dtype), torch.cat(rows)
 
 
 def _nearest_by_blocks(queries: Table, points: Rows, count: int) -> tuple[Tensor, Tensor]:
