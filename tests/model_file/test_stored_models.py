@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 import dclk
-from helpers import STORED
+from helpers import STORED, refusal
 
 EXPECTED = json.loads((STORED / "version1-models.json").read_text("utf-8"))
 
@@ -51,3 +51,13 @@ def test_a_version_2_model_keeps_what_was_overruled():
     assert model.decoding_.wrong_share == pytest.approx(2 / 14)
     assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
     assert model.predict([[0.5, 0.5], [9.5, 9.5]]).tolist() == [0, 1]
+
+
+def test_a_version_1_default_model_has_no_centres_and_can_be_saved_again(tmp_path):
+    model = dclk.load_model(STORED / "version1-cells.dclkm")
+    rows = np.array(EXPECTED["inputs"][EXPECTED["models"]["cells"]["input"]])
+    assert (model.cluster_centers_, model.exemplars_, model.outlier_scores_) == (None, None, None)
+    assert "holds no centres\nhelp: fit it again" in refusal(model.transform, rows)
+    model.save(tmp_path / "again.dclkm")
+    again = dclk.load_model(tmp_path / "again.dclkm")
+    np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
