@@ -11,7 +11,7 @@ from torch import Tensor
 from dclk.features.graph import Placement
 
 SMALLEST_CLUSTER = 5  # rows. Fewer that are far from the rest and from each other are strays.
-_NEAREST = 3  # other nodes, by whose distances a row is measured
+_NEAREST = SMALLEST_CLUSTER - 1  # other nodes, by whose distances a row is measured
 _FENCE = 3.0  # interquartile ranges of the log distance, above the upper quartile
 _LEAST_SPREAD = 0.1
 
@@ -38,7 +38,7 @@ class OutlierScale:
             distances[order], np.bincount(labels.numpy(), minlength=k).cumsum()[:-1]
         )
         usual = [np.median(own) if len(own) >= SMALLEST_CLUSTER else upper for own in clusters]
-        fences = np.maximum(usual, upper) + _FENCE * spread
+        fences = np.maximum(np.subtract(usual, spread / 2), upper) + _FENCE * spread
         own_nodes = placed.nodes[placed.at_node[:, 0], 0]
         crowded = own_nodes.bincount(minlength=int(placed.nodes.max()) + 1) >= SMALLEST_CLUSTER
         return cls(torch.from_numpy(fences.astype(np.float32)), spread / 2, crowded)

@@ -38,6 +38,8 @@ RECIPES = (
     (Recipe(_NONLINEAR, smoothness=20, balance=20, decay=0.01), 2),
     (Recipe(_NONLINEAR, smoothness=3, balance=3, decay=0.002), 2),
 )
+# Among many clusters, a head is costly, and has too few statements for each to trust them much.
+_RECIPES_FOR_MANY = RECIPES[2:4]
 
 _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
@@ -62,6 +64,7 @@ class Teaching:
         self.restarts = restarts
         self.steps = steps
         self.k = problem.k
+        self.recipes = RECIPES if self.k <= FEW_CLUSTERS else _RECIPES_FOR_MANY
         circuits = folds.circuits
         n = len(problem.features)
         self.lure = lure_of_collapse(circuits, n)
@@ -103,25 +106,25 @@ class Teaching:
     def _validate(self, searched: list[list[Tensor]]) -> Recipe | None:
         """Cross-validate the recipes, from starts that never saw the statements held out."""
         if self.lesson.errors is None:
-            self.candidates = [_record(RECIPES[0][0], math.nan, chosen=True)]
-            return RECIPES[0][0]
+            self.candidates = [_record(self.recipes[0][0], math.nan, chosen=True)]
+            return self.recipes[0][0]
         starts = self._fold_starts(searched)
-        recipes = [recipe for recipe, _ in RECIPES for _ in range(FOLDS)]
+        recipes = [recipe for recipe, _ in self.recipes for _ in range(FOLDS)]
         heads = self._heads(
-            [start for _, search in RECIPES for start in starts[search]],
+            [start for _, search in self.recipes for start in starts[search]],
             recipes,
-            self.seen[:FOLDS].repeat(len(RECIPES), 1),
+            self.seen[:FOLDS].repeat(len(self.recipes), 1),
         )
         heads.train(self.steps, "validating")
         losses = heads.statement_losses().cpu().numpy() / self.folds.circuits.weights
-        errors = [self.folds.errors(own) for own in np.split(losses, len(RECIPES))]
+        errors = [self.folds.errors(own) for own in np.split(losses, len(self.recipes))]
         best = clearly_best(errors)
         wins = errors[best].mean() < self.lesson.errors.mean()
         self.candidates = [
             _record(recipe, float(own.mean()), chosen=wins and place == best)
-            for place, ((recipe, _), own) in enumerate(zip(RECIPES, errors, strict=True))
+            for place, ((recipe, _), own) in enumerate(zip(self.recipes, errors, strict=True))
         ]
-        return RECIPES[best][0] if wins else None
+        return self.recipes[best][0] if wins else None
 
     def _fold_starts(self, searched: list[list[Tensor]]) -> list[list[Tensor]]:
         """For each search, its folds' logits, or the plain ones if those predict better."""

@@ -89,6 +89,11 @@ class Cloud:
         """`walk @ values` gives each point the weighted mean of its neighbours' values."""
         return sparse.csr_array(self.edges / self.degrees[:, None], dtype=np.float32)
 
+    def share_cut(self, labels: Ints) -> float:
+        """Of the edges' weight, that joins different clusters."""
+        edges = self.edge_list
+        return float(np.average(labels[edges.row] != labels[edges.col], weights=edges.data))
+
     def smooth(self, rounds: int) -> Floats:
         """The points after each has moved towards its neighbours, which takes noise off."""
         points = self.points

@@ -15,10 +15,10 @@ from dclk.estimators.constrained.search.cloud import (
 )
 from dclk.estimators.constrained.search.factors import Factors
 
-_TEMPERATURE = 1.0  # of the candidates' losses
+_TEMPERATURE = 0.4  # of the candidates' losses
 _RIVALS = 10
-_NEIGHBOURS_SHARE = 0.15
-_TAIL = 0.01  # of the probability, which follows the distance to the centres
+_NEIGHBOURS_SHARE = 0.8
+_LEAST_TAIL = 0.01  # of the probability, which follows the distance to the centres
 _HEARINGS = 10  # rounds of belief propagation
 _LEAD = 1.05  # of the chosen cluster's probability over any other's
 
@@ -36,7 +36,9 @@ def average_candidates(pool: Pool) -> Floats:
         votes[points, align(rival.labels, best.labels, k)] += weight
     votes /= votes.sum(1, keepdims=True)
     votes += _NEIGHBOURS_SHARE * (cloud.walk @ votes - votes)
-    votes += _TAIL * (_by_distance(cloud, best.labels, k) - votes)
+    # Where clusters touch, a point's distance to their centres says more than where none do.
+    tail = max(cloud.share_cut(best.labels), _LEAST_TAIL)
+    votes += tail * (_by_distance(cloud, best.labels, k) - votes)
 
     own = points, best.labels
     votes = np.minimum(votes, np.maximum(votes[own], votes.max(1) / 2)[:, None])

@@ -22,6 +22,7 @@ Record = dict[str, object]
 
 _RECORDS = 50  # in a history
 _STARTS = 3  # of the best candidates, that heads start from
+_MOST_TAUGHT = 200  # clusters. The cost of a head grows with their square.
 _FEWEST_VIOLATED = 5  # statements, that are worth teaching
 _LEAST_INFORMATION = 3.0  # nats for each cluster, that heads can learn from
 
@@ -97,6 +98,8 @@ class Search:
 
 def _needs_teaching(pool: Pool) -> bool:
     assert pool.factors is not None
+    if pool.k > _MOST_TAUGHT:
+        return False
     violated = pool.factors.count_violated(pool.ranked()[0].labels)
     return violated >= _FEWEST_VIOLATED and pool.information >= _LEAST_INFORMATION * pool.k
 
