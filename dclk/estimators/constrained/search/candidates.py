@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,11 @@ from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.merging import Parts
 from dclk.estimators.constrained.search.mixtures import Mixture, refine
 from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
+from dclk.estimators.constrained.search.spreading import find_groups, spread
 from dclk.training.starts.numbering import Numbering
 
 Losses = NDArray[np.float64]
+Merger = Callable[[sparse.csr_array], Ints]  # from links between points to labels
 
 ROUND = Mixture("round")
 FULL = Mixture("full")
@@ -149,17 +151,26 @@ class Pool:
         """Many parts can be merged to suit any few statements. So held-out ones give the cost."""
         assert self.factors is not None
         factors = self.factors
-        k = self.k
         folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
         seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
-        finer = (k + 1 + k // 4, 2 * k + 2, 3 * k + 12)
-        for method, parts in cut_all(self.proposals, finer if factors.links.nnz else ()):
-            if merged := self._add(method, parts.merge(factors.links, k)):
-                trials = (self._renumber(parts.merge(links, k)) for links in seen)
+        for method, cluster in self._mergers(factors.links):
+            if merged := self._add(method, cluster(factors.links)):
+                trials = (self._renumber(cluster(links)) for links in seen)
                 merged.held_out = folds.held_out(
                     np.array(list(map(self._statement_losses, trials)))
                 )
                 merged.optimism = max(self._cost(merged.labels, merged.held_out) - merged.cost, 0)
+
+    def _mergers(self, links: sparse.csr_array) -> Iterator[tuple[str, Merger]]:
+        if not links.nnz:
+            return
+        k = self.k
+        finer = (k + 1 + k // 4, 2 * k + 2, 3 * k + 12)
+        for method, parts in cut_all(self.proposals, finer):
+            yield method, partial(parts.merge, k=k)
+        named = np.unique(links.indices)
+        if k <= find_groups(links, named).max() + 1 <= finer[-1]:  # as with partial labels
+            yield "spread from the statements", partial(spread, self.cloud, named, k)
 
     def _add_refined(self, mixture: Mixture, start: Candidate) -> tuple[str, Ints]:
         cloud = self.proposals.diffused if mixture is DIFFUSION else self.cloud

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import In, Size
+from dclk_runtime.circuits.formula import Formula, In, Size
 from dclk_runtime.circuits.kinds import kind_of, triplet_slots
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
@@ -25,6 +25,7 @@ _FLOOR = 1e-3  # of the factor that a message gives a cluster
 _DAMPING = 0.5
 _LOUDEST = 1e4  # weight of a message, beside which float32 still holds a row's own logits
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
+_MOST_RIVALS = 300  # rows of one statement, of which each two are linked
 _WIDE_COST = 4.0  # about a violated pair's
 
 
@@ -132,8 +133,12 @@ def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
             link(rows[:, [anchor, negative]], -_TRIPLET * strengths[statements])
         elif isinstance(formula, In) and len(formula.clusters) == 1:
             placed.setdefault(formula.clusters[0], []).append(rows.ravel())
-        elif sign := {"must-link": 1, "cannot-link": -1}.get(kind_of(formula)):
-            link(rows, sign * strengths[statements])
+        elif kind_of(formula) == "must-link":
+            link(rows, strengths[statements])
+        elif _keeps_apart(formula):
+            first, second = np.triu_indices(min(rows.shape[1], _MOST_RIVALS), 1)
+            each_two = np.stack([rows[:, first], rows[:, second]], 2).reshape(-1, 2)
+            link(each_two, -np.repeat(strengths[statements], len(first)))
     groups = [np.concatenate(parts) for parts in placed.values()]
     for group in groups:
         link(group[None], np.ones(1))
@@ -141,3 +146,9 @@ def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
     rivals = firsts[np.column_stack(np.triu_indices(len(firsts), 1))]
     link(rivals, -np.ones(len(rivals)))
     return np.concatenate(pairs), np.concatenate(signs)
+
+
+def _keeps_apart(formula: Formula) -> bool:
+    if isinstance(formula, Size):
+        return formula.high == 1 and formula.cluster is None
+    return kind_of(formula) == "cannot-link"
