@@ -3,25 +3,24 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dclk.estimators.constrained.folds import Folds
+from dclk.estimators.constrained.folds import FOLDS, Folds
 from dclk.estimators.constrained.search.chance import Chance
-from dclk.estimators.constrained.search.cloud import Ints, members, one_hot
+from dclk.estimators.constrained.search.cloud import Ints, align, members, one_hot
 from dclk.estimators.constrained.search.criterion import misfit
 from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.merging import Parts
 from dclk.estimators.constrained.search.mixtures import Mixture, refine
 from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
-from dclk.estimators.constrained.search.spreading import find_groups, spread
+from dclk.estimators.constrained.search.spreading import Seeds
 from dclk.training.starts.numbering import Numbering
 
 Losses = NDArray[np.float64]
-Merger = Callable[[sparse.csr_array], Ints]  # from links between points to labels
 
 ROUND = Mixture("round")
 FULL = Mixture("full")
@@ -40,6 +39,7 @@ _STARTS = {
 # Overlapping clusters never look as even as they are. So equal sizes get this head start.
 _EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
 _INIT_BONUS = 0.6
+_SPREAD_BONUS = 2.0  # since it heeds no border, and loses most by seeds that are held out
 _MISFIT_NATS = 1.5
 _FLOOR = 0.01  # of the probability that is spread over all clusters
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
@@ -56,6 +56,7 @@ class Candidate:
     cost: float = 0.0  # of the statements, in nats
     optimism: float = 0.0  # how much more they would cost, had they not shaped it
     held_out: Losses | None = None  # each statement's loss, where it never saw that one
+    trials: list[Ints] | None = None  # the labels without each fold of the seeds
 
     @property
     def is_init(self) -> bool:
@@ -97,6 +98,9 @@ class Pool:
     def add_fitted(self) -> None:
         """Those that the statements shape."""
         self._add_merged()
+        seeds = self._seeds
+        if seeds and (spread := self._add("spread", seeds.spread(self.k), _SPREAD_BONUS)):
+            self._hold_seeds_out(spread, [seeds.spread(self.k, held) for held in seeds.folds])
         for mixture in self._mixtures():
             init = [candidate for candidate in self.candidates if candidate.method == "init"]
             for start in dict.fromkeys([*self.ranked()[:_REFINED], *init]):
@@ -151,26 +155,43 @@ class Pool:
         """Many parts can be merged to suit any few statements. So held-out ones give the cost."""
         assert self.factors is not None
         factors = self.factors
-        folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
-        seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
-        for method, cluster in self._mergers(factors.links):
-            if merged := self._add(method, cluster(factors.links)):
-                trials = (self._renumber(cluster(links)) for links in seen)
-                merged.held_out = folds.held_out(
-                    np.array(list(map(self._statement_losses, trials)))
-                )
-                merged.optimism = max(self._cost(merged.labels, merged.held_out) - merged.cost, 0)
+        if seeds := self._seeds:
+            seen = list(map(seeds.links_without, seeds.folds))
+        else:
+            folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
+            seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
+        for method, parts in cut_all(self.proposals, self._finer if factors.links.nnz else ()):
+            if not (merged := self._add(method, parts.merge(factors.links, self.k))):
+                continue
+            trials = [parts.merge(links, self.k) for links in seen]
+            if seeds:
+                self._hold_seeds_out(merged, trials)
+                continue
+            losses = [self._statement_losses(self._renumber(trial)) for trial in trials]
+            merged.held_out = folds.held_out(np.array(losses))
+            merged.optimism = max(self._cost(merged.labels, merged.held_out) - merged.cost, 0)
 
-    def _mergers(self, links: sparse.csr_array) -> Iterator[tuple[str, Merger]]:
-        if not links.nnz:
-            return
-        k = self.k
-        finer = (k + 1 + k // 4, 2 * k + 2, 3 * k + 12)
-        for method, parts in cut_all(self.proposals, finer):
-            yield method, partial(parts.merge, k=k)
-        named = np.unique(links.indices)
-        if k <= find_groups(links, named).max() + 1 <= finer[-1]:  # as with partial labels
-            yield "spread from the statements", partial(spread, self.cloud, named, k)
+    @property
+    def _finer(self) -> tuple[int, ...]:
+        """The numbers of parts that are merged."""
+        return self.k + 1 + self.k // 4, 2 * self.k + 2, 3 * self.k + 12
+
+    @cached_property
+    def _seeds(self) -> Seeds | None:
+        """If the statements are like partial labels of every cluster."""
+        if self.factors is None or not self.factors.links.nnz:
+            return None
+        seeds = Seeds(self.cloud, self.factors.links, self.proposals.seed)
+        return seeds if self.k <= seeds.count <= self._finer[-1] else None
+
+    def _hold_seeds_out(self, candidate: Candidate, trials: list[Ints]) -> None:
+        assert self._seeds is not None
+        candidate.trials = [align(trial, candidate.labels, self.k) for trial in trials]
+        unseen = candidate.labels.copy()
+        for held, trial in zip(self._seeds.folds, candidate.trials, strict=True):
+            unseen[held] = trial[held]
+        candidate.held_out = self._statement_losses(unseen)
+        candidate.optimism = max(self._cost(unseen, candidate.held_out) - candidate.cost, 0)
 
     def _add_refined(self, mixture: Mixture, start: Candidate) -> tuple[str, Ints]:
         cloud = self.proposals.diffused if mixture is DIFFUSION else self.cloud
@@ -179,7 +200,17 @@ class Pool:
         bonus += (start.method == "init") * _INIT_BONUS
         method = f"{mixture.name} from {start.method}"
         refined = self._add(method, labels, bonus)
-        if refined and self.factors is not None:
+        if refined is None or self.factors is None:
+            return method, labels
+        if self._seeds is not None:
+            starts = start.trials or [start.labels] * FOLDS
+            deaf = map(self.factors.unheard_by, self._seeds.folds)
+            trials = [
+                refine(cloud, own, self.k, mixture, factors).argmax(1)
+                for own, factors in zip(starts, deaf, strict=True)
+            ]
+            self._hold_seeds_out(refined, trials)
+        else:
             doubt = _FREEDOM * self.k / (self.information + _FREEDOM * self.k)
             refined.optimism = start.optimism + doubt * max(start.cost - refined.cost, 0)
         return method, labels

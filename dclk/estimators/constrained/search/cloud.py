@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from dclk.features.embedding import EmbeddedRows
@@ -104,6 +105,12 @@ class Cloud:
 
 def unit_rows(points: Floats) -> Floats:
     return np.asarray(points / np.linalg.norm(points, axis=1, keepdims=True).clip(min=1e-12))
+
+
+def align(labels: Ints, target: Ints, k: int) -> Ints:
+    """The labels under the numbers with which they overlap the target most."""
+    overlaps = np.bincount(labels * k + target, minlength=k * k).reshape(k, k)
+    return np.asarray(linear_sum_assignment(overlaps, maximize=True)[1][labels])
 
 
 def one_hot(labels: Ints, k: int) -> Floats:

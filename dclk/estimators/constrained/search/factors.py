@@ -5,8 +5,10 @@ tells the row in belief propagation. So each statement gets private copies of it
 backward pass of `ExpertLoss` gives all the messages.
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -71,6 +73,14 @@ class Factors:
 
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
         return self.circuits.satisfied(labels[self.point_of])
+
+    def unheard_by(self, points: Ints) -> Self:
+        """The same statements, of which these points hear nothing."""
+        deaf = copy(self)
+        hears = ~np.isin(self.points, points)
+        deaf._sums = sparse.csr_array(self._sums * hears)
+        deaf._shares = self._shares * hears[:, None]
+        return deaf
 
     def silence(self, k: int) -> Floats:
         """(slots, k): the messages before any is passed, as logarithms."""

@@ -1,13 +1,13 @@
 """Each point's probabilities, from the best candidates and then from the statements."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from dclk.estimators.constrained.search.candidates import Pool
 from dclk.estimators.constrained.search.cloud import (
     Cloud,
     Floats,
     Ints,
+    align,
     means,
     one_hot,
     softmax,
@@ -44,12 +44,6 @@ def average_candidates(pool: Pool) -> Floats:
     votes = np.minimum(votes, np.maximum(votes[own], votes.max(1) / 2)[:, None])
     votes[own] = _LEAD * votes.max(1)
     return np.asarray(votes / votes.sum(1, keepdims=True))
-
-
-def align(labels: Ints, target: Ints, k: int) -> Ints:
-    """The labels under the numbers with which they overlap the target most."""
-    overlaps = np.bincount(labels * k + target, minlength=k * k).reshape(k, k)
-    return np.asarray(linear_sum_assignment(overlaps, maximize=True)[1][labels])
 
 
 def heed_statements(cloud: Cloud, memberships: Floats, factors: Factors) -> Floats:

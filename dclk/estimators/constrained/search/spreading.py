@@ -1,9 +1,11 @@
 """Spreads the groups that statements name over the graph, as label propagation spreads classes."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from dclk.estimators.constrained.folds import FOLDS
 from dclk.estimators.constrained.search.cloud import Cloud, Ints, means
 from dclk.estimators.constrained.search.hierarchies import nearest_of
 from dclk.estimators.constrained.search.merging import Parts
@@ -12,23 +14,48 @@ _STEPS = 20
 _ONWARD = 0.9  # the chance that a walk takes another step
 
 
-def find_groups(links: sparse.csr_array, named: Ints) -> Ints:
-    """For each named point, the number of the group that must-links join it to."""
-    together = links[named][:, named] > 0
-    return np.asarray(connected_components(together, directed=False)[1], np.int64)
+class Seeds:
+    """The points that `links` name, in the groups that must-links join them to.
 
+    Partial labels make a few large groups. A point is then in several statements, so it is only
+    unseen if all of them are held out. `folds` lists such points; a lone one is in none.
+    """
 
-def spread(cloud: Cloud, named: Ints, k: int, links: sparse.csr_array) -> Ints:
-    """Each point goes with the group that its walks meet most. The parts are then merged to k."""
-    groups = find_groups(links, named)
-    count = int(groups.max()) + 1
-    met = np.zeros((len(cloud), count), np.float32)
-    for _ in range(_STEPS):
-        met = _ONWARD * (cloud.walk @ met)
-        met[named, groups] += 1
-    parts = met.argmax(1)
-    if (unreached := ~met.any(1)).any():
-        centres = means(cloud.points[named], groups, count)
-        parts[unreached] = nearest_of(cloud.points[unreached], centres)
-    parts[named] = groups
-    return Parts(cloud, parts).merge(links, min(k, count))
+    def __init__(self, cloud: Cloud, links: sparse.csr_array, seed: int) -> None:
+        self.cloud = cloud
+        self.links = links
+        self.points = np.unique(links.indices)
+        together = links[self.points][:, self.points] > 0
+        self.count, self.groups = connected_components(together, directed=False)
+        shuffled = np.random.default_rng(seed).permutation(len(self.points))
+        in_groups = shuffled[np.argsort(self.groups[shuffled], kind="stable")]
+        in_groups = in_groups[np.bincount(self.groups)[self.groups[in_groups]] > 1]
+        self.folds = [self.points[in_groups[fold::FOLDS]] for fold in range(FOLDS)]
+
+    def spread(self, k: int, without: Ints | None = None) -> Ints:
+        """Each point goes with the group that its walks meet most. Those are then merged to k."""
+        kept = ~np.isin(self.points, () if without is None else without)
+        parts = self._walk(self.points[kept], self.groups[kept])
+        return Parts(self.cloud, parts).merge(self.links, k)
+
+    def links_without(self, held: Ints) -> sparse.csr_array:
+        """The links of the held points pass to another of their group, which so stays whole."""
+        kept = ~np.isin(self.points, held)
+        heirs = np.empty(self.count, np.int64)
+        heirs[self.groups[kept]] = self.points[kept]
+        ends = self.points, np.where(kept, self.points, heirs[self.groups])
+        passes = sparse.csr_array((np.ones(len(kept)), ends), self.links.shape)
+        return sparse.csr_array(passes.T @ self.links @ passes)
+
+    def _walk(self, points: Ints, groups: NDArray[np.integer]) -> Ints:
+        cloud = self.cloud
+        met = np.zeros((len(cloud), self.count), np.float32)
+        for _ in range(_STEPS):
+            met = _ONWARD * (cloud.walk @ met)
+            met[points, groups] += 1
+        parts: Ints = met.argmax(1)
+        if (unreached := ~met.any(1)).any():
+            centres = means(cloud.points[points], groups.astype(np.int64), self.count)
+            parts[unreached] = nearest_of(cloud.points[unreached], centres)
+        parts[points] = groups
+        return parts
