@@ -93,7 +93,7 @@ def _scale_tree(scale: OutlierScale) -> Tree:
 
 def _read_scale(part: Section, nodes: int, k: int) -> OutlierScale:
     part.require((width := part.number("width")) > 0, "width")
-    crowded = np.isin(np.arange(nodes), part.array("crowds", np.int32, None))
+    crowded = np.isin(np.arange(nodes), part.indices("crowds", nodes))
     return OutlierScale(part.tensor("fences", k), width, torch.from_numpy(crowded))
 
 

@@ -94,10 +94,12 @@ def test_copies_of_three_rows(form, tmp_path):
     use(model, X, tmp_path)
 
 
-def test_a_crowd_of_equal_rows_is_no_outlier():
+def test_a_crowd_of_equal_rows_is_no_outlier(tmp_path):
     X = np.vstack([ROWS, np.full((10, 2), 500), (-500, -500)])
-    labels = quick("default", 2, metric="euclidean", outliers=True).fit_predict(X)
-    assert np.flatnonzero(labels == -1).tolist() == [50]
+    model = quick("default", 2, metric="euclidean", outliers=True).fit(X)
+    model.save(tmp_path / "model.dclkm")
+    for labels in (model.labels_, dclk.load_model(tmp_path / "model.dclkm").predict(X)):
+        assert np.flatnonzero(labels == -1).tolist() == [50]
 
 
 def test_a_statement_parts_two_equal_rows(tmp_path):

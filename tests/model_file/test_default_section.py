@@ -86,6 +86,8 @@ def test_no_tensor_of_the_fitted_rule_may_be_missing_or_longer(variant, path):
         tensor = np.atleast_1d(tensors[name])
         others = {key: value for key, value in tensors.items() if key != name}
         longer = np.concatenate([tensor, np.ones((1, *tensor.shape[1:]), tensor.dtype)])
+        if name.endswith("crowds"):  # there may be any number, but only of the graph's nodes
+            longer[-1] = 60
         for damaged in (others, others | {name: longer}):
             container.write(path, KIND, VERSION, header, damaged)
             assert f"{path} is damaged" in refusal(dclk.load_model, path), name
