@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 import dclk
-from helpers import STORED, refusal
+from helpers import STORED, chosen_method, refusal
 
 EXPECTED = json.loads((STORED / "version1-models.json").read_text("utf-8"))
 
@@ -61,3 +61,18 @@ def test_a_version_1_default_model_has_no_centres_and_can_be_saved_again(tmp_pat
     model.save(tmp_path / "again.dclkm")
     again = dclk.load_model(tmp_path / "again.dclkm")
     np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
+
+
+@pytest.mark.parametrize("rule", ["memberships", "head"])
+def test_version_2_default_models_predict_as_they_did(rule):
+    stored = json.loads((STORED / "version2-default.json").read_text("utf-8"))
+    rows = stored["rows"]
+    expected = stored["models"][rule]
+    model = dclk.load_model(STORED / f"version2-{rule}.dclkm")
+    assert (chosen_method(model) == "head") == (rule == "head")
+    assert [record["k"] for record in model.k_evidence_] == [2, 3, 4]
+    assert model.predict(rows).tolist() == expected["labels"]
+    assert model.exemplars_.tolist() == expected["exemplars"]
+    np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=2e-4)
+    np.testing.assert_allclose(model.transform(rows), expected["distances"], atol=2e-4)
+    np.testing.assert_allclose(model.cluster_centers_, expected["centres"], atol=2e-4)
