@@ -40,9 +40,9 @@ def test_every_estimator_asks_the_same_distinct_questions_once_it_is_loaded(make
     assert (dclk.load_model(tmp_path / "model").suggest(X, 20).pairs == questions.pairs).all()
 
 
-def test_suggested_questions_beat_random_ones():
+def lead_over_random_questions(seed):
     # Ten classes of two blobs each, which lie near each other but not always nearest.
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     centres = np.repeat(6 * rng.normal(size=(10, 6)), 2, axis=0) + 4 * rng.normal(size=(20, 6))
     data, blob = make_blobs(400, centers=centres, random_state=0)
     classes = blob // 2
@@ -58,7 +58,11 @@ def test_suggested_questions_beat_random_ones():
         model = fitted(pairs, model.labels_)
     drawn = (np.vstack(simulate.pair_arrays(classes, 45, random_state=seed)) for seed in range(3))
     by_chance = [metrics.accuracy(classes, fitted(pairs).labels_) for pairs in drawn]
-    assert metrics.accuracy(classes, model.labels_) > np.mean(by_chance) + 0.05
+    return metrics.accuracy(classes, model.labels_) - np.mean(by_chance)
+
+
+def test_suggested_questions_beat_random_ones():
+    assert np.mean([lead_over_random_questions(seed) for seed in range(4)]) > 0.05
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,8 @@ _STARTS = {
 }
 # Overlapping clusters never look as even as they are. So equal sizes get this head start.
 _EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
-_INIT_BONUS = 0.6
-_SPREAD_BONUS = 2.0  # since it heeds no border, and loses most by seeds that are held out
+# Also for the mixtures that start there. A spread heeds no border, and misses held-out seeds most.
+_BONUSES = {"init": 0.6, "spread": 1.0}
 _MISFIT_NATS = 1.5
 _FLOOR = 0.01  # of the probability that is spread over all clusters
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
@@ -92,14 +92,14 @@ class Pool:
                 name, labels = self._add_refined(mixture, Candidate(method, starts[method], 0.0))
                 starts[name] = labels
         if init is not None:
-            self._add("init", init, _INIT_BONUS)
+            self._add("init", init, _BONUSES["init"])
             self._add_refined(ROUND, Candidate("init", init, 0.0))
 
     def add_fitted(self) -> None:
         """Those that the statements shape."""
         self._add_merged()
         seeds = self._seeds
-        if seeds and (spread := self._add("spread", seeds.spread(self.k), _SPREAD_BONUS)):
+        if seeds and (spread := self._add("spread", seeds.spread(self.k), _BONUSES["spread"])):
             self._hold_seeds_out(spread, [seeds.spread(self.k, held) for held in seeds.folds])
         for mixture in self._mixtures():
             init = [candidate for candidate in self.candidates if candidate.method == "init"]
@@ -197,7 +197,7 @@ class Pool:
         cloud = self.proposals.diffused if mixture is DIFFUSION else self.cloud
         labels = refine(cloud, start.labels, self.k, mixture, self.factors).argmax(1)
         bonus = mixture.even * _EVEN_BONUS[self.cloud.is_wide]
-        bonus += (start.method == "init") * _INIT_BONUS
+        bonus += _BONUSES.get(start.method, 0.0)
         method = f"{mixture.name} from {start.method}"
         refined = self._add(method, labels, bonus)
         if refined is None or self.factors is None:

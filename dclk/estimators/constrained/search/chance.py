@@ -35,7 +35,9 @@ class Chance:
         collapsed = (1 - _COLLAPSED) * equal + _COLLAPSED * (np.arange(self.k) == 0)
         self._cost_if_equal = self._cost_of_dealing(self._chances(equal))
         # Must-links, triplets and spans all hold in one cluster. A few cannot-links end that.
-        self.favours_collapse = self._cost_of_dealing(self._chances(collapsed)) < self._cost_if_equal
+        self.favours_collapse = (
+            self._cost_of_dealing(self._chances(collapsed)) < self._cost_if_equal
+        )
 
     def cost(self, labels: Ints, holds: NDArray[np.generic], counted: NDArray[np.bool_]) -> float:
         """In nats, if each counted statement follows the labels or else, at a learnt rate, chance.

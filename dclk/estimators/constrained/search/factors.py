@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import expit, logit
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
 from dclk_runtime.circuits.circuits import Circuits
@@ -23,7 +24,8 @@ from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
 _SUREST = 0.99  # the confidence of a narrow statement, so that no wrong one decides alone
-_FLOOR = 1e-3  # of the factor that a message gives a cluster
+_FLOOR = 1e-3  # of the factor that a wide statement gives a cluster
+_LONGEST_ODDS = 12.0  # as a logarithm, that a narrow one gives
 _DAMPING = 0.5
 _LOUDEST = 1e4  # weight of a message, beside which float32 still holds a row's own logits
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
@@ -45,10 +47,20 @@ class Factors:
         confidences = np.where(self.narrow, capped, circuits.confidences)
         private = with_private_rows(replace(circuits, confidences=confidences))
         self._expert = ExpertLoss(private, "none")
+        # A weight raises a factor to its power, which makes a narrow statement surer. A power of
+        # its messages would instead send both rows of a cannot-link away, to the same cluster.
+        odds = np.minimum(logit(capped) * self.weights.clip(min=1), _LONGEST_ODDS)
+        surer = np.where(self.narrow, expit(odds.clip(min=-_LONGEST_ODDS)), confidences)
+        self._speaker = ExpertLoss(replace(private, confidences=surer), "none")
         in_narrow = np.repeat(self.narrow, widths)
         # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
         crowds = np.where(in_narrow, 1, np.bincount(point_of)[self.points])
-        shares = np.repeat(self.weights.clip(max=_LOUDEST), widths) / crowds
+        shares = (
+            np.repeat(np.minimum(self.weights, np.where(self.narrow, 1, _LOUDEST)), widths) / crowds
+        )
+        self._floors = np.where(in_narrow, np.exp(-_LONGEST_ODDS), _FLOOR)[:, None].astype(
+            np.float32
+        )
         self._sums = sparse.csr_array((shares, (self.points, slots)), (n_points, len(slots)))
         self._shares = shares[:, None].astype(np.float32)
         is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
@@ -97,8 +109,8 @@ class Factors:
     def pass_messages(self, logits: Floats, messages: Floats) -> Floats:
         """One round. `logits` are the points' own, (points, k)."""
         beliefs = torch.from_numpy(self._without_own(logits, messages)).requires_grad_()
-        (gradient,) = torch.autograd.grad(self._expert(beliefs).sum(), beliefs)
-        factors = np.nan_to_num(1 - gradient.numpy()).clip(_FLOOR, 1 / _FLOOR)
+        (gradient,) = torch.autograd.grad(self._speaker(beliefs).sum(), beliefs)
+        factors = np.nan_to_num(1 - gradient.numpy()).clip(self._floors, 1 / self._floors)
         return np.asarray(_DAMPING * messages + (1 - _DAMPING) * np.log(factors))
 
     def losses(self, probabilities: Floats) -> NDArray[np.float64]:
