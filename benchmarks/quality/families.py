@@ -75,8 +75,8 @@ def draw_pairs(name: str, data: Dataset, count: int, seed: int) -> dict[str, Any
 
 def compare(results: Results, name: str, data: Dataset, pairs: int, sets: int) -> None:
     methods = [(method, make, 0) for method, make in peers().items()]
-    for method, make in (("dclk", with_k), ("dclk without k", without_k)):
-        methods += [(method, make, 0), (method, make, pairs)]
+    methods += [("dclk", with_k, count) for count in (0, pairs)]
+    methods += [("dclk without k", without_k, count) for count in (0, pairs)]
     for method, make, count in methods:
         for seed in range(sets):
             work = partial(measure, make, data, draw_pairs(name, data, count, seed), seed)

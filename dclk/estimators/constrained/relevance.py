@@ -27,7 +27,7 @@ def weigh_columns(circuits: Circuits | None, sample: Floats, scale: ScaledRows) 
     weights = _by_dependence(sample)
     if circuits:
         weights = _by_statements(weights, sample, circuits, scale)
-    return weights / weights.max()
+    return np.asarray(weights / weights.max())
 
 
 def _by_dependence(sample: Floats) -> Floats:

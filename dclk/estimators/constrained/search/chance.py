@@ -11,6 +11,8 @@ from dclk.estimators.constrained.search.factors import Factors, with_private_row
 from dclk_runtime.circuits.formula import In, Size, atoms
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
+Holds = NDArray[np.bool_] | NDArray[np.float64]  # for each statement, whether or how likely
+
 _ERROR_RATES = np.geomspace(0.01, 1, 15)[:, None]
 _MOST_NATS = 12.0  # that one statement can be worth
 _COLLAPSED = 0.99  # the share of the one cluster
@@ -39,7 +41,7 @@ class Chance:
             self._cost_of_dealing(self._chances(collapsed)) < self._cost_if_equal
         )
 
-    def cost(self, labels: Ints, holds: NDArray[np.generic], counted: NDArray[np.bool_]) -> float:
+    def cost(self, labels: Ints, holds: Holds, counted: NDArray[np.bool_]) -> float:
         """In nats, if each counted statement follows the labels or else, at a learnt rate, chance.
 
         A must-link is less likely by chance among more clusters, so a k too large pays for each

@@ -1,5 +1,7 @@
 """How well a clustering suits the points, with no word from the statements. Lower is better."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
@@ -24,7 +26,7 @@ def misfit(cloud: Cloud, labels: Ints, k: int) -> float:
     """
     if cloud.is_wide:
         # One cluster of nearly all rows, beside a few crowds of near copies, has a fine silhouette.
-        collapse = imbalance(labels, k) / np.log(max(k, 2))
+        collapse = imbalance(labels, k) / math.log(max(k, 2))
         compactness = _SILHOUETTE * silhouette(cloud, labels, k) - _COLLAPSE * collapse**2
     else:
         compactness = _LIKELIHOOD * _likelihood(cloud, labels, k)

@@ -147,7 +147,8 @@ def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
         pairs.append(np.stack([rows[:, :-1], rows[:, 1:]], 2).reshape(-1, 2))
         signs.append(np.repeat(weights, rows.shape[1] - 1))
 
-    for shape, statements, rows in circuits.tables():
+    for shape, statements, table in circuits.tables():
+        rows = table.astype(np.int64)
         formula = shape.formula
         if (slots := triplet_slots(formula)) is not None:
             anchor, positive, negative = slots

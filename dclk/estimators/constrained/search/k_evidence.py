@@ -49,7 +49,7 @@ class _Trials:
         self.proposals = proposals
         self.cloud = proposals.cloud
         self.factors = factors
-        self.chance = factors and Chance(factors)
+        self.chance = None if factors is None else Chance(factors)
         self._structures: dict[int, float] = {}
         self._costs: dict[int, float] = {}
         self._violations: dict[int, float] = {}

@@ -127,4 +127,4 @@ def _balance(beliefs: Floats) -> Floats:
     factors = np.ones(k, np.float32)
     for _ in range(_BALANCING_ROUNDS):
         factors = (n / k) / (beliefs.T @ (1 / (beliefs @ factors))).clip(min=1e-3)
-    return np.log(factors / factors.mean())
+    return np.asarray(np.log(factors / factors.mean()))
