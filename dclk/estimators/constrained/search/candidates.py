@@ -130,8 +130,16 @@ class Pool:
 
     def ranked(self) -> list[Candidate]:
         """The best first, among those that leave the fewest clusters empty."""
-        filled = [len(np.unique(each.labels[~self.strays])) for each in self.candidates]
+        filled = [self._count_filled(candidate.labels) for candidate in self.candidates]
         return [self.candidates[place] for place in np.lexsort((self.losses(), -np.array(filled)))]
+
+    def _count_filled(self, labels: Ints) -> int:
+        """A stray fills no cluster, nor does a lone point that a statement wants elsewhere."""
+        sizes = np.bincount(labels[~self.strays], minlength=self.k)
+        if self.factors is not None and (sizes == 1).any():
+            contested = labels[self.factors.contested(labels)]
+            sizes[contested[sizes[contested] == 1]] = 0
+        return int(np.count_nonzero(sizes))
 
     def _mixtures(self) -> list[Mixture]:
         if not self.cloud.is_wide:

@@ -86,6 +86,11 @@ class Factors:
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
         return self.circuits.satisfied(labels[self.point_of])
 
+    def contested(self, labels: Ints) -> Ints:
+        """The points of the narrow statements that these labels violate."""
+        violated = self.narrow & ~self.satisfied(labels)
+        return self.points[np.repeat(violated, np.diff(self.circuits.offsets))]
+
     def unheard_by(self, points: Ints) -> Self:
         """The same statements, of which these points hear nothing."""
         deaf = copy(self)
