@@ -13,6 +13,7 @@ nav:
   - Clustering:
       - cli.md
       - estimators.md
+      - default-estimator.md
       - k-means.md
       - checkpoints.md
       - scale.md

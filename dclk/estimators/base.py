@@ -163,7 +163,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         ids : iterable, optional
             A name for each row, which is compared as text.
         init : array-like of shape (n,), optional
-            An earlier round's cluster for each row, or -1 where that is unknown. Training starts
+            An earlier round's cluster for each row, or -1 where that is unknown. The fit starts
             from those clusters and keeps their numbers, but they are no constraint. A pandas
             Series with ids as its index is matched by them.
         checkpoint : path, optional
@@ -192,6 +192,14 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
             If a conflict is cheap to find, or enforced labels violate a hard statement.
         DclkWarning
             If a cluster ends empty, or a large statement kept a chosen k from being higher.
+
+        Notes
+        -----
+        A fresh start wins over `init` only if it is clearly better. In `ConstrainedClustering`, the
+        candidates from `init` have a bonus in the criterion. In `DiscriminativeClustering`, `init`
+        starts one more head, which stands unless another's loss is lower by one statement's worth.
+        In `SCANLK` it starts the first head, and the margin is 0.02. In `IDECLK` it gives the
+        centres, unless a fresh start violates clearly fewer statements.
 
         Examples
         --------

@@ -48,10 +48,10 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         The number of clusters, k, or a range to choose it from. `None` takes the constraints' k,
         or else that of `fit`'s `init`, or else is "auto". Compiled circuits fix k.
     metric : {"auto", "euclidean", "cosine", "haversine", "precomputed"}, default="auto"
-        "auto" is free of the columns' units, and weighs the columns by the structure that they
-        carry. "euclidean" and "cosine" take the columns as given. "haversine" takes latitude and
-        longitude in degrees. "precomputed" takes a square matrix of distances, dense or sparse,
-        and for new rows their distances to the fitted ones.
+        "auto" is free of the columns' units, and weighs down categories and columns that the data
+        or the must-links show to carry no structure. "euclidean" and "cosine" take the columns as
+        given. "haversine" takes latitude and longitude in degrees. "precomputed" takes a square
+        matrix of distances, dense or sparse, and for new rows their distances to the fitted ones.
     outliers : bool, default=False
         Whether a row with an outlier score above a half gets the label -1. It then counts in no
         `size`. A row that has a class, or that any other hard statement names, is no outlier.
@@ -91,7 +91,8 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
     cluster_centers_ : ndarray of shape (k, n_features) or None
         The means, in the data's own units. "precomputed" has none.
     exemplars_ : ndarray of shape (k,)
-        Each cluster's row that is nearest to its centre. An empty cluster has -1.
+        Each cluster's row that is nearest to its centre, in a sample of 20,000 if there are more.
+        An empty cluster has -1.
     outlier_scores_ : ndarray of shape (n,)
         How far each row is from its nearest rows, beside what is usual, from 0 to 1.
     circuits_ : Circuits or None
@@ -109,12 +110,19 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         A step is a candidate, with the least loss so far, or a stretch of a chosen head's training.
     candidates_ : list of dict
         Each clustering that was tried: its `method`, whether it was `chosen`, and its
-        `held_out_error`, the Brier score on statements that it never saw, or else NaN.
+        `held_out_error`, the Brier score on statements that it never saw, or else NaN. A plain one
+        has its `loss`. A "head" has its `views`, `smoothness`, `balance` and `decay`.
 
     Notes
     -----
     With neither `y` nor constraints, `score` is the criterion of the search on the given rows: it
     rewards gaps between the clusters, and compact ones.
+
+    The terms of a head's loss are weighed in units of one statement, so more statements count for
+    more. Must-links, triplets and spans all hold in a single cluster, so `balance` grows by what
+    that collapse would gain. Above 10 clusters, `balance` grows and `decay` falls, or some would
+    end empty. Among the recipes, the first stands unless another wins by half a standard error. A
+    joint group is held out whole.
 
     Examples
     --------
