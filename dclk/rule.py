@@ -44,6 +44,12 @@ class Rule(LossModule):
     variables : tuple of str
         Its free names, in order of first appearance. They name the columns of `points`.
 
+    Notes
+    -----
+    A row that names a point twice is scored exactly, by a circuit for that way of repeating. The
+    CPU compiles up to 5,000 of those as it meets them. Triton compiles all at once for up to six
+    variables, and beyond that gives such a row a loss of NaN.
+
     Examples
     --------
     >>> import torch

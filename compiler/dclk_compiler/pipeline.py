@@ -69,6 +69,16 @@ def compile(
     DclkError
         With every error found in the source, each located in its `diagnostics`.
 
+    Notes
+    -----
+    A line is not parsed if it differs from an earlier one only in points, ids, `weight`,
+    `confidence`, ASCII name and comment. Other clusters, bounds, range ends, spelling or equal
+    points cost one parse each. A line is always parsed if it is part of a longer statement, passes
+    2,000 characters, or takes over 1,000 points from groups and ranges.
+
+    Each shape is built once. Shapes of up to 12 points and 12 atoms share one SDD if they differ
+    only in the order of arguments and operands, or in where the negations stand.
+
     Examples
     --------
     >>> import dclk

@@ -65,6 +65,26 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
     `fit` and returns `labels_`.
 
+    Notes
+    -----
+    A training step samples the points of a wide statement, and the others keep their values from
+    the last refresh. `IDECLK` and `SCANLK` refresh once an epoch. The others refresh once they have
+    sampled that many rows, or less often if scores are costly.
+
+    - For `size`, a step scores up to 256 points of up to four sets exactly. The bounds are scaled
+      to match, and shifted by how untypical the sample was at the refresh. It weighs as that
+      smaller statement does.
+    - For others, the sample follows each row's effect on the exact score at the refresh, where the
+      mean gradient is exact. A row may gain only twice its share of the loss, or each would make up
+      for the whole.
+
+    Where hard sizes on all rows rule out equal clusters, training expects the most equal ones that
+    they allow.
+
+    The estimators pass scikit-learn's checks, but for `check_estimator_sparse_array` and
+    `check_estimator_sparse_matrix`, which take whatever has `predict_proba` for a classifier. Like
+    `KMeans`, `ConstrainedKMeans` also fails the two that equate weights with repeated rows.
+
     Examples
     --------
     >>> import dclk

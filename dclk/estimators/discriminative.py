@@ -135,6 +135,15 @@ class DiscriminativeClustering(Estimator):
     objective_ : float
         The objective's last value, estimated on a sample above 16,384 rows.
 
+    Notes
+    -----
+    It runs from random starts, k-means, and for "rbf" spectral clustering. With s for a statement's
+    score and p for a row's distribution, "paper" maximises `weight * s` over the statements plus `Σ
+    p²` over the rows. "guarded" has `weight * log(s)` for the first.
+
+    The paper gives no weights, so its terms have equal ones. Its rows then outweigh its statements,
+    and without cannot-links a single cluster is best.
+
     Examples
     --------
     >>> import dclk

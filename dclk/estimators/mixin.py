@@ -37,6 +37,20 @@ class ReviewMixin:
         Questions
             The pairs, best first.
 
+        Notes
+        -----
+        The same model and data give the same questions.
+
+        1. k-means cuts up to 20,000 rows' principal components and diffusion coordinates into 200
+           to 2,000 regions: 6 for each cluster or 2 for each question. A region's most central row
+           speaks for it. Up to 1,000 rows of the latest statements are regions too.
+        2. A committee of 48 randomly weighted k-means runs clusters the regions, guided by what is
+           known. If k was chosen, their own k runs from k / 1.5 to 1.5 k.
+        3. A pair is worth the share of the committee that disagrees with the model, times the
+           geometric mean of the misplaced rows that its ends speak for.
+        4. The best pair is taken and the regions near it are discounted, so that a round does not
+           ask one thing twice.
+
         Examples
         --------
         >>> import dclk
@@ -62,6 +76,18 @@ class ReviewMixin:
             The file to write.
         title : str, optional
             The page's title.
+
+        Notes
+        -----
+        Other data is told by its number of rows, its ids, or the model's probabilities on a sample.
+        The same fit gives the same bytes. In a large fit, the work and the page are bounded:
+
+        - A stratified 8,000 rows are assigned again, with those that are listed or scored.
+        - 12,000 rows' worth of statements are scored, and as much of wide ones: first the violated
+          ones with the surest rows, and the held ones with the least sure.
+        - It lists 100 statements, 20 more violated ones and 20 wide ones, and draws 40.
+        - It lists 200 unsure rows, 1,000 overruled judgements, 200 clusters and 60 outliers.
+        - The map marks a stratified 2,000 rows, and every named row.
 
         Examples
         --------

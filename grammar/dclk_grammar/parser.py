@@ -1,4 +1,8 @@
-"""Cuts source text into items and parses each, carrying on after a mistake."""
+"""Cuts source text into items and parses each, carrying on after a mistake.
+
+So a mistake costs one item, and a file's trees are never all in memory. After an unclosed bracket
+it resumes at the next unindented line that cannot continue the item.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Starts the SDD worker, and turns its death into a refusal."""
+"""Starts the SDD worker, and turns its death into a refusal.
+
+`subprocess` starts it, since `multiprocessing` would run an unguarded script again.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,10 @@
-"""The variable orders that are tried for a shape. The order decides the SDD's size."""
+"""The variable orders that are tried for a shape. The order decides the SDD's size.
+
+An SDD is built in up to three, on a right-linear vtree, and the smallest is kept. Cluster by
+cluster, it is linear in k and exponential in the linked points. Point by point, it is polynomial
+in k and linear along a chain. Once one finishes, the others get three times its work, so no choice
+depends on a clock.
+"""
 
 from dclk_compiler.sdd.lower import variable
 from dclk_runtime.circuits.formula import Formula, In, atoms, count_slots

@@ -91,6 +91,20 @@ def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Confli
     Conflict
         Its status is "unknown" if the time did not settle it.
 
+    Notes
+    -----
+    The search goes from cheap to dear:
+
+    1. Must-links merge points, and `In` narrows their clusters. A cannot-link within a chain of
+       must-links comes back with the shortest chain.
+    2. Counting finds size bounds that cannot be kept.
+    3. A point with fewer cannot-links than clusters can always be placed, and is removed.
+    4. Variable elimination settles narrow groups.
+    5. OR-Tools' CP-SAT gets the rest, and then a local search any time that is left.
+
+    `compile`, `compile_file` and `fit` run steps 1 to 3, and step 4 on up to 2,000 points. `fit`
+    also gives pairs and triplets a few seconds of step 5.
+
     Examples
     --------
     >>> import dclk

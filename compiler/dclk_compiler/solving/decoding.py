@@ -102,6 +102,27 @@ def decode(
         If the hard statements cannot all hold, or no labels are found under which they do. The
         pairs and triplets of the files or arrays in conflict are treated as soft.
 
+    Notes
+    -----
+    Each connected group that the likeliest labels violate goes to the first method that fits:
+
+    1. A narrow group, in which no table passes about a million entries: variable elimination.
+    2. One with a `span` on over 6 points, or an atom on over 32 in a formula: branch and bound over
+       the atom's clusters.
+    3. Only `size`, on disjoint or nested sets: a linear program.
+    4. `size` and more: prices for the bounds, and CP-SAT on the cheapest moves.
+    5. A dense group: violated statements added in rounds, a descent, and CP-SAT.
+
+    The first and third are always optimal, to 1e-6. The others are so given time, and the fourth
+    also at its lower bound. If OR-Tools cannot be imported, a descent and SciPy's integer
+    programming stand in, with a warning, and prove less.
+
+    Where judgements conflict, a file's share of wrong ones is estimated as the share that the model
+    and the other judgements contradict, by belief propagation. A poor model makes it somewhat too
+    high. A violated one then costs `weight * log((1 - share) / share)`. A trained model has counted
+    it once already, so the logits are scaled by the factor from 0.5 to 8 that contradicts the
+    fewest.
+
     Examples
     --------
     >>> import dclk

@@ -213,6 +213,18 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     for "auto". `size` statements see eight times the logits, since IDEC's soft assignment is too
     flat for its sums to be the clusters' sizes.
 
+    An epoch trains on batches of statements, refreshes the target distribution, and trains
+    reconstruction and KL divergence on batches of rows. Training stops when under `tol` of the
+    labels change, but waits while more statements are violated than before, or some are and the
+    expert loss falls by 1% in 5 epochs.
+
+    The steps on many points and the sharper logits are additions to the paper, as are these:
+
+    - `guided_start`.
+    - Centres are numbered to suit `In` and `size ... in`.
+    - An empty cluster takes half of the one with the most violations, except in a constrained fit's
+      last quarter.
+
     Examples
     --------
     >>> import dclk

@@ -195,6 +195,16 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     pretraining_losses_ : list of float
         SimCLR's loss in each epoch.
 
+    Notes
+    -----
+    Neighbours are mined in the backbone's output, by angle if that is wider than 32. A step takes a
+    batch of rows, each with one neighbour and one of its statements, and sums the neighbour,
+    entropy and expert losses. Training stops as in `IDECLK`, after at least 100 steps.
+
+    Both stages use SimCLR's augmentations, where SCAN has RandAugment in the second: a crop of a
+    fifth or more, a flip, colour jitter, grey, and blur from 64 pixels up. Images that come as
+    bytes stay so, and nothing needs torchvision.
+
     Examples
     --------
     >>> import dclk

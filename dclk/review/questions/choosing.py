@@ -1,4 +1,4 @@
-"""Chooses one round of questions. docs/rounds.md has the method."""
+"""Chooses one round of questions. The docstring of `suggest` has the method."""
 
 from typing import cast
 

@@ -46,6 +46,16 @@ class ExpertLoss(LossModule):
     broadcasts. Its tables are copied to the input's device on first use. It has first derivatives
     only, and works under `torch.compile`.
 
+    At the edges of its input, as in a `Rule`:
+
+    - S is read as if each row were divided by its sum.
+    - An entry below its dtype's smallest normal number (6e-5 in float16), or a logit of `-inf`,
+      counts as that number, with the gradient taken there.
+    - An entry's gradient saturates at the dtype's largest value. For float16 logits, a loss scale
+      above 1 is applied after that, so `GradScaler` sees its overflows.
+    - NaN, `+inf`, a negative entry or only zeros in a used row raises on the CPU. On a GPU, where a
+      check would stall the stream, the statement's loss is NaN.
+
     Examples
     --------
     >>> import torch
