@@ -1,4 +1,9 @@
-"""Chooses how a shape is scored, and builds that form."""
+"""Chooses how a shape is scored, and builds that form.
+
+Small atoms keep their SDDs. Closed forms serve whole `In`, `Together` and `span(2)` statements, up
+to 10,000 terms, but no complement, whose cancellation has no bound. Plans, the dynamic programs,
+serve the rest. Tests hold each form equal to PySDD's own count or to an independent recursion.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -79,6 +79,11 @@ def compile(
     Each shape is built once. Shapes of up to 12 points and 12 atoms share one SDD if they differ
     only in the order of arguments and operands, or in where the negations stand.
 
+    For joint scores, must-linked points count as one. A chain or tree of pairs is narrow at any
+    length, up to k = 2,000, and takes linear time. Another group is narrow if its points can be
+    eliminated in turn, with at most 10,000 assignments for a point and its neighbours (three
+    neighbours at k = 10), and 3,000 on average. A file's groups may hold 3,000,000 distinct steps.
+
     Examples
     --------
     >>> import dclk

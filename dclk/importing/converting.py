@@ -84,6 +84,16 @@ def import_constraints(
     str
         The source. Hand it to `dclk.compile`, or save it.
 
+    Notes
+    -----
+    Partial labels become these statements:
+
+    - A chain of `Together` joins each class.
+    - Up to 6 classes get an `Apart` for each two. More get `size(1)` statements on one row of every
+      class, up to about 1,200 points. With a `confidence`, pairs serve up to 100 classes, since a
+      wide soft statement hardly pulls.
+    - Each other row gets one `Apart` with a row of another class.
+
     Examples
     --------
     >>> import pathlib, tempfile

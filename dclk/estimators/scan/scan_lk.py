@@ -205,6 +205,10 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     fifth or more, a flip, colour jitter, grey, and blur from 64 pixels up. Images that come as
     bytes stay so, and nothing needs torchvision.
 
+    For a checkpoint, your own `backbone` is compared by its layers, and gets the saved
+    `state_dict`. Your own `augment` is compared by name, and repeats if it draws from torch's
+    global generator.
+
     Examples
     --------
     >>> import dclk
