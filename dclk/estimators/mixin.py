@@ -51,6 +51,10 @@ class ReviewMixin:
         4. The best pair is taken and the regions near it are discounted, so that a round does not
            ask one thing twice.
 
+        It never asks about identical rows, two pairs that must-links make the same, or a pair that
+        `Together`, `Apart` and `In` settle, hard or soft, also by transitivity and under `not` and
+        `and`. A triplet, an `or` and an overruled judgement settle nothing.
+
         Examples
         --------
         >>> import dclk
