@@ -65,6 +65,26 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
     `fit` and returns `labels_`.
 
+    Notes
+    -----
+    A training step samples the points of a wide statement, and the others keep their values from
+    the last refresh. `IDECLK` and `SCANLK` refresh once an epoch. The others refresh once they have
+    sampled that many rows, or less often if scores are costly.
+
+    - For `size`, a step scores up to 256 points of up to four sets exactly. The bounds are scaled
+      to match, and shifted by how untypical the sample was at the refresh. It weighs as that
+      smaller statement does.
+    - For others, the sample follows each row's effect on the exact score at the refresh, where the
+      mean gradient is exact. A row may gain only twice its share of the loss, or each would make up
+      for the whole.
+
+    Where hard sizes on all rows rule out equal clusters, training expects the most equal ones that
+    they allow.
+
+    The estimators pass scikit-learn's checks, but for `check_estimator_sparse_array` and
+    `check_estimator_sparse_matrix`, which take whatever has `predict_proba` for a classifier. Like
+    `KMeans`, `ConstrainedKMeans` also fails the two that equate weights with repeated rows.
+
     Examples
     --------
     >>> import dclk
@@ -163,7 +183,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         ids : iterable, optional
             A name for each row, which is compared as text.
         init : array-like of shape (n,), optional
-            An earlier round's cluster for each row, or -1 where that is unknown. Training starts
+            An earlier round's cluster for each row, or -1 where that is unknown. The fit starts
             from those clusters and keeps their numbers, but they are no constraint. A pandas
             Series with ids as its index is matched by them.
         checkpoint : path, optional
@@ -192,6 +212,14 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
             If a conflict is cheap to find, or enforced labels violate a hard statement.
         DclkWarning
             If a cluster ends empty, or a large statement kept a chosen k from being higher.
+
+        Notes
+        -----
+        A fresh start wins over `init` only if it is clearly better. In `ConstrainedClustering`, the
+        candidates from `init` have a bonus in the criterion. In `DiscriminativeClustering`, `init`
+        starts one more head, which stands unless another's loss is lower by one statement's worth.
+        In `SCANLK` it starts the first head, and the margin is 0.02. In `IDECLK` it gives the
+        centres, unless a fresh start violates clearly fewer statements.
 
         Examples
         --------

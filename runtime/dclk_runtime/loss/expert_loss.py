@@ -46,6 +46,29 @@ class ExpertLoss(LossModule):
     broadcasts. Its tables are copied to the input's device on first use. It has first derivatives
     only, and works under `torch.compile`.
 
+    At the edges of its input, as in a `Rule`:
+
+    - S is read as if each row were divided by its sum.
+    - An entry below its dtype's smallest normal number (6e-5 in float16), or a logit of `-inf`,
+      counts as that number, with the gradient taken there.
+    - An entry's gradient saturates at the dtype's largest value. For float16 logits, a loss scale
+      above 1 is applied after that, so `GradScaler` sees its overflows.
+    - NaN, `+inf`, a negative entry or only zeros in a used row raises on the CPU. On a GPU, where a
+      check would stall the stream, the statement's loss is NaN.
+
+    On a GPU, where it has not been run, and for statements that have an SDD:
+
+    - A step launches three kernels and a few of torch's, however many shapes there are. A rule adds
+      one, and `reduction="none"` two.
+    - The host reads no value. A batch's tables are copied once, on the stream of their first use,
+      which another stream must wait for.
+    - Before capturing a CUDA graph, call the step once with the same batch. A rule's tensors must
+      be on the GPU, and may be refilled between replays.
+    - Memory is three float64 copies of the rows in use (for a rule, all), and scratch of at most
+      256 MiB, or that of 32 statements if it is more.
+    - Gradients are added atomically, so last digits may vary.
+      `torch.use_deterministic_algorithms(True)` adds them in order, with up to 256 MiB more.
+
     Examples
     --------
     >>> import torch
