@@ -220,7 +220,7 @@ class Heads:
 
     def best(self, favoured: int | None = None) -> int:
         """The head with the least loss, among those that leave the fewest clusters empty."""
-        filled = [len(self.logits(head).argmax(1).unique()) for head in range(len(self.seen))]
+        filled = [self._count_filled(head) for head in range(len(self.seen))]
         losses = favouring(self.losses(), favoured)
         return int(np.lexsort((losses.cpu().numpy(), -np.array(filled)))[0])
 
@@ -232,6 +232,14 @@ class Heads:
 
     def logits(self, head: int) -> Tensor:
         return self.problem.logits(self.linear_map(head))
+
+    def _count_filled(self, head: int) -> int:
+        """A sample of the rows mostly shows that every cluster has some."""
+        features = self.problem.features
+        sample = features[:: math.ceil(len(features) / _SCORED_ROWS)]
+        if len((sample @ self.linear_map(head)).argmax(1).unique()) == self.problem.k:
+            return self.problem.k
+        return len(self.logits(head).argmax(1).unique())
 
     def _checksum(self) -> str:
         """Other rounding can turn a view's axes, and so rob saved weights of their meaning."""

@@ -1,7 +1,10 @@
 """How much each column of a table counts. One that carries no structure must not swamp the rest."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import chi2
 
 from dclk.estimators.constrained.search.cloud import Floats
 from dclk.estimators.constrained.search.factors import linked_rows
@@ -13,6 +16,12 @@ _FEW_VALUES = 5
 _FEWEST_ROWS = 40
 _ECHO = 0.15  # the weight of a category that only repeats what the measures say
 _LEAST = 0.02
+_FEWEST_TESTED = 100  # rows
+_TESTED_ROWS = 5000
+_QUANTILES = 5
+_BARS = 12
+_LEVEL = 0.1  # the chance that any idle column passes for a dependent one
+_IDLE = 0.1
 _FEWEST_LINKS = 8
 _MOST_LINKS = 5000
 _SURE = 3.5  # standard errors
@@ -24,7 +33,7 @@ def weigh_columns(circuits: Circuits | None, sample: Floats, scale: ScaledRows) 
     weights = np.ones(width, np.float32)
     if n < _FEWEST_ROWS or not 1 < width <= _MOST_COLUMNS:
         return weights
-    weights = _by_dependence(sample)
+    weights = _by_dependence(sample) * _by_structure(sample[:: math.ceil(n / _TESTED_ROWS)])
     if circuits:
         weights = _by_statements(weights, sample, circuits, scale)
     return np.asarray(weights / weights.max())
@@ -53,6 +62,34 @@ def _by_dependence(sample: Floats) -> Floats:
     found = np.maximum(2 * with_coded, 2 * _ECHO * with_measures.clip(max=0.5)).clip(_LEAST, 1)
     weights[is_coded] = found[is_coded]
     return weights
+
+
+def _by_structure(sample: Floats) -> Floats:
+    """A column with one peak, which is independent of every other, shows no clusters."""
+    n, width = sample.shape
+    if n < _FEWEST_TESTED or width <= 2:  # in a plane, the tests would miss more than they gain
+        return np.ones(width, np.float32)
+    shows = _depends_on_another(sample) | np.array([_has_valley(column) for column in sample.T])
+    return np.where(shows | ~shows.any(), 1, _IDLE).astype(np.float32)
+
+
+def _depends_on_another(sample: Floats) -> NDArray[np.bool_]:
+    """By Pearson's test on the columns' quantile bins, which finds rings as well as slopes."""
+    n, width = sample.shape
+    edges = np.quantile(sample, np.arange(1, _QUANTILES) / _QUANTILES, axis=0)
+    bins = (sample[None] > edges[:, None]).sum(0)
+    marks = (bins[..., None] == np.arange(_QUANTILES)).reshape(n, -1).astype(np.float32)
+    expected = np.outer(marks.sum(0), marks.sum(0)) / n
+    terms = np.square(marks.T @ marks - expected) / expected.clip(min=1e-6)
+    statistics = terms.reshape(width, _QUANTILES, width, _QUANTILES).sum((1, 3))
+    np.fill_diagonal(statistics, 0)
+    return np.asarray(statistics.max(1) > chi2.isf(_LEVEL / width**2, (_QUANTILES - 1) ** 2))
+
+
+def _has_valley(column: Floats) -> bool:
+    counts = np.histogram(column, _BARS)[0]
+    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool((peaks - counts > _SURE * np.sqrt(peaks + counts)).any())
 
 
 def _variables(sample: Floats, is_binary: NDArray[np.bool_]) -> NDArray[np.int64]:

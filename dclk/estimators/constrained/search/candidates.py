@@ -45,7 +45,6 @@ _FLOOR = 0.01  # of the probability that is spread over all clusters
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
 _BORDER = 0.25  # the share of a point's probabilities that follows its neighbours
 _MERGING_FOLDS = 5
-_REFINED = 2  # of the best candidates
 
 
 @dataclass(eq=False)
@@ -95,15 +94,15 @@ class Pool:
             self._add("init", init, _BONUSES["init"])
             self._add_refined(ROUND, Candidate("init", init, 0.0))
 
-    def add_fitted(self) -> None:
-        """Those that the statements shape."""
+    def add_fitted(self, refined: int) -> None:
+        """Those that the statements shape. Each mixture starts from so many of the best."""
         self._add_merged()
         seeds = self._seeds
         if seeds and (spread := self._add("spread", seeds.spread(self.k), _BONUSES["spread"])):
             self._hold_seeds_out(spread, [seeds.spread(self.k, held) for held in seeds.folds])
         for mixture in self._mixtures():
             init = [candidate for candidate in self.candidates if candidate.method == "init"]
-            for start in dict.fromkeys([*self.ranked()[:_REFINED], *init]):
+            for start in dict.fromkeys([*self.ranked()[:refined], *init]):
                 self._add_refined(mixture, start)
 
     def adopt(self, candidate: Candidate) -> None:
@@ -130,10 +129,10 @@ class Pool:
 
     def ranked(self) -> list[Candidate]:
         """The best first, among those that leave the fewest clusters empty."""
-        filled = [self._count_filled(candidate.labels) for candidate in self.candidates]
+        filled = [self.count_filled(candidate.labels) for candidate in self.candidates]
         return [self.candidates[place] for place in np.lexsort((self.losses(), -np.array(filled)))]
 
-    def _count_filled(self, labels: Ints) -> int:
+    def count_filled(self, labels: Ints) -> int:
         """A stray fills no cluster, nor does a lone point that a statement wants elsewhere."""
         sizes = np.bincount(labels[~self.strays], minlength=self.k)
         if self.factors is not None and (sizes == 1).any():

@@ -19,6 +19,7 @@ Evidence = dict[str, float]
 _EVERY_K = 20  # up to which each k is tried
 _STEP = 1.12  # between the larger ones, at first
 _LEAST_CUT = 0.3  # of a point's edges: a gap that narrow is as likely chance
+_PARSIMONY = 0.05  # or where there is no gap at all, chance would choose
 _SILHOUETTE = 20.0
 _CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
 _MERGING_FOLDS = 3
@@ -97,7 +98,8 @@ class _Trials:
             widest = max(silhouette(cloud, labels, k) for labels in cuts)
             return _SILHOUETTE * (widest - _CROWDING * math.sqrt(k / len(cloud)))
         # The right k is the last before a cluster must be cut where there is no gap.
-        return self._conductance(k + 1) - self._conductance(k) - math.log((k + 1) / k)
+        jump = self._conductance(k + 1) - self._conductance(k) - math.log((k + 1) / k)
+        return jump - _PARSIMONY * math.log(k)
 
     def _conductance(self, k: int) -> float:
         if k not in self._conductances:

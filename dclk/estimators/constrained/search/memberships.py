@@ -46,16 +46,20 @@ def average_candidates(pool: Pool) -> Floats:
     return np.asarray(votes / votes.sum(1, keepdims=True))
 
 
-def heed_statements(cloud: Cloud, memberships: Floats, factors: Factors) -> Floats:
+def heed_statements(pool: Pool, factors: Factors) -> Floats:
     """The probabilities once each point has heard the statements, and its neighbours' news."""
+    memberships = average_candidates(pool)
+    heard = _propagate(memberships, factors)
+    told = (memberships + pool.cloud.walk @ (heard - memberships)).clip(min=memberships / 4)
+    retold = _propagate(told, factors)
+    empties_some = pool.count_filled(retold.argmax(1)) < pool.count_filled(heard.argmax(1))
+    return heard if empties_some else retold
+
+
+def _propagate(memberships: Floats, factors: Factors) -> Floats:
     logits = np.log(memberships.clip(min=1e-12))
     messages = factors.silence(logits.shape[1])
     for _ in range(_HEARINGS):
-        messages = factors.pass_messages(logits, messages)
-    moved = softmax(logits + factors.gather(messages)) - memberships
-    told = (memberships + cloud.walk @ moved).clip(min=memberships / 4)
-    logits = np.log(told.clip(min=1e-12))
-    for _ in range(_HEARINGS // 2):
         messages = factors.pass_messages(logits, messages)
     return softmax(logits + factors.gather(messages))
 

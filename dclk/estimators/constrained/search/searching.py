@@ -21,6 +21,7 @@ from dclk_runtime.circuits.circuits import Circuits
 Record = dict[str, object]
 
 _RECORDS = 50  # in a history
+_REFINED = 2  # of the best candidates
 _STARTS = 3  # of the best candidates, that heads start from
 _MOST_TAUGHT = 200  # clusters. The cost of a head grows with their square.
 _FEWEST_VIOLATED = 5  # statements, that are worth teaching
@@ -61,9 +62,9 @@ class Search:
             records = _records(data_only, None)
             return Found(average_candidates(data_only), _history(data_only), records, None)
 
-        pool = self._fit(data_only, folds.circuits, with_init=True)
+        pool = self._fit(data_only, folds.circuits, is_fold=False)
         assert pool.factors is not None
-        memberships = heed_statements(pool.cloud, average_candidates(pool), pool.factors)
+        memberships = heed_statements(pool, pool.factors)
         lesson = self._lesson(data_only, pool, folds) if _needs_teaching(pool) else None
         return Found(memberships, _history(pool), _records(pool, lesson), lesson)
 
@@ -73,12 +74,12 @@ class Search:
         numbering = Numbering(circuits, len(self.point_of), k, init=self.init)
         return Pool(self.proposals, factors or None, numbering, self.strays, self.tick)
 
-    def _fit(self, data_only: Pool, circuits: Circuits, *, with_init: bool) -> Pool:
+    def _fit(self, data_only: Pool, circuits: Circuits, *, is_fold: bool) -> Pool:
         pool = self._pool(circuits)
         for candidate in data_only.candidates:
-            if with_init or not candidate.is_init:
+            if not (is_fold and candidate.is_init):  # which has seen what the fold holds out
                 pool.adopt(candidate)
-        pool.add_fitted()
+        pool.add_fitted(1 if is_fold else _REFINED)
         return pool
 
     def _lesson(self, data_only: Pool, pool: Pool, folds: Folds) -> Lesson:
@@ -88,8 +89,7 @@ class Search:
         uneven = imbalance(ranked[0].labels, pool.k)
         if not folds.are_enough:
             return Lesson(starts, starts[[0] * FOLDS], None, uneven)
-        # Without the init, which has seen the statements that are held out.
-        pools = [self._fit(data_only, folds.seen(fold), with_init=False) for fold in range(FOLDS)]
+        pools = [self._fit(data_only, folds.seen(fold), is_fold=True) for fold in range(FOLDS)]
         named = pool.factors.points
         losses = np.array([pool.factors.losses(average_candidates(each)[named]) for each in pools])
         fold_starts = np.array([each.ranked()[0].labels for each in pools])
