@@ -66,6 +66,11 @@ class EmbeddedRows:
         return places.numpy()
 
     @property
+    def node_of(self) -> NDArray[np.int64]:
+        """For each row, its nearest node."""
+        return self.placed.nodes[:, 0].numpy()
+
+    @property
     def neighbours(self) -> Tensor:
         """(n, count): for each row, the rows at its nearest nodes but one."""
         nodes = self.placed.nodes

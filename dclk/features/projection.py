@@ -18,6 +18,7 @@ ScaledRows = Callable[[NDArray[np.int64]], NDArray[np.float32]]
 Weigh = Callable[[NDArray[np.float32], ScaledRows], NDArray[np.float32]]
 
 WIDE = 32  # columns, above which a row's direction says more than its length
+_FEWEST_DIRECTIONS = 5  # in effect, of wide data
 _SAMPLE_ROWS = 20_000
 _CHUNK_ENTRIES = 2**21
 _EXTRA = 16  # directions iterated beside the wanted ones
@@ -43,11 +44,18 @@ class Projection:
         self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
         if weigh is None or metric != "auto" or sparse.issparse(sample):
             self.axes, self.deviations = _principal(sample, self.mean, width, rng)
-            return
-        weights = weigh(sample, lambda named: np.concatenate(list(self._scaled(X, named))))
-        sample *= weights
-        axes, self.deviations = _principal(sample, self.mean * weights, width, rng)
-        self.axes = axes * weights[:, None]
+        else:
+            weights = weigh(sample, lambda named: np.concatenate(list(self._scaled(X, named))))
+            sample *= weights
+            axes, self.deviations = _principal(sample, self.mean * weights, width, rng)
+            self.axes = axes * weights[:, None]
+        if weigh is not None and metric == "auto" and not self._has_amounts:
+            self.wide &= not is_flat(self.deviations.square().numpy())
+
+    @property
+    def _has_amounts(self) -> bool:
+        own = self.coordinates
+        return isinstance(own, Columns) and len(own.amounts) > len(own.measures)
 
     def apply(self, X: Matrix, rows: NDArray[np.int64] | None = None) -> Tensor:
         """(n, components), centred, for all of X or for some of its rows."""
@@ -61,12 +69,16 @@ class Projection:
     def _scaled(self, X: Matrix, rows: NDArray[np.int64] | None) -> Iterator[Matrix]:
         """A stretch of rows at a time, since the scaling works in float64."""
         step = _SAMPLE_ROWS if sparse.issparse(X) else max(_CHUNK_ENTRIES // X.shape[1], 1)
-        own = self.coordinates
-        has_amounts = isinstance(own, Columns) and len(own.amounts) > len(own.measures)
         for start in range(0, X.shape[0] if rows is None else len(rows), step):
             stretch = slice(start, start + step)
-            scaled = own.apply(X[stretch if rows is None else rows[stretch]])
-            yield normalize(scaled, copy=False) if self.wide and has_amounts else scaled
+            scaled = self.coordinates.apply(X[stretch if rows is None else rows[stretch]])
+            yield normalize(scaled, copy=False) if self.wide and self._has_amounts else scaled
+
+
+def is_flat(variances: NDArray[np.float32]) -> bool:
+    """Whether so few components hold the variance that many columns do not make the data wide."""
+    shares = variances / max(float(variances.sum()), 1e-30)
+    return bool(shares @ shares > 1 / _FEWEST_DIRECTIONS)
 
 
 def _principal(

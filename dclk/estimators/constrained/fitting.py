@@ -91,13 +91,25 @@ def weigh_cluster_counts(
     X: Matrix, circuits: Circuits | None, low: int, high: int, settings: Settings, run: Run
 ) -> list[Evidence]:
     seed = run.reseed()
-    resolved = int(np.clip(X.shape[0] // _ROWS_FOR_EACH_CLUSTER, 2, _MOST_RESOLVED))
     most_nodes = max(_COUNTING_NODES, 10 * high)
+    resolved = _resolvable(X.shape[0])
     rows = _embed(X, circuits, resolved, settings, seed, builder_for(run), most_nodes)
-    cloud = Cloud.of(rows, seed)
-    factors = Factors(circuits, rows.point_of, len(cloud)) if circuits else None
+    nodes = len(rows.embedding.graph.firsts)
+    if 2 * low < nodes < len(rows.sample):  # copies would make every gap look sure
+        if _resolvable(nodes) < resolved:
+            rows = _embed(X, circuits, _resolvable(nodes), settings, seed, Builder(), most_nodes)
+        cloud = Cloud.of_nodes(rows, seed)
+        high = min(high, max(len(cloud) // 3, low))
+        factors = Factors(circuits, rows.node_of, len(cloud)) if circuits else None
+    else:
+        cloud = Cloud.of(rows, seed)
+        factors = Factors(circuits, rows.point_of, len(cloud)) if circuits else None
     resolved = high if cloud.is_wide else int(np.clip(_USUAL_CLUSTERS, low, high))
     return weigh_counts(Proposals(cloud, resolved, settings.n_init, seed), factors, low, high)
+
+
+def _resolvable(n_rows: int) -> int:
+    return int(np.clip(n_rows // _ROWS_FOR_EACH_CLUSTER, 2, _MOST_RESOLVED))
 
 
 def score_rows(X: Matrix, assigner: Assigner, k: int) -> float:

@@ -31,7 +31,10 @@ class OutlierScale:
     @classmethod
     def fit(cls, placed: Placement, labels: Tensor, k: int) -> Self:
         distances = _log_distances(placed).numpy()
-        lower, upper = np.quantile(distances, [0.25, 0.75])
+        at_node = placed.at_node[:, 0].numpy()
+        own_nodes = placed.nodes[:, 0].numpy()[at_node]
+        one_for_each = distances[at_node][np.unique(own_nodes, return_index=True)[1]]
+        lower, upper = np.quantile(np.append(one_for_each, distances[~at_node]), [0.25, 0.75])
         spread = max(float(upper - lower), _LEAST_SPREAD)
         order = np.argsort(labels.numpy(), kind="stable")
         clusters = np.split(
@@ -39,9 +42,10 @@ class OutlierScale:
         )
         usual = [np.median(own) if len(own) >= SMALLEST_CLUSTER else upper for own in clusters]
         fences = np.maximum(np.subtract(usual, spread / 2), upper) + _FENCE * spread
-        own_nodes = placed.nodes[placed.at_node[:, 0], 0]
-        crowded = own_nodes.bincount(minlength=int(placed.nodes.max()) + 1) >= SMALLEST_CLUSTER
-        return cls(torch.from_numpy(fences.astype(np.float32)), spread / 2, crowded)
+        crowded = np.bincount(own_nodes, minlength=int(placed.nodes.max()) + 1) >= SMALLEST_CLUSTER
+        return cls(
+            torch.from_numpy(fences.astype(np.float32)), spread / 2, torch.from_numpy(crowded)
+        )
 
     def scores(self, placed: Placement, labels: Tensor) -> Tensor:
         scores = torch.sigmoid((_log_distances(placed) - self.fences[labels]) / self.width)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2
 
+from dclk.estimators.constrained.links import linked_rows
 from dclk.estimators.constrained.search.cloud import Floats
-from dclk.estimators.constrained.search.factors import linked_rows
-from dclk.features.projection import ScaledRows
+from dclk.features.projection import WIDE, ScaledRows
 from dclk_runtime.circuits.circuits import Circuits
 
 _MOST_COLUMNS = 256  # above which the rows are pixels, words or an embedding
@@ -70,7 +70,9 @@ def _by_structure(sample: Floats) -> Floats:
     if n < _FEWEST_TESTED or width <= 2:  # in a plane, the tests would miss more than they gain
         return np.ones(width, np.float32)
     shows = _depends_on_another(sample) | np.array([_has_valley(column) for column in sample.T])
-    return np.where(shows | ~shows.any(), 1, _IDLE).astype(np.float32)
+    # Among many telling columns, those that fail the tests are more likely weak than idle.
+    is_moot = not shows.any() or shows.sum() > max(WIDE, width // 2)
+    return np.where(shows | is_moot, 1, _IDLE).astype(np.float32)
 
 
 def _depends_on_another(sample: Floats) -> NDArray[np.bool_]:

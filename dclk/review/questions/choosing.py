@@ -19,7 +19,6 @@ from dclk.review.questions.ranking import best_pairs
 from dclk.review.questions.regions import coordinates, find_regions
 from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.truth import as_singletons
 from dclk_runtime.errors import DclkError
 
 _CHECKED_ROWS = 256  # answers about other rows than the fitted ones would be wasted
@@ -62,6 +61,10 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
     named = knowledge.latest_rows(_NAMED_ROWS)
     one_of_each = np.unique(model.labels_, return_index=True)[1]
     sample = np.unique(np.concatenate([rng.permutation(n)[:_SAMPLE_ROWS], named, one_of_each]))
+    sample = sample[model.labels_[sample] >= 0]  # any answer would force an outlier into a cluster
+    named = named[model.labels_[named] >= 0]
+    if len(sample) < 2:
+        return np.zeros((0, 2), np.int64)
     values = data[sample]
     if data.ndim > 2:  # pixels say little about which images are alike
         outputs = cast(TransformingModel, model).transform(values)
@@ -80,7 +83,7 @@ def _choose(model: FittedModel, data: Matrix, count: int, asked: Rows) -> Rows:
         if len(pairs) >= count:
             break
     together = agreement(regions, relations, k, rng, 1 if is_certain else _K_DOUBT)
-    labels = as_singletons(model.labels_[rows], k)
+    labels = model.labels_[rows]
     return np.sort(rows[best_pairs(together, labels, regions.sizes, pairs, count)])
 
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints
 from dclk.estimators.constrained.search.factors import Factors, with_private_rows
 from dclk_runtime.circuits.formula import In, Size, atoms
+from dclk_runtime.circuits.kinds import kind_of
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
 Holds = NDArray[np.bool_] | NDArray[np.float64]  # for each statement, whether or how likely
@@ -33,6 +35,9 @@ class Chance:
         names = [any(isinstance(atom, In | Size) for atom in atoms(each)) for each in formulas]
         # The narrow statements that name neither a cluster nor a size.
         self.relative = factors.narrow & ~np.array(names)[circuits.shape_of]
+        kinds = np.array([kind_of(shape.formula) for shape in circuits.shapes])[circuits.shape_of]
+        self._must = kinds == "must-link"
+        self._cannot = kinds == "cannot-link"
         equal = np.full(self.k, 1 / self.k, np.float32)
         collapsed = (1 - _COLLAPSED) * equal + _COLLAPSED * (np.arange(self.k) == 0)
         self._cost_if_equal = self._cost_of_dealing(self._chances(equal))
@@ -42,16 +47,31 @@ class Chance:
         )
 
     def cost(self, labels: Ints, holds: Holds, counted: NDArray[np.bool_]) -> float:
-        """In nats, if each counted statement follows the labels or else, at a learnt rate, chance.
-
-        A must-link is less likely by chance among more clusters, so a k too large pays for each
-        that it violates. Where collapse is favoured, few or unequal clusters gain nothing by that.
-        """
-        chances = self._chances(np.asarray(np.bincount(labels) / len(labels)))
+        """In nats, if each counted statement follows the labels, or at a learnt rate, chance."""
+        chances = self._chances(_shares(labels))
         likelihoods = (1 - _ERROR_RATES) * holds + _ERROR_RATES * chances
-        cost = float((-np.log(likelihoods) @ (self.weights * counted)).min())
-        windfall = max(self._cost_if_equal - self._cost_of_dealing(chances), 0)
-        return cost + self.favours_collapse * windfall
+        return float((-np.log(likelihoods) @ (self.weights * counted)).min())
+
+    def evidence_cost(self, labels: Ints, holds: NDArray[np.bool_]) -> float:
+        """As `cost`, for comparing numbers of clusters. More of them must not win by chance alone.
+
+        With both kinds of pair, what counts is how well sharing a cluster tells them apart. A lone
+        kind of cannot-links counts only as far as more hold than chance would let.
+        """
+        must, cannot = self._must, self._cannot
+        if not (must.any() and cannot.any()):
+            by_chance = (self.weights * cannot) @ -np.log(self._chances(_shares(labels)))
+            return self.cost(labels, holds, np.ones_like(holds)) - float(by_chance)
+        together = np.where(must, holds, ~holds)
+        counts = np.array([[self.weights @ (kind & side) for kind in (must, cannot)] for side in (together, ~together)])
+        if np.linalg.det(counts) < 0:  # worse than chance, which is no evidence either
+            counts = counts.sum(0, keepdims=True)
+        entropy = -xlogy(counts, counts / counts.sum(1, keepdims=True).clip(min=1e-300)).sum()
+        return float(entropy) + self.cost(labels, holds, ~must & ~cannot)
+
+    def windfall(self, labels: Ints) -> float:
+        """What the statements gain, in nats, merely from these clusters being unequal."""
+        return max(self._cost_if_equal - self._cost_of_dealing(self._chances(_shares(labels))), 0)
 
     def _chances(self, shares: Floats) -> NDArray[np.float64]:
         """That each statement holds."""
@@ -61,3 +81,7 @@ class Chance:
 
     def _cost_of_dealing(self, chances: NDArray[np.float64]) -> float:
         return float((self.weights * self.relative) @ -np.log(chances))
+
+
+def _shares(labels: Ints) -> Floats:
+    return np.asarray(np.bincount(labels) / len(labels), np.float32)

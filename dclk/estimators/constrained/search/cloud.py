@@ -1,10 +1,11 @@
 """The points that the search clusters, with the weighted graph of their neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from dclk.features.embedding import EmbeddedRows
 from dclk.features.graph import Graph, Placement
-from dclk.features.projection import WIDE
+from dclk.features.projection import WIDE, is_flat
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -37,6 +38,17 @@ class Cloud:
         return cls.on_graph(rows.points, rows.embedding.graph, rows.sample_placed, on_sphere, seed)
 
     @classmethod
+    def of_nodes(cls, rows: EmbeddedRows, seed: int) -> Self:
+        """With one point for each set of equal rows, numbered as the graph's nodes are."""
+        graph = rows.embedding.graph
+        firsts = graph.firsts
+        own = replace(graph, firsts=torch.arange(len(firsts), device="cpu"))
+        on_sphere = rows.embedding.projection.wide
+        return cls.on_graph(
+            rows.points[firsts], own, rows.sample_placed.take(firsts), on_sphere, seed
+        )
+
+    @classmethod
     def on_graph(
         cls, points: Tensor, graph: Graph, placed: Placement, on_sphere: bool, seed: int
     ) -> Self:
@@ -50,9 +62,9 @@ class Cloud:
             on_sphere,
         )
 
-    @property
+    @cached_property
     def is_wide(self) -> bool:
-        return self.on_sphere or self.points.shape[1] > WIDE
+        return self.on_sphere or (self.points.shape[1] > WIDE and not is_flat(self.points.var(0)))
 
     def __len__(self) -> int:
         return len(self.points)

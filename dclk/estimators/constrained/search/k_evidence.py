@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.estimators.constrained.folds import Folds
-from dclk.estimators.constrained.search.candidates import cut_all, nats_for_misfit
+from dclk.estimators.constrained.search.candidates import cut_all
 from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints
 from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
 from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.pool import nats_for_misfit
 from dclk.estimators.constrained.search.proposals import Proposals
 
 Evidence = dict[str, float]
@@ -22,6 +23,8 @@ _LEAST_CUT = 0.3  # of a point's edges: a gap that narrow is as likely chance
 _PARSIMONY = 0.05  # or where there is no gap at all, chance would choose
 _SILHOUETTE = 20.0
 _CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
+_TRUST_IN_WIDE = 2.0  # where the evidence changes slowly with k, and a few statements are noisy
+_LUCK = 2.0  # nats for each factor of e in k, which the best of many finer cuts gains by chance
 _MERGING_FOLDS = 3
 
 
@@ -60,11 +63,13 @@ class _Trials:
         for k in counts:
             if k not in self._structures:
                 self._try(k)
-        nats = nats_for_misfit(min(self._costs.values()))
+        nats = nats_for_misfit(abs(min(self._costs.values())))
+        plainest = max(counts, key=self._structures.__getitem__)
+        costs = {k: self._costs[k] + _LUCK * math.log(max(k / plainest, 1)) for k in counts}
         return [
             {
                 "k": k,
-                "score": self._structures[k] - self._costs[k] / nats,
+                "score": self._structures[k] - costs[k] / nats,
                 "structure": self._structures[k],
                 "violated": self._violations[k],
             }
@@ -78,8 +83,7 @@ class _Trials:
         if (factors := self.factors) is not None and self.chance is not None:
             trials = [(labels, factors.satisfied(labels)) for labels in cuts]
             trials += self._merge(factors, k)
-            every = np.ones(len(factors.circuits), np.bool_)
-            self._costs[k] = min(self.chance.cost(*trial, every) for trial in trials)
+            self._costs[k] = min(self.chance.evidence_cost(*trial) for trial in trials)
             self._violations[k] = min(float(factors.weights @ ~holds) for _, holds in trials)
 
     def _merge(self, factors: Factors, k: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
@@ -94,12 +98,13 @@ class _Trials:
 
     def _structure(self, cuts: list[Ints], k: int) -> float:
         cloud = self.cloud
-        if cloud.is_wide:
-            widest = max(silhouette(cloud, labels, k) for labels in cuts)
-            return _SILHOUETTE * (widest - _CROWDING * math.sqrt(k / len(cloud)))
         # The right k is the last before a cluster must be cut where there is no gap.
         jump = self._conductance(k + 1) - self._conductance(k) - math.log((k + 1) / k)
-        return jump - _PARSIMONY * math.log(k)
+        if not cloud.is_wide:
+            return jump - _PARSIMONY * math.log(k)
+        widest = max(silhouette(cloud, labels, k) for labels in cuts)
+        compactness = _SILHOUETTE * (widest - _CROWDING * math.sqrt(k / len(cloud)))
+        return _TRUST_IN_WIDE * (jump + compactness)
 
     def _conductance(self, k: int) -> float:
         if k not in self._conductances:

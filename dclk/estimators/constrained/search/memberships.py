@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dclk.estimators.constrained.search.candidates import Pool
 from dclk.estimators.constrained.search.cloud import (
     Cloud,
     Floats,
@@ -14,10 +13,11 @@ from dclk.estimators.constrained.search.cloud import (
     squared_distances,
 )
 from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.pool import Pool
 
 _TEMPERATURE = 0.4  # of the candidates' losses
 _RIVALS = 10
-_NEIGHBOURS_SHARE = 0.8
+_NEIGHBOURS_SHARE = 0.8  # of a point's votes
 _LEAST_TAIL = 0.01  # of the probability, which follows the distance to the centres
 _HEARINGS = 10  # rounds of belief propagation
 _LEAD = 1.05  # of the chosen cluster's probability over any other's

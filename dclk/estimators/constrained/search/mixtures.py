@@ -24,7 +24,7 @@ _SHARPNESS = 2.0  # of the clusters that walks reach, without which they would b
 _UNREACHED = 1e-4
 _BALANCING_ROUNDS = 6
 _MOST_BOOST = 10.0
-_GAIN = 2.5
+_GAIN = 2.5  # of the messages against a mixture's logits, which are too sure of themselves
 
 
 @dataclass(frozen=True)

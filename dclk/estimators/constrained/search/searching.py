@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.estimators.constrained.folds import FOLDS, Errors, Folds, brier
-from dclk.estimators.constrained.search.candidates import Pool
+from dclk.estimators.constrained.search.candidates import Shaping, add_plain
 from dclk.estimators.constrained.search.cloud import Floats, Ints
 from dclk.estimators.constrained.search.criterion import imbalance
 from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.memberships import average_candidates, heed_statements
+from dclk.estimators.constrained.search.pool import Pool
 from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.training.starts.numbering import Numbering
 from dclk.training.starts.warm_start import Labels
@@ -57,7 +58,7 @@ class Search:
 
     def find(self, folds: Folds | None) -> Found:
         data_only = self._pool(None)
-        data_only.add_plain(self.start)
+        add_plain(data_only, self.start)
         if folds is None:
             records = _records(data_only, None)
             return Found(average_candidates(data_only), _history(data_only), records, None)
@@ -79,7 +80,8 @@ class Search:
         for candidate in data_only.candidates:
             if not (is_fold and candidate.is_init):  # which has seen what the fold holds out
                 pool.adopt(candidate)
-        pool.add_fitted(1 if is_fold else _REFINED)
+        assert pool.factors is not None
+        Shaping(pool, pool.factors).add_all(1 if is_fold else _REFINED)
         return pool
 
     def _lesson(self, data_only: Pool, pool: Pool, folds: Folds) -> Lesson:
