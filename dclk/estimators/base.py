@@ -331,6 +331,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
                 compile_at=gather_at,
             )
 
+        asked = asked and int(asked)  # a NumPy integer cannot go to the compiler
         default = implied
         if classes is not None:
             default = self._clusters_for_classes(classes, asked or shared_clusters(opened), implied)

@@ -147,3 +147,11 @@ def test_bad_labels_are_refused_before_training(k, labels, words, monkeypatch):
 def test_likely_slips_warn(first, words):
     with pytest.warns(dclk.DclkWarning, match=words):
         linear(3).fit(X, labels=[*first, *[None] * (90 - len(first))])
+
+
+def test_a_numpy_integer_is_a_number_of_clusters():
+    X, y = make_blobs(60, centers=3, cluster_std=0.3, random_state=0)
+    model = dclk.ConstrainedClustering(y.max() + 1, random_state=0)
+    assert (
+        dclk.metrics.ari(y, model.fit_predict(X, labels=np.where(np.arange(60) < 20, y, -1))) == 1
+    )

@@ -25,12 +25,24 @@ def is_one_column(job: Job) -> bool:
     sample = top_lines(job)
     if any(len(cells) == 1 and _is_header(job, cells[0]) for _, cells in sample[:1]):
         return True
-    cells = [_QUOTED.sub("x", job.lines[line - 1].rstrip(",;\t ")).strip() for line, _ in sample]
+    lines = [_QUOTED.sub("x", job.lines[line - 1]) for line, _ in sample]
+    if _has_sparse_second_column(lines):
+        return False
+    cells = [line.rstrip(",;\t ").strip() for line in lines]
     cells = cells[len(cells) // 3 :]  # below any titles
     # Words may be a class's name, if the file is known to hold labels.
     marks = r"[,;|\t]|^\d+ " if job.settings.form == "labels" or job.settings.names_columns else ""
     parted = sum(bool(re.search(marks or r"[,;|\s]", cell)) for cell in cells)
     return 2 * parted < len(cells) and not (len(sample[0][1]) > 1 and job.settings.id_column)
+
+
+def _has_sparse_second_column(lines: list[str]) -> bool:
+    """As in `id,label`, where most rows have no label and so end with the delimiter."""
+    return any(
+        all(mark in line for line in lines)
+        and any(mark in line.rstrip(",;\t ").lstrip() for line in lines)
+        for mark in ",;\t"
+    )
 
 
 def column_rows(job: Job) -> list[LabelLine]:

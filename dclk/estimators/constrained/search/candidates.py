@@ -31,6 +31,7 @@ _STARTS = {
 _EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
 # Also for the mixtures that start there. A spread heeds no border, and misses held-out seeds most.
 _BONUSES = {"init": 0.6, "spread": 1.0}
+_MERGED_BONUS = -0.7  # they are many, and one would win each near tie by luck
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
 _MERGING_FOLDS = 5
 
@@ -78,7 +79,7 @@ class Shaping:
         folds = Folds(self.factors.circuits, pool.proposals.seed, _MERGING_FOLDS)
         seen = [self.factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
         for method, parts in cut_all(pool.proposals, self.finer):
-            if merged := pool.add(method, parts.merge(self.factors.links, self.k)):
+            if merged := pool.add(method, parts.merge(self.factors.links, self.k), _MERGED_BONUS):
                 trials = (pool.renumber(parts.merge(links, self.k)) for links in seen)
                 losses = np.array(list(map(pool.statement_losses, trials)))
                 self._charge(merged, merged.labels, folds.held_out(losses))
@@ -86,7 +87,7 @@ class Shaping:
     def _add_seeded(self, seeds: Seeds) -> None:
         seen = list(map(seeds.links_without, seeds.folds))
         for method, parts in cut_all(self.pool.proposals, self.finer):
-            if merged := self.pool.add(method, parts.merge(seeds.links, self.k)):
+            if merged := self.pool.add(method, parts.merge(seeds.links, self.k), _MERGED_BONUS):
                 self._hold_out(seeds, merged, [parts.merge(links, self.k) for links in seen])
         if spread := self.pool.add("spread", seeds.spread(self.k), _BONUSES["spread"]):
             self._hold_out(seeds, spread, [seeds.spread(self.k, held) for held in seeds.folds])

@@ -63,7 +63,12 @@ class Chance:
             by_chance = (self.weights * cannot) @ -np.log(self._chances(_shares(labels)))
             return self.cost(labels, holds, np.ones_like(holds)) - float(by_chance)
         together = np.where(must, holds, ~holds)
-        counts = np.array([[self.weights @ (kind & side) for kind in (must, cannot)] for side in (together, ~together)])
+        counts = np.array(
+            [
+                [self.weights @ (kind & side) for kind in (must, cannot)]
+                for side in (together, ~together)
+            ]
+        )
         if np.linalg.det(counts) < 0:  # worse than chance, which is no evidence either
             counts = counts.sum(0, keepdims=True)
         entropy = -xlogy(counts, counts / counts.sum(1, keepdims=True).clip(min=1e-300)).sum()
