@@ -2,6 +2,7 @@
 
 suite     37 sets of many shapes and sizes, with and without k, and with 100 pairs
 texts     short texts in many clusters, with and without k, and with 1,000 pairs
+examples  the texts with three examples of each class as `In` statements; the rest are scored
 judged    8 tables with published constraints at four levels, beside PCCC-R's published ARI
 outliers  how well `outlier_scores_` finds CLINC's out-of-scope queries
 time      the time of a warm fit over that of `KMeans(n_init=10)`
@@ -107,6 +108,28 @@ def texts(options: argparse.Namespace, results: Results) -> Iterator[str]:
     yield results.table(("data", "method", "pairs"), ("k", "ACC", "ECE", "seconds"))
 
 
+def with_examples(data: Dataset, method: str, seed: int) -> Record:
+    rng = np.random.default_rng(seed)
+    examples = [rng.permutation(np.flatnonzero(data.y == c))[:3] for c in np.unique(data.y)]
+    k = len(examples)
+    if method == "dclk":
+        source = "\n".join(f"In({row}, {c})" for c, rows in enumerate(examples) for row in rows)
+        labels = with_k(k, seed).fit_predict(data.X, constraints=dclk.compile(source, k))
+    else:
+        labels = KMeans(k, init=[data.X[rows].mean(0) for rows in examples]).fit_predict(data.X)
+    rest = np.setdiff1d(np.arange(len(labels)), np.concatenate(examples))
+    return experiment.quality(data.y[rest], labels[rest])
+
+
+def examples(options: argparse.Namespace, results: Results) -> Iterator[str]:
+    for name in experiment.TEXTS:
+        data = experiment.load(name, options.data)
+        for method in ("k-means from the examples", "dclk"):
+            for seed in range(options.sets):
+                results.run((name, method), seed, partial(with_examples, data, method, seed))
+    yield results.table(("data", "method"), ("ACC", "NMI"))
+
+
 def judged(options: argparse.Namespace, results: Results) -> Iterator[str]:
     sets = experiment.load_collection(options.data / "judged.npz")
     lines = []
@@ -145,7 +168,9 @@ def timing(options: argparse.Namespace, _: Results) -> Iterator[str]:
 
 
 def main() -> None:
-    tables = {each.__name__: each for each in (suite, texts, judged, outliers)} | {"time": timing}
+    tables = {each.__name__: each for each in (suite, texts, examples, judged, outliers)} | {
+        "time": timing
+    }
     parser = experiment.options(__doc__)
     parser.add_argument("table", choices=tables)
     parser.set_defaults(sets=3)

@@ -19,6 +19,7 @@ Weigh = Callable[[NDArray[np.float32], ScaledRows], NDArray[np.float32]]
 
 WIDE = 32  # columns, above which a row's direction says more than its length
 _FEWEST_DIRECTIONS = 5  # in effect, of wide data
+_FAR = 1000  # times as far from the median as all but a hundredth of the rows
 _SAMPLE_ROWS = 20_000
 _CHUNK_ENTRIES = 2**21
 _EXTRA = 16  # directions iterated beside the wanted ones
@@ -41,6 +42,8 @@ class Projection:
         rows = np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])
         parts = list(self._scaled(X, rows))
         sample = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+        if metric == "euclidean" and not sparse.issparse(sample):
+            sample = _without_far_rows(sample)
         self.mean = np.asarray(sample.mean(axis=0, dtype=np.float64), np.float32).ravel()
         if weigh is None or metric != "auto" or sparse.issparse(sample):
             self.axes, self.deviations = _principal(sample, self.mean, width, rng)
@@ -73,6 +76,13 @@ class Projection:
             stretch = slice(start, start + step)
             scaled = self.coordinates.apply(X[stretch if rows is None else rows[stretch]])
             yield normalize(scaled, copy=False) if self.wide and self._has_amounts else scaled
+
+
+def _without_far_rows(sample: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Beside a sentinel such as 1e9, the other rows' variance would be lost to rounding."""
+    gaps = np.abs(sample - np.median(sample, axis=0)).max(1)
+    reach = _FAR * np.quantile(gaps, 0.99, method="lower")
+    return sample[gaps <= reach] if reach else sample
 
 
 def is_flat(variances: NDArray[np.float32]) -> bool:

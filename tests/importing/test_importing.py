@@ -345,6 +345,17 @@ class TestLabels:
         assert source(text).count("\nsize(1) {") == 5
         assert "\nsize" not in source(text, confidence=0.9)
 
+    @pytest.mark.parametrize("mark", ",;\t")
+    def test_a_table_whose_labels_are_mostly_blank_is_no_single_column(self, mark):
+        known = {4: "cat", 9: "dog", 12: "cat"}
+        lines = [f"r{row}{mark}{known.get(row, '')}" for row in range(40)]
+        only_known = [line for line in lines if not line.endswith(mark)]
+        whole, short = (
+            statements("\n".join([f"id{mark}label", *own])) for own in (lines, only_known)
+        )
+        assert whole == short
+        assert any('Together("r4", "r12")' in line for line in whole)
+
     def test_a_word_among_numbers_gets_a_warning(self):
         with pytest.warns(dclk.DclkWarning, match="2:3: warning: `unit` is read as a class"):
             source("id,label\na,unit\nb,0\nc,1\n")

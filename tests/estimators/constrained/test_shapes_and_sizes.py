@@ -148,3 +148,12 @@ def test_copies_do_not_inflate_k():
 def test_a_crowd_of_copies_makes_no_other_row_an_outlier():
     X = np.vstack([FIVE[0], np.repeat(FIVE[0][:1], 2000, axis=0)])
     assert dclk.ConstrainedClustering(5, outliers=True, random_state=0).fit_predict(X).min() == 0
+
+
+@pytest.mark.parametrize("sentinel", [1e7, 1e9])
+def test_a_sentinel_costs_the_other_rows_no_precision(sentinel):
+    X, y = FIVE
+    model = dclk.ConstrainedClustering(5, metric="euclidean", outliers=True, random_state=0)
+    labels = model.fit_predict(np.vstack([X, [sentinel, sentinel]]))
+    assert labels[-1] == -1
+    assert ari(y, labels[:-1]) >= 0.98
