@@ -25,6 +25,7 @@ _SILHOUETTE = 20.0
 _CROWDING = 0.7  # what the silhouette gains from small clusters alone, for each sqrt(k / n)
 _TRUST_IN_WIDE = 2.0  # where the evidence changes slowly with k, and a few statements are noisy
 _LUCK = 2.0  # nats for each factor of e in k, which the best of many finer cuts gains by chance
+_FLUKE = 8.0  # nats, that a must-link or two can be worth among the many clusters of wide data
 _MERGING_FOLDS = 3
 
 
@@ -66,6 +67,8 @@ class _Trials:
         nats = nats_for_misfit(abs(min(self._costs.values())))
         plainest = max(counts, key=self._structures.__getitem__)
         costs = {k: self._costs[k] + _LUCK * math.log(max(k / plainest, 1)) for k in counts}
+        if self.factors is not None and self.cloud.is_wide:
+            costs[plainest] -= _FLUKE
         return [
             {
                 "k": k,
