@@ -13,12 +13,14 @@ from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints, members, one_hot
 from dclk.estimators.constrained.search.criterion import misfit
 from dclk.estimators.constrained.search.factors import Factors
-from dclk.estimators.constrained.search.proposals import Proposals
+from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
 from dclk.training.starts.numbering import Numbering
 
 Losses = NDArray[np.float64]
 
 _MISFIT_NATS = 1.5
+_TELLING = 2.0  # nats for each cluster, at which the statements count half
+_MOST_DOUBT = 3.0
 _FLOOR = 0.01  # of the probability that is spread over all clusters
 _BORDER = 0.25  # the share of a point's probabilities that follows its neighbours
 
@@ -90,7 +92,11 @@ class Pool:
         """One for each candidate, in units of the misfit."""
         misfits = np.array([candidate.misfit for candidate in self.candidates])
         costs = np.array([candidate.cost + candidate.optimism for candidate in self.candidates])
-        return np.asarray(misfits + costs / nats_for_misfit(costs.min()))
+        nats = nats_for_misfit(costs.min())
+        if self.factors is not None and self.k > FEW_CLUSTERS:
+            # Statements that touch few of many clusters say little about the rest.
+            nats *= min(1 + _TELLING * self.k / max(self.information, 1), _MOST_DOUBT)
+        return np.asarray(misfits + costs / nats)
 
     def ranked(self) -> list[Candidate]:
         """The best first, among those that leave the fewest clusters empty."""
