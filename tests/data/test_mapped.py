@@ -45,6 +45,7 @@ def small_samples(monkeypatch):
         "estimators.constrained.search.criterion._SCORED_POINTS": 200,
         "estimators.constrained.search.proposals._LEAVES": 200,
         "features.embedding._COMPONENTS": 8,
+        "features.embedding.MOST_NODES": 2000,
         "features.views._LANDMARKS": 8,
         "features.views._EIGENVECTORS": 8,
         "training.starts.k_means._SAMPLE_ROWS": 200,

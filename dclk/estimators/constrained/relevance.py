@@ -17,7 +17,7 @@ _FEWEST_ROWS = 40
 _ECHO = 0.15  # the weight of a category that only repeats what the measures say
 _LEAST = 0.02
 _FEWEST_TESTED = 100  # rows
-_TESTED_ROWS = 5000
+_TESTED_ROWS = 3000
 _QUANTILES = 5
 _BARS = 12
 _LEVEL = 0.1  # the chance that any idle column passes for a dependent one
@@ -79,7 +79,7 @@ def _depends_on_another(sample: Floats) -> NDArray[np.bool_]:
     """By Pearson's test on the columns' quantile bins, which finds rings as well as slopes."""
     n, width = sample.shape
     edges = np.quantile(sample, np.arange(1, _QUANTILES) / _QUANTILES, axis=0)
-    bins = (sample[None] > edges[:, None]).sum(0)
+    bins = (sample[None] > edges[:, None]).sum(0, dtype=np.int8)
     marks = (bins[..., None] == np.arange(_QUANTILES)).reshape(n, -1).astype(np.float32)
     expected = np.outer(marks.sum(0), marks.sum(0)) / n
     terms = np.square(marks.T @ marks - expected) / expected.clip(min=1e-6)

@@ -100,7 +100,7 @@ def test_strays_are_never_confident():
 
 def test_pairs_are_evidence_for_k():
     X, species = load_iris(return_X_y=True)
-    must, cannot = dclk.simulate.pair_arrays(species, 100, random_state=0)
+    must, cannot = dclk.simulate.pair_arrays(species, 200, random_state=0)
     assert fit(X, "auto").n_clusters_ == 2  # two of the species touch
     assert fit(X, "auto", must_link=must, cannot_link=cannot).n_clusters_ == 3
 

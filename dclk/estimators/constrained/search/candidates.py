@@ -61,7 +61,7 @@ class Shaping:
         self.seeds: Seeds | None = None  # if the statements are like partial labels
         if factors.links.nnz:
             seeds = Seeds(pool.cloud, factors.links, pool.proposals.seed)
-            self.seeds = seeds if k <= seeds.count <= self.finer[-1] else None
+            self.seeds = seeds if seeds.are_like_labels(k, self.finer[-1]) else None
 
     def add_all(self, refined: int) -> None:
         """Each mixture starts from the `refined` best candidates so far, and from the init."""

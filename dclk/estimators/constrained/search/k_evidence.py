@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.estimators.constrained.folds import Folds
-from dclk.estimators.constrained.search.candidates import cut_all
+from dclk.estimators.constrained.search.candidates import FULL, cut_all
 from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints
 from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
 from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.mixtures import refine
 from dclk.estimators.constrained.search.pool import nats_for_misfit
 from dclk.estimators.constrained.search.proposals import Proposals
 
@@ -84,10 +85,17 @@ class _Trials:
         self._structures[k] = self._structure(cuts, k)
         self._costs[k] = self._violations[k] = 0.0
         if (factors := self.factors) is not None and self.chance is not None:
-            trials = [(labels, factors.satisfied(labels)) for labels in cuts]
+            trials = [(labels, factors.satisfied(labels)) for labels in cuts + self._mix(k)]
             trials += self._merge(factors, k)
             self._costs[k] = min(self.chance.evidence_cost(*trial) for trial in trials)
             self._violations[k] = min(float(factors.weights @ ~holds) for _, holds in trials)
+
+    def _mix(self, k: int) -> list[Ints]:
+        """Where clusters touch, a mixture finds their border. A cut would need one more cluster."""
+        start = self.proposals.hierarchies["Ward"].cut(k)
+        if start is None or self.cloud.is_wide or k > _EVERY_K:
+            return []
+        return [refine(self.cloud, start, k, FULL, None).argmax(1)]
 
     def _merge(self, factors: Factors, k: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
         """Finer cuts that the statements merge, and which of them hold where they had no say."""

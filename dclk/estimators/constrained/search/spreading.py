@@ -10,6 +10,7 @@ from dclk.estimators.constrained.search.cloud import Cloud, Ints, means
 from dclk.estimators.constrained.search.hierarchies import nearest_of
 from dclk.estimators.constrained.search.merging import Parts
 
+_MOST_LONE = 0.15  # of the points
 _STEPS = 20
 _ONWARD = 0.9  # the chance that a walk takes another step
 
@@ -31,6 +32,12 @@ class Seeds:
         in_groups = shuffled[np.argsort(self.groups[shuffled], kind="stable")]
         in_groups = in_groups[np.bincount(self.groups)[self.groups[in_groups]] > 1]
         self.folds = [self.points[in_groups[fold::FOLDS]] for fold in range(FOLDS)]
+
+    def are_like_labels(self, k: int, most_groups: int) -> bool:
+        """Lone points cannot be held out, so many of them would make any spread look right."""
+        lone = np.count_nonzero(np.bincount(self.groups) == 1)
+        few_are_lone = lone <= _MOST_LONE * len(self.points)
+        return bool(self.count == k or (k < self.count <= most_groups and few_are_lone))
 
     def spread(self, k: int, without: Ints | None = None) -> Ints:
         """Each point goes with the group that its walks meet most. Those are then merged to k."""
