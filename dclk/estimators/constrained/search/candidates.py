@@ -29,8 +29,8 @@ _STARTS = {
 }
 # Overlapping clusters never look as even as they are. So equal sizes get this head start.
 _EVEN_BONUS = {True: 0.85, False: 0.3}  # by whether the data is wide
-# Also for the mixtures that start there. A spread heeds no border, and misses held-out seeds most.
-_BONUSES = {"init": 0.6, "spread": 1.0}
+# Also for the mixtures that start there. What grows from seeds misses held-out ones most.
+_BONUSES = {"init": 0.6, "spread": 1.0, "seeded k-means": 1.0}
 _MERGED_BONUS = -0.7  # they are many, and one would win each near tie by luck
 _FREEDOM = 2.0  # nats for each cluster, that a candidate can gain by bending to the statements
 _MERGING_FOLDS = 5
@@ -89,8 +89,9 @@ class Shaping:
         for method, parts in cut_all(self.pool.proposals, self.finer):
             if merged := self.pool.add(method, parts.merge(seeds.links, self.k), _MERGED_BONUS):
                 self._hold_out(seeds, merged, [parts.merge(links, self.k) for links in seen])
-        if spread := self.pool.add("spread", seeds.spread(self.k), _BONUSES["spread"]):
-            self._hold_out(seeds, spread, [seeds.spread(self.k, held) for held in seeds.folds])
+        for method, grow in (("spread", seeds.spread), ("seeded k-means", seeds.k_means)):
+            if grown := self.pool.add(method, grow(self.k), _BONUSES[method]):
+                self._hold_out(seeds, grown, [grow(self.k, held) for held in seeds.folds])
 
     def _add_refined(self, mixture: Mixture, start: Candidate) -> None:
         pool = self.pool

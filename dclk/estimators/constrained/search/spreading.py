@@ -1,7 +1,6 @@
 """Spreads the groups that statements name over the graph, as label propagation spreads classes."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -12,6 +11,7 @@ from dclk.estimators.constrained.search.merging import Parts
 
 _MOST_LONE = 0.15  # of the points
 _STEPS = 20
+_LLOYD_STEPS = 8
 _ONWARD = 0.9  # the chance that a walk takes another step
 
 
@@ -41,9 +41,17 @@ class Seeds:
 
     def spread(self, k: int, without: Ints | None = None) -> Ints:
         """Each point goes with the group that its walks meet most. Those are then merged to k."""
-        kept = ~np.isin(self.points, () if without is None else without)
-        parts = self._walk(self.points[kept], self.groups[kept])
-        return Parts(self.cloud, parts).merge(self.links, k)
+        return self._merge(self._walk(*self._kept(without)), k)
+
+    def k_means(self, k: int, without: Ints | None = None) -> Ints:
+        """Lloyd's descent from the groups' means. The parts are then merged to k."""
+        points, groups = self._kept(without)
+        centres = means(self.cloud.points[points], groups, self.count)
+        for _ in range(_LLOYD_STEPS):
+            parts = nearest_of(self.cloud.points, centres)
+            parts[points] = groups
+            centres = means(self.cloud.points, parts, self.count)
+        return self._merge(parts, k)
 
     def links_without(self, held: Ints) -> sparse.csr_array:
         """The links of the held points pass to another of their group, which so stays whole."""
@@ -54,7 +62,14 @@ class Seeds:
         passes = sparse.csr_array((np.ones(len(kept)), ends), self.links.shape)
         return sparse.csr_array(passes.T @ self.links @ passes)
 
-    def _walk(self, points: Ints, groups: NDArray[np.integer]) -> Ints:
+    def _kept(self, without: Ints | None) -> tuple[Ints, Ints]:
+        kept = ~np.isin(self.points, () if without is None else without)
+        return self.points[kept], self.groups[kept].astype(np.int64)
+
+    def _merge(self, parts: Ints, k: int) -> Ints:
+        return Parts(self.cloud, parts).merge(self.links, k)
+
+    def _walk(self, points: Ints, groups: Ints) -> Ints:
         cloud = self.cloud
         met = np.zeros((len(cloud), self.count), np.float32)
         for _ in range(_STEPS):
@@ -62,7 +77,7 @@ class Seeds:
             met[points, groups] += 1
         parts: Ints = met.argmax(1)
         if (unreached := ~met.any(1)).any():
-            centres = means(cloud.points[points], groups.astype(np.int64), self.count)
+            centres = means(cloud.points[points], groups, self.count)
             parts[unreached] = nearest_of(cloud.points[unreached], centres)
         parts[points] = groups
         return parts
