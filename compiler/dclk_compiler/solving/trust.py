@@ -17,7 +17,7 @@ from dclk_runtime.circuits.formula import Formula
 from dclk_runtime.circuits.kinds import kind_of, triplet_slots
 from dclk_runtime.circuits.truth import holds
 
-_SHARPNESSES = (2.0, 1.0, 4.0, 0.5, 8.0)  # factors for the model's logits; the first wins a tie
+_SHARPNESSES = (2.0, 1.0, 4.0, 0.5, 8.0)  # factors for the model's logits; the first is the usual
 _ROUNDS = 6
 _MOST_ENTRIES = 1_000_000  # judgements x clusters that are looked at
 _FEWEST_SAMPLED = 100  # of each origin
@@ -60,6 +60,9 @@ def estimate_trust(circuits: Circuits, suspects: Flags, costs: Floats) -> Trust:
     origins = circuits.origin_of[suspects]
     tried = {sharpness: _held_out(tables, -sharpness * costs[used]) for sharpness in _SHARPNESSES}
     sharpness = min(tried, key=lambda sharpness: tried[sharpness].misses)
+    usual = tried[_SHARPNESSES[0]].misses
+    if tried[sharpness].misses > usual - np.sqrt(usual):  # a lead that chance could give
+        sharpness = _SHARPNESSES[0]
     shares = tried[sharpness].shares[origins]
     with np.errstate(over="ignore"):
         penalties = circuits.weights[suspects] * np.log((1 - shares) / shares) / sharpness
