@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dclk.estimators.constrained.folds import Folds
 from dclk.estimators.constrained.search.candidates import FULL, cut_all
@@ -92,20 +94,27 @@ class _Trials:
 
     def _mix(self, k: int) -> list[Ints]:
         """Where clusters touch, a mixture finds their border. A cut would need one more cluster."""
-        start = self.proposals.hierarchies["Ward"].cut(k)
-        if start is None or self.cloud.is_wide or k > _EVERY_K:
+        if self.cloud.is_wide or k > _EVERY_K:
             return []
-        return [refine(self.cloud, start, k, FULL, None).argmax(1)]
+        start = self.proposals.hierarchies["Ward"].cut(k)
+        return [] if start is None else [refine(self.cloud, start, k, FULL, None).argmax(1)]
 
     def _merge(self, factors: Factors, k: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
         """Finer cuts that the statements merge, and which of them hold where they had no say."""
         if not factors.links.nnz or self.cloud.is_wide:
             return
-        folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
-        seen = [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
+        folds, seen = self._folds
         for _, parts in cut_all(self.proposals, [2 * k + 2]):
             merged = [parts.merge(links, k) for links in seen]
             yield merged[0], folds.held_out(np.array(list(map(factors.satisfied, merged)))) > 0
+
+    @cached_property
+    def _folds(self) -> tuple[Folds, list[sparse.csr_array]]:
+        """The same for every k, with the links that each fold sees."""
+        factors = self.factors
+        assert factors is not None
+        folds = Folds(factors.circuits, self.proposals.seed, _MERGING_FOLDS)
+        return folds, [factors.links_of(folds.seen(fold)) for fold in range(_MERGING_FOLDS)]
 
     def _structure(self, cuts: list[Ints], k: int) -> float:
         cloud = self.cloud
