@@ -18,9 +18,9 @@ from dclk_compiler.sdd.isolation import SddWorker
 from dclk_compiler.sdd.worker import ExportedSdd
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins
-from dclk_runtime.circuits.formula import Apart, Atom, Formula, Size, Span, atoms, count_slots
+from dclk_runtime.circuits.formula import Apart, Atom, Formula, Span, Whole, atoms, count_slots
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, Tally
+from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, whole_form
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
 from dclk_runtime.errors import DclkError
 
@@ -39,8 +39,8 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
     form: Form | bool
     if isinstance(simple, bool):
         form = simple
-    elif isinstance(simple, Size):
-        form = Tally.of(simple, k)
+    elif isinstance(simple, Whole):
+        form = whole_form(simple, k)
     elif _has_large_atom(simple, k):
         work = partial(_large_form, simple, n_slots, k)
         form = worker.call(work) if remote else work()
@@ -55,7 +55,7 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
 
 def has_sdd(formula: Formula, k: int) -> bool:
     simple = simplify(formula, k)
-    return not isinstance(simple, bool | Size) and not _has_large_atom(simple, k)
+    return not isinstance(simple, bool | Whole) and not _has_large_atom(simple, k)
 
 
 def _has_large_atom(formula: Formula, k: int) -> bool:

@@ -28,17 +28,14 @@ from dclk_compiler.solving.solvers.elimination import (
     widest,
 )
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Formula, Size
+from dclk_runtime.circuits.formula import Formula, Size, Whole
 from dclk_runtime.circuits.plans import MAX_VALUES
 from dclk_runtime.circuits.statement_table import Joint
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
 
 
 def with_joint(circuits: Circuits) -> Circuits:
-    takes_part = [
-        not constant_value(s) and not (isinstance(s.formula, Size) and s.formula.cluster is None)
-        for s in circuits.shapes
-    ]
+    takes_part = [not constant_value(s) and _can_be_joint(s.formula) for s in circuits.shapes]
     hard = np.flatnonzero(
         (circuits.confidences == 1) & np.array(takes_part, np.bool_)[circuits.shape_of]
     )
@@ -72,6 +69,13 @@ def with_joint(circuits: Circuits) -> Circuits:
         numbers[places], np.concatenate(rows_read), planner.writer.finish(), *left.values()
     )
     return replace(circuits, joint=joint)
+
+
+def _can_be_joint(formula: Formula) -> bool:
+    """A product over the clusters is no probability, and a joint score would not round values."""
+    if isinstance(formula, Size):
+        return formula.cluster is not None
+    return not isinstance(formula, Whole)
 
 
 def _by_group(groups: Ints) -> list[tuple[int, Ints]]:

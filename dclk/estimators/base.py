@@ -24,7 +24,7 @@ from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
 from dclk.estimators import checks, cluster_count, enforcement, partial_labels
 from dclk.estimators.cluster_count import Evidence, OpenTask
-from dclk.estimators.cluster_names import fill_in_numbers, match_names
+from dclk.estimators.cluster_names import fill_in_numbers, name_clusters
 from dclk.estimators.constraints import (
     Constraints,
     gather,
@@ -425,7 +425,7 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
             self._reorder(torch.from_numpy(order))
             labels[placed] = renumbered[labels[placed]]
             names = [names[cluster] for cluster in order]
-        self._given_names = match_names(task.classes, labels, task.k) if task.classes else names
+        self._given_names = name_clusters(task, labels, names)
         self.labels_ = labels
         self.decoding_ = decoding and replace(decoding, labels=labels)
         self.circuits_ = task.circuits

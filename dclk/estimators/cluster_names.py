@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from dclk.core.classes import Classes
+from dclk.training.fingerprint import Task
+
+
+def name_clusters(task: Task, labels: NDArray[np.int64], earlier: list[str]) -> list[str]:
+    """Each cluster's name, or an empty text. `earlier` are those of a fit that this one resumes."""
+    return match_names(task.classes, labels, task.k) if task.classes else earlier
 
 
 def match_names(classes: Classes, labels: NDArray[np.int64], k: int) -> list[str]:

@@ -77,7 +77,7 @@ def gather(
         from dclk.estimators.partial_labels import compile_classes
 
         assert k is not None
-        parts.append(compile_classes(classes, k, names))
+        parts.append(compile_classes(classes, k, names, parts))
     joint = wants_joint(given) and not outline
     if len(parts) < 2 and not joint:
         return parts[0] if parts else None

@@ -95,7 +95,9 @@ def check_enough_clusters(classes: Classes, k: int) -> None:
         )
 
 
-def compile_classes(classes: Classes, k: int, ids: list[str] | None) -> Circuits:
+def compile_classes(
+    classes: Classes, k: int, ids: list[str] | None, others: list[Circuits]
+) -> Circuits:
     """The statements that `dclkc import` writes for these labels, in the same order."""
     chosen = choose_statements(classes.members(), confidence=1)
     must_links = [pair for rows in chosen.chains for pair in pairwise(rows)]

@@ -15,7 +15,7 @@ from dclk_compiler.counting.automata import FALSE, TRUE, Automaton, State, Test,
 from dclk_compiler.counting.routines import Draft, PlanWriter, Routine
 from dclk_compiler.shapes.emitter import Sums
 from dclk_compiler.shapes.simplify import rewrite
-from dclk_runtime.circuits.formula import And, Atom, Formula, In, Size, atoms, span_of
+from dclk_runtime.circuits.formula import And, Atom, Formula, In, Whole, atoms, span_of
 from dclk_runtime.circuits.plans import MAX_VALUES, Plans
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
 
@@ -87,7 +87,7 @@ def _prepare(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
     tests: dict[Test, int] = {}
 
     def number_atom(atom: Atom) -> Formula:
-        assert not isinstance(atom, Size)
+        assert not isinstance(atom, Whole)
         if isinstance(atom, In):  # in pieces, since it holds for each point alone and links none
             within = sum(1 << cluster for cluster in atom.clusters)
             own = [Test(slots, 0, 0, within) for slots in pieces[atom]]

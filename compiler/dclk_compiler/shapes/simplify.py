@@ -61,6 +61,13 @@ def _simplest(atom: Atom, k: int) -> Formula | bool:
             if not sum(lows) <= count <= sum(highs):
                 return False
             return k == 1 or (low == 0 and high >= count) or atom
+        case f.Sum():
+            # Here, since the SDD worker imports this module and does without NumPy.
+            from dclk_runtime.circuits.sums import inequalities, why_impossible
+
+            return not why_impossible(atom, k) and (k == 1 or not inequalities(atom) or atom)
+        case f.ApartSets(sizes):
+            return len(sizes) <= k and atom
 
 
 def _negate(formula: Formula | bool) -> Formula | bool:

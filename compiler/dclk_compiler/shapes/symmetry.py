@@ -41,7 +41,7 @@ def find_twins(formulas: Sequence[Formula], k: int) -> dict[int, Twin]:
         if n_atoms > _MAX_ATOMS or f.count_slots(formula) > _MAX_SLOTS:
             continue
         simple = simplify(formula, k)
-        if isinstance(simple, bool | f.Size):
+        if isinstance(simple, bool | f.Whole):
             continue
         tree = _normal(simple, False)
         n_slots = f.count_slots(simple)

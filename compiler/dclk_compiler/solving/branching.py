@@ -35,7 +35,7 @@ def next_wide(problem: Problem) -> tuple[int, int] | None:
         if len(soft := np.flatnonzero(np.isfinite(table.penalties))):
             return number, int(soft[0])
         formula = table.formula
-        if isinstance(formula, f.Size) or is_existential(formula, problem.k):
+        if isinstance(formula, f.Whole) or is_existential(formula, problem.k):
             continue
         if isinstance(formula, f.Together | f.Apart | f.Span):
             if comb(problem.k, f.span_of(formula)[1]) <= _MOST_CHOICES:
@@ -129,7 +129,7 @@ def _cases(
 def _split(formula: f.Formula, k: int) -> Iterator[list[f.Formula]]:
     """For each way that its widest atom can turn out, what must then hold."""
     atom = max(f.atoms(formula), key=lambda atom: len(atom.slots))
-    assert not isinstance(atom, f.Size)
+    assert not isinstance(atom, f.Whole)
     ways: list[tuple[f.Formula, bool]] = [(atom, True), (f.Not((atom,)), False)]
     if not isinstance(atom, f.In):
         low, high = f.span_of(atom)

@@ -58,7 +58,7 @@ def _confine(costs: Floats, formula: f.Formula, variables: Ints, labels: Ints) -
     """An atom's value depends on the clusters in use alone. One variable stays in each of them."""
     for atom in f.atoms(formula):
         members = staying = variables[list(atom.slots)]
-        if len(members) > WIDE and not isinstance(atom, f.Size):
+        if len(members) > WIDE and not isinstance(atom, f.Whole):
             used, firsts = np.unique(labels[members], return_index=True)
             staying = members[firsts]
             if not is_existential(formula, costs.shape[1]):

@@ -128,13 +128,13 @@ class Networks:
 
 def localise(formula: f.Formula) -> Piece:
     """The formula on just the slots that it names."""
-    if isinstance(formula, f.Size):
+    if isinstance(formula, f.Whole):
         return formula, np.arange(formula.count)
     slots = sorted({slot for atom in f.atoms(formula) for slot in atom.slots})
     new = {slot: number for number, slot in enumerate(slots)}
 
     def rename(atom: f.Atom) -> f.Atom:
-        assert not isinstance(atom, f.Size)
+        assert not isinstance(atom, f.Whole)
         return replace(atom, slots=tuple(new[slot] for slot in atom.slots))
 
     result = rewrite(formula, rename)

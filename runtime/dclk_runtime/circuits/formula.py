@@ -5,8 +5,12 @@ This module uses the standard library alone, which keeps the SDD worker quick to
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+
+from dclk_runtime.circuits.measures import MEASURES
 
 MAX_DEPTH = 100
 
@@ -48,21 +52,52 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Size:
-    """Between `low` and `high` of the slots are in `cluster`, or if that is None, in each cluster.
+class ApartSets:
+    """No cluster holds slots of two sets. The sets lie end to end. It is always a whole formula."""
 
-    It is always a whole formula.
-    """
+    sizes: tuple[int, ...]
+    word: str = _word("apart sets")
 
-    count: int
-    low: int
-    high: int
-    cluster: int | None
-    word: str = _word("size")
+    @property
+    def count(self) -> int:
+        return sum(self.sizes)
 
     @property
     def slots(self) -> range:
         return range(self.count)
+
+    @property
+    def sets(self) -> list[range]:
+        return [range(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+
+
+@dataclass(frozen=True, slots=True)
+class Sum:
+    """Bounds on a measure of the slots that are in `cluster`, or if that is None, in each cluster.
+
+    `word` is a key of `MEASURES`, and `sums.py` gives the meaning. It is always a whole formula.
+    """
+
+    count: int
+    low: float  # infinite where it is open, as is the next
+    high: float
+    cluster: int | None
+    word: str
+    values: bytes = b""  # a little-endian float64 for each slot; none where each counts 1
+    subject: str = ""  # the column or the set, as the source names it
+
+    @property
+    def slots(self) -> range:
+        return range(self.count)
+
+
+@dataclass(frozen=True, slots=True)
+class Size(Sum):
+    """The sum in which each slot counts 1. That allows quicker ways to score and to solve it."""
+
+    low: int
+    high: int
+    word: str = "size"
 
     def bounds(self, k: int) -> tuple[list[int], list[int]]:
         """The fewest and the most slots that each cluster may hold."""
@@ -101,7 +136,8 @@ class Iff:
     word: str = _word("iff")
 
 
-Atom = Together | Apart | In | Span | Size
+Whole = Sum | ApartSets  # never inside a connective, and scored cluster by cluster
+Atom = Together | Apart | In | Span | Whole
 Compound = Not | And | Or | Implies | Iff
 Formula = Atom | Compound
 
@@ -116,9 +152,32 @@ def atoms(formula: Formula) -> Iterator[Atom]:
 
 
 def count_slots(formula: Formula) -> int:
-    if isinstance(formula, Size):
+    if isinstance(formula, Whole):
         return formula.count
     return 1 + max(max(atom.slots) for atom in atoms(formula))
+
+
+def clusters_named(formula: Formula) -> list[tuple[int, ...]]:
+    """The sets of cluster numbers that it speaks of."""
+    if isinstance(formula, Sum):
+        return [] if formula.cluster is None else [(formula.cluster,)]
+    return [atom.clusters for atom in atoms(formula) if isinstance(atom, In)]
+
+
+def renumber(formula: Formula, numbers: Mapping[int, int]) -> Formula:
+    """With these clusters under new numbers. The others keep theirs."""
+    match formula:
+        case In(slots, clusters):
+            return In(slots, tuple(sorted({numbers.get(j, j) for j in clusters})))
+        case Sum(cluster=int(cluster)):
+            return replace(formula, cluster=numbers.get(cluster, cluster))
+        case Not((operand,)):
+            return Not((renumber(operand, numbers),))
+        case And(operands) | Or(operands):
+            return type(formula)(tuple(renumber(operand, numbers) for operand in operands))
+        case Implies((left, right)) | Iff((left, right)):
+            return type(formula)((renumber(left, numbers), renumber(right, numbers)))
+    return formula
 
 
 def span_of(atom: Together | Apart | Span) -> tuple[int, int]:
@@ -156,6 +215,14 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
         case Size(_, low, high, cluster):
             where = "" if cluster is None else f" in {cluster}"
             return f"size({f'{low}..' if low else ''}{high}) {{{listed(formula.slots)}}}{where}"
+        case Sum(_, low, high, cluster, word, _, subject):
+            where = "" if cluster is None else f" in {cluster}"
+            bounds = "..".join(f"{end:.15g}" if math.isfinite(end) else "" for end in (low, high))
+            return f"{word}({bounds}) {subject} of {{{listed(formula.slots)}}}{where}"
+        case ApartSets():
+            sets = [f"{{{listed(slots)}}}" for slots in formula.sets[:4]]
+            more = f", ... {len(formula.sizes) - 4:,} more" if formula.sizes[4:] else ""
+            return f"Apart({', '.join(sets)}{more})"
         case Not((operand,)):
             return f"not {nested(operand)}"
         case _:
@@ -163,7 +230,10 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
 
 
 def to_json(formula: Formula) -> list[object]:
-    """Nested lists that open with the node's name, such as `["not", ["apart", [0, 1]]]`."""
+    """Nested lists that open with the node's name, such as `["not", ["apart", [0, 1]]]`.
+
+    A sum's values are left out, for the caller to store as a tensor.
+    """
     match formula:
         case Together(slots) | Apart(slots):
             return [formula.word, slots]
@@ -173,6 +243,11 @@ def to_json(formula: Formula) -> list[object]:
             return [formula.word, slots, low, high]
         case Size(count, low, high, cluster):
             return [formula.word, count, low, high, cluster]
+        case Sum(count, low, high, cluster, word, _, subject):
+            bounds = [float(end) if math.isfinite(end) else None for end in (low, high)]
+            return [word, count, *bounds, cluster, subject]
+        case ApartSets(sizes):
+            return [formula.word, sizes]
         case _:
             return [formula.word, *map(to_json, formula.operands)]
 
@@ -197,6 +272,15 @@ def from_json(data: object, depth: int = 0) -> Formula:
         case ["size", int(count), int(low), int(high), int() | None as cluster] if depth == 0:
             if 0 <= low <= min(high, count) and (cluster or 0) >= 0:
                 return Size(count, low, high, cluster)
+        case [str(word), int(count), low, high, int() | None as cluster, str(subject)]:
+            low = _bound(low, -math.inf)
+            high = _bound(high, math.inf)
+            has_values = word in MEASURES and MEASURES[word].subject is not None
+            if depth == 0 and has_values and low <= high and (cluster or 0) >= 0:
+                return Sum(count, low, high, cluster, word, subject=subject)
+        case ["apart sets", list(sizes)] if depth == 0:
+            if len(_indices(sizes)) > 1 and all(sizes):
+                return ApartSets(tuple(sizes))
         case ["not", operand]:
             return Not((child(operand),))
         case ["and", *operands] if operands:
@@ -208,6 +292,14 @@ def from_json(data: object, depth: int = 0) -> Formula:
         case ["iff", left, right]:
             return Iff((child(left), child(right)))
     raise ValueError("a formula has an unknown form")
+
+
+def _bound(data: object, if_open: float) -> float:
+    if data is None:
+        return if_open
+    if not (isinstance(data, float) and math.isfinite(data)):
+        raise ValueError("a formula has a bad bound")
+    return data
 
 
 def _indices(data: object) -> tuple[int, ...]:

@@ -12,8 +12,8 @@ def kind_of(formula: f.Formula) -> str:
             return "cannot-link"
         case f.Span():
             return "span"
-        case f.Size():
-            return "size"
+        case f.Sum() | f.ApartSets():
+            return formula.word
         case f.In() | f.Not((f.In(),)):
             return "in-cluster"
     return "other formula" if triplet_slots(formula) is None else "triplet"

@@ -49,6 +49,7 @@ def merge(parts: Sequence[TableT]) -> TableT:
         names=Strings.join([part.names for part in parts]),
         texts=Strings.join([part.texts for part in parts]),
         origins=tuple(origins),
+        columns=tuple(dict.fromkeys(use for part in parts for use in part.columns)),
         **columns,
     )
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.circuits.formula import to_json
+from dclk_runtime.circuits.formula import Sum, to_json
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum, Tally
+from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum
 from dclk_runtime.circuits.statement_table import StatementTable
 from dclk_runtime.container import Header, Tensors
 
 KIND = "circuit"
-VERSION = 2
+VERSION = 3
 
 COLUMNS = {
     "shape_of": np.int32,
@@ -28,6 +28,7 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
     programs = [shape.form for shape in circuits.shapes if isinstance(shape.form, Program)]
     sums = [shape.form for shape in circuits.shapes if isinstance(shape.form, SubsetSum)]
     plans = [shape.form for shape in circuits.shapes if isinstance(shape.form, Plans)]
+    values = [s.formula.values for s in circuits.shapes if isinstance(s.formula, Sum)]
     shapes = json.dumps(list(map(_describe, circuits.shapes)), sort_keys=True).encode()
     tensors = {
         "shapes": np.frombuffer(shapes, np.uint8),
@@ -35,6 +36,7 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
         "clusters": _concatenate([form.clusters for form in sums], np.int32),
         "coefficients": _concatenate([form.coefficients for form in sums], np.float64),
         "plans": _concatenate([table for form in plans for table in form.tables], np.int32),
+        "values": np.frombuffer(b"".join(values), "<f8"),
         "rows": circuits.rows,
         **{name: getattr(circuits, name) for name in COLUMNS},
     }
@@ -42,6 +44,9 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
         if (strings := getattr(circuits, name)) is not None:
             tensors |= {f"{name}.data": strings.data, f"{name}.ends": strings.ends}
     header: Header = {"k": circuits.n_clusters, "n": circuits.n_points}
+    for key, entries in (("cluster names", circuits.cluster_names), ("columns", circuits.columns)):
+        if entries:
+            header[key] = list(map(list, entries))
     if (joint := circuits.joint) is not None:
         left = {"too wide": joint.too_wide, "contradictory": joint.contradictory}
         header["joint"] = {"lengths": list(map(len, joint.plans.tables)), **left}
@@ -59,7 +64,7 @@ def _describe(shape: Shape) -> dict[str, object]:
             form = {"form": "subset sum", "terms": len(clusters), "width": clusters.shape[1]}
         case Plans():
             form = {"form": "plan", "lengths": list(map(len, shape.form.tables))}
-        case Tally():
+        case _:
             form = {"form": "tally"}
     return {"formula": to_json(shape.formula), "order": shape.order, "sdd": shape.sdd_size, **form}
 

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.circuits.formula import Formula, Size
+from dclk_runtime.circuits.formula import ApartSets, Formula, Size, Sum, Whole
 from dclk_runtime.circuits.plans import Plans
+from dclk_runtime.circuits.sums import Inequality, inequalities, rounded
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT
 
 _TALLY_STEPS = 32  # for each point and cluster: about one for each frequency
@@ -52,7 +53,40 @@ class Tally:
         return cls(*np.array(size.bounds(k), np.int32))
 
 
-Form = Program | SubsetSum | Plans | Tally
+@dataclass(frozen=True, eq=False)
+class WeightedTally:
+    """The product over `clusters` of the probability that the slots there meet the inequalities."""
+
+    inequalities: tuple[Inequality, ...]  # one, or two that no cluster can break at once
+    clusters: range
+    unit: float | None  # to which the values were rounded, if they were
+
+    @classmethod
+    def of(cls, formula: Sum, k: int) -> Self:
+        exact = inequalities(formula)
+        scored = tuple(map(rounded, exact))
+        units = [new.unit for old, new in zip(exact, scored, strict=True) if new is not old]
+        one = formula.cluster
+        clusters = range(k) if one is None else range(one, one + 1)
+        return cls(scored, clusters, max(units, default=None))
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """The product over the k clusters of the probability that at most one of the sets is there."""
+
+    starts: NDArray[np.int64]  # each set's first slot, and then the number of slots
+    k: int
+
+
+Form = Program | SubsetSum | Plans | Tally | WeightedTally | Separation
+
+
+def whole_form(formula: Whole, k: int) -> Tally | WeightedTally | Separation:
+    """It follows from the formula, so no file stores it."""
+    if isinstance(formula, ApartSets):
+        return Separation(np.cumsum([0, *formula.sizes]), k)
+    return Tally.of(formula, k) if isinstance(formula, Size) else WeightedTally.of(formula, k)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +112,7 @@ class Shape:
             case Tally(lows, highs):
                 bounded = np.count_nonzero((lows > 0) | (highs < self.n_slots))
                 return self.n_slots * int(bounded) * min(self.n_slots // 2 + 1, _TALLY_STEPS)
+            case WeightedTally(bounds, clusters):
+                return self.n_slots * len(clusters) * len(bounds) * _TALLY_STEPS
+            case Separation(k=k):
+                return self.n_slots * k

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dclk_runtime.circuits.cluster_names import ClusterName
 from dclk_runtime.circuits.formula import render
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Shape
@@ -20,6 +21,13 @@ from dclk_runtime.strings import Strings
 
 MAX_CLUSTERS = 10_000
 MAX_ROWS = 2**31 - 1
+# What a rule can do with a column: group by it, sum it, take a share by it, or only select by it.
+ROLES = ("key", "summed", "share", "condition")
+
+
+class ColumnUse(NamedTuple):
+    name: str
+    role: str  # one of `ROLES`
 
 
 @dataclass(frozen=True)
@@ -146,6 +154,8 @@ class StatementTable:
     joint: Joint | None = None
     # Each file's name and its first statement, in order. They are not saved.
     origins: tuple[tuple[str, int], ...] = ()
+    cluster_names: tuple[ClusterName, ...] = ()  # in the order in which they were declared
+    columns: tuple[ColumnUse, ...] = ()  # of the data, that the source's rules read
 
     def __len__(self) -> int:
         return len(self.shape_of)
@@ -296,8 +306,8 @@ class StatementTable:
         ----------
         labels : array-like or Tensor of shape (n,)
             Each row's cluster, from 0 to k - 1, or -1 for an outlier. An outlier counts in no
-            `size`. To other statements it is alone: apart from every row, `In` no cluster, and one
-            more in a `span`.
+            `size`, `total`, `share` or `mean`. To other statements it is alone: apart from every
+            row, `In` no cluster, and one more in a `span`.
 
         Returns
         -------

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime.circuits import formula as f
+from dclk_runtime.circuits.sums import inequalities
 
 OUTLIER = -1  # the label of a row that is in no cluster
 
@@ -22,10 +23,10 @@ def holds(formula: f.Formula, labels: NDArray[np.integer], k: int) -> NDArray[np
             result = (low <= used) & (used <= high)
         case f.In(slots, clusters):
             result = np.all(np.isin(labels[:, slots], clusters), axis=1)
-        case f.Size():
-            lows, highs = formula.bounds(k)
-            sizes = cluster_sizes(labels, k)
-            result = np.all((lows <= sizes) & (sizes <= highs), axis=1)
+        case f.Sum():
+            result = ~np.any(out_of_bounds(formula, labels, k), axis=1)
+        case f.ApartSets():
+            result = ~np.any(mixed_clusters(formula, labels, k), axis=1)
         case f.Not((operand,)):
             result = ~holds(operand, labels, k)
         case f.And(operands):
@@ -40,13 +41,43 @@ def holds(formula: f.Formula, labels: NDArray[np.integer], k: int) -> NDArray[np
 
 
 def holds_with_outliers(formula: f.Formula, labels: NDArray[np.int64], k: int) -> NDArray[np.bool_]:
-    """As `holds`, where an outlier counts in no `size`, and is alone to every other atom."""
-    if not isinstance(formula, f.Size):
-        return holds(formula, as_singletons(labels, k), k)
-    lows, highs = formula.bounds(k)
-    sizes = cluster_sizes(labels - OUTLIER, k + 1)[:, 1:]
-    within: NDArray[np.bool_] = np.all((lows <= sizes) & (sizes <= highs), axis=1)
-    return within
+    """As `holds`, where an outlier counts in no sum, and is alone to every other atom."""
+    return holds(formula, labels if isinstance(formula, f.Whole) else as_singletons(labels, k), k)
+
+
+def out_of_bounds(formula: f.Sum, labels: NDArray[np.integer], k: int) -> NDArray[np.bool_]:
+    """(statements, k): the clusters that break the bounds. A label may be `OUTLIER`."""
+    broken = np.zeros((len(labels), k), np.bool_)
+    for inequality in inequalities(formula):
+        broken |= cluster_sums(inequality.terms, labels, k) > inequality.limit
+    if formula.cluster is not None:
+        broken &= np.arange(k) == formula.cluster
+    return broken
+
+
+def mixed_clusters(formula: f.ApartSets, labels: NDArray[np.integer], k: int) -> NDArray[np.bool_]:
+    """(statements, k): the clusters that hold slots of two sets. A label may be `OUTLIER`."""
+    set_of = np.repeat(np.arange(len(formula.sizes)), formula.sizes)
+    cells = _cells(labels, k)
+    owners = np.zeros(len(labels) * (k + 1), np.int64)
+    owners[cells] = set_of  # any one of the sets that are there
+    mixed = np.zeros(len(owners), np.bool_)
+    mixed[cells[owners[cells] != set_of]] = True
+    return mixed.reshape(-1, k + 1)[:, 1:]
+
+
+def cluster_sums(
+    terms: NDArray[np.int64], labels: NDArray[np.integer], k: int
+) -> NDArray[np.int64]:
+    """(statements, k): the exact sum of the slots' terms in each cluster."""
+    sums = np.zeros(len(labels) * (k + 1), np.int64)
+    np.add.at(sums, _cells(labels, k).ravel(), np.tile(terms, len(labels)))
+    return sums.reshape(-1, k + 1)[:, 1:]
+
+
+def _cells(labels: NDArray[np.integer], k: int) -> NDArray[np.int64]:
+    """Each label's place in a table of (statements, k + 1), whose first column is the outliers'."""
+    return labels - OUTLIER + (k + 1) * np.arange(len(labels))[:, None]
 
 
 def as_singletons(labels: NDArray[np.int64], k: int) -> NDArray[np.int64]:

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from dclk_runtime import container
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import In, Size, atoms, count_slots, from_json
+from dclk_runtime.circuits.cluster_names import ClusterName
+from dclk_runtime.circuits.formula import Size, Sum, Whole, clusters_named, count_slots, from_json
 from dclk_runtime.circuits.packing import COLUMNS, KIND, VERSION
 from dclk_runtime.circuits.plans import WIDTHS, Plans
-from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, Tally
-from dclk_runtime.circuits.statement_table import MAX_CLUSTERS, MAX_ROWS, Joint
+from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, whole_form
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS, MAX_ROWS, ROLES, ColumnUse, Joint
+from dclk_runtime.circuits.sums import MAX_VALUE
 from dclk_runtime.container import Header, Tensors
 from dclk_runtime.files import PathLike
 from dclk_runtime.strings import Strings
@@ -68,6 +70,8 @@ def unpack(header: Header, tensors: Tensors) -> Circuits:
         names=_strings(tensors, "names"),
         texts=_strings(tensors, "texts"),
         joint=_joint(header["joint"], tensors, k) if "joint" in header else None,
+        cluster_names=_cluster_names(header.get("cluster names", []), k),
+        columns=_columns(header.get("columns", [])),
         **{name: _vector(tensors, name, dtype) for name, dtype in COLUMNS.items()},
     )
     _check_statements(circuits)
@@ -99,16 +103,20 @@ class _Reader:
 
 
 def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
-    tensors = {"plans": np.zeros(0, np.int32), **tensors}  # version 1 has none
+    # Version 1 has no plans, and version 2 no values.
+    tensors = {"plans": np.zeros(0, np.int32), "values": np.zeros(0), **tensors}
+    values = _Reader(tensors, "values", np.float64)
     code, clusters, plans = (_Reader(tensors, n, np.int32) for n in ("code", "clusters", "plans"))
     coefficients = _Reader(tensors, "coefficients", np.float64)
     shapes = []
     for entry in json.loads(_vector(tensors, "shapes", np.uint8).tobytes()):
         formula = from_json(entry["formula"])
         n_slots = _integer(count_slots(formula), 1, len(tensors["rows"]), "a slot")
-        named = [max(atom.clusters) for atom in atoms(formula) if isinstance(atom, In)]
-        named.append(formula.cluster or 0 if isinstance(formula, Size) else 0)
-        _integer(max(named), 0, k - 1, "a cluster")
+        _integer(max(map(max, clusters_named(formula)), default=0), 0, k - 1, "a cluster")
+        if isinstance(formula, Sum) and not isinstance(formula, Size):
+            own = values.take(n_slots)
+            _require(_within(np.abs(own), 0, MAX_VALUE), "a value")
+            formula = replace(formula, values=own.astype("<f8").tobytes())
         form: Form
         if entry["form"] == "program":
             slots = _integer(entry["slots"], 0, n_slots, "a program's slot count")
@@ -119,8 +127,8 @@ def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
         elif entry["form"] == "plan":
             form = plans.plans(entry["lengths"], k)
             _require(form.plans[:, 0].tolist() == [n_slots], "a plan's slot count")
-        elif entry["form"] == "tally" and isinstance(formula, Size) and k > 1:
-            form = Tally.of(formula, k)
+        elif entry["form"] == "tally" and isinstance(formula, Whole) and k > 1:
+            form = whole_form(formula, k)
         else:
             _require(entry["form"] == "subset sum" and entry["terms"] > 0, "a shape's form")
             terms = clusters.take(entry["terms"], _integer(entry["width"], 1, k, "a term's width"))
@@ -130,6 +138,22 @@ def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
         size = _integer(entry["sdd"], 0, MAX_ROWS, "an SDD's size")
         shapes.append(Shape(formula, n_slots, form, str(entry["order"]), size))
     return tuple(shapes)
+
+
+def _cluster_names(entries: list[list[Any]], k: int) -> tuple[ClusterName, ...]:
+    names = tuple(ClusterName(*entry) for entry in entries)
+    for name, number, is_fixed in names:
+        _require(isinstance(name, str) and name and isinstance(is_fixed, bool), "a cluster's name")
+        _integer(number, 0, k - 1, "a named cluster")
+    distinct = {each.name for each in names}, {each.number for each in names}
+    _require(all(len(found) == len(names) for found in distinct), "the list of cluster names")
+    return names
+
+
+def _columns(entries: list[list[Any]]) -> tuple[ColumnUse, ...]:
+    columns = tuple(ColumnUse(*entry) for entry in entries)
+    _require(all(isinstance(name, str) and role in ROLES for name, role in columns), "a column")
+    return columns
 
 
 def _joint(entry: dict[str, Any], tensors: Tensors, k: int) -> Joint:
@@ -175,7 +199,7 @@ def _vector(tensors: Tensors, name: str, dtype: type) -> Any:
     return tensor
 
 
-def _within(values: NDArray[Any], low: int, high: int | NDArray[Any]) -> bool:
+def _within(values: NDArray[Any], low: int, high: float | NDArray[Any]) -> bool:
     return bool(((low <= values) & (values <= high)).all())
 
 
