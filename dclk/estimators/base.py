@@ -21,36 +21,28 @@ from torch import Tensor
 from dclk.core.classes import Classes
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
-from dclk.data.frames import unpack
-from dclk.estimators import checks, cluster_count, enforcement, partial_labels
+from dclk.estimators import checks, cluster_count, enforcement
+from dclk.estimators.arguments import ArgumentReader
 from dclk.estimators.cluster_count import Evidence, OpenTask
 from dclk.estimators.cluster_names import fill_in_numbers, name_clusters
 from dclk.estimators.constraints import (
     Constraints,
-    gather,
-    known_ids,
-    open_all,
-    shared_clusters,
-    wants_joint,
 )
 from dclk.estimators.mixin import ReviewMixin
 from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
-from dclk.estimators.prediction import Predictor
 from dclk.training.checkpoints.checkpoint_file import Checkpoint
 from dclk.training.fingerprint import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.memory import memory_advice
 from dclk.training.run import Run, require_finite
 from dclk.training.starts.numbering import kept_numbers
-from dclk.training.starts.warm_start import Labels, check_room, checked_init
+from dclk.training.starts.warm_start import Labels
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
-from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning, counted
+from dclk_runtime.errors import ConflictWarning, DclkError, DclkWarning
 from dclk_runtime.files import PathLike
-
-DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 
 _CHECKPOINT_RULES: dict[str, checks.Rule] = {
     "checkpoint": (lambda given: isinstance(given, str | os.PathLike | None), "a path or None"),
@@ -59,7 +51,7 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
 }
 
 
-class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """The base class of the estimators.
 
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
@@ -97,7 +89,6 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
     # A subclass supplies `_RULES` for its settings, `_train`, `_reorder` and `_logits`.
     _RULES: ClassVar[Mapping[str, checks.Rule]]
     _PRESETS: ClassVar[Mapping[str, Mapping[str, object]]] = {"laptop": {}}
-    _CHOOSES_K: ClassVar[bool] = False  # whether it has `_rank_cluster_counts`
 
     n_clusters: int | str | tuple[int, int] | None
     enforce: bool
@@ -288,72 +279,6 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
         cluster_count.check_setting(self, self.n_clusters, chooses=self._CHOOSES_K)
         checks.check_settings(self, {"enforce": checks.BOOLEAN, **self._RULES})
 
-    def _read(
-        self,
-        X: ArrayLike,
-        y: object,
-        constraints: Constraints | None,
-        must_link: ArrayLike | None,
-        cannot_link: ArrayLike | None,
-        ids: Iterable[object] | None,
-        init: ArrayLike | None,
-        labels: ArrayLike | Classes | None,
-    ) -> Task:
-        """From the arguments of `fit` to a checked matrix, circuits for its rows, and any k."""
-        opened = open_all(constraints)
-        X = partial_labels.without_label_column(X, labels)
-        given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
-        matrix = self._check_data(given, reset=not self._resumes())
-        self.layout_ = given.layout
-        self.ids_ = given.ids
-        n_rows = matrix.shape[0]
-        checks.check_ignored(y, n_rows)
-
-        earlier = None if init is None else checked_init(init, given, n_rows)
-        implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
-        classes = None if labels is None else partial_labels.read_classes(labels, given, n_rows)
-        gather_at = partial(
-            gather,
-            *(opened, must_link, cannot_link, given.ids, n_rows),
-            index=given.index,
-            classes=classes,
-        )
-        asked = self.n_clusters
-        unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
-        if unknown or isinstance(asked, str | tuple | list):
-            cluster_count.require_source(opened)
-            outline = gather_at(2, outline=True)  # the least k at which any pairs compile
-            bounds = cluster_count.find_bounds(asked, n_rows, outline, classes, earlier)
-            return OpenTask(
-                *(matrix, outline, bounds.high, earlier, classes),
-                bounds=bounds,
-                joint=wants_joint(opened),
-                compile_at=gather_at,
-            )
-
-        asked = asked and int(asked)  # a NumPy integer cannot go to the compiler
-        default = implied
-        if classes is not None:
-            default = self._clusters_for_classes(classes, asked or shared_clusters(opened), implied)
-        circuits = gather_at(asked, default)
-
-        k = self._cluster_count((asked or default) if circuits is None else circuits.n_clusters)
-        if n_rows < k:
-            raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
-        if earlier is not None:
-            check_room(earlier, k, inferred=asked is None and k == implied)
-        return Task(matrix, circuits, k, earlier, classes)
-
-    def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
-        """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""
-        if given is not None or self._resumes():
-            k = self._cluster_count(given)
-        else:
-            k = partial_labels.clusters_for(classes, least)
-        partial_labels.check_enough_clusters(classes, k)
-        partial_labels.warn_of_slips(classes)
-        return k
-
     def _facts_for_ranks(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
         """What the ranks that share a fit must agree on."""
         return {
@@ -453,20 +378,6 @@ class Estimator(Predictor, ReviewMixin, ClusterMixin, BaseEstimator):  # type: i
             **for_checkpoint(self, task, run.device, run.team.size),
             "the warm start's checksum": earlier,
         }
-
-    def _resumes(self) -> bool:
-        """Whether this `fit` goes on from the last one."""
-        return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
-
-    def _cluster_count(self, asked: int | None) -> int:
-        if not self._resumes():
-            return int(asked or DEFAULT_CLUSTERS)
-        if asked not in (None, self.n_clusters_):
-            raise DclkError(
-                f"warm_start goes on from a fit with {self.n_clusters_} clusters, "
-                f"but {asked} were asked for"
-            )
-        return self.n_clusters_
 
 
 def _warn(message: str, category: type[Warning]) -> None:

@@ -1,44 +1,33 @@
-"""Turns the several ways of giving constraints to `fit` into circuits that fit the data."""
+"""Compiles or matches each of the constraints to the data, and combines them."""
 
-import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dclk.core.classes import Classes
-from dclk.estimators.row_numbers import (
+from dclk.estimators.constraints.opening import (
+    Constraints,
+    Source,
+    open_all,
+    shared_clusters,
+    title_of,
+    wants_joint,
+)
+from dclk.estimators.constraints.row_numbers import (
     FOLDS,
     Index,
     refuse_ambiguous_numbers,
     refuse_ambiguous_rows,
 )
-from dclk_runtime import container
-from dclk_runtime.circuits import unpacking
 from dclk_runtime.circuits.by_row import CircuitsByRow
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import DclkError, DclkWarning, counted
-from dclk_runtime.files import PathLike
 from dclk_runtime.ids import check_numbers, index_ids
 
-_NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
 _QUOTED_ID = re.compile(r'^[^#\n]*"', re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Source:
-    file: str
-    text: str
-    joint: bool = False  # whether the circuits that it becomes part of get joint scores
-
-
-Opened = Circuits | CircuitsByRow[Circuits] | Source
-Constraints = Opened | PathLike | Sequence[Opened | PathLike]
 
 
 def gather(
@@ -86,72 +75,6 @@ def gather(
     return combine(*parts, joint=joint or None)
 
 
-def wants_joint(given: Sequence[Opened]) -> bool:
-    return any(isinstance(each, Source) and each.joint for each in given)
-
-
-def open_all(constraints: Constraints | None) -> list[Opened]:
-    if constraints is None:
-        return []
-    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    return [each if isinstance(each, CircuitsByRow) else opened(each) for each in listed]
-
-
-def known_ids(given: Sequence[Opened]) -> list[str] | None:
-    """The ids of the first circuits that have any."""
-    compiled = (each.whole if isinstance(each, CircuitsByRow) else each for each in given)
-    ids = (each.ids for each in compiled if isinstance(each, Circuits) and each.ids is not None)
-    return next(map(list, ids), None)
-
-
-def opened(given: object, encoding: str | None = None) -> Circuits | Source:
-    if isinstance(given, Circuits | Source):
-        return given
-    if not isinstance(given, str | os.PathLike):
-        raise DclkError(
-            f"constraints= takes circuits, a path or a list of them, not {type(given).__name__}; "
-            "for arrays of pairs, use must_link= and cannot_link="
-        )
-    is_text = isinstance(given, str) and ("\n" in given or given.endswith(")"))
-    if is_text and not os.path.lexists(given):
-        raise DclkError("constraints= takes a path or circuits; for source text, use dclk.compile")
-    if Path(given).suffix == ".dclkc" or container.is_container(given):
-        return unpacking.load(given)
-    if Path(given).suffix.lower() in _NOT_SOURCE:
-        raise DclkError(
-            f"{given} is neither `.dclk` source nor circuits"
-            f"\nhelp: if it holds judgements or labels, convert it with `dclkc import {given}`"
-        )
-    from dclk_compiler.pipeline import read_source
-
-    return Source(str(given), read_source(given, encoding=encoding))
-
-
-def shared_clusters(given: Sequence[Opened]) -> int | None:
-    """The number of clusters on which all agree that name one."""
-    first_with: dict[int, str] = {}
-    for each in given:
-        if not isinstance(each, Source):
-            circuits = each if isinstance(each, Circuits) else each.whole
-            first_with.setdefault(circuits.n_clusters, _title(circuits))
-        elif 1 <= (k := _headers(each).get("clusters", 0)) <= MAX_CLUSTERS:
-            first_with.setdefault(k, each.file)
-    if len(first_with) > 1:
-        found = ", and ".join(f"{k} in {title}" for k, title in first_with.items())
-        raise DclkError(
-            f"the number of clusters is {found}"
-            "\nhelp: choose one with --clusters or n_clusters=, which overrides `.dclk` source"
-        )
-    return next(iter(first_with), None)
-
-
-def _headers(source: Source) -> dict[str, int]:
-    from dclk_grammar.parser import headers
-    from dclk_grammar.source import normalise
-
-    return headers(normalise(source.text))
-
-
 def _match_to_data(
     given: Circuits | CircuitsByRow[Circuits],
     ids: list[str] | None,
@@ -160,7 +83,7 @@ def _match_to_data(
     index: Index | None,
 ) -> Circuits:
     circuits = given if isinstance(given, Circuits) else given.whole
-    title = _title(circuits)
+    title = title_of(circuits)
     if k != circuits.n_clusters:
         raise DclkError(
             f"{k} clusters were asked for, but {title} were compiled for "
@@ -204,7 +127,7 @@ def _compile_for_data(
         source.text, source.file, k, n_rows, ids, exact_points=True, outline=outline
     )
     if index is not None and not _QUOTED_ID.search(source.text):
-        refuse_ambiguous_rows(circuits, index, source.file, declared="points" in _headers(source))
+        refuse_ambiguous_rows(circuits, index, source.file, declared="points" in source.headers)
     return circuits
 
 
@@ -219,7 +142,7 @@ def _within(by_row: CircuitsByRow[Circuits], ids: list[str] | None, n_rows: int)
     if ids is not None and whole.ids is not None:
         row_of = index_ids(whole.ids)
         if unknown := [name for name in ids if name not in row_of]:
-            raise DclkError(f"the data has the id {unknown[0]!r}, which {_title(whole)} lack")
+            raise DclkError(f"the data has the id {unknown[0]!r}, which {title_of(whole)} lack")
         by_row = whole.by_row()[np.array([row_of[name] for name in ids])]
     on_all = np.flatnonzero(np.diff(whole.offsets) == by_row.n_rows).tolist()
     if on_all and len(np.unique(by_row.rows)) < by_row.n_rows:
@@ -255,8 +178,3 @@ def _pairs(
         if index is not None and points.dtype.kind in "iuf":
             refuse_ambiguous_numbers(points.ravel(), index, name)
     return from_pairs(pairs["must_link"], pairs["cannot_link"], k, n_points=n_rows, ids=ids)
-
-
-def _title(circuits: Circuits) -> str:
-    files = " and ".join(file for file, _ in circuits.origins if file)
-    return f"the constraints of {files}" if files else "the constraints"

@@ -1,0 +1,115 @@
+"""Reads the arguments of `fit`: the data, the constraints, and the number of clusters."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
+
+from dclk.core.classes import Classes
+from dclk.data.frames import unpack
+from dclk.estimators import checks, cluster_count, partial_labels
+from dclk.estimators.cluster_count import OpenTask
+from dclk.estimators.constraints import (
+    Constraints,
+    gather,
+    known_ids,
+    open_all,
+    shared_clusters,
+    wants_joint,
+)
+from dclk.estimators.prediction import Predictor
+from dclk.training.fingerprint import Task
+from dclk.training.starts.warm_start import check_room, checked_init
+from dclk_runtime.errors import DclkError, counted
+
+DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
+
+
+class ArgumentReader(Predictor):
+    """The part of `Estimator` that turns the arguments of `fit` into a `Task`."""
+
+    _CHOOSES_K: ClassVar[bool] = False  # whether it has `_rank_cluster_counts`
+
+    n_clusters: int | str | tuple[int, int] | None
+    ids_: list[str] | None
+
+    def _read(
+        self,
+        X: ArrayLike,
+        y: object,
+        constraints: Constraints | None,
+        must_link: ArrayLike | None,
+        cannot_link: ArrayLike | None,
+        ids: Iterable[object] | None,
+        init: ArrayLike | None,
+        labels: ArrayLike | Classes | None,
+    ) -> Task:
+        """From the arguments of `fit` to a checked matrix, circuits for its rows, and any k."""
+        opened = open_all(constraints)
+        X = partial_labels.without_label_column(X, labels)
+        given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
+        matrix = self._check_data(given, reset=not self._resumes())
+        self.layout_ = given.layout
+        self.ids_ = given.ids
+        n_rows = matrix.shape[0]
+        checks.check_ignored(y, n_rows)
+
+        earlier = None if init is None else checked_init(init, given, n_rows)
+        implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
+        classes = None if labels is None else partial_labels.read_classes(labels, given, n_rows)
+        gather_at = partial(
+            gather,
+            *(opened, must_link, cannot_link, given.ids, n_rows),
+            index=given.index,
+            classes=classes,
+        )
+        asked = self.n_clusters
+        unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
+        if unknown or isinstance(asked, str | tuple | list):
+            cluster_count.require_source(opened)
+            outline = gather_at(2, outline=True)  # the least k at which any pairs compile
+            bounds = cluster_count.find_bounds(asked, n_rows, outline, classes, earlier)
+            return OpenTask(
+                *(matrix, outline, bounds.high, earlier, classes),
+                bounds=bounds,
+                joint=wants_joint(opened),
+                compile_at=gather_at,
+            )
+
+        asked = asked and int(asked)  # a NumPy integer cannot go to the compiler
+        default = implied
+        if classes is not None:
+            default = self._clusters_for_classes(classes, asked or shared_clusters(opened), implied)
+        circuits = gather_at(asked, default)
+
+        k = self._cluster_count((asked or default) if circuits is None else circuits.n_clusters)
+        if n_rows < k:
+            raise DclkError(f"the data has {counted(n_rows, 'row')}, too few for {k} clusters")
+        if earlier is not None:
+            check_room(earlier, k, inferred=asked is None and k == implied)
+        return Task(matrix, circuits, k, earlier, classes)
+
+    def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
+        """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""
+        if given is not None or self._resumes():
+            k = self._cluster_count(given)
+        else:
+            k = partial_labels.clusters_for(classes, least)
+        partial_labels.check_enough_clusters(classes, k)
+        partial_labels.warn_of_slips(classes)
+        return k
+
+    def _resumes(self) -> bool:
+        """Whether this `fit` goes on from the last one."""
+        return bool(getattr(self, "warm_start", False)) and hasattr(self, "labels_")
+
+    def _cluster_count(self, asked: int | None) -> int:
+        if not self._resumes():
+            return int(asked or DEFAULT_CLUSTERS)
+        if asked not in (None, self.n_clusters_):
+            raise DclkError(
+                f"warm_start goes on from a fit with {self.n_clusters_} clusters, "
+                f"but {asked} were asked for"
+            )
+        return self.n_clusters_

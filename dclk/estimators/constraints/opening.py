@@ -1,0 +1,99 @@
+"""Opens the constraints that `fit` is given, and tells what they say before they are compiled."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dclk_runtime import container
+from dclk_runtime.circuits import unpacking
+from dclk_runtime.circuits.by_row import CircuitsByRow
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
+from dclk_runtime.errors import DclkError
+from dclk_runtime.files import PathLike
+
+_NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    text: str
+    joint: bool = False  # whether the circuits that it becomes part of get joint scores
+
+    @cached_property
+    def headers(self) -> dict[str, int]:
+        from dclk_grammar.parser import headers
+        from dclk_grammar.source import normalise
+
+        return headers(normalise(self.text))
+
+
+Opened = Circuits | CircuitsByRow[Circuits] | Source
+Constraints = Opened | PathLike | Sequence[Opened | PathLike]
+
+
+def wants_joint(given: Sequence[Opened]) -> bool:
+    return any(isinstance(each, Source) and each.joint for each in given)
+
+
+def open_all(constraints: Constraints | None) -> list[Opened]:
+    if constraints is None:
+        return []
+    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+    return [each if isinstance(each, CircuitsByRow) else opened(each) for each in listed]
+
+
+def known_ids(given: Sequence[Opened]) -> list[str] | None:
+    """The ids of the first circuits that have any."""
+    compiled = (each.whole if isinstance(each, CircuitsByRow) else each for each in given)
+    ids = (each.ids for each in compiled if isinstance(each, Circuits) and each.ids is not None)
+    return next(map(list, ids), None)
+
+
+def opened(given: object, encoding: str | None = None) -> Circuits | Source:
+    if isinstance(given, Circuits | Source):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise DclkError(
+            f"constraints= takes circuits, a path or a list of them, not {type(given).__name__}; "
+            "for arrays of pairs, use must_link= and cannot_link="
+        )
+    is_text = isinstance(given, str) and ("\n" in given or given.endswith(")"))
+    if is_text and not os.path.lexists(given):
+        raise DclkError("constraints= takes a path or circuits; for source text, use dclk.compile")
+    if Path(given).suffix == ".dclkc" or container.is_container(given):
+        return unpacking.load(given)
+    if Path(given).suffix.lower() in _NOT_SOURCE:
+        raise DclkError(
+            f"{given} is neither `.dclk` source nor circuits"
+            f"\nhelp: if it holds judgements or labels, convert it with `dclkc import {given}`"
+        )
+    from dclk_compiler.pipeline import read_source
+
+    return Source(str(given), read_source(given, encoding=encoding))
+
+
+def shared_clusters(given: Sequence[Opened]) -> int | None:
+    """The number of clusters on which all agree that name one."""
+    first_with: dict[int, str] = {}
+    for each in given:
+        if not isinstance(each, Source):
+            circuits = each if isinstance(each, Circuits) else each.whole
+            first_with.setdefault(circuits.n_clusters, title_of(circuits))
+        elif 1 <= (k := each.headers.get("clusters", 0)) <= MAX_CLUSTERS:
+            first_with.setdefault(k, each.file)
+    if len(first_with) > 1:
+        found = ", and ".join(f"{k} in {title}" for k, title in first_with.items())
+        raise DclkError(
+            f"the number of clusters is {found}"
+            "\nhelp: choose one with --clusters or n_clusters=, which overrides `.dclk` source"
+        )
+    return next(iter(first_with), None)
+
+
+def title_of(circuits: Circuits) -> str:
+    files = " and ".join(file for file, _ in circuits.origins if file)
+    return f"the constraints of {files}" if files else "the constraints"
