@@ -122,15 +122,16 @@ def pytest_addoption(parser):
 @pytest.fixture
 def every_method(monkeypatch):
     """Steps through settings under which small problems take the paths of large ones."""
-    from dclk_compiler.solving import branching, moves, search, unsatisfiable_cores
+    from dclk_compiler.solving import branching, moves, network, search, unsatisfiable_cores
     from dclk_compiler.solving.solvers import clauses
 
     def settings():
         yield "as it is"
         monkeypatch.setattr(search, "eliminate", lambda *_: None)
         yield "no elimination"
-        monkeypatch.setattr(search, "_SMALL_SIZE", 0)
+        monkeypatch.setattr(search, "_SMALL_SUM", 0)
         monkeypatch.setattr(unsatisfiable_cores, "_FEW_TIED", 0)
+        monkeypatch.setattr(network, "_MOST_PAIRS", 0)
         monkeypatch.setattr(search, "_FEW_SPANS", 0)
         monkeypatch.setattr(branching, "_MEDIUM", 2)
         yield "every span is of medium width"

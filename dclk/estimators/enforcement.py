@@ -12,7 +12,8 @@ from dclk.training.run import Run
 from dclk_compiler.joint import with_joint
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import glance
-from dclk_compiler.solving.decoding import Decoding, best_labels
+from dclk_compiler.solving.decoding import Decoding
+from dclk_compiler.solving.filling import best_filled_labels
 from dclk_compiler.solving.judgements import Suspects, find_suspects
 from dclk_compiler.solving.trust import estimate_trust
 from dclk_runtime.circuits.circuits import Circuits
@@ -80,7 +81,7 @@ def decode_new_rows(
 
 def _search(suspects: Suspects, costs: Floats) -> tuple[Decoding, str]:
     budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-    return best_labels(suspects.circuits, costs, budget, suspects)
+    return best_filled_labels(suspects, costs, budget)
 
 
 def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:

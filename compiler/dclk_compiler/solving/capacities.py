@@ -8,14 +8,12 @@ import numpy as np
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import independent, move_costs
 from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
-from dclk_compiler.solving.solvers.general import search
+from dclk_compiler.solving.solvers.refinement import GAP, refine
 from dclk_compiler.solving.solvers.transport import SizeBounds, transport
 
 Solver = Callable[[Problem, Budget], Outcome]
 
 _ROUNDS = 3
-_GAP = 1e-6  # labels this close to a lower bound are optimal
-_NEIGHBOURHOOD = 1000  # moves that CP-SAT gets at first
 _WORK_FOR_A_COST = 3e-7  # in one round
 
 
@@ -38,17 +36,20 @@ def solve_with_sizes(
         priced = replace(rest, costs=rest.costs + bounds.charges(prices))
         if (found := solve(priced, budget.share(1 / 4))).labels is None:
             return Outcome(best, False)
+        start = found.labels
         if found.proven:  # no labels within the bounds can cost less
-            floor = max(floor, priced.value(found.labels) - bounds.refund(prices))
-        best = min(best, labels, found.labels, key=problem.value)
-        if problem.value(best) <= floor + _GAP or number == (_ROUNDS if rest.factors else 1):
+            floor = max(floor, priced.value(start) - bounds.refund(prices))
+        best = min(best, labels, start, key=problem.value)
+        if problem.value(best) <= floor + GAP or number == (_ROUNDS if rest.factors else 1):
             break
-        labels, prices = _repair(problem, rest, bounds, found.labels, prices)
+        labels, prices = _repair(problem, rest, bounds, start, prices)
         if any_will_do and problem.value(labels) < np.inf:
             return Outcome(labels, False)
-    if problem.value(best) <= floor + _GAP:
-        return Outcome(best, True)
-    return _refine(problem, priced, labels if best is None else best, floor, budget)
+    if best is None:  # linked rows make sizes a packing, which no linear program solves
+        from dclk_compiler.solving.packing.sums import pack, packer_for
+
+        best = pack(problem, packer_for(problem), start, budget.share(1 / 2))
+    return refine(problem, priced.costs, best, floor, budget)
 
 
 def _repair(
@@ -69,25 +70,3 @@ def _repair(
         costs[merged[:, None] & (clusters != labels[:, None])] = np.inf
         labels = transport(costs, bounds, prices)[0]
     return labels, prices
-
-
-def _refine(
-    problem: Problem, priced: Problem, labels: Ints, floor: float, budget: Budget
-) -> Outcome:
-    """Give CP-SAT the moves that are cheapest at the last prices, and then ever more of them."""
-    best = labels if problem.value(labels) < np.inf else None
-    regrets = priced.costs - priced.costs.min(1, keepdims=True)
-    ordered = np.sort(regrets[regrets > 0])
-    count = _NEIGHBOURHOOD
-    while budget.left:
-        reach = ordered[count] if count < len(ordered) else np.inf
-        allowed = (regrets <= reach) | (np.arange(problem.k) == labels[:, None])
-        found = search(problem.within(allowed), budget, labels)
-        if (best := min(best, found.labels, key=problem.value)) is not None:
-            labels = best
-        if not found.proven:
-            break
-        if reach == np.inf or problem.value(best) <= floor + _GAP:
-            return Outcome(best, True)
-        count *= 4
-    return Outcome(best, False)

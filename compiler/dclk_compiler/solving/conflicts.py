@@ -7,10 +7,11 @@ import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.network import APART, Networks
+from dclk_compiler.solving.packing.counting import find_clash
 from dclk_compiler.solving.problem import Flags, Ints
 from dclk_compiler.solving.unsatisfiable_cores import Undecided, core
 from dclk_runtime.circuits.circuits import Circuits, require_circuits
-from dclk_runtime.circuits.formula import Together
+from dclk_runtime.circuits.formula import Sum, Together
 from dclk_runtime.errors import counted
 
 _GLANCE_TRIES = 60  # at making a conflict smaller, where it is found in passing
@@ -60,7 +61,7 @@ class Conflict:
         Returns
         -------
         str
-            The verdict, and a line for each statement in conflict.
+            The verdict, a line for each statement in conflict, and any reason that counting gives.
         """
         with_k = f"with {counted(self.circuits.n_clusters, 'cluster')}"
         if self.status == "consistent":
@@ -70,8 +71,15 @@ class Conflict:
         some = "" if self.minimal else ", though some of them may play no part"
         return (
             f"these {len(self.statements):,} hard statements cannot all hold {with_k}{some}:\n"
-            f"{self.circuits.describe(self.statements, most)}"
+            f"{self.circuits.describe(self.statements, most)}{self._reason()}"
         )
+
+    def _reason(self) -> str:
+        """A last line, where counting shows why."""
+        network = Networks(self.circuits).of(np.array(self.statements))
+        sums = [table for table in network.factors if isinstance(table.formula, Sum)]
+        clash = find_clash(network, sums)
+        return f"\nwhy: {clash.reason}" if clash else ""
 
 
 def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Conflict:
@@ -97,10 +105,10 @@ def find_conflict(circuits: Circuits, time_limit: float | None = 60.0) -> Confli
 
     1. Must-links merge points, and `In` narrows their clusters. A cannot-link within a chain of
        must-links comes back with the shortest chain.
-    2. Counting finds size bounds that cannot be kept.
+    2. Counting finds bounds on sizes, totals, shares and means that cannot be kept.
     3. A point with fewer cannot-links than clusters can always be placed, and is removed.
     4. Variable elimination settles narrow groups.
-    5. OR-Tools' CP-SAT gets the rest, and then a local search any time that is left.
+    5. OR-Tools' CP-SAT gets the rest. A local search looks for labels too.
 
     `compile`, `compile_file` and `fit` run steps 1 to 3, and step 4 on up to 2,000 points. `fit`
     also gives pairs and triplets a few seconds of step 5.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from dclk_runtime.ragged import ranges, starts_of
 
 APART = f.Apart((0, 1))
 NEVER = f.Apart((0, 0))
+
+_MOST_PAIRS = 500  # across sets that are apart, up to which each pair is a factor
+_FEW_SETS = 8
 
 Piece = tuple[f.Formula, Ints]  # a formula on slots 0, 1, ..., and the slots that they stand for
 
@@ -111,6 +114,7 @@ class Networks:
         k = self.circuits.n_clusters
         domains, domain_of = _domains(pins, variable_of, int(is_root.sum()), k)
         factors = [replace(table, variables=variable_of[table.variables]) for table in factors]
+        factors = _with_merged_sets(factors)
         return Network(k, points, variable_of, domains, domain_of, factors, links, pins)
 
     def pieces(self, number: int, hard: bool) -> list[Piece]:
@@ -160,8 +164,54 @@ def _conjuncts(formula: f.Formula, k: int) -> Iterator[f.Formula]:
             yield f.In(slots, tuple(sorted(set(range(k)).difference(clusters))))
         case f.Apart(slots):
             yield from map(f.Apart, combinations(slots, 2))
+        case f.ApartSets(sizes) if formula.count**2 - sum(n * n for n in sizes) <= 2 * _MOST_PAIRS:
+            for first, second in combinations(formula.sets, 2):
+                yield from map(f.Apart, product(first, second))
         case _:
             yield formula
+
+
+def _with_merged_sets(factors: list[Factors]) -> list[Factors]:
+    """Sets that are apart, and are each one variable, become cannot-links or `size(1)`.
+
+    Two sets that share a variable add a cannot-link of it with itself, which nothing can meet.
+    """
+    if not any(isinstance(table.formula, f.ApartSets) for table in factors):
+        return factors
+    by_formula: dict[f.Formula, list[Factors]] = defaultdict(list)
+    for table in factors:
+        formula = table.formula
+        if not isinstance(formula, f.ApartSets) or np.isfinite(table.penalties).any():
+            by_formula[formula].append(table)
+            continue
+        set_of = np.repeat(np.arange(len(formula.sizes)), formula.sizes)
+        order = np.argsort(table.variables, axis=1, kind="stable")
+        ordered = np.take_along_axis(table.variables, order, 1)
+        rows, places = np.nonzero((np.diff(ordered) == 0) & (np.diff(set_of[order]) != 0))
+        loops = ordered[rows, places, None].repeat(2, 1)
+        by_formula[APART].append(Factors(APART, loops, *_without_variables(table, rows)))
+
+        firsts = table.variables[:, [slots.start for slots in formula.sets]]
+        is_merged = (table.variables == firsts[:, set_of]).all(1)
+        by_formula[formula].append(table[~is_merged])
+        n_sets = len(formula.sizes)
+        different = APART if n_sets <= _FEW_SETS else f.Size(n_sets, 0, 1, None)
+        for slots in combinations(range(n_sets), 2) if different is APART else [range(n_sets)]:
+            variables = firsts[is_merged][:, list(slots)]
+            by_formula[different].append(
+                Factors(different, variables, *_without_variables(table, is_merged))
+            )
+    # Hard cannot-links stay one table, and hard factors apart from soft ones.
+    pairs = by_formula.pop(APART, [])
+    hard = [table for table in pairs if np.isinf(table.penalties).all()]
+    columns = zip(*((t.variables, t.penalties, t.statements) for t in hard), strict=True)
+    joined = [Factors(APART, *map(np.concatenate, columns))] if hard else []
+    soft = [table for table in pairs if np.isfinite(table.penalties).any()]
+    return [table for table in chain(joined, soft, *by_formula.values()) if len(table)]
+
+
+def _without_variables(table: Factors, which: Ints | Flags) -> tuple[Floats, Ints]:
+    return table.penalties[which], table.statements[which]
 
 
 def _domains(pins: list[Factors], variable_of: Ints, count: int, k: int) -> tuple[list[int], Ints]:

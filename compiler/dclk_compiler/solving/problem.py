@@ -143,13 +143,29 @@ def components(count: int, tables: Iterable[NDArray[np.integer]]) -> Ints:
     return roots
 
 
+def gathered(variables: Ints, terms: Ints) -> tuple[Ints, Ints]:
+    """The distinct variables, sorted, and the sum of each one's terms."""
+    distinct, places = np.unique(variables, return_inverse=True)
+    sums = np.zeros(len(distinct), np.int64)
+    np.add.at(sums, places, terms)
+    return distinct, sums
+
+
 def memberships(count: int, sets: Iterable[Ints]) -> Ints:
     """Numbers that are equal for the items that each of these lists names equally often."""
+    return likenesses(count, (np.unique(listed, return_counts=True) for listed in sets))
+
+
+def likenesses(count: int, traits: Iterable[tuple[Ints, Ints]]) -> Ints:
+    """Numbers that are equal for the items that no trait tells apart.
+
+    A trait is some distinct items, and a value for each.
+    """
     kinds = np.zeros(count, np.int64)
     fresh = 1
-    for listed in sets:
-        members, times = np.unique(listed, return_counts=True)
-        found, inverse = np.unique(kinds[members] * (len(listed) + 1) + times, return_inverse=True)
+    for members, values in traits:
+        ranks = np.unique(values, return_inverse=True)[1]
+        found, inverse = np.unique(kinds[members] * len(members) + ranks, return_inverse=True)
         kinds[members] = fresh + inverse
         fresh += len(found)
     return kinds

@@ -7,12 +7,13 @@ import numpy as np
 from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, prune_choices
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import descend
+from dclk_compiler.solving.ownership import hard_separations, solve_with_owners
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.solvers.elimination import eliminate
 from dclk_compiler.solving.solvers.general import search
-from dclk_runtime.circuits.formula import Size, Span
+from dclk_runtime.circuits.formula import Size, Span, Sum
 
-_SMALL_SIZE = 8  # points in a `size` that is treated like any other factor
+_SMALL_SUM = 8  # points in a sum that is treated like any other factor
 _FEW_SPANS = 3  # whose cases are each worth a linear program
 _LAZY_ROUNDS = 25
 _DESCENT_ENTRIES = 5e7  # slots x clusters x rounds
@@ -41,8 +42,10 @@ def solve_connected(problem: Problem, budget: Budget) -> Outcome:
         return Outcome(None, True)
     if (exact := eliminate(problem)) is not None:
         return exact
+    if any(flags.any() for flags in hard_separations(problem)):
+        return solve_with_owners(problem, budget, solve)
     spans = sum(len(t) for t in problem.factors if isinstance(t.formula, Span))
-    if spans > _FEW_SPANS and any(flags.any() for flags in _large_sizes(problem)):
+    if spans > _FEW_SPANS and any(flags.any() for flags in _large_sums(problem)):
         # Prices take the spans apart. Their cases may still find labels where prices do not.
         found = _without_cases(problem, budget.share(1 / 2))
         if found.labels is not None or found.proven:
@@ -59,16 +62,21 @@ def solve_connected(problem: Problem, budget: Budget) -> Outcome:
     return Outcome(min(second.labels, first.labels, key=problem.value), second.proven)
 
 
-def _large_sizes(problem: Problem) -> list[Flags]:
+def _large_sums(problem: Problem) -> list[Flags]:
     return [
-        np.isinf(table.penalties) & (isinstance(table.formula, Size) and table.width > _SMALL_SIZE)
+        np.isinf(table.penalties) & (isinstance(table.formula, Sum) and table.width > _SMALL_SUM)
         for table in problem.factors
     ]
 
 
 def _without_cases(problem: Problem, budget: Budget) -> Outcome:
-    large = _large_sizes(problem)
-    if sizes := problem.where(large).factors:
+    large = _large_sums(problem)
+    sizes = problem.where(large).factors
+    if not all(isinstance(table.formula, Size) for table in sizes):
+        from dclk_compiler.solving.packing.sums import solve_with_sums
+
+        return solve_with_sums(problem, budget, solve)
+    if sizes:
         from dclk_compiler.solving.capacities import solve_with_sizes
 
         rest = problem.where([~flags for flags in large])

@@ -7,10 +7,11 @@ import numpy as np
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import descend
 from dclk_compiler.solving.network import APART, Network, statements_of
+from dclk_compiler.solving.packing.counting import find_clash
 from dclk_compiler.solving.problem import Factors, Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.search import improved, satisfy, solve, troubled
 from dclk_compiler.solving.solvers.elimination import eliminate
-from dclk_runtime.circuits.formula import Size
+from dclk_runtime.circuits.formula import Size, Sum, Whole
 
 _PEELING_ROUNDS = 100
 _LONG_DESCENT = 100_000  # rounds
@@ -30,15 +31,16 @@ def core(network: Network, budget: Budget | None) -> Ints | None:
 
     Without a budget this is a glance, which takes about linear time and calls no solver.
     """
-    sizes = [table for table in network.factors if isinstance(table.formula, Size)]
-    others = [table for table in network.factors if not isinstance(table.formula, Size)]
-    for found in (_inside_a_variable(network, others), _by_counting(network, sizes)):
-        if found is not None:
-            return found
+    sums = [table for table in network.factors if isinstance(table.formula, Sum)]
+    others = [table for table in network.factors if not isinstance(table.formula, Sum)]
+    if (found := _inside_a_variable(network, others)) is not None:
+        return found
+    if clash := find_clash(network, sums):
+        return clash.statements
     stages = [_peel(network, others)]
-    if sizes and budget is not None:  # alone, the bounds make a small problem
-        stages += [sizes, network.factors] if others else [sizes]
-    undecided = bool(sizes) and budget is None
+    if sums and budget is not None:  # alone, the bounds make a small problem
+        stages += [sums, network.factors] if others else [sums]
+    undecided = bool(sums) and budget is None
     for factors in filter(None, stages):
         try:
             if (found := _among(network, factors, budget)) is not None:
@@ -59,32 +61,6 @@ def _inside_a_variable(network: Network, factors: list[Factors]) -> Ints | None:
             return np.union1d(statement, network.behind(variable))
     empty = np.flatnonzero(network.domain_sizes == 0)
     return network.behind(empty[:1]) if len(empty) else None
-
-
-def _by_counting(network: Network, sizes: list[Factors]) -> Ints | None:
-    """Bounds on one set that clash, or that its merged and pinned points cannot keep."""
-    by_set: dict[bytes, list[Factors]] = {}
-    for table in sizes:
-        for row in range(len(table)):
-            by_set.setdefault(np.sort(table.variables[row]).tobytes(), []).append(table[[row]])
-    for tables in by_set.values():
-        bounds = np.array(
-            [t.formula.bounds(network.k) for t in tables if isinstance(t.formula, Size)]
-        )
-        lows = bounds[:, 0].max(0)
-        highs = bounds[:, 1].min(0)
-        variables, times = np.unique(tables[0].variables, return_counts=True)
-        if (lows > highs).any() or not lows.sum() <= times.sum() <= highs.sum():
-            return statements_of(tables)
-        if times.max() > highs.max():
-            return np.union1d(statements_of(tables), network.behind(variables[[times.argmax()]]))
-        _, firsts, kinds = np.unique(network.domain_of[variables], True, True)
-        allowed = network.allowed(variables[firsts])
-        counts = np.bincount(kinds, times)
-        pinned = counts * (allowed.sum(1) == 1)
-        if (counts @ allowed < lows).any() or (pinned @ allowed > highs).any():
-            return np.union1d(statements_of(tables), network.behind(variables))
-    return None
 
 
 def _peel(network: Network, factors: list[Factors]) -> list[Factors]:
@@ -115,7 +91,7 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     tables = [replace(t, variables=np.searchsorted(named, t.variables)) for t in factors]
     problem = Problem(np.where(network.allowed(named), 0.0, np.inf), tables)
     labels = problem.costs.argmin(1)
-    if len(problem) > 100 and not any(isinstance(table.formula, Size) for table in tables):
+    if len(problem) > 100 and not any(isinstance(table.formula, Whole) for table in tables):
         labels = improved(problem, labels, budget or Budget(), 10 if budget is None else 200)
     undecided = False
     seen = 0
@@ -134,14 +110,22 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     return None
 
 
+def _has_values(table: Factors) -> bool:
+    return isinstance(table.formula, Sum) and not isinstance(table.formula, Size)
+
+
 def _decide(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
-    tied = [table for table in problem.factors if not isinstance(table.formula, Size)]
-    if len(tied) < len(problem.factors) and problem.having(tied).n_slots * problem.k > _FEW_TIED:
+    tied = [table for table in problem.factors if not isinstance(table.formula, Whole)]
+    # Rows with unlike values are not interchangeable, so they too make a search large.
+    is_packing = any(_has_values(table) for table in problem.factors)
+    unlike = problem if is_packing else problem.having(tied)
+    if len(tied) < len(problem.factors) and unlike.n_slots * problem.k > _FEW_TIED:
         # Under made-up costs, prices spread the points over the clusters far sooner than a search.
         # The costs favour labels that suit the other factors, so that few parts need solving.
         costs = problem.costs + np.random.default_rng(0).random(problem.costs.shape)
         costs[np.arange(len(costs)), improved(problem.having(tied), costs.argmin(1), budget)] -= 1
-        found = solve(replace(problem, costs=costs), Budget(budget.deadline, work=0))
+        reserve = budget.share(1 / 2) if is_packing else None
+        found = solve(replace(problem, costs=costs), Budget(budget.deadline, 0, reserve=reserve))
         if found.labels is not None or found.proven:
             return found
     if len(tied) < len(problem.factors):

@@ -13,7 +13,8 @@ from scipy import sparse
 from dclk.estimators.kmeans.flow import assign_within
 from dclk.estimators.kmeans.pairs import Pairs
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.decoding import Decoding, best_labels, violation_penalties
+from dclk_compiler.solving.decoding import Decoding, violation_penalties
+from dclk_compiler.solving.filling import best_filled_labels
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.network import Network, Networks
 from dclk_compiler.solving.problem import Floats, Ints
@@ -161,7 +162,7 @@ class Decoder:
         circuits = self.suspects.circuits
         scaled = costs / self.temperature
         budget = Budget(work=_STEP_WORK, reserve=self.reserve)
-        decoding, warning = best_labels(circuits, scaled, budget, self.suspects)
+        decoding, warning = best_filled_labels(self.suspects, scaled, budget)
 
         penalties = violation_penalties(circuits, scaled)
         penalties[decoding.overruled] = _OVERRULING_PENALTY * circuits.weights[decoding.overruled]
@@ -195,19 +196,24 @@ def _disjoint_bounds(circuits: Circuits, n: int) -> list[_Bounds]:
     return kept
 
 
-def _fines_of_rows(network: Network, n: int, temperature: float) -> Floats | None:
-    """(n, k), for statements on one row. A contradiction among hard ones is left to the decoder."""
-    single = [table for table in network.factors if table.width == 1]
-    if not network.pins and not single:
-        return None
+def fines_of_variables(network: Network, temperature: float) -> Floats:
+    """(variables, k), for statements on one row. Hard ones that clash are left to the decoder."""
     allowed = network.allowed()
     allowed[~allowed.any(1)] = True
-    of_variables = np.where(allowed, 0, np.inf)
-    for table in single:
-        soft = table[np.isfinite(table.penalties)]
-        fails = ~holds(table.formula, np.arange(network.k)[:, None], network.k)
-        np.add.at(of_variables, soft.variables[:, 0], temperature * np.outer(soft.penalties, fails))
+    fines = np.where(allowed, 0, np.inf)
+    for table in network.factors:
+        if table.width == 1:
+            soft = table[np.isfinite(table.penalties)]
+            fails = ~holds(table.formula, np.arange(network.k)[:, None], network.k)
+            np.add.at(fines, soft.variables[:, 0], temperature * np.outer(soft.penalties, fails))
+    return fines
+
+
+def _fines_of_rows(network: Network, n: int, temperature: float) -> Floats | None:
+    """(n, k): linked rows share their variable's fines."""
+    if not network.pins and all(table.width > 1 for table in network.factors):
+        return None
     fines = np.zeros((n, network.k))
     sizes = np.bincount(network.variable_of)[:, None]
-    fines[network.points] = (of_variables / sizes)[network.variable_of]
+    fines[network.points] = (fines_of_variables(network, temperature) / sizes)[network.variable_of]
     return fines

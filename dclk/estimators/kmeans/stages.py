@@ -8,12 +8,13 @@ import numpy as np
 from dclk.estimators import enforcement
 from dclk.estimators.kmeans.assignment import Assignment, Decoder, Nearest, Relaxation
 from dclk.estimators.kmeans.costs import Costs, temperature
+from dclk.estimators.kmeans.packing import Packed, needs_packing
 from dclk.estimators.kmeans.search import FEW_ROWS, Listener, Search, Solution
 from dclk.training.starts.numbering import Numbering
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Size
+from dclk_runtime.circuits.formula import Whole
 
 _PILOT_STEPS = 5
 # The decoder takes this many steps, or fewer where rows x clusters is large.
@@ -42,8 +43,8 @@ class Stages:
         pilot = self._pilot(self.init).best.labels
         costs = self.costs.of(self.costs.terms(pilot))
         found = [
-            self._explore(Relaxation(each, costs, self._temperature(pilot)), numbering)
-            for each in _with_sizes_soft_and_hard(circuits)
+            self._explore(_relax(each, costs, self._temperature(pilot)), numbering)
+            for each in _with_sums_soft_and_hard(circuits)
         ]
         best = found[0][0]
         is_unfined = abs(best.assigned.fines) <= 1e-9 * best.value
@@ -67,6 +68,8 @@ class Stages:
             search.descend(centres)
         if self.init is None or search.best.is_too_wide:
             search.improve(self.n_swaps, renumbers=bool(numbering and numbering.matters))
+        if isinstance(assignment, Packed):
+            assignment.take_care()
         search.finish()
         return search.found
 
@@ -99,10 +102,14 @@ class Stages:
         return search.best
 
 
-def _with_sizes_soft_and_hard(circuits: Circuits) -> list[Circuits]:
-    """The centres that suit a soft `size` may be far from those that do without it."""
-    is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
-    confidences = np.where(is_size[circuits.shape_of], 1.0, circuits.confidences)
+def _relax(circuits: Circuits, costs: Floats, temperature: float) -> Assignment:
+    return (Packed if needs_packing(circuits) else Relaxation)(circuits, costs, temperature)
+
+
+def _with_sums_soft_and_hard(circuits: Circuits) -> list[Circuits]:
+    """The centres that suit a soft bound may be far from those that do without it."""
+    is_whole = np.array([isinstance(shape.formula, Whole) for shape in circuits.shapes])
+    confidences = np.where(is_whole[circuits.shape_of], 1.0, circuits.confidences)
     if np.array_equal(confidences, circuits.confidences):
         return [circuits]
     return [circuits, replace(circuits, confidences=confidences, joint=None)]

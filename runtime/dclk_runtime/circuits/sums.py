@@ -93,7 +93,7 @@ def why_impossible(formula: Sum, k: int) -> str:
         if sharing and least + int(terms.max()) > inequality.limit:
             return _explain_one_row(formula)
     if not _some_total_fits(formula):
-        return f"no rows' {formula.subject} sums to {_spell_bounds(formula)}"
+        return f"no rows' {formula.subject} sums to {spell_bounds(formula)}"
     return ""
 
 
@@ -165,7 +165,7 @@ def _explain_whole(formula: Sum, sharing: int) -> str:
         whole = spell_measure(word, total / len(values))
         return (
             f"the {word} of {formula.subject} is {whole} over all {counted(len(values), 'row')}, "
-            f"so it cannot be {_spell_bounds(formula)} in every cluster"
+            f"so it cannot be {spell_bounds(formula)} in every cluster"
         )
     if not sharing:
         least = spell_measure(word, math.fsum(values.clip(max=0)))
@@ -186,11 +186,11 @@ def _explain_one_row(formula: Sum) -> str:
     value = spell_measure(formula.word, values.max() if is_over else values.min())
     return (
         f"one row alone has {formula.subject} {value}, "
-        f"and a cluster's {formula.word} must be {_spell_bounds(formula)}"
+        f"and a cluster's {formula.word} must be {spell_bounds(formula)}"
     )
 
 
-def _spell_bounds(formula: Sum) -> str:
+def spell_bounds(formula: Sum) -> str:
     low, high = (spell_measure(formula.word, end) for end in (formula.low, formula.high))
     if formula.low == formula.high:
         return low

@@ -1,6 +1,6 @@
 """A problem as clauses and linear bounds on whole numbers, which any general solver can take."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,10 +10,12 @@ from dclk_compiler.solving.problem import (
     Ints,
     Problem,
     bundles,
+    gathered,
     labels_from_counts,
-    memberships,
+    likenesses,
 )
 from dclk_runtime.circuits import formula as f
+from dclk_runtime.circuits.sums import inequalities
 
 
 class Negatable(Protocol):
@@ -36,8 +38,10 @@ class Model(Protocol[T]):
 
     def require_one(self, flags: Sequence[T]) -> None: ...
 
-    def require_sum(
-        self, terms: Sequence[T], times: Sequence[int], low: int, high: int, condition: T | None
+    def require_sum(self, terms: Sequence[T], total: int) -> None: ...
+
+    def require_at_most(
+        self, terms: Sequence[T], times: Sequence[int], limit: int, condition: T | None
     ) -> None: ...
 
     def between(self, terms: Sequence[T], low: int, high: int) -> T:
@@ -48,20 +52,30 @@ class Bundles:
     """Variables that differ in no large atom, and are in no small one, are counted together."""
 
     def __init__(self, problem: Problem) -> None:
-        large = []
+        traits: list[tuple[Ints, Ints]] = []
         alone = np.zeros(len(problem), np.bool_)
         for table in problem.factors:
             for atom in f.atoms(table.formula):
-                if isinstance(atom, f.Size) or len(atom.slots) > WIDE:
-                    large += list(table.variables[:, atom.slots])
+                if isinstance(atom, f.Whole) or len(atom.slots) > WIDE:
+                    traits += _traits(atom, table.variables)
                 else:
                     alone[table.variables[:, atom.slots]] = True
-        kinds = np.where(alone, -1 - np.arange(len(problem)), memberships(len(problem), large))
+        kinds = np.where(alone, -1 - np.arange(len(problem)), likenesses(len(problem), traits))
         self.firsts, self.bundle_of, self.sizes = bundles(problem.costs, kinds)
         # The size of the encoding: an entry is a bundle, or a slot of a factor, in one cluster.
         choices = np.isfinite(problem.costs).sum(1)
         narrow = sum(choices[t.variables].sum() for t in problem.factors if t.width <= WIDE)
         self.entries = int(narrow + choices[self.firsts].sum())
+
+
+def _traits(atom: f.Atom, table: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """All that the atom asks of its variables, on each row of the table."""
+    for row in table:
+        if isinstance(atom, f.Sum):
+            yield from (gathered(row, inequality.terms) for inequality in inequalities(atom))
+        else:
+            sets = atom.sets if isinstance(atom, f.ApartSets) else [atom.slots]
+            yield from (np.unique(row[list(slots)], return_counts=True) for slots in sets)
 
 
 class Encoding(Generic[T]):
@@ -118,7 +132,7 @@ class Encoding(Generic[T]):
             model.require_one(list(counts.values()))
         else:
             counts = {cluster: model.number(0, size) for cluster in clusters}
-            model.require_sum(list(counts.values()), [1] * len(counts), size, size, None)
+            model.require_sum(list(counts.values()), size)
             present = {j: model.between([count], 1, size) for j, count in counts.items()}
         self.counts.append(counts)
         self.present.append(present)
@@ -132,18 +146,25 @@ class Encoding(Generic[T]):
                 second = self.present[row[b]]
                 for cluster in sorted(first.keys() & second.keys()):
                     self.model.require_any([~first[cluster], ~second[cluster]])
-            case f.Size(count):
-                members, slots = np.unique(row, return_counts=True)
-                times = slots // self.sizes[members]
-                for j, (low, high) in enumerate(zip(*formula.bounds(self.k), strict=True)):
-                    if low > 0 or high < count:
-                        allowed = np.array([j in self.counts[member] for member in members])
-                        counts = [self.counts[member][j] for member in members[allowed]]
-                        factors = times[allowed].tolist()
-                        self.model.require_sum(counts, factors, low, high, condition)
+            case f.Sum():
+                self._require_within_bounds(formula, row, condition)
+            case f.ApartSets():
+                uses = [self._usage_literals(row[slots], range(self.k)) for slots in formula.sets]
+                for used in zip(*uses, strict=True):
+                    self.model.require_at_most(used, [1] * len(used), 1, condition)
             case _:
                 unless = [] if condition is None else [~condition]
                 self.model.require_any([*unless, self._literal(formula, row)])
+
+    def _require_within_bounds(self, formula: f.Sum, row: Ints, condition: T | None) -> None:
+        for inequality in inequalities(formula):
+            members, sums = gathered(row, inequality.terms)
+            terms = sums // self.sizes[members]  # a bundle's variables have equal ones
+            for j in range(self.k) if formula.cluster is None else [formula.cluster]:
+                allowed = np.array([j in self.counts[member] for member in members])
+                counts = [self.counts[member][j] for member in members[allowed]]
+                factors = terms[allowed].tolist()
+                self.model.require_at_most(counts, factors, inequality.limit, condition)
 
     def _literal(self, formula: f.Formula, row: Ints) -> T:
         """True just when the formula holds on these bundles."""

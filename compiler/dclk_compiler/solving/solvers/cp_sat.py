@@ -82,16 +82,14 @@ class _CpSatModel:
     def require_one(self, flags: Sequence[Operand]) -> None:
         self.model.add_exactly_one(flags)
 
-    def require_sum(
-        self,
-        terms: Sequence[Operand],
-        times: Sequence[int],
-        low: int,
-        high: int,
-        condition: Operand,
+    def require_sum(self, terms: Sequence[Operand], total: int) -> None:
+        self.model.add_linear_constraint(cp_model.LinearExpr.sum(terms), total, total)
+
+    def require_at_most(
+        self, terms: Sequence[Operand], times: Sequence[int], limit: int, condition: Operand
     ) -> None:
         total = cp_model.LinearExpr.weighted_sum(terms, times)
-        bound = self.model.add_linear_constraint(total, low, high)
+        bound = self.model.add_linear_constraint(total, cp_model.INT_MIN, limit)
         bound.only_enforce_if([] if condition is None else [condition])
 
     def between(self, terms: Sequence[Operand], low: int, high: int) -> Operand:

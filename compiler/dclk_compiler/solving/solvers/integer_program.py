@@ -25,6 +25,7 @@ _MOST_NODES = 2**30
 _SECONDS_FOR_A_UNIT = 10.0
 _FEWEST_SECONDS = 5.0
 _GAP = 1e-6  # labels this close to a lower bound are optimal
+_LARGEST_FACTOR = 1e5  # in a row. A scaled one is more lenient, and the labels are checked anyway.
 _OPTIMAL, _INFEASIBLE = 0, 2
 
 
@@ -78,7 +79,7 @@ class _HighsModel:
     def __init__(self) -> None:
         self.ranges: list[tuple[int, int]] = []  # of the columns
         self.limits: list[tuple[float, float]] = []  # of the rows
-        self.entries: list[tuple[int, int, int]] = []  # a row, a column and a factor
+        self.entries: list[tuple[int, int, float]] = []  # a row, a column and a factor
 
     def flag(self) -> int:
         return self.number(0, 1)
@@ -97,16 +98,17 @@ class _HighsModel:
     def require_one(self, flags: Sequence[int]) -> None:
         self._add_row(flags, [1] * len(flags), 1, 1)
 
-    def require_sum(
-        self, terms: Sequence[int], times: Sequence[int], low: int, high: int, condition: int | None
+    def require_sum(self, terms: Sequence[int], total: int) -> None:
+        self._add_row(terms, [1] * len(terms), total, total)
+
+    def require_at_most(
+        self, terms: Sequence[int], times: Sequence[int], limit: int, condition: int | None
     ) -> None:
-        if condition is None:
-            self._add_row(terms, times, low, high)
-            return
-        # Where the condition fails, the bounds move out of the sum's reach.
-        most = self._most(terms, times)
-        self._add_row([*terms, ~condition], [*times, low], low, np.inf)
-        self._add_row([*terms, ~condition], [*times, min(high - most, 0)], -np.inf, high)
+        if condition is not None:  # where it fails, the limit moves out of the sum's reach
+            times = [*times, min(limit - self._most(terms, times), 0)]
+            terms = [*terms, ~condition]
+        scale = max(max(map(abs, times), default=0) / _LARGEST_FACTOR, 1)
+        self._add_row(terms, [factor / scale for factor in times], -np.inf, limit / scale)
 
     def between(self, terms: Sequence[int], low: int, high: int) -> int:
         ones = [1] * len(terms)
@@ -123,8 +125,9 @@ class _HighsModel:
         costs = np.zeros(len(self.ranges))
         for column, cost, _ in objective:
             costs[column] = cost
-        rows, columns, factors = np.array(self.entries, np.int32).T
-        matrix = sparse.csc_array((factors, (rows, columns)), (len(self.limits), len(costs)))
+        entries = np.array(self.entries).T
+        places = tuple(entries[:2].astype(np.int32))
+        matrix = sparse.csc_array((entries[2], places), (len(self.limits), len(costs)))
         solve = partial(
             milp,
             costs,
@@ -137,10 +140,12 @@ class _HighsModel:
 
     def _most(self, terms: Sequence[int], times: Sequence[int]) -> int:
         highs = (1 if term < 0 else self.ranges[term][1] for term in terms)
-        return sum(high * factor for high, factor in zip(highs, times, strict=True))
+        return sum(high * max(factor, 0) for high, factor in zip(highs, times, strict=True))
 
-    def _add_row(self, terms: Sequence[int], times: Sequence[int], low: float, high: float) -> None:
-        constant = 0
+    def _add_row(
+        self, terms: Sequence[int], times: Sequence[float], low: float, high: float
+    ) -> None:
+        constant = 0.0
         for term, factor in zip(terms, times, strict=True):
             if term < 0:  # 1 minus the flag
                 constant += factor

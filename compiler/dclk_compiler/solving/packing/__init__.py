@@ -1,0 +1,1 @@
+"""Labels under hard bounds on sums: a generalised assignment problem, with pairs beside it."""

@@ -1,0 +1,198 @@
+"""A local search for cheap labels that fit the knapsacks and keep the hard cannot-links.
+
+It starts from the variables' own choices at good prices. Overfilling a knapsack is allowed at a
+penalty, and variables move and swap while that pays. Penalties rise where something is violated,
+and all fall once nothing is. So the search crosses the border of the feasible again and again,
+which makes the long chains of moves that tight limits need. It proves nothing.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dclk_compiler.solving.budget import Budget
+from dclk_compiler.solving.packing.kernels import Board, descend, link_members
+from dclk_compiler.solving.packing.knapsacks import Knapsacks
+from dclk_compiler.solving.packing.prices import choices, find_prices
+from dclk_compiler.solving.problem import Factors, Flags, Floats, Ints
+from dclk_runtime.circuits.kinds import kind_of
+from dclk_runtime.ragged import starts_of
+
+_STEPS_IN_A_UNIT = 1e9  # of work
+_STEPS_IN_A_ROUND = 20_000  # that its part in Python is worth
+_STEPS_IN_A_CALL = 10**8  # after which the clock and Ctrl-C get their turn
+_COLD_ROUNDS = 150  # of pricing
+_WARM_ROUNDS = 20
+_NOISE = 1e-4  # of the typical regret: it lets prices part variables that are alike
+_FIRST_PENALTY = 0.03  # of the typical regret, above the price
+_HEAVIEST = 1e5  # penalty for the least violation, over the range of the costs
+_RISE = 1.4
+_FALL = 0.4
+
+
+class Effort(NamedTuple):
+    tries: int  # rounds in a row without coming nearer, while nothing has fitted
+    patience: int  # packings in a row that are no cheaper
+
+
+class Packing(NamedTuple):
+    labels: Ints
+    excess: float  # beyond the limits, in typical terms, plus the hard cannot-links violated
+    cost: float  # with the fines of soft pairs
+
+
+def is_pair(table: Factors) -> bool:
+    return table.width == 2 and kind_of(table.formula) in ("must-link", "cannot-link")
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Each pair from both of its ends, sorted by the first."""
+
+    ends: Ints
+    partners: Ints
+    fines: Floats  # for sharing a cluster: negative for a must-link, and 0 where it is hard
+    is_hard: Flags
+
+    @classmethod
+    def of(cls, tables: list[Factors]) -> Self:
+        """From tables that pass `is_pair`. A hard one is a cannot-link."""
+        pairs = [np.zeros((0, 2), np.int64)]
+        signed = [np.zeros(0)]
+        for table in tables:
+            table = table[table.variables[:, 0] != table.variables[:, 1]]
+            pairs.append(table.variables)
+            signed.append(table.penalties * (-1 if kind_of(table.formula) == "must-link" else 1))
+        ends, partners = np.concatenate([*pairs, *(each[:, ::-1] for each in pairs)]).T
+        order = np.argsort(ends, kind="stable")
+        fines = np.concatenate(signed * 2)[order]
+        return cls(ends[order], partners[order], np.nan_to_num(fines, posinf=0), np.isinf(fines))
+
+
+class Packer:
+    """It keeps its prices, which nearly suit the next costs if those are alike."""
+
+    def __init__(self, knapsacks: Knapsacks, links: Links) -> None:
+        self.knapsacks = knapsacks
+        self.links = links
+        self.prices = np.zeros(knapsacks.limits.shape)
+        self._noise: Floats | None = None
+        self._rng = np.random.default_rng(0)
+
+    def pack(self, costs: Floats, effort: Effort, budget: Budget) -> Packing:
+        """The cheapest that fits, or else the nearest. Each variable needs a finite cost.
+
+        Until something fits, it draws on the budget's reserve.
+        """
+        regret = _typical_regret(costs)
+        board = self._start(costs, regret, budget)
+        scale = regret + float(np.ptp(costs[np.isfinite(costs)]) + np.abs(self.links.fines).sum())
+        floors = _FIRST_PENALTY * regret / self.knapsacks.typical
+        best = self._judge(board, costs)
+        tries = 0
+        failures = 0
+        while tries < effort.tries and failures <= effort.patience:
+            purse = (budget.reserve or budget) if best.excess else budget
+            steps = descend(board, _STEPS_IN_A_CALL)
+            purse.spend((steps + _STEPS_IN_A_ROUND + len(costs)) / _STEPS_IN_A_UNIT)
+            found = self._judge(board, costs)
+            is_better = (found.excess, found.cost) < (best.excess, best.cost - 1e-9 * regret)
+            best = found if is_better else best
+            tries = 0 if is_better or not found.excess else tries + 1
+            if not purse.left:
+                break
+            if steps >= _STEPS_IN_A_CALL:
+                continue
+            if found.excess:
+                self._raise_penalties(board, _HEAVIEST * scale)
+            else:
+                failures = 1 if is_better else failures + 1
+                self._lower_penalties(board, floors)
+        return best
+
+    def set_prices(self, costs: Floats, budget: Budget) -> float:
+        """Returns a lower bound on the cost of any packing."""
+        self._price(costs, _typical_regret(costs), budget)
+        return choices(costs, self.knapsacks, self.prices)[2]
+
+    def _price(self, costs: Floats, regret: float, budget: Budget) -> Floats:
+        """Returns the costs with the noise under which the prices were found."""
+        rounds = _COLD_ROUNDS if self._noise is None else _WARM_ROUNDS
+        if self._noise is None:
+            self._noise = _NOISE * self._rng.random(costs.shape)
+        noisy = costs + regret * self._noise
+        self.prices = find_prices(noisy, self.knapsacks, self.prices, 0.05 * regret, rounds)
+        steps = (len(costs) + len(self.knapsacks.terms)) * costs.shape[1] / 4 + _STEPS_IN_A_ROUND
+        budget.spend(rounds * steps / _STEPS_IN_A_UNIT)
+        return noisy
+
+    def _start(self, costs: Floats, regret: float, budget: Budget) -> Board:
+        knapsacks = self.knapsacks
+        links = self.links
+        count, k = costs.shape
+        noisy = self._price(costs, regret, budget)
+        labels, loads, _ = choices(noisy, knapsacks, self.prices)
+
+        after = np.empty(count + k, np.int64)
+        before = np.empty(count + k, np.int64)
+        link_members(labels, after, before)
+        board = Board(
+            *(costs.copy(), labels, knapsacks.starts, knapsacks.bounds, knapsacks.terms),
+            *(knapsacks.limits, loads, self.prices),
+            penalties=self.prices + _FIRST_PENALTY * regret / knapsacks.typical,
+            links=starts_of(np.bincount(links.ends, minlength=count)),
+            partners=links.partners,
+            fines=np.zeros(len(links.ends)),
+            after=after,
+            before=before,
+            stale=np.ones((k, k), np.bool_),
+            net=np.zeros(len(knapsacks.typical), np.int64),
+        )
+        self._set_fines(board, np.arange(len(links.ends)), links.fines + regret * links.is_hard)
+        return board
+
+    def _judge(self, board: Board, costs: Floats) -> Packing:
+        labels = board.labels.copy()
+        shared = self._shared(labels)
+        beyond = np.maximum(board.loads - board.limits, 0) / self.knapsacks.typical
+        excess = beyond.sum() + np.count_nonzero(shared & self.links.is_hard) / 2
+        fines = self.links.fines
+        paid = (fines[shared & (fines > 0)].sum() - fines[~shared & (fines < 0)].sum()) / 2
+        return Packing(labels, excess, costs[np.arange(len(labels)), labels].sum() + paid)
+
+    def _shared(self, labels: Ints) -> Flags:
+        return np.asarray(labels[self.links.ends] == labels[self.links.partners])
+
+    def _raise_penalties(self, board: Board, heaviest: float) -> None:
+        """Those of what is violated. Once one is at its most, all fall."""
+        overfull = board.loads > board.limits
+        board.penalties[overfull] *= self._rng.uniform(1.1, 2 * _RISE - 1.1, overfull.sum())
+        board.stale[overfull.any(1)] = True
+        clashes = np.flatnonzero(self._shared(board.labels) & self.links.is_hard)
+        self._set_fines(board, clashes, _RISE * board.fines[clashes])
+        board.stale[board.labels[self.links.ends[clashes]]] = True
+        if max(board.penalties.max(), board.fines[clashes].max(initial=0)) > heaviest:
+            self._lower_penalties(board, np.zeros(1))
+
+    def _lower_penalties(self, board: Board, floors: Floats) -> None:
+        falls = self._rng.uniform(_FALL / 2, 3 * _FALL / 2, board.penalties.shape)
+        least = np.maximum(0.5 * self.prices + 0.1 * floors, 1e-100)
+        board.penalties[:] = np.maximum(falls * board.penalties, least)
+        hard = np.flatnonzero(self.links.is_hard)
+        self._set_fines(board, hard, np.maximum(0.9 * board.fines[hard], 1e-100))
+        board.stale[:] = True
+
+    def _set_fines(self, board: Board, chosen: Ints, fines: Floats) -> None:
+        cells = self.links.ends[chosen], board.labels[self.links.partners[chosen]]
+        np.add.at(board.costs, cells, fines - board.fines[chosen])
+        board.fines[chosen] = fines
+
+
+def _typical_regret(costs: Floats) -> float:
+    """What a variable loses by its second choice. It is above 0."""
+    sample = costs[:: len(costs) // 200 + 1]
+    cheapest = np.partition(sample, min(1, costs.shape[1] - 1), axis=1)[:, :2]
+    regrets = cheapest[:, -1] - cheapest[:, 0]
+    regrets = regrets[np.isfinite(regrets) & (regrets > 0)]
+    return float(np.median(regrets)) if len(regrets) else 1.0
