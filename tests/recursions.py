@@ -59,15 +59,47 @@ def span_reference(logits, accepts, most):
     return _chain(_logs(logits), np.array([*following, [len(sets)] * k]), np.array(accepted))
 
 
-def size_reference(logits, low, high, cluster):
+def _in_cluster(logits, cluster, reference):
+    """`reference` takes the logs of each row's chances outside and inside the cluster."""
     logs = _logs(logits)
     others = np.delete(logs, cluster, 1)
     sides = np.column_stack([_total(others, 1), logs[:, cluster]])
-    counts = np.arange(min(high + 1, len(logs)) + 1)
-    following = np.column_stack([counts, np.minimum(counts + 1, counts[-1])])
-    loss, gradient = _chain(sides, following, (low <= counts) & (counts <= high))
+    loss, gradient = reference(sides)
     shared = np.exp(others - sides[:, :1]).astype(np.float64) * gradient[:, :1].numpy()
     return loss, torch.from_numpy(np.insert(shared, cluster, gradient[:, 1], 1))
+
+
+def size_reference(logits, low, high, cluster):
+    counts = np.arange(min(high + 1, len(logits)) + 1)
+    following = np.column_stack([counts, np.minimum(counts + 1, counts[-1])])
+    accepted = (low <= counts) & (counts <= high)
+    return _in_cluster(logits, cluster, lambda sides: _chain(sides, following, accepted))
+
+
+def sum_reference(logits, values, accepts, cluster):
+    """For whole values, (rows, sums). `accepts` takes an array for each sum over the cluster."""
+    least, most = values.clip(max=0).sum(0), values.clip(min=0).sum(0)
+    grid = np.meshgrid(*map(np.arange, least, most + 1), indexing="ij")
+    states = np.arange(grid[0].size).reshape(grid[0].shape)
+    start = states[tuple(-least)]
+    shifts = values @ (np.array(states.strides) // states.itemsize)
+
+    def reference(sides):
+        after = [np.where(accepts(*grid).ravel(), 0, -np.inf).astype(WIDE)]
+        for (out, into), shift in zip(sides[::-1], shifts[::-1], strict=True):
+            after.append(np.logaddexp(after[-1] + out, np.roll(after[-1], -shift) + into))
+        after.reverse()
+        gradient, visits = np.exp(sides), (states.ravel() == start).astype(WIDE)
+        for i, shift in enumerate(shifts):
+            live = np.flatnonzero(visits > 1e-40)
+            before, visits = visits[live], np.zeros_like(visits)
+            for side, reached in enumerate((live, live + shift)):
+                moves = before * np.exp(sides[i, side] + after[i + 1][reached] - after[i][live])
+                gradient[i, side] -= moves.sum()
+                visits[reached] += moves
+        return float(-after[0][start]), torch.from_numpy(gradient.astype(np.float64))
+
+    return _in_cluster(logits, cluster, reference)
 
 
 def few_points_loss(logits, accepts):

@@ -80,6 +80,6 @@ def _sources() -> str:
     """Numba watches a kernel's own file, and not those that it imports."""
     folder = Path(__file__).parent
     shared = [folder / name for name in ("numba_support.py", "schedules.py", "job.py")]
-    paths = [*sorted(folder.glob("cpu/numba_*.py")), *shared]
+    paths = [*sorted([*folder.glob("cpu/numba_*.py"), *folder.glob("cpu/tallies/*.py")]), *shared]
     text = b"".join(path.read_bytes() for path in paths if path.is_file())
     return hashlib.sha256(text).hexdigest()

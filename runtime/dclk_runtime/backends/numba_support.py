@@ -33,6 +33,12 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def reordering(function: F) -> F:
+    """`inner`, for one whose sums may be taken in any order, and so in vectors."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return cast(F, numba.njit(no_cpython_wrapper=True, **options)(function))
+
+
 def inline(function: F) -> F:
     """`inner`, for one that is always merged into its caller."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))

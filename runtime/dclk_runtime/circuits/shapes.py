@@ -65,7 +65,8 @@ class WeightedTally:
     def of(cls, formula: Sum, k: int) -> Self:
         exact = inequalities(formula)
         scored = tuple(map(rounded, exact))
-        units = [new.unit for old, new in zip(exact, scored, strict=True) if new is not old]
+        pairs = zip(exact, scored, strict=True)
+        units = [new.unit for old, new in pairs if new.unit != old.unit]
         one = formula.cluster
         clusters = range(k) if one is None else range(one, one + 1)
         return cls(scored, clusters, max(units, default=None))

@@ -27,10 +27,12 @@ _MOST_PLACES = 200  # after the decimal point
 _LARGEST_SUM = 2**60  # of all the terms' sizes, so that a solver's int64 has room to spare
 
 # The loss takes the terms of so few rows as they are, and rounds others to at most a number of
-# units that falls with the rows.
-_FEW_ROWS = 16
+# units that falls with the rows. A few long terms may have more, so that the others keep some.
+FEW_ROWS = 16
 _UNITS_IN_ALL = 2**17
 _UNITS_IN_A_ROW = 1024
+_UNITS_IN_A_MEAN_ROW = 128
+_UNITS_IN_A_LONG_ROW = 2**15 - 1
 _MOST_BITS = 2**29  # rows x sums, for a search among the totals that some rows can make
 
 
@@ -68,18 +70,21 @@ def inequalities(formula: Sum) -> tuple[Inequality, ...]:
 
 
 def rounded(inequality: Inequality) -> Inequality:
-    """What the loss scores. It is the same object, unless its terms are too many units long.
+    """What the loss scores. It has the same unit and meaning, unless its terms are too long.
 
     Terms are rounded down, so a cluster that meets the inequality meets the rounded one too.
     """
     terms = inequality.terms
-    most = max(_UNITS_IN_ALL // len(terms), _UNITS_IN_A_ROW)
-    excess = int(np.abs(terms).max()) / most
-    if len(terms) <= _FEW_ROWS or excess <= 1:
+    limit = inequality.limit
+    if len(terms) <= FEW_ROWS or _excess(terms) <= 1:
         return inequality
+    # A term that settles the matter, whatever the others do, need be no longer than that takes.
+    terms = terms.clip(max=max(limit - int(terms.clip(max=0).sum()), 0) + 1)
+    terms = terms.clip(min=min(limit - int(terms.clip(min=0).sum()), 0))
+    excess = max(_excess(terms), 1)
     power = 10 ** math.floor(math.log10(excess))
     step = next(digit * power for digit in (1, 2, 5, 10) if digit * power >= excess)
-    return Inequality(terms // step, inequality.limit // step, inequality.unit * step)
+    return Inequality(terms // step, limit // step, inequality.unit * step)
 
 
 def why_impossible(formula: Sum, k: int) -> str:
@@ -102,6 +107,15 @@ def spell_measure(word: str, value: float) -> str:
     if MEASURES[word].subject == "set":
         return f"{100 * value:.6g}%"
     return f"{value:,.7g}" if MEASURES[word].is_average else f"{value:,.13g}"
+
+
+def _excess(terms: Ints) -> float:
+    """How many times too long the terms are for the loss."""
+    sizes = np.abs(terms)
+    most = max(_UNITS_IN_ALL // len(terms), _UNITS_IN_A_ROW)
+    longest = float(sizes.max())
+    mean = float(sizes.sum()) / max(np.count_nonzero(sizes), 1)
+    return max(min(longest / most, mean / _UNITS_IN_A_MEAN_ROW), longest / _UNITS_IN_A_LONG_ROW)
 
 
 def _at_most(values: Floats, bound: float, is_average: bool) -> Inequality:

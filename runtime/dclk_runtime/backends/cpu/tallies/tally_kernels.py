@@ -4,18 +4,20 @@ Every point's odds are multiplied by one factor e^t, which brings the mean count
 allowed one. That changes the probability of a count c by a known factor, and puts the counts that
 matter at the peak of the distribution, however far out they were. There a discrete Fourier
 transform is accurate. Of any n, at most some 70 frequencies are above float64's rounding.
-
-It has loops where NumPy has functions, since Numba takes seconds to compile each of those.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dclk_runtime.backends.cpu.tallies.fourier import Complexes
+from dclk_runtime.backends.cpu.tallies.log_odds import (
+    add_gradient,
+    empty_rows,
+    log_outside,
+    read_rows,
+)
 from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
-
-Complexes = NDArray[np.complex128]
 
 _DEPTH = 45.0  # counts and frequencies are left out only where bounds put them under e^-45
 _BLOCK = 1024  # points that are summed, or kept in the cache, together
@@ -38,13 +40,13 @@ def run_tallies(
     """
     heads, _, k = logs.shape
     n = table.shape[1]
-    tops, others = np.empty(n, np.int64), np.empty(n)  # the likeliest cluster; log(1 - its chance)
-    chances, inside, outside = np.empty((n, k)), np.empty(n), np.empty(n)
+    rows = empty_rows(n, k)
+    chances = rows[0]
+    inside, outside = np.empty(n), np.empty(n)
     slopes = np.zeros((k, n if summed.size else 0))  # of the log score, by each log odds
     for head in range(heads):
         for item, points in enumerate(table):
-            for i in range(n):
-                tops[i], others[i] = _read_row(logs[head, points[i]], chances[i])
+            read_rows(logs[head], points, rows)
             log_score = 0.0
             for j in range(k):
                 slopes[j] = 0.0
@@ -59,48 +61,12 @@ def run_tallies(
                     continue
                 for i in range(n):
                     inside[i] = logs[head, points[i], j]
-                    outside[i] = others[i] if j == tops[i] else math.log1p(-chances[i, j])
+                    outside[i] = log_outside(rows, i, j)
                 log_score += _one_cluster(inside, outside, low, high, mean, variance, slopes[j])
             log_scores[head, item] = log_score
-            if summed.size == 0:
-                continue
-
-            pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
-            for i in range(n):
-                point, top, shared = points[i], tops[i], 0.0
-                for j in range(k):
-                    if j != top:
-                        shared += slopes[j, i] / (1 - chances[i, j])
-                rest = math.exp(others[i])
-                for j in range(k):
-                    own, chance = slopes[j, i], chances[i, j]
-                    if j == top:
-                        slope = own - chance * shared
-                    else:
-                        tiny = rest < 1e-280
-                        part = math.exp(logs[head, point, j] - others[i]) if tiny else chance / rest
-                        slope = own / (1 - chance) - chance * shared - part * slopes[top, i]
-                    summed[head, point, j] -= pull * slope
-
-
-@inner
-def _read_row(logs: Floats, chances: Floats) -> tuple[int, float]:
-    """Fill `chances`. Returns the likeliest cluster, and the log of the others' sum."""
-    top = 0
-    for j in range(len(logs)):
-        chances[j] = math.exp(logs[j])
-        top = j if logs[j] > logs[top] else top
-    rest, second = 0.0, -math.inf
-    for j in range(len(logs)):
-        if j != top:
-            rest, second = rest + chances[j], max(second, logs[j])
-    if rest > 1e-280:
-        return top, math.log(rest)
-    rest = 0.0
-    for j in range(len(logs)):
-        if j != top:
-            rest += math.exp(logs[j] - second)
-    return top, second + math.log(rest)
+            if summed.size:
+                pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
+                add_gradient(logs[head], points, rows, slopes, pull, summed[head])
 
 
 @inner
