@@ -15,6 +15,7 @@ import numpy as np
 from dclk.core.classes import Classes
 from dclk.data.tables import warn
 from dclk.estimators import checks
+from dclk.estimators.bin_packing import find_capacities
 from dclk.estimators.constraints import Opened, Source
 from dclk.estimators.partial_labels import check_enough_clusters, warn_of_slips
 from dclk.training.fingerprint import Task
@@ -27,8 +28,10 @@ from dclk_compiler.solving.conflicts import Conflict, conflict_among
 from dclk_compiler.solving.judgements import is_judgement
 from dclk_compiler.solving.network import APART, Networks
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Formula, In, Size, atoms
+from dclk_runtime.circuits.formula import ApartSets, Formula, Sum, clusters_named
+from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
+from dclk_runtime.circuits.sums import inequalities, why_impossible
 from dclk_runtime.errors import DclkError, counted
 
 Evidence = list[dict[str, object]]
@@ -103,7 +106,7 @@ def find_bounds(
     if init is not None:
         check_room(init, ceiling, inferred=False)
         low = max(low, int(init.max()) + 1)
-    if outline:
+    if outline is not None:
         low, ceiling = _narrow(outline, low, ceiling)
     if given:
         return Bounds(low, ceiling, ceiling)
@@ -117,43 +120,69 @@ def _narrow(outline: Circuits, low: int, high: int) -> tuple[int, int]:
     start = low, high
     setters: dict[str, int] = {}  # the shape behind each end of the range
     for number, shape in enumerate(outline.shapes):
-        formula = shape.formula
-        if (fewest := _fewest_clusters(formula, low)) > low:
+        if (fewest := _fewest_clusters(shape.formula, low)) > low:
             low = fewest
             setters["low"] = number
-        if isinstance(formula, Size) and _fills_every_cluster(formula):
-            most = formula.count // formula.low
-            if most < high:
-                high = most
-                setters["high"] = number
+        if (most := _most_clusters(shape.formula)) < high:
+            high = most
+            setters["high"] = number
+    no_number = f"no number of clusters from {start[0]:,} to {start[1]:,}"
     if low > high:
         blamed = sorted({int((outline.shape_of == shape).argmax()) for shape in setters.values()})
+        beyond = {"low": max(high, start[0]), "high": min(low, start[1])}
+        reasons = [_why_not(outline.shapes[setters[end]].formula, beyond[end]) for end in setters]
         raise DclkError(
-            f"no number of clusters from {start[0]:,} to {start[1]:,} lets "
-            f"{'these statements' if blamed[1:] else 'this statement'} hold:"
+            f"{no_number} lets {'these statements' if blamed[1:] else 'this statement'} hold:"
             f"\n{outline.describe(blamed)}"
-            "\nhelp: check the points and bounds, or allow other numbers of clusters"
+            + "".join(f"\nnote: {reason}" for reason in dict.fromkeys(reasons) if reason)
+            + "\nhelp: check the points and bounds, or allow other numbers of clusters"
         )
+    for name in outline.cluster_names:
+        if name.number >= high:
+            most = f", and the statements allow {high:,}" if "high" in setters else ""
+            raise DclkError(
+                f"{no_number} has room for {name.name!r}, which needs {name.number + 1:,}{most}"
+                "\nhelp: name fewer clusters or lower numbers, or allow more clusters"
+            )
+        low = max(low, name.number + 1)
     return low, high
+
+
+def _why_not(formula: Formula, k: int) -> str:
+    if isinstance(formula, ApartSets):
+        return f"{len(formula.sizes):,} sets that are apart need as many clusters"
+    return why_impossible(formula, k) if isinstance(formula, Sum) and formula.values else ""
 
 
 def _fewest_clusters(formula: Formula, low: int) -> int:
     """From `low` up. It is above `MAX_CLUSTERS` if the formula plainly never holds."""
-    if isinstance(formula, Size):
-        if formula.cluster is not None:
-            # The rows that this cluster cannot take need another.
-            return max(low, formula.cluster + 1, 1 + (formula.high < formula.count))
-        if not formula.high:
-            return MAX_CLUSTERS + 1
-        return max(low, math.ceil(formula.count / formula.high))
-    named = [max(atom.clusters) + 1 for atom in atoms(formula) if isinstance(atom, In)]
-    low = max([low, *named])
-    return _first(low, MAX_CLUSTERS + 1, lambda k: simplify(formula, k) is not False)
+    low = max([low, *(max(clusters) + 1 for clusters in clusters_named(formula))])
+    lenient = _allowing_empty(formula)
+    return _first(low, MAX_CLUSTERS + 1, lambda k: simplify(lenient, k) is not False)
+
+
+def _most_clusters(formula: Formula) -> int:
+    """That its rows can fill. One row fills no more than one, however much it brings."""
+    if not (isinstance(formula, Sum) and _fills_every_cluster(formula)):
+        return MAX_CLUSTERS
+    needs = [each for each in inequalities(formula) if each.limit < 0]
+    in_all = (int(each.terms.sum()) // each.limit for each in needs)
+    by_rows = (int(each.terms.clip(each.limit, 0).sum()) // each.limit for each in needs)
+    return min(*in_all, *by_rows, MAX_CLUSTERS)
 
 
 def _fills_every_cluster(formula: Formula) -> bool:
     """Only such a statement changes its verdict on some labels when an empty cluster is added."""
-    return isinstance(formula, Size) and formula.cluster is None and formula.low > 0
+    if not isinstance(formula, Sum) or MEASURES[formula.word].is_average:
+        return False
+    return formula.cluster is None and not formula.low <= 0 <= formula.high
+
+
+def _allowing_empty(formula: Formula) -> Formula:
+    """With bounds that an empty cluster meets, so that what can hold at k can hold at k + 1."""
+    if isinstance(formula, Sum) and _fills_every_cluster(formula):
+        return replace(formula, low=min(formula.low, 0), high=max(formula.high, 0))
+    return formula
 
 
 def _first(low: int, high: int, test: Callable[[int], bool]) -> int:
@@ -226,19 +255,18 @@ class _Conflicts:
     """Tells a conflict that more clusters would resolve from one that lasts at any k."""
 
     def __init__(self, outline: Circuits, bounds: Bounds) -> None:
-        # Without the lower bounds on every cluster, what can hold at k can hold at k + 1.
-        shapes = [
-            replace(shape, formula=replace(shape.formula, low=0))
-            if isinstance(shape.formula, Size) and _fills_every_cluster(shape.formula)
-            else shape
-            for shape in outline.shapes
-        ]
+        shapes = [replace(each, formula=_allowing_empty(each.formula)) for each in outline.shapes]
         self.outline = replace(outline, shapes=tuple(shapes))
         self.bounds = bounds
         self.firm = outline.confidences == 1  # and not in a lasting conflict
         self.lasting = 0
+        self.capacities = find_capacities(self.outline)
 
     def has_room(self, k: int) -> bool:
+        if not all(capacity.packs_into(k) for capacity in self.capacities):
+            # Only a solver's labels can show that a packing exists where the greedy one fails.
+            is_small = np.diff(self.outline.offsets).max() <= _WIDEST_SOLVED
+            return bool(is_small) and self._find(k).status == "consistent"
         while self.lasting < _MOST_LASTING:
             found = self._find(k)
             if found.status == "consistent":

@@ -1,5 +1,6 @@
 """Which rows get the label -1, and how the others are decoded without them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.core.classes import Classes
+from dclk.training.surrogates.choice import is_of_kind
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Formula, Size
-from dclk_runtime.circuits.shapes import Shape, Tally
+from dclk_runtime.circuits.formula import Formula, Size, Sum
+from dclk_runtime.circuits.shapes import Shape, whole_form
+from dclk_runtime.circuits.sums import inequalities, pack_values, values_of, why_impossible
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import counted
 
@@ -27,7 +30,7 @@ def find_outliers(
     """The rows with a high score, unless they have a class or a hard statement places them."""
     outliers = scores > _THRESHOLD
     if circuits:
-        placing = (circuits.confidences == 1) & ~_is_size(circuits)
+        placing = (circuits.confidences == 1) & ~_is_sum(circuits)
         outliers[circuits.rows[np.repeat(placing, np.diff(circuits.offsets))]] = False
     if classes is not None:
         outliers[classes.known] = False
@@ -45,51 +48,69 @@ def decode_without(
     costs: Floats,
     search: Callable[[Suspects, Floats], tuple[Decoding, str]],
 ) -> tuple[Decoding, str]:
-    """What `search` finds when the outliers count in no `size`, with -1 as their label."""
+    """What `search` finds when the outliers count in no sum, with -1 as their label."""
     if not outliers.any():
         return search(suspects, costs)
     circuits = suspects.circuits
+    rest, reasons = _leave_out(outliers, circuits)
     # With no cluster of its own to prefer, an outlier draws no row there by a soft statement.
     indifferent = np.where(outliers[:, None], 0.0, costs)
-    found, trouble = search(replace(suspects, circuits=_leave_out(outliers, circuits)), indifferent)
+    found, trouble = search(replace(suspects, circuits=rest), indifferent)
     labels = np.where(outliers, OUTLIER, found.labels)
     violated = np.flatnonzero(~circuits.satisfied(labels))
     unmet = np.setdiff1d(violated[circuits.confidences[violated] == 1], found.violated).tolist()
     if unmet:
+        reason = reasons.get(unmet[0])
+        fault = f"{reason}; the other rows cannot meet" if reason else "too few rows are left for"
         trouble += (
-            f"\nwithout {counted(int(outliers.sum()), 'outlier')}, too few rows are left for:"
+            f"\nwithout {counted(int(outliers.sum()), 'outlier')}, {fault}:"
             f"\n{circuits.describe(unmet, most=5)}"
-            "\nhelp: lower the bound, or fit without outliers=True (--outliers)"
+            "\nhelp: loosen the bound, or fit without outliers=True (--outliers)"
         )
     return replace(found, labels=labels, violated=violated.tolist()), trouble.lstrip("\n")
 
 
-def _is_size(circuits: Circuits) -> Flags:
-    shapes = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes], np.bool_)
-    return shapes[circuits.shape_of]
+def _is_sum(circuits: Circuits) -> Flags:
+    return is_of_kind(circuits, lambda shape: isinstance(shape.formula, Sum))
 
 
-def _leave_out(outliers: Flags, circuits: Circuits) -> Circuits:
-    """The same statements, each `size` on its other rows. A bound that those cannot fill is cut."""
+def _leave_out(outliers: Flags, circuits: Circuits) -> tuple[Circuits, dict[int, str]]:
+    """The same statements, each sum on its other rows. A bound that those cannot meet is cut.
+
+    The second result says why, for each such statement on a column or a set.
+    """
     k = circuits.n_clusters
     widths = np.diff(circuits.offsets)
-    dropped = outliers[circuits.rows] & np.repeat(_is_size(circuits), widths)
-    losses = np.add.reduceat(dropped.astype(np.int64), circuits.offsets[:-1])
+    dropped = outliers[circuits.rows] & np.repeat(_is_sum(circuits), widths)
     shapes = list(circuits.shapes)
     number_of: dict[Formula, int] = {shape.formula: place for place, shape in enumerate(shapes)}
     shape_of = circuits.shape_of.copy()
-    for statement in np.flatnonzero(losses).tolist():
-        size = shapes[shape_of[statement]].formula
-        assert isinstance(size, Size)
-        if left := size.count - int(losses[statement]):
-            fillable = left // k if size.cluster is None else left
-            size = replace(size, count=left, low=min(size.low, fillable))
-        else:  # a statement needs a row, so one stays, under a bound that always holds
-            dropped[circuits.offsets[statement]] = False
-            size = Size(1, 0, 1, size.cluster)
-        if size not in number_of:
-            number_of[size] = len(shapes)
-            shapes.append(Shape(size, size.count, Tally.of(size, k)))
-        shape_of[statement] = number_of[size]
+    reasons = {}
+    for statement in np.flatnonzero(np.logical_or.reduceat(dropped, circuits.offsets[:-1])):
+        own = dropped[circuits.offsets[statement] : circuits.offsets[statement + 1]]
+        whole = shapes[shape_of[statement]].formula
+        assert isinstance(whole, Sum)
+        formula, reasons[int(statement)] = _on_the_rest(whole, ~own, k)
+        if formula is None:  # a statement needs a row, so one stays, under a bound that holds
+            own[:] = np.arange(len(own)) > 0
+            formula = Size(1, 0, 1, whole.cluster)
+        if formula not in number_of:
+            number_of[formula] = len(shapes)
+            shapes.append(Shape(formula, formula.count, whole_form(formula, k)))
+        shape_of[statement] = number_of[formula]
     rows = circuits.rows[~dropped]
-    return replace(circuits, shapes=tuple(shapes), shape_of=shape_of, rows=rows, joint=None)
+    rest = replace(circuits, shapes=tuple(shapes), shape_of=shape_of, rows=rows, joint=None)
+    return rest, reasons
+
+
+def _on_the_rest(formula: Sum, kept: Flags, k: int) -> tuple[Sum | None, str]:
+    """What the kept slots can meet of it, if that bounds anything, and why they cannot meet all."""
+    if not (left := int(kept.sum())):
+        return None, ""
+    if isinstance(formula, Size):
+        fillable = left // k if formula.cluster is None else left
+        return replace(formula, count=left, low=min(formula.low, fillable)), ""
+    rest = replace(formula, count=left, values=pack_values(values_of(formula)[kept]))
+    options = rest, replace(rest, low=-math.inf), replace(rest, high=math.inf)
+    possible = (each for each in options if inequalities(each) and not why_impossible(each, k))
+    return next(possible, None), why_impossible(rest, k)

@@ -1,7 +1,6 @@
 """The measures behind `score`. None favours a k, and one big cluster or singletons get 0."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
 from dclk.core.classes import Classes
+from dclk.training.surrogates.dealer import Dealer
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER, as_singletons
-from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _COIN_VARIANCE = 0.25
 
@@ -37,7 +36,8 @@ def score_statements(circuits: Circuits, labels: NDArray[np.int64]) -> float:
     placed = labels[labels != OUTLIER]
     if not circuits or not len(placed):
         return 0.0
-    chances = _chances_to_hold(circuits, placed)
+    shares = np.bincount(placed, minlength=circuits.n_clusters) / len(placed)
+    chances = np.exp(-Dealer(circuits).losses(shares)).clip(max=1)
     weights = circuits.weights / circuits.weights.max() * (2 * circuits.confidences - 1)
     surplus = np.average(circuits.satisfied(labels) - chances, weights=weights)
     variance = np.average(chances * (1 - chances), weights=weights)
@@ -53,24 +53,3 @@ def score_information(logits: Tensor) -> float:
     S = logits.softmax(1)
     information = torch.special.entr(S.mean(0)).sum() - torch.special.entr(S).sum(1).mean()
     return float(information) / math.log(k)
-
-
-def _chances_to_hold(circuits: Circuits, labels: NDArray[np.int64]) -> NDArray[np.float64]:
-    """All rows are alike to chance, so one statement of each shape is scored."""
-    _, firsts, shape_of = np.unique(circuits.shape_of, return_index=True, return_inverse=True)
-    examples = circuits.take(np.sort(firsts))
-    used, rows = np.unique(examples.rows, return_inverse=True)
-    ones = np.ones(len(examples))
-    plain = replace(
-        examples,
-        n_points=None,
-        ids=None,
-        rows=rows.astype(np.int32),
-        weights=ones,
-        confidences=ones,
-    )
-    shares = np.bincount(labels, minlength=circuits.n_clusters) / len(labels)
-    losses = ExpertLoss(plain, "none")(torch.from_numpy(np.tile(shares, (len(used), 1))))
-    chances = np.empty(len(examples))
-    chances[plain.shape_of] = (-losses).exp().clamp(max=1).numpy()
-    return chances[shape_of]

@@ -7,21 +7,21 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.data.lazy_rows import Table, collected, derived, placed, taken
 from dclk.features.joined_views import Features
 from dclk.training.fingerprint import checksum_of_state
 from dclk.training.loops import Loop
-from dclk.training.objectives import confidence, expected_shares, imbalance, neighbour_loss
+from dclk.training.objectives import Balance, confidence, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
 from dclk.training.starts.warm_start import Labels
+from dclk.training.surrogates.samples import Lookup
 from dclk.training.wide_statements import Statements
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.loss.batches import Batch
+from dclk_runtime.loss.batches import Batch, cut
 from dclk_runtime.loss.expert_loss import ExpertLoss
-
-Lookup = Callable[[Tensor], Tensor]
 
 _LEARNING_RATE = 0.3  # for features whose mean square length is 1
 _ROWS = 512  # in a step
@@ -79,8 +79,7 @@ class Problem:
         self.statements: Statements | None = None
         if self.expert is not None:
             self.statements = Statements(self.expert, _STATEMENT_ROWS, run.generator)
-        # Those expected of the clusters, (k, 1), if they are not equal.
-        self.shares = expected_shares(circuits, len(self.features), run.device)
+        self.balance = Balance.of(circuits, len(self.features), run.device)
 
     def view(self, name: str, most: int | None = None) -> Table:
         """The view's columns, or the first `most` of them."""
@@ -200,18 +199,22 @@ class Heads:
     @torch.no_grad()
     def statement_losses(self) -> Tensor:
         """(heads, statements), each weighed as in training."""
-        if self.problem.statements is None:
+        if (statements := self.problem.statements) is None:
             return self.seen
         logits_of = self._lookup()
         losses = torch.empty_like(self.seen)
-        for batch in self.problem.statements.expert.batches(4 * _STATEMENTS):
+        for numbers in cut(statements.expert.circuits, statements.exact, 4 * _STATEMENTS):
+            batch = statements.expert.batch(numbers)
             # A batch on all rows is scored a few heads at a time.
             count = max(_SCORED_ENTRIES // (len(batch.points) * self.problem.k), 1)
             for first in range(0, len(losses), count):
                 heads = slice(first, first + count)
                 own = logits_of if count >= len(losses) else self._lookup(heads)
                 losses[heads, batch.statements] = self._statement_losses(own, batch).to(losses)
-        return losses * losses.new_tensor(self.problem.statements.factors)
+        for part in statements.surrogates:
+            estimates = losses.new_tensor(part.losses(logits_of).T)
+            losses[:, part.statements] = self._as_trained(estimates, part.statements)
+        return losses * losses.new_tensor(statements.factors)
 
     @torch.no_grad()
     def losses(self) -> Tensor:
@@ -276,7 +279,7 @@ class Heads:
         neighbours = self.problem.neighbours
         rows = torch.arange(n, device="cpu") if n <= most_rows else self._draw(n, most_rows)
         own = logits_of(rows).softmax(1)
-        excess = imbalance(own, self.problem.shares) - self.problem.free_imbalance
+        excess = self.problem.balance.imbalance(own, rows) - self.problem.free_imbalance
         loss: Tensor = self.balance * excess.relu()
         loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
         if neighbours is None:
@@ -292,7 +295,11 @@ class Heads:
         assert self.problem.expert is not None
         logits = logits_of(batch.points).permute(2, 0, 1)
         losses: Tensor = self.problem.expert(logits=logits, batch=batch)
+        return self._as_trained(losses, batch.statements.numpy())
+
+    def _as_trained(self, losses: Tensor, statements: NDArray[np.int64]) -> Tensor:
+        assert self.problem.circuits is not None
         if not self.problem.raw_scores:
             return losses
-        weights = losses.new_tensor(self.problem.expert.circuits.weights[batch.statements.numpy()])
+        weights = losses.new_tensor(self.problem.circuits.weights[statements])
         return -weights * (-losses / weights).exp()

@@ -5,17 +5,16 @@ rows that a step does not draw keep the values that they had then.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dclk.training.run import require_finite
-from dclk_runtime.backends.large_forms import Host, tallies
+from dclk.training.surrogates.choice import is_of_kind, is_weighted_sum, is_wide_separation
+from dclk.training.surrogates.samples import Draw, Lookup, Sampling, Separations, Sums, sample
 from dclk_runtime.circuits.shapes import Tally
 from dclk_runtime.devices import working_dtype
 from dclk_runtime.loss.batches import Batch, cut
@@ -23,54 +22,84 @@ from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _MOST_STEPS = 50_000  # of arithmetic, in a statement that is scored at each step of training
 _REFRESH_STEPS = 2000  # statements that take p² times this many are refreshed every p steps
-_COUNTED_ROWS = 256  # in a sample of a `size` statement
-_SETS_IN_A_STEP = 4
+_SAMPLED_ROWS = 256  # of a sum, or of `Apart` of sets
 _CHUNK_ENTRIES = 2**22
-
-
-@dataclass(frozen=True)
-class Draw:
-    rows: Tensor  # on the CPU
-    # From those rows' logits, (rows, k, heads), and each head's weights of the statements, to a
-    # term for each head. Its gradient is the one to follow. Its value only estimates the loss.
-    loss: Callable[[Tensor, Tensor | None], Tensor]
 
 
 class Statements:
     """Splits statements into the narrow, which go in batches, and the wide, which are sampled."""
 
     def __init__(
-        self, expert: ExpertLoss, step_rows: int, generator: torch.Generator, sharpness: float = 1
+        self,
+        expert: ExpertLoss,
+        step_rows: int,
+        generator: torch.Generator,
+        sharpness: float = 1,
+        most_sets: float = math.inf,
     ) -> None:
-        """`sharpness` multiplies the logits that a wide `size` statement counts."""
+        """`sharpness` multiplies the logits that a surrogate sees.
+
+        A step's surrogates stand for the statements on at most `most_sets` sets of rows.
+        """
         self.expert = expert
         self.generator = generator
         circuits = expert.circuits
         widths = np.diff(circuits.offsets)
         costs = np.array([shape.cost for shape in circuits.shapes], np.int64)[circuits.shape_of]
+        self.is_size = is_of_kind(circuits, lambda shape: isinstance(shape.form, Tally))
         if joint := circuits.joint:
             grouped = joint.group_of >= 0
             widths[grouped] = joint.plans.plans[joint.group_of[grouped], 0]
             costs[grouped] = joint.plans.costs[joint.group_of[grouped]]
-        is_size = np.array([isinstance(s.form, Tally) for s in circuits.shapes])[circuits.shape_of]
-        if joint:
-            is_size &= joint.group_of < 0
-        is_wide = (widths > step_rows) | ((costs > _MOST_STEPS) & ~is_size)
-        self.narrow = np.flatnonzero(~is_wide)
-        self.is_size = is_size
-        # What each statement's exact loss should be multiplied by, to weigh as it does in training.
-        counted = min(step_rows, _COUNTED_ROWS)
-        self.factors = np.where(is_wide & is_size, counted / widths, 1.0)
-        self.parts: list[Messages | Counts] = []
-        if len(others := np.flatnonzero(is_wide & ~is_size)):
-            self.parts.append(Messages(expert, others, step_rows, generator))
-        if len(sizes := np.flatnonzero(is_wide & is_size)):
-            self.parts.append(Counts(expert, sizes, counted, generator, sharpness))
+            self.is_size &= ~grouped
+        is_sum = is_of_kind(circuits, is_weighted_sum) | (self.is_size & (widths > step_rows))
+        is_separation = is_of_kind(circuits, is_wide_separation)
+        is_exact = ~is_sum & ~is_separation
+        is_wide = is_exact & ((widths > step_rows) | ((costs > _MOST_STEPS) & ~self.is_size))
+        self.exact = np.flatnonzero(is_exact)  # all that have no surrogate
+        self.narrow = np.flatnonzero(is_exact & ~is_wide)
+
+        sampling = Sampling(min(step_rows, _SAMPLED_ROWS), generator, sharpness, most_sets)
+        self.surrogates: list[Sums | Separations] = []
+        if is_sum.any():
+            self.surrogates.append(Sums(circuits, np.flatnonzero(is_sum), sampling))
+        if is_separation.any():
+            self.surrogates.append(Separations(circuits, np.flatnonzero(is_separation), sampling))
+        self.parts: list[Messages | Sums | Separations] = []
+        if is_wide.any():
+            self.parts.append(Messages(expert, np.flatnonzero(is_wide), step_rows, generator))
+        self.parts += self.surrogates
+        # What each statement's loss should be multiplied by, to weigh as it does in training.
+        self.factors = np.ones(len(circuits))
+        for part in self.surrogates:
+            sampled = np.minimum(sampling.count / widths[part.statements], 1)
+            self.factors[part.statements] = part.share * sampled
         # Steps between refreshes: one pass over the rows, or more if the scores are costly.
         leading = is_wide & (circuits.leaders == np.arange(len(circuits)))
-        by_cost = math.sqrt(costs[leading & ~is_size].sum() / _REFRESH_STEPS)
+        by_cost = math.sqrt(costs[leading].sum() / _REFRESH_STEPS)
         by_rows = sum(len(part.rows) for part in self.parts) / step_rows
         self.period = math.ceil(max(by_rows, by_cost, 1))
+
+    @torch.no_grad()
+    def losses(self, logits: Tensor) -> Tensor:
+        """(heads, statements), from all rows' logits, (n, k, heads). Surrogates stand in."""
+        losses = logits.new_empty(logits.shape[2], len(self.factors))
+        batch = self._exact_batch
+        exact = self._unreduced(logits=logits[batch.points].permute(2, 0, 1), batch=batch)
+        losses[:, batch.statements] = exact.to(losses)
+        for part in self.surrogates:
+            losses[:, part.statements] = losses.new_tensor(part.losses(logits.__getitem__).T)
+        return losses
+
+    @cached_property
+    def _unreduced(self) -> ExpertLoss:
+        if self.expert.reduction == "none":
+            return self.expert
+        return ExpertLoss(self.expert.circuits, "none", self.expert.backend)
+
+    @cached_property
+    def _exact_batch(self) -> Batch:
+        return self._unreduced.batch(self.exact)
 
     def batches(self, size: int, among: NDArray[np.intp] | None = None) -> Iterator[Batch]:
         """One pass over the narrow statements, or those `among` them, in random order."""
@@ -90,8 +119,7 @@ class Statements:
             part.turn = turn
 
     @torch.no_grad()
-    def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
-        """`logits_of` takes rows to their logits, (rows, k, heads)."""
+    def refresh(self, logits_of: Lookup) -> None:
         for part in self.parts:
             part.refresh(logits_of)
 
@@ -130,7 +158,7 @@ class Messages:
         lengths = [len(unit.points) for unit in self.units]
         self.owners = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths))
 
-    def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
+    def refresh(self, logits_of: Lookup) -> None:
         messages = []
         gains = []
         losses = []
@@ -159,7 +187,7 @@ class Messages:
         )
 
     def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
-        drawn = _sample(len(self.rows), self.count, self.generator)
+        drawn = sample(len(self.rows), self.count, self.generator)
         owners = self.owners[drawn]
 
         def loss(logits: Tensor, seen: Tensor | None) -> Tensor:
@@ -178,92 +206,3 @@ class Messages:
             return (mean - mean.detach()) * len(self.rows) + value
 
         yield Draw(self.rows[drawn], loss)
-
-
-class Counts:
-    """A `size` statement becomes one on a sample of its points, with its bounds scaled to match.
-
-    The bounds also shift by how far that sample was from typical at the refresh, which removes
-    most of the sampling noise. A gradient that was only refreshed would make the counts swing.
-    """
-
-    def __init__(
-        self,
-        expert: ExpertLoss,
-        statements: NDArray[np.int64],
-        count: int,
-        generator: torch.Generator,
-        sharpness: float,
-    ) -> None:
-        self.circuits = expert.circuits
-        self.count = count
-        self.generator = generator
-        self.sharpness = sharpness
-        by_set: dict[bytes, list[int]] = {}
-        for _, numbers, table in self.circuits.tables(statements):
-            for number, rows in zip(numbers.tolist(), np.sort(table.astype(np.int64)), strict=True):
-                by_set.setdefault(rows.tobytes(), []).append(number)
-        sets = [np.frombuffer(key, np.int64) for key in by_set]
-        self.rows = torch.from_numpy(np.unique(np.concatenate(sets)))
-        self.places = [torch.from_numpy(self.rows.numpy().searchsorted(rows)) for rows in sets]
-        self.statements = list(by_set.values())
-        self.turn = 0
-
-    def refresh(self, logits_of: Callable[[Tensor], Tensor]) -> None:
-        self.chances = (self.sharpness * logits_of(self.rows)).softmax(1)
-        whole = len(self.rows)
-        self.means = [
-            (self.chances if len(p) == whole else self.chances[p]).mean(0) for p in self.places
-        ]
-
-    def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
-        taken = min(len(self.places), _SETS_IN_A_STEP)
-        scale = 1 / (taken * self.count) if per_row else len(self.places) / taken
-        for _ in range(taken):
-            number = self.turn
-            self.turn = (self.turn + 1) % len(self.places)
-            own = self.places[number]
-            drawn = own[_sample(len(own), self.count, self.generator)]
-            yield Draw(self.rows[drawn], partial(self._loss, number, drawn, scale, raw_scores))
-
-    def _loss(
-        self,
-        number: int,
-        drawn: Tensor,
-        scale: float,
-        raw: bool,
-        logits: Tensor,
-        seen: Tensor | None,
-    ) -> Tensor:
-        circuits = self.circuits
-        n = len(self.places[number])
-        count = len(drawn)
-        shifts = (self.chances[drawn].sum(0) - count * self.means[number]).T.cpu().numpy()
-        logs = (self.sharpness * logits.detach()).permute(2, 0, 1).cpu().double().log_softmax(2)
-        require_finite(logs, "training")
-        total = value = logits.new_zeros(logits.shape[2])
-        for statement in self.statements[number]:
-            form = circuits.shapes[circuits.shape_of[statement]].form
-            assert isinstance(form, Tally)
-            lows, highs = (
-                np.where(bound == edge, edge * count // n, np.rint(bound * (count / n) + shifts))
-                .clip(0, count)
-                .astype(np.int32, order="C")
-                for bound, edge in ((form.lows, 0), (form.highs, n))
-            )
-            host = Host(logs, gradient := torch.zeros(logs.shape, dtype=logs.dtype, device="cpu"))
-            confidence = circuits.confidences[[statement]]
-            kernel = tallies(np.arange(count)[None], lows, highs)
-            log_scores = host.run(kernel, 32 * logs[0].numel(), confidence, np.ones((len(logs), 1)))
-            scores = logits.new_tensor(np.exp(log_scores[:, 0]))
-            weights = circuits.weights[statement] * scale * (scores if raw else 1)
-            weights = weights if seen is None else weights * seen[:, statement]
-            total = total + weights * (logits * gradient.permute(1, 2, 0).to(logits)).sum((0, 1))
-            value = value - weights * (1 if raw else logits.new_tensor(log_scores[:, 0]))
-        return total - total.detach() + value
-
-
-def _sample(bound: int, count: int, generator: torch.Generator) -> Tensor:
-    if bound <= 8 * count:
-        return torch.randperm(bound, generator=generator, device="cpu")[:count]
-    return torch.randint(bound, (count,), generator=generator, device="cpu")

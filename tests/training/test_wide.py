@@ -6,7 +6,7 @@ import torch
 from sklearn.datasets import make_blobs
 
 import dclk
-from dclk.training.objectives import expected_shares
+from dclk.training.objectives import Balance
 from dclk.training.wide_statements import Statements
 from helpers import loss_and_gradient, normal, quick
 
@@ -36,7 +36,7 @@ def test_a_step_takes_a_bounded_number_of_rows():
     )
     statements.refresh(lambda rows: normal(len(rows), 3, 2))
     assert statements.narrow.tolist() == [0]
-    assert [len(draw.rows) for draw in statements.draws()] == [64] * 5
+    assert [len(draw.rows) for draw in statements.draws()] == [64, 4 * 64]
     assert statements.period >= N / 64
 
 
@@ -73,7 +73,7 @@ def test_samples_of_a_size_point_the_way_of_the_exact_gradient():
     ],
 )
 def test_the_balance_term_expects_what_the_bounds_allow(text, sizes):
-    shares = expected_shares(dclk.compile(text, 3, N), N, "cpu")
+    shares = Balance.of(dclk.compile(text, 3, N), N, "cpu").shares
     assert shares is None if sizes is None else (N * shares[:, 0]).tolist() == pytest.approx(sizes)
 
 

@@ -1,16 +1,19 @@
 """The pairs of rows that statements put together or apart."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Formula, In, Size
+from dclk_runtime.circuits.formula import ApartSets, Formula, In, Size
 from dclk_runtime.circuits.kinds import kind_of, triplet_slots
 
 Ints = NDArray[np.int64]
 
 _TRIPLET = 0.25  # of a pair's weight, since a triplet may hold with neither of its pairs
 _MOST_RIVALS = 300  # rows of one statement, of which each two are linked
+_ROWS_OF_SETS = 64  # about, that stand for sets that are apart
 
 
 def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
@@ -38,8 +41,8 @@ def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
             placed.setdefault(formula.clusters[0], []).append(rows.ravel())
         elif kind_of(formula) == "must-link":
             link(rows, strengths[statements])
-        elif _keeps_apart(formula):
-            first, second = np.triu_indices(min(rows.shape[1], _MOST_RIVALS), 1)
+        elif isinstance(formula, ApartSets) or _keeps_apart(formula):
+            first, second = _rival_slots(formula, rows.shape[1])
             each_two = np.stack([rows[:, first], rows[:, second]], 2).reshape(-1, 2)
             link(each_two, -np.repeat(strengths[statements], len(first)))
     groups = [np.concatenate(parts) for parts in placed.values()]
@@ -49,6 +52,18 @@ def linked_rows(circuits: Circuits) -> tuple[Ints, NDArray[np.float64]]:
     rivals = firsts[np.column_stack(np.triu_indices(len(firsts), 1))]
     link(rivals, -np.ones(len(rivals)))
     return np.concatenate(pairs), np.concatenate(signs)
+
+
+def _rival_slots(formula: Formula, width: int) -> tuple[Ints, Ints]:
+    """Pairs of the slots that it keeps apart: all of them, unless they are very many."""
+    if not isinstance(formula, ApartSets):
+        first, second = np.triu_indices(min(width, _MOST_RIVALS), 1)
+        return first, second
+    most = width if width <= _ROWS_OF_SETS else math.ceil(_ROWS_OF_SETS / len(formula.sizes))
+    samples = [own[:: math.ceil(len(own) / most)] for own in formula.sets[:_MOST_RIVALS]]
+    set_of = np.repeat(np.arange(len(samples)), [len(own) for own in samples])
+    first, second = np.concatenate(samples)[np.argwhere(set_of[:, None] < set_of).T]
+    return first, second
 
 
 def _keeps_apart(formula: Formula) -> bool:

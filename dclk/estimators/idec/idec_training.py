@@ -23,7 +23,7 @@ from dclk_runtime.loss.batches import Batch
 _STAGE = "IDEC training"
 
 # Student's kernel is so flat that its soft counts are far nearer to equal than the true sizes.
-# So `size` statements see the logits times this.
+# So sums, and `Apart` of wide sets, see the logits times this.
 SIZE_SHARPNESS = 8.0
 
 
@@ -126,7 +126,7 @@ class Training:
         started = self._clock()
         logs = assignments.log()
         statements.refresh(lambda rows: logs[rows, :, None])
-        loss = float(statements.expert(logits=logs))
+        loss = float(statements.losses(logs[..., None]).mean())
         self.expert_seconds += self._clock() - started
         return loss
 

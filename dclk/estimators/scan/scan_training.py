@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dclk.data.lazy_rows import Table, column_means, column_variances
 from dclk.metrics import violations
 from dclk.training.loops import Loop, steps_in
-from dclk.training.objectives import expected_shares, imbalance, neighbour_loss
+from dclk.training.objectives import Balance, neighbour_loss
 from dclk.training.parallel import Learner, spread
 from dclk.training.run import Losses, Run, adam, require_finite, set_training, settled
 from dclk.training.starts.numbering import Numbering
@@ -135,10 +135,11 @@ class Training:
         self.rng = np.random.default_rng(run.reseed())
         self.expert = ExpertLoss(circuits, "none") if circuits and schedule.expert_weight else None
         if self.expert is not None:
-            self.statements = Statements(self.expert, schedule.batch_size, run.generator)
+            size = schedule.batch_size
+            self.statements = Statements(self.expert, size, run.generator, most_sets=size)
             narrow = self.statements.narrow
             self.completion = Completion(self.expert.circuits, len(neighbours), narrow)
-        self.shares = expected_shares(circuits, len(neighbours), run.device)
+        self.balance = Balance.of(circuits, len(neighbours), run.device)
         self.numbering = Numbering(circuits, len(neighbours), len(network.biases), init=init)
         self.favour = 0.0 if init is None else _CLEARLY
         heads = [network.weights, network.biases]
@@ -178,7 +179,7 @@ class Training:
             labels = last.labels[:, last.head]
             record["changed"] = float((labels != earlier[:, last.head]).float().mean())
             if self.expert is not None:
-                record["expert"] = float(self.expert(logits=last.logits).sum())
+                record["expert"] = float(self.statements.losses(last.logits[..., None]).sum())
                 record["violated"] = violations(self.expert.circuits, labels)
             self.history.append(self.team.decided(record.copy))
             loop.show(record)
@@ -207,7 +208,7 @@ class Training:
         logits = spread(self.team, lambda own: self.network(self.view(own)), passed)
         require_finite(logits, _STAGE)
         own, near = logits[: 2 * len(rows)].softmax(1).chunk(2)
-        loss = (neighbour_loss(own, near) + self._regularisers(own)) / self.team.size
+        loss = (neighbour_loss(own, near) + self._regularisers(own, rows)) / self.team.size
         if self.expert is not None and batch and (batch := self.team.shard(batch)):
             first_places = np.unique(needed.numpy(), return_index=True)
             places = first_places[1][first_places[0].searchsorted(batch.points.numpy())]
@@ -218,10 +219,10 @@ class Training:
             loss = loss + self.schedule.expert_weight / self.team.size * draw.loss(own, None)
         return loss.sum()
 
-    def _regularisers(self, assignments: Tensor) -> Tensor:
+    def _regularisers(self, assignments: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         weights = self.network.weights
         decay = self.schedule.head_decay * len(weights) * weights.square().sum((0, 1))
-        return self.schedule.entropy_weight * imbalance(assignments, self.shares) + decay
+        return self.schedule.entropy_weight * self.balance.imbalance(assignments, rows) + decay
 
     @torch.no_grad()
     def _review(self, renumber: bool) -> _Review:
@@ -243,7 +244,7 @@ class Training:
             factors = self.statements.factors.copy()
             narrow = self.statements.narrow
             factors[narrow] = min(chosen / max(len(narrow), 1), 1)
-            expert = self.expert(logits=logits.permute(2, 0, 1)) @ logits.new_tensor(factors)
+            expert = self.statements.losses(logits) @ logits.new_tensor(factors)
             losses += self.schedule.expert_weight * expert
             self.statements.refresh(logits.__getitem__)
         losses[0] -= self.favour

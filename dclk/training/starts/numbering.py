@@ -1,4 +1,4 @@
-"""Gives clusters the numbers that `In` and `size ... in` use, and then those of an `init`.
+"""Gives clusters the numbers that `In` and sums with `in` use, and then those of an `init`.
 
 No gradient can swap two clusters.
 """
@@ -6,18 +6,23 @@ No gradient can swap two clusters.
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from dclk.training.surrogates.choice import is_of_kind
+from dclk.training.surrogates.sum_table import SumTable
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Formula, In, Size, atoms
-from dclk_runtime.circuits.truth import cluster_sizes
+from dclk_runtime.circuits.formula import In, Sum, atoms, clusters_named
 from dclk_runtime.loss.batches import Batch
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
 
-def without_sizes(expert: ExpertLoss) -> Batch:
-    is_size = np.array([isinstance(shape.formula, Size) for shape in expert.circuits.shapes])
-    return expert.batch(np.flatnonzero(~is_size[expert.circuits.shape_of]))
+def without_sums(expert: ExpertLoss) -> Batch:
+    return expert.batch(np.flatnonzero(~_is_sum(expert.circuits)))
+
+
+def _is_sum(circuits: Circuits) -> NDArray[np.bool_]:
+    return is_of_kind(circuits, lambda shape: isinstance(shape.formula, Sum))
 
 
 def kept_numbers(
@@ -29,18 +34,11 @@ def kept_numbers(
     """
     shapes = circuits.shapes if circuits else ()
     roles = np.zeros(k, np.int64)
-    for clusters in {clusters for shape in shapes for clusters in _named(shape.formula)}:
+    for clusters in {clusters for shape in shapes for clusters in clusters_named(shape.formula)}:
         roles = np.unique(2 * roles + np.isin(np.arange(k), clusters), return_inverse=True)[1]
     votes = np.where(roles[:, None] == roles, _overlaps(labels, init, k), -np.inf)
     numbers: NDArray[np.int64] = linear_sum_assignment(votes, maximize=True)[1]
     return numbers
-
-
-def _named(formula: Formula) -> list[tuple[int, ...]]:
-    """The sets of cluster numbers that it speaks of."""
-    if isinstance(formula, Size):
-        return [] if formula.cluster is None else [(formula.cluster,)]
-    return [atom.clusters for atom in atoms(formula) if isinstance(atom, In)]
 
 
 def _overlaps(labels: NDArray[np.integer], init: NDArray[np.int64], k: int) -> NDArray[np.float64]:
@@ -66,27 +64,24 @@ class Numbering:
         # How much each row wants each number, (n, k). Where nothing is known (S uniform), only
         # statements that name clusters have a gradient.
         self.wishes: NDArray[np.float64] | None = None
-        self.sizes: list[tuple[Size, NDArray[np.int32], NDArray[np.float64]]] = []
+        self.sums: SumTable | None = None  # those that name a cluster
         if not circuits:
             return
         weights = np.ones(len(circuits)) if seen is None else seen.cpu().double().numpy()
         self.weights = weights * circuits.weights
-        for shape, statements, rows in circuits.tables():
-            if isinstance(shape.formula, Size) and shape.formula.cluster is not None:
-                self.sizes.append((shape.formula, rows, self.weights[statements]))
-        self.names_clusters = np.array([bool(_named(s.formula)) for s in circuits.shapes])[
-            circuits.shape_of
-        ]
+        self.names_clusters = is_of_kind(circuits, lambda s: bool(clusters_named(s.formula)))
+        if len(sums := np.flatnonzero(self.names_clusters & _is_sum(circuits))):
+            self.sums = SumTable.of(circuits, sums, n_rows)
         if any(isinstance(atom, In) for s in circuits.shapes for atom in atoms(s.formula)):
             logits = torch.from_numpy(np.zeros((n_rows, k))).requires_grad_()
-            batch = without_sizes(expert := ExpertLoss(circuits, "none"))
+            batch = without_sums(expert := ExpertLoss(circuits, "none"))
             losses = expert(logits=logits[batch.points], batch=batch)
             upstream = torch.from_numpy(weights)[batch.statements]
             self.wishes = -torch.autograd.grad(losses, logits, upstream)[0].numpy()
 
     @property
     def matters(self) -> bool:
-        return self.wishes is not None or bool(self.sizes)
+        return self.wishes is not None or bool(self.sums)
 
     def numbers(self, labels: NDArray[np.integer]) -> NDArray[np.int64]:
         """The number that each of the clusters in `labels` should bear."""
@@ -95,10 +90,8 @@ class Numbering:
         votes = 1e-12 * np.eye(self.k)  # a cluster keeps its number unless there is a reason
         if self.wishes is not None:
             np.add.at(votes, labels, self.wishes)
-        for size, rows, weights in self.sizes:
-            counts = cluster_sizes(labels[rows], self.k)
-            misses = counts - counts.clip(size.low, min(size.high, size.count))
-            votes[:, size.cluster] -= weights @ misses**2 / size.count
+        if self.sums:
+            votes -= self._misses(self.sums, labels)
         if self.init is None or self.circuits is None:
             numbers: NDArray[np.int64] = linear_sum_assignment(votes, maximize=True)[1]
             return numbers
@@ -115,3 +108,17 @@ class Numbering:
     def order(self, logits: torch.Tensor) -> torch.Tensor:
         """The columns of `logits`, (n, k), in the order of the numbers that they should bear."""
         return torch.from_numpy(np.argsort(self.numbers(logits.argmax(1).cpu().numpy())))
+
+    def _misses(self, sums: SumTable, labels: NDArray[np.integer]) -> NDArray[np.float64]:
+        """(k, k): how far each cluster is from the sums that would bound it under each number."""
+        n = len(labels)
+        clusters = sparse.csr_array((np.ones(n), labels, np.arange(n + 1)), (n, self.k))
+        totals = (sums.terms @ clusters).toarray()
+        misses = np.where(sums.excesses(totals) > 0, totals - sums.limits[:, None], 0)
+        # A mean counts as in a cluster of usual size, or the smallest would always be nearest.
+        sizes = (sums.members @ clusters).toarray()
+        counts = sizes.sum(1, keepdims=True)
+        of_means = np.where(sizes > 0, misses / sizes.clip(min=1), 1) * counts / self.k
+        misses = np.where(sums.is_average[:, None], of_means, misses)
+        weights = self.weights[sums.statements[sums.owners], None]
+        return np.asarray((weights * misses**2 / counts).T @ sums.applies)

@@ -1,17 +1,14 @@
 """What statements say beyond chance, where chance deals the rows to clusters by their sizes."""
 
-from dataclasses import replace
-
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints
-from dclk.estimators.constrained.search.factors import Factors, with_private_rows
-from dclk_runtime.circuits.formula import In, Size, atoms
+from dclk.estimators.constrained.search.factors import Factors
+from dclk.training.surrogates.dealer import Dealer
+from dclk_runtime.circuits.formula import In, Sum, atoms
 from dclk_runtime.circuits.kinds import kind_of
-from dclk_runtime.loss.expert_loss import ExpertLoss
 
 Holds = NDArray[np.bool_] | NDArray[np.float64]  # for each statement, whether or how likely
 
@@ -25,21 +22,18 @@ class Chance:
         circuits = factors.circuits
         self.weights = circuits.weights
         self.k = circuits.n_clusters
-        _, firsts, shape_of = np.unique(circuits.shape_of, True, True)
-        order = np.argsort(firsts)
-        self._place_of = order.argsort()[shape_of]
-        one_of_each = replace(circuits.take(firsts[order]), confidences=np.ones(len(firsts)))
-        self._expert = ExpertLoss(with_private_rows(one_of_each), "none")
+        self._dealer = Dealer(circuits)
 
         formulas = (shape.formula for shape in circuits.shapes)
-        names = [any(isinstance(atom, In | Size) for atom in atoms(each)) for each in formulas]
-        # The narrow statements that name neither a cluster nor a size.
+        names = [any(isinstance(atom, In | Sum) for atom in atoms(each)) for each in formulas]
+        # The narrow statements that name neither a cluster nor a sum.
         self.relative = factors.narrow & ~np.array(names)[circuits.shape_of]
         kinds = np.array([kind_of(shape.formula) for shape in circuits.shapes])[circuits.shape_of]
         self._must = kinds == "must-link"
         self._cannot = kinds == "cannot-link"
         equal = np.full(self.k, 1 / self.k, np.float32)
         collapsed = (1 - _COLLAPSED) * equal + _COLLAPSED * (np.arange(self.k) == 0)
+        collapsed = collapsed.astype(np.float32)
         self._cost_if_equal = self._cost_of_dealing(self._chances(equal))
         # Must-links, triplets and spans all hold in one cluster. A few cannot-links end that.
         self.favours_collapse = (
@@ -80,9 +74,7 @@ class Chance:
 
     def _chances(self, shares: Floats) -> NDArray[np.float64]:
         """That each statement holds."""
-        dealt = torch.from_numpy(np.pad(shares, (0, self.k - len(shares))).astype(np.float32))
-        losses = self._expert(dealt.expand(len(self._expert.circuits.rows), -1)).double().numpy()
-        return np.asarray(np.exp(-np.minimum(losses[self._place_of], _MOST_NATS)))
+        return np.asarray(np.exp(-np.minimum(self._dealer.losses(shares), _MOST_NATS)))
 
     def _cost_of_dealing(self, chances: NDArray[np.float64]) -> float:
         return float((self.weights * self.relative) @ -np.log(chances))

@@ -2,11 +2,12 @@
 
 The gradient of a statement's log score, by one of its rows' probabilities, is what that statement
 tells the row in belief propagation. So each statement gets private copies of its rows, and one
-backward pass of `ExpertLoss` gives all the messages.
+backward pass of `ExpertLoss` gives all the messages. Most sums, and `Apart` of wide sets, speak
+through surrogates instead.
 """
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,8 +19,11 @@ from scipy.special import expit, logit
 
 from dclk.estimators.constrained.links import linked_rows
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
+from dclk.estimators.constrained.search.surrogates import Surrogates, Terms
+from dclk.training.surrogates.choice import is_of_kind
+from dclk.training.surrogates.dealer import with_private_rows
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Size
+from dclk_runtime.circuits.formula import Whole
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
@@ -31,39 +35,54 @@ _LOUDEST = 1e4  # weight of a message, beside which float32 still holds a row's 
 _WIDE_COST = 4.0  # about a violated pair's
 
 
+@dataclass(frozen=True, eq=False)
+class Messages:
+    slots: Floats  # (slots, k), as logarithms, from the circuits
+    terms: Terms  # those of the surrogates
+
+
 class Factors:
     def __init__(self, circuits: Circuits, point_of: Ints, n_points: int) -> None:
         """`point_of` gives the point that stands for each row of the data."""
-        widths = np.diff(circuits.offsets)
         self.circuits = circuits
         self.point_of = point_of
-        self.narrow = widths <= _NARROW
+        self.narrow = np.diff(circuits.offsets) <= _NARROW
         self.weights = circuits.weights
-        self.points = point_of[circuits.rows]  # (slots,)
-        slots = np.arange(len(self.points))
+        self.surrogates = Surrogates(circuits, point_of, n_points)
+        self._exact = np.setdiff1d(np.arange(len(circuits)), self.surrogates.statements)
+        self._scored = circuits.take(self._exact) if self.surrogates else circuits
+        self._slot_points = point_of[self._scored.rows]
+        # Those whose probabilities `losses` needs.
+        self.points = np.arange(n_points) if self.surrogates else np.unique(self._slot_points)
+        self._places = self.points.searchsorted(self._slot_points)
+        self._wire(self._scored, self.narrow[self._exact], n_points)
+
+    def _wire(self, circuits: Circuits, narrow: NDArray[np.bool_], n_points: int) -> None:
+        """Join the slots of the statements that their circuits score to the points."""
+        widths = np.diff(circuits.offsets)
+        points = self._slot_points
+        slots = np.arange(len(points))
         capped = np.minimum(circuits.confidences, _SUREST)
-        confidences = np.where(self.narrow, capped, circuits.confidences)
+        confidences = np.where(narrow, capped, circuits.confidences)
         private = with_private_rows(replace(circuits, confidences=confidences))
         self._expert = ExpertLoss(private, "none")
         # A weight raises a factor to its power, which makes a narrow statement surer. A power of
         # its messages would instead send both rows of a cannot-link away, to the same cluster.
-        odds = np.minimum(logit(capped) * self.weights.clip(min=1), _LONGEST_ODDS)
-        surer = np.where(self.narrow, expit(odds.clip(min=-_LONGEST_ODDS)), confidences)
+        odds = np.minimum(logit(capped) * circuits.weights.clip(min=1), _LONGEST_ODDS)
+        surer = np.where(narrow, expit(odds.clip(min=-_LONGEST_ODDS)), confidences)
         self._speaker = ExpertLoss(replace(private, confidences=surer), "none")
-        in_narrow = np.repeat(self.narrow, widths)
+        in_narrow = np.repeat(narrow, widths)
         # Of a wide statement, a point that stands for many rows hears the mean of what they hear.
-        crowds = np.where(in_narrow, 1, np.bincount(point_of)[self.points])
-        shares = (
-            np.repeat(np.minimum(self.weights, np.where(self.narrow, 1, _LOUDEST)), widths) / crowds
-        )
-        self._floors = np.where(in_narrow, np.exp(-_LONGEST_ODDS), _FLOOR)[:, None].astype(
-            np.float32
-        )
-        self._sums = sparse.csr_array((shares, (self.points, slots)), (n_points, len(slots)))
+        crowds = np.where(in_narrow, 1, np.bincount(self.point_of)[points])
+        loudness = np.minimum(circuits.weights, np.where(narrow, 1, _LOUDEST))
+        shares = np.repeat(loudness, widths) / crowds
+        floors = np.where(in_narrow, np.exp(-_LONGEST_ODDS), _FLOOR)
+        self._floors = floors[:, None].astype(np.float32)
+        self._sums = sparse.csr_array((shares, (points, slots)), (n_points, len(slots)))
         self._shares = shares[:, None].astype(np.float32)
-        is_size = np.array([isinstance(shape.formula, Size) for shape in circuits.shapes])
-        self._in_size = np.repeat(is_size[circuits.shape_of] & ~self.narrow, widths)[:, None]
-        named = np.unique(self.points[in_narrow])
+        is_whole = is_of_kind(circuits, lambda shape: isinstance(shape.formula, Whole))
+        self._in_whole = np.repeat(is_whole & ~narrow, widths)[:, None]
+        named = np.unique(points[in_narrow])
         self.rows_for_each = n_points / len(named) - 1 if len(named) else 0.0
 
     @cached_property
@@ -82,55 +101,75 @@ class Factors:
         return float(self.weights @ ~self.satisfied(labels))
 
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
-        return self.circuits.satisfied(labels[self.point_of])
+        holds = np.empty(len(self.circuits), np.bool_)
+        holds[self._exact] = self._scored.satisfied(labels[self.point_of])
+        holds[self.surrogates.statements] = self.surrogates.satisfied(labels)
+        return holds
 
     def contested(self, labels: Ints) -> Ints:
         """The points of the narrow statements that these labels violate."""
         violated = self.narrow & ~self.satisfied(labels)
-        return self.points[np.repeat(violated, np.diff(self.circuits.offsets))]
+        slots = np.repeat(violated, np.diff(self.circuits.offsets))
+        return self.point_of[self.circuits.rows[slots]]
 
     def unheard_by(self, points: Ints) -> Self:
-        """The same statements, of which these points hear nothing."""
+        """The same statements, of whose circuits these points hear nothing."""
         deaf = copy(self)
-        hears = ~np.isin(self.points, points)
+        hears = ~np.isin(self._slot_points, points)
         deaf._sums = sparse.csr_array(self._sums * hears)
         deaf._shares = self._shares * hears[:, None]
         return deaf
 
-    def silence(self, k: int) -> Floats:
-        """(slots, k): the messages before any is passed, as logarithms."""
-        return np.zeros((len(self.points), k), np.float32)
+    def silence(self, probabilities: Floats) -> Messages:
+        """The messages before any is passed. `probabilities` are the points', (points, k)."""
+        slots = np.zeros((len(self._slot_points), probabilities.shape[1]), np.float32)
+        return Messages(slots, self.surrogates.open(probabilities))
 
-    def gather(self, messages: Floats) -> Floats:
+    def gather(self, messages: Messages) -> Floats:
         """(points, k): all that each point hears."""
-        return np.asarray(self._sums @ messages, np.float32)
+        return self._from_circuits(messages.slots) + messages.terms.heard
 
-    def gather_sizes(self, messages: Floats) -> Floats:
-        """(points, k): what each point hears from `size` statements, which move whole borders."""
-        return self.gather(messages * self._in_size)
+    def gather_wholes(self, messages: Messages) -> Floats:
+        """(points, k): what each point hears from sums and sets, which move whole borders."""
+        return self._from_circuits(messages.slots * self._in_whole) + messages.terms.heard
 
-    def pass_messages(self, logits: Floats, messages: Floats) -> Floats:
-        """One round. `logits` are the points' own, (points, k)."""
-        beliefs = torch.from_numpy(self._without_own(logits, messages)).requires_grad_()
-        (gradient,) = torch.autograd.grad(self._speaker(beliefs).sum(), beliefs)
-        factors = np.nan_to_num(1 - gradient.numpy()).clip(self._floors, 1 / self._floors)
-        return np.asarray(_DAMPING * messages + (1 - _DAMPING) * np.log(factors))
+    def pass_messages(
+        self, logits: Floats, messages: Messages, sharpness: float, pricing_rounds: int
+    ) -> Messages:
+        """One round. `logits` are the points' own, (points, k).
+
+        Sums are to hold on average once the points' beliefs are raised to the power `sharpness`.
+        """
+        slots = messages.slots
+        if len(slots):
+            beliefs = torch.from_numpy(self._without_own(logits, messages)).requires_grad_()
+            (gradient,) = torch.autograd.grad(self._speaker(beliefs).sum(), beliefs)
+            factors = np.nan_to_num(1 - gradient.numpy()).clip(self._floors, 1 / self._floors)
+            slots = _DAMPING * slots + (1 - _DAMPING) * np.log(factors)
+        if not self.surrogates:
+            return Messages(slots, messages.terms)
+        told = logits + self._from_circuits(slots)
+        return Messages(
+            slots, self.surrogates.revise(told, messages.terms, sharpness, pricing_rounds)
+        )
 
     def losses(self, probabilities: Floats) -> NDArray[np.float64]:
         """How improbable each statement is, in nats. `probabilities` are those of `self.points`."""
-        return np.asarray(self._expert(torch.from_numpy(probabilities)).double().numpy())
+        losses = np.empty(len(self.circuits))
+        if len(self._exact):
+            of_slots = torch.from_numpy(probabilities[self._places])
+            losses[self._exact] = self._expert(of_slots).numpy()
+        losses[self.surrogates.statements] = self.surrogates.losses(probabilities)
+        return losses
 
     def cost(self, losses: NDArray[np.float64]) -> float:
         """The weighted sum of `losses`, in which no wide statement drowns the others."""
         return float(self.weights @ np.where(self.narrow, losses, _WIDE_COST * np.log1p(losses)))
 
-    def _without_own(self, logits: Floats, messages: Floats) -> Floats:
+    def _from_circuits(self, slots: Floats) -> Floats:
+        return np.asarray(self._sums @ slots, np.float32)
+
+    def _without_own(self, logits: Floats, messages: Messages) -> Floats:
         """(slots, k): each slot's probabilities, from all but the statement that it belongs to."""
-        return softmax((logits + self.gather(messages))[self.points] - self._shares * messages)
-
-
-def with_private_rows(circuits: Circuits) -> Circuits:
-    """Each slot is a row of its own, and each weight is 1."""
-    slots = np.arange(len(circuits.rows), dtype=np.int32)
-    weights = np.ones(len(circuits))
-    return replace(circuits, rows=slots, n_points=len(slots), ids=None, joint=None, weights=weights)
+        beliefs = (logits + self.gather(messages))[self._slot_points]
+        return softmax(beliefs - self._shares * messages.slots)

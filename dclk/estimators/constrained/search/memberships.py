@@ -20,6 +20,8 @@ _RIVALS = 10
 _NEIGHBOURS_SHARE = 0.8  # of a point's votes
 _LEAST_TAIL = 0.01  # of the probability, which follows the distance to the centres
 _HEARINGS = 10  # rounds of belief propagation
+_SHARPEST = 30.0
+_PRICING_ROUNDS = 15  # in each of those
 _LEAD = 1.05  # of the chosen cluster's probability over any other's
 
 
@@ -58,9 +60,10 @@ def heed_statements(pool: Pool, factors: Factors) -> Floats:
 
 def _propagate(memberships: Floats, factors: Factors) -> Floats:
     logits = np.log(memberships.clip(min=1e-12))
-    messages = factors.silence(logits.shape[1])
-    for _ in range(_HEARINGS):
-        messages = factors.pass_messages(logits, messages)
+    messages = factors.silence(memberships)
+    # Ever sharper, so that in the end sums hold of the likeliest labels, and not just on average.
+    for sharpness in np.geomspace(1, _SHARPEST, _HEARINGS).tolist():
+        messages = factors.pass_messages(logits, messages, sharpness, _PRICING_ROUNDS)
     return softmax(logits + factors.gather(messages))
 
 

@@ -23,6 +23,7 @@ _WALK = 4  # steps
 _SHARPNESS = 2.0  # of the clusters that walks reach, without which they would blur into one
 _UNREACHED = 1e-4
 _BALANCING_ROUNDS = 6
+_PRICING_ROUNDS = 3
 _MOST_BOOST = 10.0
 _GAIN = 2.5  # of the messages against a mixture's logits, which are too sure of themselves
 
@@ -44,11 +45,11 @@ class Mixture:
 
 
 def refine(cloud: Cloud, labels: Ints, k: int, mixture: Mixture, factors: Factors | None) -> Floats:
-    """Each point's probabilities, (n, k), before it hears any statement but a size."""
+    """Each point's probabilities, (n, k), before it hears any statement but one on a whole set."""
     n = len(cloud)
     beliefs = weighted = one_hot(labels, k)
     offsets = np.zeros(k, np.float32)
-    messages = None if factors is None else factors.silence(k)
+    messages = None if factors is None else factors.silence(beliefs)
     for _ in range(_ROUNDS):
         logits = _log_densities(cloud, weighted, mixture.shape)
         if mixture.even:
@@ -59,7 +60,7 @@ def refine(cloud: Cloud, labels: Ints, k: int, mixture: Mixture, factors: Factor
         earlier = beliefs
         beliefs = weighted = own = softmax(logits)
         if factors is not None and messages is not None:
-            messages = factors.pass_messages(logits / _GAIN, messages)
+            messages = factors.pass_messages(logits / _GAIN, messages, _GAIN, _PRICING_ROUNDS)
             beliefs = softmax(logits + _GAIN * factors.gather(messages))
             # A row that the statements moved speaks for others like it, which nobody asked about.
             moved = np.maximum(beliefs - own, 0)
@@ -68,7 +69,7 @@ def refine(cloud: Cloud, labels: Ints, k: int, mixture: Mixture, factors: Factor
             break
     if factors is None or messages is None:
         return own
-    return softmax(logits + _GAIN * factors.gather_sizes(messages))
+    return softmax(logits + _GAIN * factors.gather_wholes(messages))
 
 
 def full_logits(points: Floats, weights: Floats, grain: float) -> Floats:

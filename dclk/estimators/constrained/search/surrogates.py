@@ -1,0 +1,106 @@
+"""What the points hear from the statements that the search does not score by their circuits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
+from dclk.estimators.constrained.search.prices import Losses, Prices
+from dclk.training.surrogates.choice import (
+    FEW_ROWS,
+    is_of_kind,
+    is_weighted_sum,
+    is_wide_separation,
+)
+from dclk.training.surrogates.ownership import Ownership
+from dclk.training.surrogates.sum_table import doubted
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import ApartSets
+from dclk_runtime.circuits.shapes import Shape, Tally
+from dclk_runtime.circuits.truth import holds
+
+_FEW_IN_A_CLUSTER = 8  # rows, up to which a bound on their mean number says too little
+_TRESPASS = 20.0  # nats, for a row in a cluster that another set owns
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    heard: Floats  # (points, k), to be added to their logits
+    prices: Floats  # (inequalities, k), as are the next
+    limits: Floats
+
+
+class Surrogates:
+    def __init__(self, circuits: Circuits, point_of: Ints, n_points: int) -> None:
+        sums = np.flatnonzero(is_of_kind(circuits, _is_priced))
+        separations = np.flatnonzero(is_of_kind(circuits, is_wide_separation))
+        self.statements = np.concatenate([sums, separations])
+        self.prices = Prices(circuits, sums, point_of, n_points) if len(sums) else None
+        self._separations = [_Separation(circuits, each, point_of) for each in separations]
+
+    def __len__(self) -> int:
+        return len(self.statements)
+
+    def open(self, probabilities: Floats) -> Terms:
+        """Those before anything is heard."""
+        limits = self.prices.limits(probabilities) if self.prices else probabilities[:0]
+        return Terms(np.zeros_like(probabilities), np.zeros_like(limits), limits)
+
+    def revise(self, logits: Floats, terms: Terms, sharpness: float, rounds: int) -> Terms:
+        """`logits` hold all else that the points know."""
+        heard = np.zeros_like(logits)
+        charges = self.prices.charges(terms.prices) if self.prices else 0
+        for separation in self._separations:
+            separation.add_fines(logits + heard - charges, heard)
+        if self.prices is None:
+            return replace(terms, heard=heard)
+        prices = self.prices.adjust(logits + heard, terms.prices, terms.limits, sharpness, rounds)
+        return Terms(heard - self.prices.charges(prices), prices, terms.limits)
+
+    def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
+        of_sums = self.prices.satisfied(labels) if self.prices else []
+        return np.append(of_sums, [each.holds(labels) for each in self._separations]).astype(bool)
+
+    def losses(self, probabilities: Floats) -> Losses:
+        """Without the weights. `probabilities` are those of all points."""
+        of_sums = self.prices.losses(probabilities) if self.prices else []
+        return np.append(of_sums, [each.doubted(probabilities)[0] for each in self._separations])
+
+
+class _Separation:
+    """One `Apart` of wide sets."""
+
+    def __init__(self, circuits: Circuits, statement: int, point_of: Ints) -> None:
+        formula = circuits.shapes[circuits.shape_of[statement]].formula
+        assert isinstance(formula, ApartSets)
+        self.formula = formula
+        self.k = circuits.n_clusters
+        self.ownership = Ownership(formula.sizes)
+        self.points = point_of[circuits.rows[slice(*circuits.offsets[statement : statement + 2])]]
+        self.confidence = circuits.confidences[[statement]]
+        # A point that stands for many rows hears the mean of what they hear.
+        fines = _TRESPASS * min(circuits.weights[statement], 1) / np.bincount(point_of)[self.points]
+        self.fines = fines[:, None].astype(np.float32)
+
+    def holds(self, labels: Ints) -> bool:
+        return bool(holds(self.formula, labels[self.points][None], self.k)[0])
+
+    def doubted(self, probabilities: Floats) -> tuple[float, float]:
+        """Its loss, and how far it is still believed."""
+        hard = self.ownership.losses(probabilities[self.points, :, None])
+        loss, belief = doubted(hard, self.confidence)
+        return float(loss[0]), float(belief[0])
+
+    def add_fines(self, logits: Floats, heard: Floats) -> None:
+        voters = self.points[self.ownership.voters]
+        owners = self.ownership.choose(softmax(logits[voters])[..., None])
+        belief = 1.0 if self.confidence[0] == 1 else self.doubted(softmax(logits))[1]
+        trespasses = ~self.ownership.allowed(owners)[..., 0]
+        np.subtract.at(heard, self.points, belief * self.fines * trespasses)
+
+
+def _is_priced(shape: Shape) -> bool:
+    if isinstance(shape.form, Tally):
+        return shape.n_slots > FEW_ROWS and shape.form.highs.min() > _FEW_IN_A_CLUSTER
+    return is_weighted_sum(shape)
