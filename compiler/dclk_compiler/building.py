@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,15 @@ from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE
 from dclk_runtime.errors import counted
 
 
+class Use(NamedTuple):
+    """Where a statement stands."""
+
+    at: Extent
+    label: str = ""  # such as `for household = 17, `, which opens a message
+
+
 def build_shapes(
-    formulas: Sequence[Formula], k: int, report: Report, first_use: Callable[[int], Extent]
+    formulas: Sequence[Formula], k: int, report: Report, first_use: Callable[[int], Use]
 ) -> dict[int, Shape]:
     """The shapes by number. One that is too large is left out, and reported at its first use."""
     shapes: dict[int, Shape] = {}
@@ -41,8 +49,9 @@ def build_shapes(
                 report.stopped_early = True
                 shape = limits.TooLarge(f"with it, the file's circuits pass {most:,} elements")
             if isinstance(shape, limits.TooLarge):
-                message = f"this statement is too large: {shape}"
-                report.error(Mistake(first_use(number), message, _rewrite_advice(formulas[number])))
+                at, label = first_use(number)
+                message = f"{label}this statement is too large: {shape}"
+                report.error(Mistake(at, message, _rewrite_advice(formulas[number])))
                 wasted += seconds
                 if wasted > limits.MAX_REFUSAL_SECONDS and number + 1 < len(formulas):
                     report.stopped_early = True
@@ -62,7 +71,7 @@ def rebuild(circuits: Circuits, k: int) -> Circuits | None:
     """The same statements for k clusters, or None if one is then too large or can never hold."""
     report = Report("", "")
     formulas = [shape.formula for shape in circuits.shapes]
-    shapes = tuple(build_shapes(formulas, k, report, lambda _: (0, 0)).values())
+    shapes = tuple(build_shapes(formulas, k, report, lambda _: Use((0, 0))).values())
     if report.errors or any(constant_value(shape) is False for shape in shapes):
         return None
     return replace(circuits, n_clusters=k, shapes=shapes, joint=None)
@@ -91,15 +100,15 @@ def _results(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None
                 yield BuildResult(original, 0, 0.0)
 
 
-def report_constant(value: bool, at: Extent, k: int | None, report: Report) -> None:
+def report_constant(value: bool, use: Use, k: int | None, report: Report) -> None:
     """A warning for a statement that always holds, and an error for one that never does."""
     with_k = f"with {counted(k, 'cluster') if k else 'any number of clusters'}"
     if value:
         advice = "it adds nothing to the loss; check its points, or remove it"
-        report.warn(Mistake(at, f"this statement always holds {with_k}", advice))
+        report.warn(Mistake(use.at, f"this statement always holds {with_k}", advice))
     else:
         advice = "check its points and the number of clusters, or remove it"
-        report.error(Mistake(at, f"this statement can never hold {with_k}", advice))
+        report.error(Mistake(use.at, f"{use.label}this statement can never hold {with_k}", advice))
 
 
 def _rewrite_advice(formula: Formula) -> str:
@@ -108,7 +117,10 @@ def _rewrite_advice(formula: Formula) -> str:
     if len(large) > 1:
         return "give each large group a statement of its own"
     if large and isinstance(large[0], Apart):
-        return "`size(1) g` says the same of a group g, at any size; so does `Apart` for each pair"
+        return (
+            "`size(1) g` says the same of a group g, at any size; "
+            "to part some groups from each other, write `Apart(g, h)`"
+        )
     if large and isinstance(large[0], Span):
         return (
             "name the clusters, as in `In(g, {0..4})`; or use a smaller number of clusters, "

@@ -13,6 +13,17 @@ MAX_FILE_POINTS = 30_000_000  # points and clusters named in the whole file, all
 # length, so that the time does too, and a short file is refused soon.
 MAX_FILE_NODES = 500_000
 MAX_NODES_PER_CHARACTER = 10
+# With data, both limits grow with its rows. A statement that a loop makes counts as one term.
+MAX_NODES_PER_ROW = 10
+MAX_POINTS_PER_ROW = 30
+
+MAX_CONDITION_DEPTH = 100
+# Tests and connectives in all of a file's conditions. Each is a pass over the data, so there may
+# be this many, and as many more as pass over this many rows in all.
+MAX_TESTS = 1_000
+MAX_TESTED_CELLS = 1_000_000_000
+MAX_LOOP_KEYS = 20
+MAX_LOOP_PATTERNS = 20_000  # groups of one loop that are expanded one by one; see loops.py
 
 MAX_VARIABLES = 30_000  # points x (k - 1) in one SDD
 MAX_GATES = 2_000_000  # in one shape's propositional formula

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.building import build_shapes, report_constant
+from dclk_compiler.building import Use, build_shapes, report_constant
 from dclk_compiler.form_choice import constant_value
 from dclk_compiler.frontend.diagnostic_log import Report
-from dclk_compiler.frontend.expand import ImpossibleSize, expand_statement
+from dclk_compiler.frontend.expand import expand_statement
+from dclk_compiler.frontend.refusals import AlreadyReported, Impossible
 from dclk_compiler.frontend.resolve import define, modifiers_of
-from dclk_compiler.frontend.scope import AlreadyReported, Scope
+from dclk_compiler.frontend.scope import Scope
 from dclk_compiler.pipeline import checked_count
 from dclk_grammar import source, syntax
 from dclk_grammar.diagnostics import Mistake
@@ -25,6 +26,8 @@ from dclk_runtime.strings import Strings
 
 _FILE = "<rule>"
 _USE_VARIABLES = "name each point, as in `Together(a, b)`, and give the rows with points="
+_USE_SOURCE = "compile the statement as source, with `dclk.compile(text, data=table)`"
+_USE_NUMBERS = "give the cluster's number, as in `In(a, 3)`"
 _NOT_IN_A_RULE = {
     syntax.Integer: "a row number",
     syntax.Range: "a range of rows",
@@ -67,7 +70,7 @@ class Template:
                 arguments = dict(zip(self.variables, row, strict=True))
                 formula, slots = expand_statement(statement, scope, arguments)
             except Mistake as mistake:
-                if not (repeats and isinstance(mistake, ImpossibleSize)):
+                if not (repeats and isinstance(mistake, Impossible)):
                     report.error(mistake)
                     report.deliver()
                 slots = dict.fromkeys(row)
@@ -76,10 +79,10 @@ class Template:
             points += slots
             distinct = distinct if repeats else shape_of[-1]
 
-        shapes = build_shapes(list(formulas), n_clusters, report, lambda _: statement.at)
+        shapes = build_shapes(list(formulas), n_clusters, report, lambda _: Use(statement.at))
         del report.errors[1:]  # all are at the one statement
         if distinct in shapes and (value := constant_value(shapes[distinct])) is not None:
-            report_constant(value, statement.at, n_clusters, report)
+            report_constant(value, Use(statement.at), n_clusters, report)
         report.deliver()
         count = len(shape_of)
         return Circuits(
@@ -118,7 +121,8 @@ def parse_rule(text: str) -> Template:
         raise DclkError(f"a rule is text such as 'Together(a, b)', not {type(text).__name__}")
     report = Report(source.normalise(text), _FILE)
     statement, scope = _read(report, None)
-    names = (term.value for term in _points(statement.formula) if isinstance(term, syntax.Name))
+    nodes = syntax.walk(statement.formula)
+    names = (node.value for node in nodes if isinstance(node, syntax.Name))
     variables = tuple(name for name in dict.fromkeys(names) if name not in scope.defs)
     try:
         expand_statement(statement, scope, {name: row for row, name in enumerate(variables)})
@@ -141,7 +145,10 @@ def _read(report: Report, k: int | None) -> tuple[syntax.Statement, Scope]:
                     report.error(item)
                 case syntax.BrokenDefinition(name):
                     scope.broken.add(name)
-                case syntax.HeaderLine(word):
+                case syntax.NamesLine():
+                    raise Mistake(item.at, "a rule has no `names` line", _USE_NUMBERS)
+                case syntax.HeaderLine() | syntax.OpenClusters():
+                    word = item.word if isinstance(item, syntax.HeaderLine) else "clusters"
                     advice = "it takes k and the points from the tensors at each call"
                     raise Mistake(item.at, f"a rule has no `{word}` line", advice)
                 case syntax.Group(name):
@@ -159,6 +166,9 @@ def _read(report: Report, k: int | None) -> tuple[syntax.Statement, Scope]:
                     raise Mistake(item.at, "a rule is one statement, and this is another", advice)
                 case syntax.Statement():
                     statement = item
+                    if item.loop is not None:
+                        message = "a rule has no data, so it cannot take `for each`"
+                        raise Mistake(item.loop.at, message, _USE_SOURCE)
                     _require_variables(item.formula)
         except AlreadyReported:
             pass
@@ -176,23 +186,22 @@ def _read(report: Report, k: int | None) -> tuple[syntax.Statement, Scope]:
 
 
 def _require_variables(formula: syntax.Expression) -> None:
-    for term in _points(formula):
-        if what := _NOT_IN_A_RULE.get(type(term)):
-            raise Mistake(term.at, f"a rule takes variables, not {what}", _USE_VARIABLES)
+    for node in syntax.walk(formula):
+        if what := _NOT_IN_A_RULE.get(type(node)):
+            raise Mistake(node.at, f"a rule takes variables, not {what}", _USE_VARIABLES)
+        if isinstance(node, syntax.Selection):
+            raise Mistake(node.at, "a rule has no data, so it cannot take `where`", _USE_SOURCE)
+        if isinstance(node, syntax.Measure):
+            message = f"a rule has no data, so it cannot take `{node.word}`"
+            raise Mistake(node.at, message, _USE_SOURCE)
+        if name := next((each for each in _clusters(node) if isinstance(each, syntax.Id)), None):
+            raise Mistake(name.at, "a rule's clusters have no names", _USE_NUMBERS)
 
 
-def _points(formula: syntax.Expression) -> Iterator[syntax.Term]:
-    """The terms that stand for points, from left to right, however deeply they are nested."""
-    pending: list[syntax.Expression | syntax.Term] = [formula]
-    while pending:
-        match node := pending.pop():
-            case syntax.Connective(operands=parts) | syntax.Braces(members=parts):
-                pending += reversed(parts)
-            case syntax.Call(syntax.Name("in"), built_in=True):
-                pending += node.arguments[:1]  # the other is clusters
-            case syntax.Call():
-                pending += reversed(node.arguments)
-            case syntax.Span() | syntax.Size():
-                pending.append(node.points)
-            case _:
-                yield node
+def _clusters(node: syntax.Node) -> Iterator[syntax.Node]:
+    """The terms of an atom that stand for clusters."""
+    match node:
+        case syntax.Call(syntax.Name("in"), True, (_, clusters)):
+            yield from syntax.walk(clusters)
+        case syntax.Size(cluster=syntax.Id() as cluster):
+            yield cluster

@@ -8,9 +8,10 @@ from lark import Token
 
 from dclk_grammar.builder import extent
 from dclk_grammar.diagnostics import Mistake, closest, quoted
+from dclk_grammar.explain_columns import LOOP_HELP, explain_columns
 
 _CONNECTIVES = ("and", "or", "implies", "iff")
-_LINE_OPENERS = ("clusters", "points", "group", "def", "not", "span", "size")
+_LINE_OPENERS = ("clusters", "points", "group", "def", "not", "span", "size", "names")
 _PREDICATES = ("Together", "Apart", "Triplet", "In")
 
 _SYMBOL_HELP = {
@@ -35,9 +36,8 @@ _NAME_HELP = 'a name has only letters, digits and `_`; an id goes in double quot
 _RESERVED_HELP = {
     "xor": "write `not (a iff b)`",
     **dict.fromkeys(("if", "then", "else"), "write `premise implies conclusion`"),
-    **dict.fromkeys(
-        ("for", "each", "forall", "exists"), "there are no loops; generate the lines in Python"
-    ),
+    "forall": LOOP_HELP,
+    "exists": "to ask for some of a set in a cluster, write `size(1..) g in 3`",
 }
 
 # The first terminal that is expected says what kind of thing is missing.
@@ -55,6 +55,8 @@ _EXPECTED = (
 
 def explain(read: Sequence[Token], found: Token | None, expected: Set[str]) -> Mistake:
     """`found` cannot follow the tokens `read`. None is the end of the item."""
+    if mistake := explain_columns(read, found, expected):
+        return mistake
     if found is not None and (mistake := _in_number(read, found) or _wrong_anywhere(read, found)):
         return mistake
     if mistake := _word_as_name(read, found, expected) or _misspelt(read, found, expected):
@@ -120,8 +122,10 @@ def _wrong_anywhere(read: Sequence[Token], found: Token) -> Mistake | None:
     if found.type == "RESERVED":
         advice = _RESERVED_HELP.get(found.lower(), "it has no meaning yet, and cannot be a name")
         return Mistake(at, f"{quoted(found)} is a reserved word", advice)
-    if found.type != "STRAY":
+    if found.type not in ("STRAY", "PERCENT", "COMPARISON"):
         return None
+    if found.startswith("`"):
+        return Mistake(at, "this column has no closing backtick", "end it on the same line")
     if found.startswith('"'):
         return Mistake(at, "this id has no closing quote", 'end it with `"` on the same line')
     if len(found) == 1 and not found.isprintable():
@@ -130,7 +134,10 @@ def _wrong_anywhere(read: Sequence[Token], found: Token) -> Mistake | None:
     advice = next((text for form, text in _SYMBOL_HELP.items() if re.fullmatch(form, found)), "")
     if found in ("-", "\u2013", "%"):
         advice = _mark_advice(read, found)
-    return Mistake(at, f"{quoted(found)} is not part of the language", advice)
+    if found.type == "STRAY":
+        return Mistake(at, f"{quoted(found)} is not part of the language", advice)
+    advice = advice or "columns are compared in a set, as in `{where age >= 65}`" * (found != "%")
+    return Mistake(at, f"{quoted(found)} does not belong here", advice)
 
 
 def _is_keyword(token: Token) -> bool:
@@ -199,8 +206,6 @@ def _advice(read: Sequence[Token], found: Token, expected: Set[str]) -> str:
         return advice
     if found == ":" and "DOTS" in expected:
         return "a range is written with two dots: `3..7`"
-    if read[-1].type == "IN" and "INT" in expected:
-        return "`in` takes one cluster's number; write a statement for each cluster"
     if found.type == "NAME" and read[-1].type == "INT" and extent(read[-1])[1] == extent(found)[0]:
         return "a row is written in digits alone; an id goes in double quotes"
     if found.type == "DECIMAL" and "STRING" in expected:

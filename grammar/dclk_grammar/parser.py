@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
 from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
 from dclk_grammar import syntax
 from dclk_grammar.builder import TreeBuilder, extent
+from dclk_grammar.contextual_words import END, is_contextual, terminal_of
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.explain import explain, unclosed
+from dclk_grammar.source import normalise
 
 MAX_BRACKET_DEPTH = 100
 MAX_ITEM_TOKENS = 4_100_000  # room for the largest set that the compiler takes, written out
@@ -28,7 +30,7 @@ _OPENERS = {"_LPAR", "LBRACE"}
 _CLOSERS = {"RPAR", "RBRACE"}
 _CONTINUES = {"NOT", "_AND", "_OR", "_IMPLIES", "_IFF", "_COLON", "_EQUALS"}
 _STARTS_AN_ITEM = {
-    *("CLUSTERS", "POINTS", "_GROUP", "_DEF", "NAME", "NOT"),
+    *("CLUSTERS", "POINTS", "_GROUP", "_DEF", "NAME", "NOT", "FOR"),
     *("TOGETHER", "APART", "TRIPLET", "IN", "SPAN", "SIZE"),
 }
 _HEADER_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b\ufeff])*+(?i:clusters|points)\b.*")
@@ -64,6 +66,12 @@ def _not_a_name() -> re.Pattern[str]:
 def is_name(word: str) -> bool:
     """Whether a word that has the form of a name is not a keyword, nor reserved."""
     return not _not_a_name().fullmatch(word)
+
+
+def spell_column(name: str) -> str:
+    """A column's name as a rule must write it."""
+    is_bare = re.fullmatch(r"[^\W\d]\w*", name) and is_name(name)
+    return name if is_bare else f"`{name.replace('`', '``')}`"
 
 
 class LineParser:
@@ -125,11 +133,26 @@ def parse(text: str) -> Iterator[syntax.Item | Mistake]:
 def headers(text: str) -> dict[str, int]:
     """The first `clusters` and `points` values, found without parsing the other lines."""
     values: dict[str, int] = {}
-    for line in islice(_HEADER_LINE.finditer("\n" + text), 100):
-        for item in parse(line.group()):
-            if isinstance(item, syntax.HeaderLine):
-                values.setdefault(item.word, item.value.value)
+    for item in _header_items(text):
+        if isinstance(item, syntax.HeaderLine):
+            values.setdefault(item.word, item.value.value)
     return values
+
+
+def open_clusters(text: str) -> Literal["auto"] | tuple[int, int] | None:
+    """What a `clusters` line that leaves k open says. A bad range is left for the compiler."""
+    for item in _header_items(normalise(text)):
+        match item:
+            case syntax.OpenClusters(None):
+                return "auto"
+            case syntax.OpenClusters(syntax.Range(low, high)) if 1 <= low.value <= high.value:
+                return low.value, high.value
+    return None
+
+
+def _header_items(text: str) -> Iterator[syntax.Item | Mistake]:
+    for line in islice(_HEADER_LINE.finditer("\n" + text), 100):
+        yield from parse(line.group())
 
 
 class _ItemReader:
@@ -137,6 +160,7 @@ class _ItemReader:
 
     def __init__(self) -> None:
         self.tokens: list[Token] = []
+        self.held: list[Token] = []  # a word that may be a keyword, and what has followed it
         self.opening: list[Token] = []  # the first few, whether or not they parsed
         self.open: list[Token] = []
         self.last_type = ""
@@ -151,11 +175,13 @@ class _ItemReader:
         """Take the token, or return False where it is better read as the next item's first."""
         if self.parser is None:
             self.parser = _lark().parse_interactive("")
-        elif opens_line and self._restarts_at(token):
+        if self.held:
+            self._release(token)
+        if opens_line and self.opening and not self.held and self._restarts_at(token):
             return False
         if self.mistake is None:
             try:
-                self._parse(token)
+                self._take(token)
             except Mistake as mistake:
                 self.mistake = mistake
         if self.mistake is not None:
@@ -172,6 +198,7 @@ class _ItemReader:
     def finish(self) -> Iterator[syntax.Item | Mistake]:
         if self.parser is None:
             return
+        self._release(END)
         if self.mistake is None:
             try:
                 yield self._result()
@@ -182,6 +209,8 @@ class _ItemReader:
         match [token.type for token in self.opening]:
             case ["CLUSTERS" | "POINTS" as word, *_]:
                 yield syntax.BrokenDefinition(word.lower())
+            case ["NAMES", *_]:
+                yield syntax.BrokenNames()
             case ["_GROUP" | "_DEF" | "NAME", "NAME", *_]:  # also after a misspelt keyword
                 yield syntax.BrokenDefinition(str(self.opening[1]))
             case ["NAME", "_EQUALS", *_]:
@@ -195,16 +224,40 @@ class _ItemReader:
         if token.type not in _STARTS_AN_ITEM or (token.column or 1) > (self.opening[0].column or 1):
             return False
         if self.mistake is None:
-            return token.type not in self.parser.choices()
+            expected = self.parser.choices()
+            return (terminal_of([token], expected) or token.type) not in expected
         return self.last_type not in {"_COMMA", *_OPENERS, *_CONTINUES}
 
-    def _parse(self, token: Token) -> None:
+    def _release(self, following: Token) -> None:
+        """Parse the held tokens, as far as the one that follows them tells what they are."""
+        while self.held:
+            terminal = terminal_of([*self.held, following], self.parser.choices())
+            if terminal is None and following is not END:
+                return
+            token = self.held.pop(0)
+            token.type = terminal or token.type
+            try:
+                self._parse(token)
+            except Mistake as mistake:
+                self.mistake = mistake
+                self.held.clear()
+
+    def _take(self, token: Token) -> None:
         if len(self.open) >= MAX_BRACKET_DEPTH and token.type in _OPENERS:
             message = f"brackets are nested more than {MAX_BRACKET_DEPTH} deep"
             raise Mistake(extent(token), message, "`a and b and c` needs no brackets")
         if len(self.tokens) >= MAX_ITEM_TOKENS:
             message = f"this statement is longer than the limit of {MAX_ITEM_TOKENS:,} tokens"
             raise Mistake(extent(self.tokens[0]), message, "split it, or use ranges")
+        if self.held or is_contextual(token):
+            terminal = None if self.held else terminal_of([token], self.parser.choices())
+            if terminal is None:
+                self.held.append(token)
+                return
+            token.type = terminal
+        self._parse(token)
+
+    def _parse(self, token: Token) -> None:
         try:
             self.parser.feed_token(token)
         except UnexpectedToken:
@@ -221,11 +274,24 @@ class _ItemReader:
         if not isinstance(result, tuple):
             item: syntax.Item = result
             return item
-        start, stop = extent(self.tokens[0])
-        pieces = [str(self.tokens[0])]
-        for token in self.tokens[1:]:
-            pieces.append(token if token.start_pos == stop else " " + token)
-            stop = token.end_pos or 0
-        name, formula, modifiers = result
-        line = self.tokens[0].line or 0
-        return syntax.Statement(name, formula, modifiers, line, "".join(pieces), (start, stop))
+        name, loop, formula, modifiers = result
+        tokens = self.tokens
+        text = _join(_outside_loop(tokens) if loop else tokens)
+        at = (extent(tokens[0])[0], extent(tokens[-1])[1])
+        return syntax.Statement(name, loop, formula, modifiers, tokens[0].line or 0, text, at)
+
+
+def _outside_loop(tokens: list[Token]) -> list[Token]:
+    types = [token.type for token in tokens]
+    first = types.index("FOR")
+    return tokens[:first] + tokens[types.index("_COLON", first) + 1 :]
+
+
+def _join(tokens: list[Token]) -> str:
+    """With one space wherever anything stood between two tokens."""
+    stop = tokens[0].start_pos
+    pieces = []
+    for token in tokens:
+        pieces.append(token if token.start_pos == stop else " " + token)
+        stop = token.end_pos
+    return "".join(pieces)

@@ -3,6 +3,8 @@
 A generated file has few skeletons, and lines that share one have the same tree up to their
 literals. Nothing here accepts a line: that takes the parser, on a line with the same skeleton.
 The patterns only have to be cautious, since what they pass over stays in the skeleton.
+They do not know backticks: a line's first one stays in its skeleton, and the compiler keeps no
+skeleton of a line that names a column.
 """
 
 import re

@@ -4,9 +4,10 @@ import re
 
 # A line's code, and then a comment that is not plain ASCII.
 _COMMENTED = re.compile(
-    rb'(?<![^\r\n])((?:[^"#\r\n\0]++|"(?:[^"\\\r\n\0]++|\\[^\r\n])*+")*+)'
+    rb'(?<![^\r\n])((?:[^"`#\r\n\0]++|"(?:[^"\\\r\n\0]++|\\[^\r\n])*+"|`[^`\r\n\0]*+`)*+)'
     rb"(#[^\r\n\0\x80-\xff]*+[\x80-\xff][^\r\n\0]*+)(?!\0)"
 )
+_QUOTED_OR_GAP = re.compile(r'("(?:[^"\\\n]|\\.)*+"|`[^`\n]*+`)|(?:\s|#.*)++')
 
 
 def mask_comments(data: bytes) -> bytes:
@@ -19,6 +20,11 @@ def mask_comments(data: bytes) -> bytes:
         return line[1] + line[2].decode(errors="surrogateescape").encode(errors="replace")
 
     return data if data.isascii() else _COMMENTED.sub(mask, data)
+
+
+def one_line(code: str) -> str:
+    """A part of a statement without its comments, and with every run of white space as one."""
+    return _QUOTED_OR_GAP.sub(lambda found: found[1] or " ", code)
 
 
 def normalise(text: str) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 Extent = tuple[int, int]  # start and stop, as offsets into the source text
@@ -44,7 +46,77 @@ class Braces:
     at: Extent
 
 
-Term = Integer | Id | Name | Range | All | Braces
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: Fraction
+    text: str  # as written, with any `%`
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    value: str
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    value: bool
+    at: Extent
+
+
+Value = Number | Text | Truth
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    column: Column
+    operator: str  # one of == != < <= > >=
+    other: Column | Value
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    column: Column
+    values: tuple[Value, ...]
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Missing:
+    column: Column
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Logic:
+    """Joins conditions, as a `Connective` joins formulas."""
+
+    word: Literal["not", "and", "or"]
+    operands: tuple[Condition, ...]
+    at: Extent
+
+
+Condition = Comparison | Membership | Missing | Logic
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The rows of the members, or with no member all rows, that meet a condition."""
+
+    members: tuple[Term, ...]
+    condition: Condition
+    at: Extent
+
+
+Term = Integer | Id | Name | Range | All | Braces | Selection
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +147,29 @@ class Span:
 class Size:
     bounds: Bounds
     points: Term
-    cluster: Integer | None
+    cluster: Integer | Id | None
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """Without dots, the one number is `high`."""
+
+    low: Number | None
+    high: Number | None
+    has_dots: bool
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """`total`, `share` or `mean`. The word decides whether a bare name is a column or a group."""
+
+    word: str
+    bounds: Interval
+    subject: Column | Term
+    points: Term | None
+    cluster: Integer | Id | None
     at: Extent
 
 
@@ -88,7 +182,7 @@ class Connective:
     at: Extent
 
 
-Expression = Call | Span | Size | Connective
+Expression = Call | Span | Size | Measure | Connective
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +196,26 @@ class Modifier:
 class HeaderLine:
     word: str  # "clusters" or "points"
     value: Integer
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class OpenClusters:
+    """`clusters 5..30`, or with no ends, `clusters auto`."""
+
+    ends: Range | None
+    at: Extent
+
+
+@dataclass(frozen=True, slots=True)
+class NamedCluster:
+    name: Text
+    number: Integer | None
+
+
+@dataclass(frozen=True, slots=True)
+class NamesLine:
+    clusters: tuple[NamedCluster, ...]
     at: Extent
 
 
@@ -126,13 +240,59 @@ class BrokenDefinition:
 
 
 @dataclass(frozen=True, slots=True)
+class BrokenNames:
+    """The same for a `names` line."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    variable: Name
+    keys: tuple[Column, ...]
+    points: Term | None
+    at: Extent  # of `for each`
+
+
+@dataclass(frozen=True, slots=True)
 class Statement:
     name: str
+    loop: Loop | None
     formula: Expression
     modifiers: tuple[Modifier, ...]
     line: int
-    text: str  # on one line, without comments, every run of white space as one space
+    text: str  # on one line, without comments or `for each ...:`, every run of white space as one
     at: Extent
 
 
-Item = HeaderLine | Group | Definition | BrokenDefinition | Statement
+Header = HeaderLine | OpenClusters | NamesLine
+Item = Header | Group | Definition | BrokenDefinition | BrokenNames | Statement
+Node = Expression | Term | Condition | Column
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """The node and all within it, from left to right, at any depth. Clusters are left out."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += reversed(_parts(node))
+
+
+def _parts(node: Node) -> Sequence[Node]:
+    match node:
+        case Connective(operands=parts) | Logic(operands=parts) | Braces(members=parts):
+            return parts
+        case Selection(members, condition):
+            return (*members, condition)
+        case Call(Name("in"), built_in=True):
+            return node.arguments[:1]
+        case Call():
+            return node.arguments
+        case Span() | Size():
+            return (node.points,)
+        case Measure():
+            return (node.subject, node.points) if node.points else (node.subject,)
+        case Comparison(column, _, Column() as other):
+            return (column, other)
+        case Comparison() | Membership() | Missing():
+            return (node.column,)
+    return ()

@@ -33,7 +33,7 @@ DENSE = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if 
         (DOUBLING + "F60(1)", 2, 13, "expands to more than 10,000"),
         (f"def F(a) = In(a, {{{'0, ' * 9000}}})\n" + "F(1)\n" * 999, 2, 1, "passes its limit of"),
         ("(" * 5_000_000, 2, 1, "nested more than 100 deep"),
-        ("=" * 1_000_000, 2, 1, "not part of the language"),
+        ("=" * 1_000_000, 2, 1, "does not belong here"),
         ("Together({0..2000000000})", 2, 1, "the limit is 2,000,000"),
         ("points 2000000000\nTogether(all)", 2, 2, "the limit is 2,000,000"),
         ("".join(f"group g{i} = all\n" for i in range(99)) + "points 2000000", 2, 16, "30,000,000"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from dclk_compiler import limits
 from dclk_grammar.diagnostics import Diagnostic, Mistake, Severity, locate
+from dclk_grammar.syntax import Extent
 from dclk_runtime.errors import DclkError, SourceWarning, counted
 
 
@@ -16,8 +17,11 @@ class Report:
     warnings: list[Mistake] = field(default_factory=list)
     unlisted_warnings: int = 0
     stopped_early: bool = False
+    loops: set[Extent] = field(default_factory=set)  # each gets one error, for all its groups
 
     def error(self, mistake: Mistake) -> None:
+        if mistake.at in self.loops and any(each.at == mistake.at for each in self.errors):
+            return
         if len(self.errors) < limits.MAX_ERRORS:
             # Without its traceback, which would keep the item's sets alive.
             self.errors.append(Mistake(mistake.at, mistake.message, mistake.help))

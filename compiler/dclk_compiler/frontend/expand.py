@@ -1,9 +1,14 @@
 """From one syntax tree to a shape's formula and the rows that fill its slots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 from dclk_compiler import limits
-from dclk_compiler.frontend.scope import Arguments, Scope, require_set_size
+from dclk_compiler.frontend import wholes
+from dclk_compiler.frontend.intervals import count_bounds
+from dclk_compiler.frontend.refusals import EmptyInGroup, RowsDemanded
+from dclk_compiler.frontend.row_sets import Slots, union
+from dclk_compiler.frontend.scope import Arguments, Scope
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, quoted
 from dclk_runtime.circuits.formula import (
@@ -16,23 +21,19 @@ from dclk_runtime.circuits.formula import (
     In,
     Not,
     Or,
-    Size,
     Span,
     Together,
+    Whole,
 )
 from dclk_runtime.errors import counted
 
 
-class ImpossibleSize(Mistake):
-    """The bounds of `size` do not fit the number of points in its set."""
-
-
 def expand_statement(
     statement: syntax.Statement, scope: Scope, arguments: Arguments | None = None
-) -> tuple[Formula, Iterable[int]]:
-    """Points become slots in order of first appearance, so equal formulas are one shape."""
+) -> tuple[Formula, Sequence[int]]:
+    """The formula, and the row of each of its slots. A loop's variable is among the arguments."""
     expansion = _Expansion(scope, statement.at, "statement", limits.MAX_STATEMENT_SIZE)
-    return expansion.formula(statement.formula, arguments or {}, 0), expansion.slot_of
+    return expansion.formula(statement.formula, arguments or {}, 0), expansion.slots.rows
 
 
 def check_definition(definition: syntax.Definition, scope: Scope) -> None:
@@ -44,7 +45,15 @@ def check_definition(definition: syntax.Definition, scope: Scope) -> None:
         arguments[parameter.value] = -1 - len(arguments)
     expansion = _Expansion(scope, definition.name.at, "def", limits.MAX_DEF_SIZE)
     expansion.defining = definition.name.value
-    expansion.formula(definition.body, arguments, 0)
+    # What a measure or a selection comes to, also in a def that this calls, depends on the rows.
+    nodes = list(syntax.walk(definition.body))
+    if any(isinstance(node, syntax.Selection | syntax.Measure) for node in nodes) or any(
+        isinstance(node, syntax.Call) and node.name.value in scope.selecting for node in nodes
+    ):
+        scope.selecting.add(definition.name.value)
+    is_open = bool(arguments) and definition.name.value in scope.selecting
+    with scope.probing() if is_open else nullcontext():
+        expansion.formula(definition.body, arguments, 0)
 
 
 class _Expansion:
@@ -56,7 +65,7 @@ class _Expansion:
         self.size = 0
         self.defining = ""
         self.is_whole = True  # until a connective is met
-        self.slot_of: dict[int, int] = {}
+        self.slots = Slots(at)
 
     def formula(self, node: syntax.Expression, arguments: Arguments, depth: int) -> Formula:
         self._count(depth)
@@ -70,7 +79,11 @@ class _Expansion:
             case syntax.Span():
                 return self._span(node, arguments)
             case syntax.Size():
-                return self._size(node, arguments)
+                self._require_whole("`size`", node.at)
+                return self._whole(*wholes.expand_size(node, self.scope, arguments))
+            case syntax.Measure():
+                self._require_whole(f"`{node.word}`", node.at)
+                return self._whole(*wholes.expand_measure(node, self.scope, arguments))
 
     def _count(self, depth: int) -> None:
         self.size += 1
@@ -91,7 +104,7 @@ class _Expansion:
     def _connective(self, node: syntax.Connective, arguments: Arguments, depth: int) -> Formula:
         self.is_whole = False
         depth += len(node.operands) - 1 if node.word in ("implies", "iff") else 1
-        operands = [self.formula(operand, arguments, depth) for operand in node.operands]
+        operands = self._operands(node, arguments, depth)
         if node.word == "and":
             return And(tuple(operands))
         if node.word == "or":
@@ -103,6 +116,19 @@ class _Expansion:
         for operand in reversed(operands):
             result = (Implies if node.word == "implies" else Iff)((operand, result))
         return result
+
+    def _operands(self, node: syntax.Connective, arguments: Arguments, depth: int) -> list[Formula]:
+        """A statement demands the rows of a selection only where nothing but `and` lies between."""
+        operands = []
+        for operand in node.operands:
+            try:
+                operands.append(self.formula(operand, arguments, depth))
+            except (EmptyInGroup, RowsDemanded) as empty:
+                if isinstance(empty, RowsDemanded) and node.word == "and":
+                    raise
+        if len(operands) < len(node.operands):
+            raise EmptyInGroup
+        return operands
 
     def _call(self, call: syntax.Call, arguments: Arguments, depth: int) -> Formula:
         if call.name.value == self.defining:
@@ -137,60 +163,34 @@ class _Expansion:
             raise Mistake(call.at, f"`{word}` has no points", f"write `{word}(0, 1)`")
         if word == "Together":
             parts = (self.scope.rows(term, arguments) for term in terms)
-            return Together(self._slots(self.scope.union(parts, call.at)))
-        sets = [term for term in terms if not self.scope.is_point(term, arguments)]
-        if sets and len(terms) > 1:
-            raise Mistake(
-                sets[0].at,
-                "`Apart` takes points, or exactly one set",
-                "to make all of them differ from each other, put them in one set: `Apart({a, b})`"
-                "; to part two groups, write an `Apart` for each pair across them",
-            )
-        return Apart(self._slots([row for t in terms for row in self.scope.rows(t, arguments)]))
+            return Together(self._slots(union(parts, call.at)))
+        are_points = [self.scope.is_point(term, arguments) for term in terms]
+        if all(are_points):
+            rows = [self.scope.rows(term, arguments)[0] for term in terms]
+            return Apart(tuple(self.slots.of_points(rows)))
+        if len(terms) == 1:
+            return Apart(self._slots(self.scope.rows(terms[0], arguments)))
+        self._require_whole("`Apart` of sets", call.at)
+        return self._whole(*wholes.expand_apart_sets(call, self.scope, arguments))
 
     def _span(self, span: syntax.Span, arguments: Arguments) -> Formula:
-        slots, low, high = self._slots_and_bounds(span, "span", "clusters", arguments)
-        return Span(slots, low, high)
+        low, high = count_bounds(span.bounds, "clusters")
+        slots = self._slots(
+            wholes.counted_rows(span.points, "span", low > 0, self.scope, arguments)
+        )
+        return Span(slots, low, max(low, len(slots)) if high is None else high)
 
-    def _size(self, size: syntax.Size, arguments: Arguments) -> Formula:
-        if not self.is_whole:
-            raise Mistake(
-                size.at,
-                "`size` must be a whole statement, with no connective around it",
-                "put it on a line of its own; in place of `not`, give the other range",
-            )
-        slots, low, high = self._slots_and_bounds(size, "size", "points", arguments)
-        n = len(slots)
-        k = self.scope.n_clusters
-        cluster = None if size.cluster is None else self.scope.clusters(size.cluster)[0]
-        sharing = (k or 0) if cluster is None or k == 1 else 0  # the clusters that must share all
-        never = "this statement can never hold"
-        has = f"the set has {counted(n, 'point')}"
-        advice = f"{n // sharing}..{-(-n // sharing)} is the most even range" if sharing else ""
-        each = f"{counted(sharing or 1, 'cluster')} of at"
-        if (need := max(sharing, 1) * low) > n:
-            message = f"{never}: {has}, and {each} least {low:,} would need {need:,}"
-            raise ImpossibleSize(size.bounds.at, message, advice)
-        if sharing and sharing * high < n:
-            message = f"{never}: {has}, and {each} most {high:,} can take {sharing * high:,}"
-            raise ImpossibleSize(size.bounds.at, message, advice)
-        return Size(n, low, high, cluster)
+    def _require_whole(self, what: str, at: syntax.Extent) -> None:
+        if self.is_whole:
+            return
+        advice = "put it on a line of its own; in place of `not`, give the other range"
+        if what.startswith("`Apart`"):
+            advice = "put it on a line of its own; `Apart({a, b})`, of one set, may stand anywhere"
+        raise Mistake(at, f"{what} must be a whole statement, with no connective around it", advice)
 
-    def _slots_and_bounds(
-        self, node: syntax.Span | syntax.Size, word: str, unit: str, arguments: Arguments
-    ) -> tuple[tuple[int, ...], int, int]:
-        """The slots and the bounds of an atom that counts."""
-        low = node.bounds.low
-        high = node.bounds.high
-        at = node.bounds.at
-        if min(low, high or 0) < 0:
-            raise Mistake(at, f"a number of {unit} cannot be negative")
-        if high is not None and low > high:
-            raise Mistake(at, f"the range {low}..{high} is reversed", f"write `{high}..{low}`")
-        if self.scope.is_point(node.points, arguments):
-            raise Mistake(node.points.at, f"`{word}` takes a set", f"write `{word}(2) {{a, b, c}}`")
-        slots = self._slots(self.scope.rows(node.points, arguments))
-        return slots, low, max(low, len(slots)) if high is None else high
+    def _whole(self, formula: Whole, rows: Sequence[int]) -> Formula:
+        self.slots.of_set(rows)
+        return formula
 
     def _points(
         self, call: syntax.Call, word: str, names: list[str], arguments: Arguments
@@ -206,11 +206,8 @@ class _Expansion:
         return [self.scope.rows(term, arguments)[0] for term in call.arguments]
 
     def _slots(self, rows: Sequence[int]) -> tuple[int, ...]:
-        """Sorted, since no atom depends on the order of its points."""
-        slot_of = self.slot_of
-        slots = sorted([slot_of.setdefault(row, len(slot_of)) for row in rows])
-        require_set_size(len(slot_of), self.at)
-        return tuple(slots)
+        """Of rows that are all different."""
+        return tuple(self.slots.of_set(rows))
 
 
 def _once(first: int, second: int) -> list[int]:

@@ -11,7 +11,6 @@ from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dclk_compiler import limits
 from dclk_compiler.frontend.scope import Scope, Trace
 from dclk_compiler.frontend.statement_columns import Statements
 from dclk_grammar import skeletons, syntax
@@ -105,7 +104,7 @@ class LineTemplates:
             (points and max(points) >= self.n_rows)
             or not (0 < weight < inf and 0.5 < confidence <= 1)
             or nodes > scope.max_nodes
-            or named > limits.MAX_FILE_POINTS
+            or named > scope.max_points
             or (fixed and any(point in fixed for point in points))
         ):
             return False

@@ -1,32 +1,38 @@
 """What names, ids and sets stand for: the rows behind each term of the source."""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from dclk_compiler import limits
+from dclk_compiler.frontend.column_uses import ColumnUses
+from dclk_compiler.frontend.named_clusters import NamedClusters
+from dclk_compiler.frontend.refusals import AlreadyReported, EmptyInGroup, FileTooLarge
+from dclk_compiler.frontend.row_sets import Rows, require_set_size, to_array, to_sequence, union
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, closest, quoted
+from dclk_grammar.explain_columns import MEASURE_EXAMPLES
 from dclk_runtime.circuits.statement_table import MAX_ROWS
 from dclk_runtime.errors import counted
 from dclk_runtime.ids import Suggestions
 
-Arguments = Mapping[str, int]  # a def's parameters, with the rows that they stand for
+if TYPE_CHECKING:
+    from dclk_compiler.frontend.columns.conditions import Selector
+
+# A def's parameters with the row that each stands for, or a loop's variable with its group's rows.
+Arguments = Mapping[str, int | Sequence[int]]
 Trace = list[tuple[syntax.Term, Sequence[int]]]  # the terms that brought in rows, with those rows
 
 _OTHER_WORDS = {
     **dict.fromkeys(("ml", "mustlink", "must_link", "same"), "Together"),
     **dict.fromkeys(("cl", "cannotlink", "cannot_link", "different", "alldifferent"), "Apart"),
 }
-
-
-class AlreadyReported(Exception):
-    """The item fails only because of a mistake that already has its message."""
-
-
-class FileTooLarge(Mistake):
-    """Nothing after this is worth reading."""
 
 
 @dataclass
@@ -37,6 +43,11 @@ class Scope:
     n_points: int | None
     ids: Mapping[str, int] | None
     max_nodes: int
+    text: str = ""
+    selector: "Selector | None" = None
+    names: NamedClusters = field(default_factory=NamedClusters)
+    column_uses: ColumnUses = field(default_factory=ColumnUses)
+    open_clusters: syntax.OpenClusters | None = None
     groups: dict[str, Sequence[int]] = field(default_factory=dict)
     defs: dict[str, syntax.Definition] = field(default_factory=dict)
     broken: set[str] = field(default_factory=set)
@@ -44,18 +55,27 @@ class Scope:
     nodes: int = 0
     points: int = 0
     trace: Trace | None = None
+    is_probing: bool = False
+    has_read_data: bool = False  # in the item at hand, perhaps through a group
+    selecting: set[str] = field(default_factory=set)  # the groups and defs that depend on the data
+    numbered_rows: "array[int]" = field(default_factory=lambda: array("i"))  # on the full path
+    _selected: dict[syntax.Extent, Sequence[int]] = field(default_factory=dict)
+    _sorted: dict[syntax.Extent, Rows] = field(default_factory=dict)
+
+    @cached_property
+    def max_points(self) -> int:
+        n_rows = self.selector.table.n_rows if self.selector else 0
+        return limits.MAX_FILE_POINTS + limits.MAX_POINTS_PER_ROW * n_rows
 
     def spend(self, at: syntax.Extent, points: int = 0) -> None:
         """Count one atom, connective or term, and the points or clusters that it stands for."""
         self.nodes += 1
         self.points += points
         if self.nodes > self.max_nodes:
-            message = (
-                f"with its defs expanded, the file passes its limit of {self.max_nodes:,} parts"
-            )
-            raise FileTooLarge(at, message, "make its defs smaller")
-        if self.points > limits.MAX_FILE_POINTS:
-            message = f"the file's sets pass the limit of {limits.MAX_FILE_POINTS:,} points in all"
+            message = f"when expanded, the file passes its limit of {self.max_nodes:,} parts"
+            raise FileTooLarge(at, message, "make its defs smaller, or its loops fewer")
+        if self.points > self.max_points:
+            message = f"the file's sets pass the limit of {self.max_points:,} points in all"
             raise FileTooLarge(at, message, "give large sets to fewer statements")
 
     def require_new(self, name: syntax.Name) -> None:
@@ -72,6 +92,11 @@ class Scope:
             message = f"{quoted(name.value)} is a group, not a def"
             raise Mistake(name.at, message, f"to keep it in one cluster: `Together({name.value})`")
         if name.value not in self.defs:
+            if example := MEASURE_EXAMPLES.get(name.value.lower()):
+                if name.value in self.broken:
+                    raise AlreadyReported
+                message = f"{quoted(name.value)} has no subject, and no def has this name"
+                raise Mistake(name.at, message, f"it looks like {example}")
             raise self._unknown(name, "def", ["Together", "Apart", "Triplet", "In", *self.defs])
         return self.defs[name.value]
 
@@ -79,19 +104,28 @@ class Scope:
         if isinstance(term, syntax.Name):
             if term.value not in arguments:
                 self._group(term, arguments)
-            return term.value in arguments
+            return isinstance(arguments.get(term.value), int)
         return isinstance(term, syntax.Integer | syntax.Id)
 
-    def rows(self, term: syntax.Term, arguments: Arguments) -> Sequence[int]:
-        """The rows of a point or a set, each once, in the order written."""
+    def rows(
+        self, term: syntax.Term, arguments: Arguments, may_be_empty: bool = False
+    ) -> Sequence[int]:
+        """The rows of a point or a set, each once, in the order written.
+
+        Only a selection from a loop's group can be empty. Unless it may be, that ends the group.
+        """
         rows: Sequence[int]
         match term:
             case syntax.Integer():
                 rows = (self._row(term),)
             case syntax.Id():
                 rows = (self._row_of_id(term),)
-            case syntax.Name(name):
-                rows = (arguments[name],) if name in arguments else self._group(term, arguments)
+            case syntax.Name(name) if name in arguments:
+                rows = (value,) if isinstance(value := arguments[name], int) else value
+            case syntax.Name():
+                rows = self._group(term, arguments)
+            case syntax.Selection():
+                rows = self._select(term, arguments)
             case syntax.All():
                 if self.n_points is None:
                     if "points" in self.broken:
@@ -100,46 +134,106 @@ class Scope:
                     raise Mistake(term.at, message, "add `points N`, or give --points or n_points=")
                 rows = range(self.n_points)
             case syntax.Range():
-                _require_rising(term)
+                require_rising(term)
                 rows = range(self._row(term.low), self._row(term.high) + 1)
             case syntax.Braces(members):
                 _require_members(term)
-                rows = self.union((self.rows(member, arguments) for member in members), term.at)
+                rows = union((self.rows(member, arguments, True) for member in members), term.at)
+        if not rows and not may_be_empty:
+            raise EmptyInGroup
         require_set_size(len(rows), term.at)
         self.spend(term.at, len(rows))
-        is_parameter = isinstance(term, syntax.Name) and term.value in arguments
-        if self.trace is not None and not is_parameter and not isinstance(term, syntax.Braces):
+        if self.trace is not None and _brings_rows(term, arguments):
             self.trace.append((term, rows))
         return rows
 
-    def union(self, parts: Iterable[Sequence[int]], at: syntax.Extent) -> Sequence[int]:
-        rows: dict[int, None] = {}
-        for part in parts:
-            rows.update(dict.fromkeys(part))
-            require_set_size(len(rows), at)
-        return array("i", rows)
+    def sorted_rows(self, term: syntax.Term, arguments: Arguments) -> Rows:
+        """A set that is only asked what it holds. Its rows are no points, and leave no trace."""
+        if term.at in self._sorted:
+            return self._sorted[term.at]
+        trace = self.trace
+        self.trace = None
+        try:
+            rows = np.sort(to_array(self.rows(term, arguments)))
+        finally:
+            self.trace = trace
+        if not _arguments_in(term, arguments):
+            self._sorted[term.at] = rows
+        return rows
+
+    def require_data(self, at: syntax.Extent, what: str) -> "Selector":
+        self.has_read_data = True
+        if self.selector is None:
+            advice = "give the table with --data FILE, or data="
+            raise Mistake(at, f"{what} reads the data's columns, but no data was given", advice)
+        return self.selector
+
+    @contextmanager
+    def probing(self) -> Iterator[Trace]:
+        """While placeholders stand for rows, whose number and values must not be judged."""
+        trace = self.trace = []
+        self.is_probing = True
+        try:
+            yield trace
+        finally:
+            self.is_probing = False
+            self.trace = None
+
+    def spell_row(self, row: int) -> str:
+        """`row 7`, with its id if it has one."""
+        if row < 0:
+            return "a parameter"
+        if self.ids is None:
+            return f"row {row}"
+        return f"row {row} (id {quoted(next(islice(self.ids, row, None)))})"
 
     def clusters(self, term: syntax.Term) -> Sequence[int]:
-        """The cluster numbers of `In`'s second argument."""
+        """The clusters of `In`'s second argument or of `in`. A name is still a placeholder."""
         clusters: Sequence[int]
         match term:
             case syntax.Integer():
-                clusters = (self._cluster(term),)
+                clusters = (self.cluster(term),)
+            case syntax.Id():
+                clusters = (self.names.placeholder(term),)
             case syntax.Range(low, high):
-                _require_rising(term)
-                clusters = range(self._cluster(low), self._cluster(high) + 1)
+                require_rising(term)
+                clusters = range(self.cluster(low), self.cluster(high) + 1)
             case syntax.Braces(members):
                 _require_members(term)
-                clusters = self.union(map(self.clusters, members), term.at)
+                clusters = union(map(self.clusters, members), term.at)
             case _:
                 raise Mistake(
                     term.at,
                     "expected a cluster number here",
-                    "names and ids stand for points; write `In(7, 3)` or `In(7, {0, 3})`",
+                    'write `In(7, 3)` or `In(7, {0, 3})`; a name has quotes: `In(7, "spam")`',
                 )
         require_set_size(len(clusters), term.at)
         self.spend(term.at, len(clusters))
         return clusters
+
+    def _select(self, selection: syntax.Selection, arguments: Arguments) -> Sequence[int]:
+        condition = selection.condition
+        selector = self.require_data(condition.at, "`where`")
+        if selection.members:
+            parts = (self.rows(member, arguments, True) for member in selection.members)
+            base = to_array(union(parts, selection.at))
+            is_placeholder = base < 0
+            rows = to_sequence(base[is_placeholder | selector.selects(condition, base.clip(min=0))])
+        elif (known := self._selected.get(selection.at)) is None:
+            rows = to_sequence(np.flatnonzero(selector.mask(condition)))
+            self._selected[selection.at] = rows
+        else:
+            rows = known
+        if rows and not self.is_probing:
+            return rows
+        if not selector.selects_any(condition):
+            message = "no row meets this condition, so the set is empty"
+            raise Mistake(condition.at, message, selector.why_empty(condition))
+        if not rows and not uses_group(selection, arguments):
+            message = "no member meets this condition, so the set is empty"
+            advice = "other rows do: loosen the condition, or put more before `where`"
+            raise Mistake(condition.at, message, advice)
+        return rows
 
     def _group(self, name: syntax.Name, arguments: Arguments) -> Sequence[int]:
         if name.value in self.defs:
@@ -147,6 +241,7 @@ class Scope:
             raise Mistake(name.at, message, "a def is a formula: call it with its points")
         if name.value not in self.groups:
             raise self._unknown(name, "group", [*arguments, "all", *self.groups])
+        self.has_read_data |= name.value in self.selecting
         return self.groups[name.value]
 
     def _unknown(self, name: syntax.Name, kind: str, known: list[str]) -> Exception:
@@ -160,10 +255,13 @@ class Scope:
             advice += ", and an id goes in double quotes"
         if kind == "group" and self.ids is not None and name.value in self.ids:
             advice = f'an id goes in double quotes: "{name.value}"'
+        if kind == "group" and self.selector and name.value in self.selector.table.names:
+            advice = f"a column selects rows through a condition: `{{where {name.value} == ...}}`"
         return Mistake(name.at, f"unknown name {quoted(name.value)}", advice)
 
     def _row(self, point: syntax.Integer) -> int:
         if 0 <= point.value < (self.n_points or MAX_ROWS):
+            self.numbered_rows.append(point.value)
             return point.value
         reason = "rows count from 0"
         advice = ""
@@ -198,7 +296,7 @@ class Scope:
     def _suggestions(self) -> Suggestions:
         return Suggestions(self.ids or ())
 
-    def _cluster(self, cluster: syntax.Integer) -> int:
+    def cluster(self, cluster: syntax.Integer) -> int:
         k = self.n_clusters
         if 0 <= cluster.value < (k or MAX_ROWS):
             return cluster.value
@@ -210,16 +308,26 @@ class Scope:
         )
 
 
-def require_set_size(size: int, at: syntax.Extent) -> None:
-    if size > limits.MAX_SET_POINTS:
-        raise Mistake(
-            at,
-            f"this holds {size:,} points or more; the limit is {limits.MAX_SET_POINTS:,}",
-            "split it over several statements",
-        )
+def uses_group(node: syntax.Node, arguments: Arguments) -> bool:
+    """Whether a loop's variable stands anywhere in it."""
+    return any(not isinstance(value, int) for value in _arguments_in(node, arguments))
 
 
-def _require_rising(term: syntax.Range) -> None:
+def _arguments_in(root: syntax.Node, arguments: Arguments) -> list[int | Sequence[int]]:
+    if not arguments:
+        return []
+    names = (node.value for node in syntax.walk(root) if isinstance(node, syntax.Name))
+    return [arguments[name] for name in names if name in arguments]
+
+
+def _brings_rows(term: syntax.Term, arguments: Arguments) -> bool:
+    """Not if it only passes on those of an argument, or of its members."""
+    if isinstance(term, syntax.Braces | syntax.Selection):
+        return not term.members
+    return not (isinstance(term, syntax.Name) and term.value in arguments)
+
+
+def require_rising(term: syntax.Range) -> None:
     low = term.low.value
     high = term.high.value
     if low > high:

@@ -1,0 +1,1 @@
+"""The data's columns, on Arrow. The rest of the compiler imports this only when there is data."""
