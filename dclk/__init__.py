@@ -32,8 +32,8 @@ _HOMES = {
     "SCANLK": "dclk.estimators.scan.scan_lk",
     "Statement": "dclk_runtime.circuits.statement_table",
     "combine": "dclk_compiler.combining",
-    "compile": "dclk_compiler.pipeline",
-    "compile_file": "dclk_compiler.pipeline",
+    "compile": "dclk.compiling",
+    "compile_file": "dclk.compiling",
     "decode": "dclk_compiler.solving.decoding",
     "find_conflict": "dclk_compiler.solving.conflicts",
     "from_pairs": "dclk_compiler.pairs",
@@ -49,6 +49,8 @@ if TYPE_CHECKING:
     from dclk import datasets as datasets
     from dclk import metrics as metrics
     from dclk import simulate as simulate
+    from dclk.compiling import compile as compile
+    from dclk.compiling import compile_file as compile_file
     from dclk.data.reading import read_data as read_data
     from dclk.estimators.constrained.constrained_clustering import (
         ConstrainedClustering as ConstrainedClustering,
@@ -63,8 +65,6 @@ if TYPE_CHECKING:
     from dclk.rule import Rule as Rule
     from dclk_compiler.combining import combine as combine
     from dclk_compiler.pairs import from_pairs as from_pairs
-    from dclk_compiler.pipeline import compile as compile
-    from dclk_compiler.pipeline import compile_file as compile_file
     from dclk_compiler.solving.conflicts import Conflict as Conflict
     from dclk_compiler.solving.conflicts import find_conflict as find_conflict
     from dclk_compiler.solving.decoding import Decoding as Decoding

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dclk.compiling import compile
 from dclk_compiler.pairs import from_pairs
-from dclk_compiler.pipeline import compile
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 

@@ -2,12 +2,13 @@
 
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dclk_compiler import limits
 from dclk_compiler.building import Use, build_shapes, outline_shape, report_constant
@@ -37,126 +38,7 @@ if TYPE_CHECKING:
 
     from dclk_compiler.frontend.columns.conditions import Selector
 
-_NO_FILE = "<text>"
-
-
-def compile(
-    text: str,
-    n_clusters: int | None = None,
-    n_points: int | None = None,
-    ids: Iterable[object] | None = None,
-    joint: bool = False,
-    *,
-    check: bool = True,
-) -> Circuits:
-    r"""Compile `.dclk` source to circuits.
-
-    Parameters
-    ----------
-    text : str
-        The source.
-    n_clusters : int, optional
-        The number of clusters, k. It supplies or overrides the source's `clusters` line.
-    n_points : int, optional
-        The number of rows. It supplies or overrides the source's `points` line.
-    ids : iterable, optional
-        A name for each row, for source that points at rows by id. They are compared as text.
-    joint : bool, default=False
-        Whether each narrow group of connected hard statements is scored by the probability that
-        all of them hold, and not statement by statement.
-    check : bool, default=True
-        Whether a conflict that is cheap to find gives a `ConflictWarning`.
-
-    Returns
-    -------
-    Circuits
-        The statements, in source order.
-
-    Raises
-    ------
-    DclkError
-        With every error found in the source, each located in its `diagnostics`.
-
-    Notes
-    -----
-    A line is not parsed if it differs from an earlier one only in points, ids, `weight`,
-    `confidence`, ASCII name and comment. Other clusters, bounds, range ends, spelling or equal
-    points cost one parse each. A line is always parsed if it is part of a longer statement, passes
-    2,000 characters, or takes over 1,000 points from groups and ranges.
-
-    Each shape is built once. Shapes of up to 12 points and 12 atoms share one SDD if they differ
-    only in the order of arguments and operands, or in where the negations stand.
-
-    For joint scores, must-linked points count as one. A chain or tree of pairs is narrow at any
-    length, up to k = 2,000, and takes linear time. Another group is narrow if its points can be
-    eliminated in turn, with at most 10,000 assignments for a point and its neighbours (three
-    neighbours at k = 10), and 3,000 on average. A file's groups may hold 3,000,000 distinct steps.
-
-    Examples
-    --------
-    >>> import dclk
-    >>> dclk.compile("clusters 3\nTogether(0, 1)\nApart(1, 2) weight 2")
-    <Circuits: 2 statements in 2 shapes, 3 clusters>
-    """
-    if not isinstance(text, str):
-        raise DclkError(
-            f"compile takes source text, not {type(text).__name__}; for a path, use compile_file"
-        )
-    return compile_source(text, _NO_FILE, n_clusters, n_points, ids, joint=joint, check=check)
-
-
-def compile_file(
-    path: PathLike,
-    n_clusters: int | None = None,
-    n_points: int | None = None,
-    ids: Iterable[object] | None = None,
-    joint: bool = False,
-    *,
-    check: bool = True,
-    encoding: str | None = None,
-) -> Circuits:
-    """Compile a `.dclk` file to circuits.
-
-    Parameters
-    ----------
-    path : path
-        The file of source.
-    n_clusters : int, optional
-        The number of clusters, k. It supplies or overrides the source's `clusters` line.
-    n_points : int, optional
-        The number of rows. It supplies or overrides the source's `points` line.
-    ids : iterable, optional
-        A name for each row, for source that points at rows by id. They are compared as text.
-    joint : bool, default=False
-        Whether each narrow group of connected hard statements is scored by the probability that
-        all of them hold, and not statement by statement.
-    check : bool, default=True
-        Whether a conflict that is cheap to find gives a `ConflictWarning`.
-    encoding : str, optional
-        The file's encoding, if it is neither Unicode nor Windows-1252.
-
-    Returns
-    -------
-    Circuits
-        The statements, in source order.
-
-    Raises
-    ------
-    DclkError
-        With every error found in the source, each located in its `diagnostics`.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> import dclk
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "rules.dclk")
-    ...     _ = path.write_text("Together(0, 1)")
-    ...     dclk.compile_file(path, n_clusters=3)
-    <Circuits: 1 statement in 1 shape, 3 clusters>
-    """
-    text = read_source(path, encoding=encoding)
-    return compile_source(text, str(path), n_clusters, n_points, ids, joint=joint, check=check)
+NO_FILE = "<text>"
 
 
 def read_source(path: PathLike, *, encoding: str | None = None) -> str:
@@ -183,11 +65,13 @@ def compile_source(
     check: bool = False,
     outline: bool = False,
     data: "pa.Table | None" = None,
+    check_written: Callable[[Circuits, NDArray[np.int32]], None] | None = None,
 ) -> Circuits:
     """With `exact_points`, `n_points` counts real data, and a `points` line must agree with it.
 
     An `outline` is checked against no k, and has no circuit until `building.rebuild` gives it one.
     `data` has the columns that rules read, and gives the number of points. Null or NaN is missing.
+    `check_written` is shown the rows that the source names itself, and that no condition selects.
     """
     _require_file_size(len(text), file)
     k = checked_count(n_clusters, "clusters")
@@ -219,14 +103,17 @@ def compile_source(
         n_clusters=k,
         n_points=n,
         ids=None if row_of is None else Strings.pack(list(row_of)),
-        origins=() if file == _NO_FILE else ((file, 0),),
+        origins=() if file == NO_FILE else ((file, 0),),
         cluster_names=names,
         columns=scope.column_uses.found(),
         **_table(statements, shapes),
     )
-    if row_of is not None and not scope.asked_for_ids:
+    if not scope.asked_for_ids and (row_of is not None or check_written is not None):
         written = np.concatenate([statements.written_rows(), np.asarray(scope.numbered_rows)])
-        check_numbers(written, file, row_of, guessed=GUESSED_ROWS in text)
+        if row_of is not None:
+            check_numbers(written, file, row_of, guessed=GUESSED_ROWS in text)
+        if check_written is not None:
+            check_written(circuits, written)
     if check and (conflict := glance(circuits)):
         warnings.warn(conflict, ConflictWarning, stacklevel=3)
     return with_joint(circuits) if joint else circuits

@@ -9,6 +9,9 @@ import numpy as np
 
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
+from dclk.core.rule_column import RuleColumn
+from dclk.data.columns.kinds import place_rule_columns
+from dclk.data.for_rules.withholding import withhold
 from dclk.data.formats.columnar import Frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.names import find_columns, tidy
@@ -27,26 +30,30 @@ def unpack(
     ids: Iterable[object] | None,
     layout: Layout | None,
     known_ids: Sequence[str] | None = None,
+    rules: Sequence[RuleColumn] = (),
 ) -> Data:
     """`layout` is that of an earlier fit, which X must follow. `ids` may name a frame's column.
 
-    Without `ids`, a column that holds the `known_ids` names the rows.
+    Without `ids`, a column that holds the `known_ids` names the rows. Without a layout, the
+    `rules` keep some columns from being features.
     """
     if isinstance(X, str | os.PathLike):
         raise DclkError(f"X is a path; read it first, with dclk.read_data({os.fspath(X)!r})")
     if ids is not None:
         known_ids = None
     if is_frame(X):
-        given = replace(_from_frame(X, ids, layout, known_ids), index=integer_index(X))
+        given = replace(_from_frame(X, ids, layout, known_ids, rules), index=integer_index(X))
     else:
         given = X if isinstance(X, Data) else Data(X)
+        if rules and not (layout and layout.columns):
+            given = withhold(given, rules)
     if known_ids and given.ids is None:
         given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
         given = replace(given, X=_align(given.X, given.layout, layout))
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
-    return Data(given.X, found, layout or given.layout, given.index)
+    return Data(given.X, found, layout or given.layout, given.index, origin=given.origin)
 
 
 def places_by_id(column: Any, ids: Sequence[str], id_column: str | None = None) -> list[int] | None:
@@ -80,8 +87,9 @@ def _from_frame(
     ids: Iterable[object] | None,
     layout: Layout | None,
     known_ids: Sequence[str] | None,
+    rules: Sequence[RuleColumn],
 ) -> Data:
-    if is_bare(frame) and not isinstance(ids, str) and not _names_all(frame, layout):
+    if is_bare(frame) and not _goes_by_name(frame, ids, layout, rules):
         numbers = list(frame.columns)
         index = frame.index
         if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
@@ -97,14 +105,20 @@ def _from_frame(
     name = ids if isinstance(ids, str) else getattr(ids, "name", None)
     if not isinstance(ids, str) and name not in table.names:
         name = None
-    return from_table(table, Options(id_column=name, layout=layout), known_ids, needs_ids=False)
+    options = Options(id_column=name, layout=layout, rule_columns=rules)
+    return from_table(table, options, known_ids, needs_ids=False)
 
 
-def _names_all(frame: Frame, layout: Layout | None) -> bool:
-    """Whether the layout's columns are among the frame's, which are numbered."""
+def _goes_by_name(
+    frame: Frame, ids: Iterable[object] | None, layout: Layout | None, rules: Sequence[RuleColumn]
+) -> bool:
+    """Whether the ids, the rules or the layout name columns of a frame that is a bare matrix."""
+    names = [*map(str, frame.columns), str(frame.index.name)]
+    if isinstance(ids, str) or place_rule_columns(rules, names):
+        return True
     if not layout or not layout.columns or layout.unnamed:
         return False
-    return {column.name for column in layout.columns} <= set(map(str, frame.columns))
+    return {column.name for column in layout.columns} <= set(names)
 
 
 def _align(X: Matrix, own: Layout, wanted: Layout) -> Matrix:

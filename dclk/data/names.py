@@ -55,6 +55,15 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], title: object) -> 
     return [places[name][0] for name in wanted]
 
 
+def match_column(name: str, names: Sequence[str]) -> int | None:
+    """The place of this name, in another letter case if only one has that. `names` are tidy."""
+    name = tidy(name)
+    if name in names:
+        return names.index(name)
+    places = [place for place, other in enumerate(names) if other.casefold() == name.casefold()]
+    return places[0] if len(places) == 1 else None
+
+
 def split_lists(items: Sequence[str], names: Collection[str]) -> list[str]:
     """`a,b` stands for two columns, unless one has that name."""
     parts = ([item] if tidy(item) in names else item.split(",") for item in items)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "?", "-", "\\n", ".")
 MARKS = {"point": ".", "comma": ","}
@@ -37,6 +39,13 @@ _ANY_SPELLING = re.compile(
 def is_number(cell: str) -> bool:
     """In any country's spelling."""
     return bool(_ANY_SPELLING.fullmatch(cell))
+
+
+def are_numbers(text: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Which cells `parse` reads with one decimal mark or the other."""
+    cells = _bare(text)
+    either = "|".join(map(_pattern, MARKS))
+    return np.asarray(pc.match_substring_regex(cells, either).to_numpy(), np.bool_)
 
 
 def is_name(cell: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 
 from dclk.core.layout import DECIMALS, Layout
+from dclk.core.rule_column import RuleColumn
 from dclk_runtime.errors import DclkError
 
 FILLS = ("error", "mean", "median", "zero")
@@ -13,7 +14,7 @@ OF_TEXT = ("header", "delimiter", "skip_lines")
 
 @dataclass
 class Options:
-    """The keywords of `read_data`."""
+    """The keywords of `read_data`, and the columns that rules are known to read."""
 
     id_column: str | None = None
     ignore_columns: Sequence[str] = ()
@@ -26,6 +27,7 @@ class Options:
     encoding: str | None = None
     skip_lines: int | None = None
     layout: Layout | None = None
+    rule_columns: Sequence[RuleColumn] = ()
 
     def __post_init__(self) -> None:
         self.id_column = None if self.id_column in (None, "") else str(self.id_column)

@@ -1,17 +1,22 @@
 """Reads a data file, recognising its format by its first bytes."""
 
 import os
+import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
+from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.formats import array_files
-from dclk.data.formats.columnar import PARQUET, Frame, from_frame, is_frame, read_parquet
+from dclk.data.formats.columnar import PARQUET, Frame, from_frame, is_frame, read_parquet, snapshot
 from dclk.data.formats.content import read_bytes
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.delimited import Body
@@ -25,8 +30,20 @@ _OF_TABLES = ("id_column", "ignore_columns", "columns", "categories", "missing",
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """Where the rows were read from, so that rules can read their columns as they stand there."""
+
+    source: Path | Frame | Table  # a table only if it was read for the rules at hand
+    options: Options
+    stamp: tuple[int, int] | None = None  # a file's, from `file_stamp`
+
+
+@dataclass(frozen=True, eq=False)
 class Data:
     """What `read_data` returns. An estimator takes it in place of X.
+
+    Rules may read any column of its table, also one that was left out. A file is read again for
+    that, so it must not change meanwhile.
 
     Attributes
     ----------
@@ -51,6 +68,7 @@ class Data:
     # What else may say which row is which:
     index: NDArray[np.int64] | None = field(default=None, repr=False)  # from `integer_index`
     left_out: Table | None = field(default=None, repr=False)  # other columns, if there are no ids
+    origin: Origin | None = field(default=None, repr=False)
 
 
 def read_data(
@@ -129,17 +147,34 @@ def read_data(
         options = Options(
             *chosen, missing, header, decimal, delimiter, encoding, skip_lines, layout
         )
-        if isinstance(found := _open(path, options, array), Table):
-            return replace(from_table(found, options, known_ids), index=integer_index(path))
-        if given := options.given_flags(*_OF_TABLES, *OF_TEXT):
-            hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit" if id_column else ""
-            raise DclkError(
-                f"{path} is an array and has no named columns, so leave out {given}{hint}"
-            )
+        return read_with(path, options, array, flatten=flatten, known_ids=known_ids)
     except DclkError as error:
         if "--" in str(error):  # a traceback shows a note, and the command line does not
             error.add_note("In Python, a flag such as --id-column is read_data's id_column=.")
         raise
+
+
+def read_with(
+    path: PathLike | Frame,
+    options: Options,
+    array: str | None = None,
+    *,
+    flatten: bool = True,
+    known_ids: Sequence[str] | None = None,
+) -> Data:
+    stamp = file_stamp(path) if isinstance(path, str | os.PathLike) else None
+    if isinstance(found := _open(path, options, array), Table):
+        data = from_table(found, options, known_ids)
+        if data.origin is None:
+            source = snapshot(path) if is_frame(path) else Path(path).absolute()
+            data = replace(data, origin=Origin(source, options, stamp))
+        return replace(data, index=integer_index(path))
+    if given := options.given_flags(*_OF_TABLES, *OF_TEXT):
+        hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit"
+        raise DclkError(
+            f"{path} is an array and has no named columns, so leave out {given}"
+            + (hint if options.id_column else "")
+        )
     if found.ndim == 1 or (flatten and found.ndim > 2):
         found = found.reshape(found.shape[0], -1)
     return Data(found)
@@ -149,6 +184,14 @@ def open_table(path: PathLike, options: Options) -> Table:
     if not isinstance(table := _open(path, options, None), Table):
         raise DclkError(f"{path} is an array and has no named columns")
     return table
+
+
+def file_stamp(path: PathLike) -> tuple[int, int] | None:
+    """Its size and the time of its last change. None for a pipe, and for what is not there."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((status := Path(path).stat()).st_mode):
+            return status.st_size, status.st_mtime_ns
+    return None
 
 
 def integer_index(frame: Frame) -> NDArray[np.int64] | None:
@@ -169,22 +212,38 @@ def from_table(
     needs_ids: bool = True,
 ) -> Data:
     """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
-    name, strict = _choose_id_column(table, options, known_ids, needs_ids)
-    ids = None
-    if name is not None:
-        place = table.place(name)
-        try:
-            ids = table.ids(place)
-            name = table.names[place]
-        except DclkError:
-            if strict:
-                raise
-            name = None
+    ids, name = find_ids(table, options, known_ids, needs_ids=needs_ids)
     X, layout = to_matrix(table, replace(options, id_column=name))
     left_out = _unused_columns(table, layout) if ids is None else None
     if known_ids and left_out is not None:
         refuse_other_ids(left_out, known_ids)
-    return Data(X, ids, replace(layout, id_column=name), left_out=left_out)
+    origin = kept_for_rules(table, options, layout.decimal) if options.rule_columns else None
+    return Data(X, ids, replace(layout, id_column=name), left_out=left_out, origin=origin)
+
+
+def find_ids(
+    table: Table, options: Options, known_ids: Sequence[str] | None = None, *, needs_ids: bool
+) -> tuple[list[str] | None, str | None]:
+    """The rows' ids, and the name of their column."""
+    name, strict = _choose_id_column(table, options, known_ids, needs_ids)
+    if name is None:
+        return None, None
+    place = table.place(name)
+    try:
+        return table.ids(place), table.names[place]
+    except DclkError:
+        if strict:
+            raise
+        return None, None
+
+
+def kept_for_rules(table: Table, options: Options, decimal: str | None = None) -> Origin:
+    """The rules' columns, and only the names of the others. A pipe cannot be read again."""
+    placed = place_rule_columns(options.rule_columns, table.names)
+    unread = pa.chunked_array([pa.nulls(len(table))])
+    columns = [column if place in placed else unread for place, column in enumerate(table.columns)]
+    kept = replace(table, columns=columns, index=(), decimal=table.decimal or decimal)
+    return Origin(kept, options)
 
 
 def _choose_id_column(

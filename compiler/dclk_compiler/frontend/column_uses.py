@@ -27,6 +27,19 @@ def column_uses(text: str) -> tuple[ColumnUse, ...]:
     return uses.found()
 
 
+def column_tests(text: str) -> Iterator[syntax.Comparison | syntax.Membership]:
+    """What the columns are compared with, which helps to read a table that has no types."""
+    for item in _items_of_interest(normalise(text)):
+        roots: list[syntax.Node | None] = []
+        match item:
+            case syntax.Group(_, root) | syntax.Definition(_, _, root):
+                roots = [root]
+            case syntax.Statement(loop=loop):
+                roots = [item.formula, loop.points if loop else None]
+        nodes = (node for root in roots if root for node in syntax.walk(root))
+        yield from (n for n in nodes if isinstance(n, syntax.Comparison | syntax.Membership))
+
+
 class ColumnUses:
     """Gathers them from a file's items, in order."""
 

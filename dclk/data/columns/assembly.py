@@ -1,6 +1,6 @@
 """Chooses a table's columns, and makes of them the matrix to cluster on."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dclk.core.layout import Column, Layout
+from dclk.core.rule_column import RuleColumn
 from dclk.data.columns import conversion, roles
 from dclk.data.columns.faults import Faults, and_more
+from dclk.data.columns.kinds import Kind, kind_of, place_rule_columns
 from dclk.data.memory_maps import stretches
 from dclk.data.names import find_columns, listed
 from dclk.data.numbers import is_name
@@ -29,7 +31,8 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     """Floats, (n, layout.width). They are float32 if every column of numbers is."""
     known = options.known
     faults = Faults(table, known is not None, options)
-    chosen = _as_before(table, known) if known else _choose(table, options)
+    rules = place_rule_columns(options.rule_columns, table.names)
+    chosen = _as_before(table, known) if known else _choose(table, options, rules)
     plain = [place for place, column in chosen.items() if column.categories is None]
     decimal = conversion.decimal_mark(table, plain, options)
     parts: dict[int, Numbers] = {}
@@ -47,10 +50,10 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
         if part is not None:
             parts[place] = part
     if not known and not options.columns:
-        _drop_counters(table, parts)
+        _drop_counters(table, parts, rules)
     if not parts:
         faults.raise_any()
-        raise DclkError(f"{table.title} has no column left to cluster on")
+        raise no_features(table.title, [table.names[place] for place in rules])
 
     columns = {place: chosen[place] for place in parts}
     X = _assemble(parts, columns, len(table))
@@ -64,7 +67,17 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     return X, known or Layout(None, tuple(columns.values()), unnamed, decimal)
 
 
-def _choose(table: Table, options: Options) -> dict[int, Column]:
+def no_features(title: str, left_to_rules: Sequence[str]) -> DclkError:
+    message = f"{title} has no column left to cluster on"
+    if not left_to_rules:
+        return DclkError(message)
+    return DclkError(
+        f"{message}, beside the rules' {listed(left_to_rules)}\nhelp: to cluster on such a column "
+        "too, name it in --columns, or in dclk.read_data(..., columns=[...])"
+    )
+
+
+def _choose(table: Table, options: Options, rules: dict[int, RuleColumn]) -> dict[int, Column]:
     """The columns by place. An empty tuple of categories is yet to be filled."""
     ignored = table.find(options.ignore_columns)
     categories = table.find(options.categories)
@@ -73,12 +86,15 @@ def _choose(table: Table, options: Options) -> dict[int, Column]:
     if both := sorted({*ignored} & {*asked, *categories}):
         names = listed([table.names[place] for place in both])
         raise DclkError(f"{table.title}: {names} cannot be both left out and clustered on")
+    withheld = {place for place, rule in rules.items() if not rule.only_selects} - {*asked}
+    categories = [place for place in categories if place not in withheld]
     if not asked:
-        left_out = {*ignored, *table.index}
+        left_out = {*ignored, *table.index, *withheld}
         asked = [
             place
             for place in range(len(table.names))
-            if place in categories or not (place in left_out or _is_unfit(table, place))
+            if place in categories
+            or not (place in left_out or _is_unfit(table, place, rules.get(place)))
         ]
     return {
         place: Column(table.names[place], categories=() if place in categories else None)
@@ -86,14 +102,21 @@ def _choose(table: Table, options: Options) -> dict[int, Column]:
     }
 
 
-def _is_unfit(table: Table, place: int) -> bool:
-    """Whether the column is empty, one text throughout, an id or a label. A warning says so."""
+def _is_unfit(table: Table, place: int, rule: RuleColumn | None) -> bool:
+    """Whether the column is empty, one text throughout, an id or a label. A warning says so.
+
+    One that a `rule` selects by has a use all the same, so it needs no warning, and may be text.
+    """
     column = table.columns[place]
     name = table.names[place]
     if is_text(column) and not column[0].as_py():
         empty = not pc.any(pc.not_equal(table.text(place), "")).as_py()
     else:
         empty = column.null_count == len(column)
+    if rule is not None:
+        is_numeric = kind_of(table, place, rule) in (Kind.NUMBERS, Kind.TRUTH)
+        is_numeric |= conversion.is_list(column)
+        return empty or not is_numeric or roles.named_role(table, place) is not None
     if empty:
         if name != str(place + 1) and place:
             warn(f"{table.title}: {table.mention(place)} is empty, so it is left out")
@@ -115,13 +138,14 @@ def _is_one_text(table: Table, place: int) -> bool:
     return len(column.unique()) == 1
 
 
-def _drop_counters(table: Table, parts: dict[int, Numbers]) -> None:
+def _drop_counters(table: Table, parts: dict[int, Numbers], of_rules: Collection[int]) -> None:
     numbers = {place: part for place, part in parts.items() if not isinstance(part, np.ndarray)}
     for place, part in list(numbers.items()):
         counts = roles.counts_rows(part)
         if counts or roles.is_key(table.names[place], part):
             reason = "counts the rows" if counts else "looks like an id"
-            _warn_left_out(table, place, reason, could_name=True)
+            if place not in of_rules:
+                _warn_left_out(table, place, reason, could_name=True)
             del parts[place], numbers[place]
     roles.warn_of_doubts(table, numbers)
 

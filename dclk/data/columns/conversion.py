@@ -57,10 +57,10 @@ def _all(text: pa.ChunkedArray, chosen: NDArray[np.bool_]) -> bool:
 
 def is_list(column: pa.ChunkedArray) -> bool:
     kinds = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    return isinstance(column.type, kinds) and _is_numeric(column.type.value_type)
+    return isinstance(column.type, kinds) and is_numeric(column.type.value_type)
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
+def is_numeric(kind: pa.DataType) -> bool:
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     return any(test(kind) for test in tests)
 
@@ -70,7 +70,7 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> pa.
     column = table.columns[place]
     if pa.types.is_floating(column.type):
         return column
-    if _is_numeric(column.type):
+    if is_numeric(column.type):
         return column.cast(pa.float64(), safe=False)
     if not is_text(column):
         dated = pa.types.is_temporal(column.type)

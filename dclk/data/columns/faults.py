@@ -9,6 +9,7 @@ from dclk.data.tables import FRAME, Table
 from dclk_runtime.errors import DclkError, counted
 
 _SHOWN = 20
+_OF_CELLS = ("unit", "iso", "digits")  # advice that holds whoever chose the columns
 
 # In the order of the help lines. `{option}` is the keyword, spelt out with the columns' names.
 _ADVICE = {
@@ -24,6 +25,11 @@ _ADVICE = {
     "unit": ("", "write all numbers of a column in one unit"),
     "missing": ("missing", "to fill the empty cells, give {option}; or median, or zero"),
     "unfilled": ("missing", "fill in the cells, or fit the model with {option}"),
+    "iso": ("", "write dates as 2024-01-31, and with a time as 2024-01-31 09:30"),
+    "digits": (
+        "",
+        "a spreadsheet rounds long numbers; format the column as text, and fill it again",
+    ),
     "mend": ("", "mend the cell"),
     "ignore": ("ignore_columns", "to leave columns out, give {option}"),
     "unlisted": ("", "to leave {names} out, take it out of {listing}"),
@@ -33,7 +39,7 @@ _ADVICE = {
 @dataclass
 class Faults:
     table: Table
-    fitted: bool  # whether a model has chosen the columns, so that most options cannot help
+    fitted: bool  # whether a model or a rule chose the columns, so that most options cannot help
     options: Options = field(default_factory=Options)  # which the advice must not contradict
     lines: list[tuple[int, str]] = field(default_factory=list)
     advice: dict[str, list[int]] = field(default_factory=dict)  # the columns that each is for
@@ -44,7 +50,8 @@ class Faults:
         self.lines.append((place, f"{where}: {self.table.mention(place)} {fault}"))
         kinds = list(advice)
         if self.fitted:
-            kinds = ["unfilled" if "missing" in advice else "unit" if "unit" in advice else "mend"]
+            of_cells = [kind for kind in advice if kind in _OF_CELLS] or ["mend"]
+            kinds = ["unfilled"] if "missing" in advice else of_cells
         else:
             kinds.append("unlisted" if self.options.columns else "ignore")
         if "id" in kinds and (self.options.id_column or "id" in self.advice):

@@ -1,20 +1,22 @@
 """Tables whose columns come with types: Parquet files, and DataFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence, Set, Sized
 from typing import Any
 
 import pyarrow as pa
 
 from dclk.data.formats.content import reporting_damage
 from dclk.data.formats.delimited import copy_to_arrow
-from dclk.data.names import INDEX, distinct
+from dclk.data.names import INDEX, distinct, tidy
 from dclk.data.tables import FRAME, Table
-from dclk_runtime.errors import DclkError
+from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
 Frame = Any  # a table of pandas, polars or pyarrow; the first two need not be installed
 
 PARQUET = b"PAR1\x15"  # its mark, and the first byte of a page, which no header of names has
+
+_MIXED = (pa.ArrowException, ValueError, TypeError, OverflowError)  # for objects of several kinds
 
 
 def read_parquet(content: bytes, path: PathLike) -> Table:
@@ -39,16 +41,68 @@ def is_bare(frame: Frame) -> bool:
     )
 
 
-def from_frame(frame: Frame) -> Table:
+def snapshot(frame: Frame) -> Frame:
+    """A frame that shares this one's memory, and keeps its rows and columns if this one changes."""
+    return frame.copy(deep=False) if _is_pandas(frame) else pa.table(frame)
+
+
+def from_frame(frame: Frame, only: Collection[str] | None = None) -> Table:
+    """With `only`, the columns of other names may be left empty. An index never is."""
     if not _is_pandas(frame):
-        return _from_arrow(pa.table(frame), FRAME)
+        return _from_arrow(pa.table(frame), FRAME, only)
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
-    columns = [_from_pandas(series) for _, series in frame.items()]
+    columns = [
+        _from_pandas(series) if is_wanted else pa.nulls(len(frame))
+        for (_, series), is_wanted in zip(frame.items(), _wanted(names, only), strict=True)
+    ]
     index = frame.index
     if type(index).__name__ != "RangeIndex" or index.name is not None:
         names += [INDEX if name is None else str(name) for name in index.names]
         columns += [_from_pandas(index.get_level_values(n)) for n in range(index.nlevels)]
     return _table(FRAME, names, columns, range(frame.shape[1], len(names)))
+
+
+def from_columns(given: Mapping[object, Any], only: Collection[str]) -> Table:
+    """A table from a sequence for each name."""
+    names = list(map(str, given))
+    for name, cells in zip(names, given.values(), strict=True):
+        is_flat = getattr(cells, "ndim", 1) == 1 and not isinstance(
+            cells, str | bytes | Set | Mapping
+        )
+        if not is_flat or not isinstance(cells, Sized):
+            raise DclkError(
+                f"column {name!r} of the data must be a sequence with a cell for each row, "
+                f"not {cells!r:.60}"
+            )
+    lengths = list(map(len, given.values()))
+    for name, length in zip(names, lengths, strict=True):
+        if length != lengths[0]:
+            raise DclkError(
+                f"column {name!r} of the data has {counted(length, 'cell')}, "
+                f"but {names[0]!r} has {lengths[0]:,}"
+            )
+    columns = [
+        _from_cells(cells) if is_wanted else pa.nulls(len(cells))
+        for cells, is_wanted in zip(given.values(), _wanted(names, only), strict=True)
+    ]
+    return _table(FRAME, names, columns, ())
+
+
+def _wanted(names: Sequence[str], only: Collection[str] | None) -> list[bool]:
+    folded = {tidy(name).casefold() for name in only or ()}
+    return [only is None or name.casefold() in folded for name in distinct(names)]
+
+
+def _from_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells
+    if _is_pandas(cells):
+        return _from_pandas(cells)
+    try:
+        return pa.array(cells, from_pandas=True)
+    except _MIXED:
+        texts = [None if cell is None or cell != cell else _as_text(cell) for cell in cells]
+        return pa.array(texts, pa.string())
 
 
 def _is_pandas(X: object) -> bool:
@@ -60,7 +114,7 @@ def _from_pandas(series: Any) -> pa.Array | pa.ChunkedArray:
         series = series.sparse.to_dense()
     try:
         return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):  # objects of several kinds
+    except _MIXED:
         cells = zip(series, series.isna(), strict=True)
         return pa.array([None if empty else _as_text(cell) for cell, empty in cells], pa.string())
 
@@ -69,10 +123,13 @@ def _as_text(cell: object) -> str:
     return str(cell).encode(errors="backslashreplace").decode()
 
 
-def _from_arrow(table: pa.Table, title: str) -> Table:
+def _from_arrow(table: pa.Table, title: str, only: Collection[str] | None = None) -> Table:
     stored = (table.schema.pandas_metadata or {}).get("index_columns", ())
     names, columns = list(table.column_names), list(table.columns)
     index = [place for place, name in enumerate(names) if name in stored]
+    for place, is_wanted in enumerate(_wanted(names, only)):
+        if not is_wanted and place not in index:
+            columns[place] = pa.nulls(len(table))
     for place in index:
         if names[place].startswith("__index_level_"):
             names[place] = INDEX

@@ -102,6 +102,7 @@ def _header(
         *options.ignore_columns,
         *options.columns,
         *options.categories,
+        *(rule.name for rule in options.rule_columns),
     ]
     folded = {name.casefold() for name in names if numbers.is_name(name)}
     if any(name.casefold() in folded for name in split_lists(items, names)):
@@ -165,6 +166,8 @@ def _plain_numbers(names: list[str], sample: FirstCells, options: Options) -> se
         wanted = {column.name for column in options.known.columns if not column.categories}
         texts.append(options.id_column or options.known.id_column or "")
     unwanted = {name.casefold() for name in split_lists(texts, known)}
+    # As floats, 007 would be 7, and a long key would lose its last digits.
+    unwanted |= {tidy(rule.name).casefold() for rule in options.rule_columns}
     return {
         place
         for place, cells in enumerate(sample)
