@@ -1,16 +1,20 @@
-"""The flags that say how DATA is read, for `fit`, `predict` and `suggest`."""
+"""The flags that say how DATA is read."""
 
 import argparse
 import gzip
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dclk.core.layout import Layout
+from dclk.core.rule_column import RuleColumn
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import reporting
 
 if TYPE_CHECKING:
-    from dclk.data.reading import Data
+    from dclk.data.reading import Data, Origin
+    from dclk.estimators.constraints import Opened
 
 DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
 
@@ -30,11 +34,15 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     add = parser.add_argument_group(f"the columns of DATA{condition}").add_argument
     listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
     add("--ignore-columns", **listed, help="leave these out")
-    add("--columns", **listed, help="cluster on these alone")
+    add("--columns", **listed, help="cluster on these alone, even if a rule sums or groups by one")
     add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
     add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
 
-    ambiguous = parser.add_argument_group("if DATA is a text file that is ambiguous")
+    add_dialect(parser, "DATA")
+
+
+def add_dialect(parser: argparse.ArgumentParser, table: str) -> None:
+    ambiguous = parser.add_argument_group(f"if {table} is a text file that is ambiguous")
     add = ambiguous.add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
@@ -53,16 +61,24 @@ def add_encoding(parser: "argparse._ActionsContainer") -> None:
 
 def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
-    is_about_ids = bool(options.ids and options.id_column) and _starts_with(options.data, _BINARY)
-    described = options.ids if is_about_ids else options.data
+    described = options.data or options.ids  # `compile` may have no data
+    if options.ids and options.id_column and _starts_with(described, _BINARY):
+        described = options.ids
     flags = _given(options, *_DIALECT) if path == described else {}
     return {**flags, "encoding": options.encoding}
 
 
-def read(options: argparse.Namespace, **keywords: Any) -> "Data":
-    from dclk.data.id_files import read_ids
+def read(
+    options: argparse.Namespace,
+    rules: "Sequence[Opened]" = (),
+    *,
+    layout: Layout | None = None,
+    flatten: bool = True,
+) -> "Data":
+    """DATA with its ids, and with the columns that the `rules` read."""
     from dclk.data.options import Options
-    from dclk.data.reading import read_data
+    from dclk.data.reading import read_with
+    from dclk.estimators.constraints import known_ids, rule_columns
 
     choice = _given(
         options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
@@ -70,21 +86,49 @@ def read(options: argparse.Namespace, **keywords: Any) -> "Data":
     side_columns = _given(options, "label_column", "weight_column").values()
     if side_columns and not is_array(options.data):
         choice["ignore_columns"] = [*choice.get("ignore_columns", ()), *side_columns]
-    ids = None
+    columns = rule_columns(rules)
+    ids = origin = None
     if options.ids:
-        column = choice.pop("id_column", None)
-        ids = read_ids(options.ids, column, Options(**dialect(options, options.ids)))
-    flags = dialect(options, options.data)
-    data = read_data(options.data, array=options.array, **choice, **flags, **keywords)
-    if ids is None:
-        return data
-    if len(ids) != data.X.shape[0]:
+        choice.pop("id_column", None)
+        if columns and options.id_column and is_array(options.data):
+            choice.pop("decimal", None)  # it is about the table of --ids
+        ids, origin = read_ids_and_columns(options, columns)
+    reading = Options(
+        **choice, **dialect(options, options.data), layout=layout, rule_columns=columns
+    )
+    wanted = None if options.ids else known_ids(rules)
+    data = read_with(options.data, reading, options.array, flatten=flatten, known_ids=wanted)
+    if ids is not None:
+        check_id_count(options, ids, data.X.shape[0])
+        data = replace(data, ids=ids, origin=data.origin or origin)
+    return data
+
+
+def read_ids_and_columns(
+    options: argparse.Namespace, columns: Sequence[RuleColumn] = ()
+) -> "tuple[list[str], Origin | None]":
+    """The ids of --ids. If that is a table, also its columns for the rules beside an array."""
+    from dclk.data.id_files import read_ids
+    from dclk.data.options import Options
+    from dclk.data.reading import kept_for_rules, open_table
+
+    reading = Options(**dialect(options, options.ids))
+    if not (columns and options.id_column):
+        return read_ids(options.ids, options.id_column, reading), None
+    reading = replace(
+        reading, id_column=options.id_column, decimal=options.decimal, rule_columns=columns
+    )
+    table = open_table(options.ids, reading)
+    return table.ids(table.place(options.id_column)), kept_for_rules(table, reading)
+
+
+def check_id_count(options: argparse.Namespace, ids: Sequence[str], n_rows: int) -> None:
+    if len(ids) != n_rows:
         raise DclkError(
             f"{options.ids} has {counted(len(ids), 'id')}, but {options.data} has "
-            f"{counted(data.X.shape[0], 'row')}"
+            f"{counted(n_rows, 'row')}"
             "\nhelp: list one for each row, with no header; or for a table, give --id-column"
         )
-    return replace(data, ids=ids)
 
 
 def id_column(options: argparse.Namespace, data: "Data") -> str | None:
@@ -100,14 +144,14 @@ def add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None:
 
 
 def model_and_data(
-    options: argparse.Namespace, known_ids: list[str] | None = None
+    options: argparse.Namespace, rules: "Sequence[Opened]" = ()
 ) -> tuple[Any, "Data"]:
     """The saved model, and DATA read as its training data was."""
     import dclk
 
     model = dclk.load_model(options.model)
     flatten = not isinstance(model, dclk.SCANLK)
-    return model, read(options, layout=model.layout_, flatten=flatten, known_ids=known_ids)
+    return model, read(options, rules, layout=model.layout_, flatten=flatten)
 
 
 def is_array(path: Path) -> bool:

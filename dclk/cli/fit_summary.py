@@ -1,19 +1,46 @@
 """What `dclkc fit` says about a finished fit."""
 
 import warnings
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from dclk.cli.circuit_summary import statement_facts
+from dclk.data.columns.kinds import place_rule_columns
+from dclk.data.names import listed
 from dclk.data.reading import Data
+from dclk.data.tables import Table
 from dclk.estimators.base import Estimator
 from dclk.review.report.findings import describe_choice, strongly_doubted
 from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 
 _DOUBTED_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    features: list[str] | None  # None for an array
+    left_to_rules: list[str]  # those that the rules read, and that are no features
+
+    @classmethod
+    def of(cls, data: Data) -> Self:
+        features = data.layout and [column.name for column in data.layout.columns]
+        if data.origin is None or not isinstance(table := data.origin.source, Table):
+            return cls(features, [])
+        read = place_rule_columns(data.origin.options.rule_columns, table.names)
+        names = [table.names[place] for place in sorted(read)]
+        return cls(features, [name for name in names if name not in (features or ())])
+
+    def summary(self) -> list[str]:
+        if not (self.features and self.left_to_rules):
+            return []
+        return [
+            f"features: {listed(self.features)}",
+            f"left to the rules: {listed(self.left_to_rules)}; to cluster on one too, list it "
+            "with the others in --columns",
+        ]
 
 
 def doubted_statements(model: Estimator, data: Data) -> list[int]:
@@ -59,7 +86,7 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
     decoding = model.decoding_
     held = circuits.satisfied(model.labels_) if circuits else np.ones(0, bool)
 
-    def listed(statements: list[int]) -> list[dict[str, Any]]:
+    def described(statements: list[int]) -> list[dict[str, Any]]:
         return [statement_facts(circuits, index) for index in statements] if circuits else []
 
     return {
@@ -72,9 +99,9 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
         "kinds": [asdict(kind) for kind in satisfaction(circuits, held)] if circuits else [],
         "enforced": decoding is not None,
         "optimal": None if decoding is None else bool(decoding.optimal),
-        "overruled": listed(decoding.overruled if decoding else []),
+        "overruled": described(decoding.overruled if decoding else []),
         "wrong_share": decoding.wrong_share if decoding else None,
-        "doubted": listed(doubted),
+        "doubted": described(doubted),
     }
 
 

@@ -10,7 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dclk
+from dclk.cli.source_options import Rows
+from dclk.data.id_columns import find_id_column
 from dclk.data.labels import Labels, in_order, read_labels
+from dclk.data.tables import Table
 from dclk.estimators.constraints import Source, known_ids, shared_clusters
 from dclk_compiler.pipeline import compile_source
 from dclk_runtime.circuits.circuits import Circuits
@@ -19,21 +22,32 @@ from dclk_runtime.errors import DclkError, DclkWarning
 
 
 def match_rules(
-    given: list[Circuits | Source], ids: list[str] | None, options: argparse.Namespace
+    given: list[Circuits | Source], rows: Rows, options: argparse.Namespace
 ) -> tuple[Circuits, NDArray[np.float64] | None]:
-    """All the statements, and each row's cluster if there is --labels. `ids` are the data's."""
+    """All the statements, and each row's cluster if there is --labels."""
     k = shared_clusters(given) if options.clusters is None else options.clusters
+    ids = rows.ids
     labels = _read_labels(given, ids, options)
+    if labels is not None and labels.ids is not None and ids is None and rows.table is not None:
+        ids = _ids_like(labels.ids, rows.table, options.labels)
     if labels is not None and labels.ids is not None and ids is not None:
         labels = in_order(labels, ids, options.labels)
     listed = labels.ids if labels else None
-    counts_rows = labels is not None and options.points is None and ids is None
+    counts_rows = (
+        labels is not None and options.points is None and ids is None and rows.table is None
+    )
     n = len(labels.clusters) if labels and counts_rows else options.points
 
     def fitted(rules: Circuits | Source, order: list[str] | None) -> Circuits:
         if isinstance(rules, Source):
-            return compile_source(rules.text, rules.file, k, n, order, exact_points=counts_rows)
-        return rules.match_ids(order) if order and rules.ids is not None else rules
+            return compile_source(
+                rules.text, rules.file, k, n, order, data=rows.typed, exact_points=counts_rows
+            )
+        if order and rules.ids is not None:
+            return rules.match_ids(order)
+        if rows.table is not None:
+            rules.check_rows(len(rows.table), rows.table.title)
+        return rules
 
     if listed is None:
         parts = [fitted(rules, ids) for rules in given]
@@ -58,6 +72,17 @@ def _read_labels(
     if options.id_column and ids is None and labels.ids is None:
         raise DclkError(f"{options.labels} has no column {options.id_column!r}")
     return labels
+
+
+def _ids_like(listed: list[str], table: Table, path: Path) -> list[str]:
+    """The data's column that holds the labels' ids."""
+    if (place := find_id_column(table, listed)) is None:
+        raise DclkError(
+            f"{path} names its rows by id, from {listed[0][:40]!r} on, but no column of "
+            f"{table.title} clearly holds those\nhelp: name it with --id-column, or give the "
+            "data's ids in order with --ids FILE"
+        )
+    return table.ids(place)
 
 
 def _by_id_alone(fitted: Callable[[list[str]], Circuits], ids: list[str], path: Path) -> Circuits:

@@ -1,6 +1,7 @@
 """Reads the arguments of `fit`: the data, the constraints, and the number of clusters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -8,14 +9,21 @@ from numpy.typing import ArrayLike
 
 from dclk.core.classes import Classes
 from dclk.data.frames import unpack
+from dclk.data.options import Options
+from dclk.data.reading import Data, Origin
 from dclk.estimators import checks, cluster_count, partial_labels
 from dclk.estimators.cluster_count import OpenTask
 from dclk.estimators.constraints import (
     Constraints,
+    Opened,
     gather,
     known_ids,
+    left_open,
     open_all,
+    rule_columns,
     shared_clusters,
+    spell_count,
+    table_for,
     wants_joint,
 )
 from dclk.estimators.prediction import Predictor
@@ -47,8 +55,8 @@ class ArgumentReader(Predictor):
     ) -> Task:
         """From the arguments of `fit` to a checked matrix, circuits for its rows, and any k."""
         opened = open_all(constraints)
-        X = partial_labels.without_label_column(X, labels)
-        given = unpack(X, ids, self.layout_ if self._resumes() else None, known_ids(opened))
+        asked = self._asked_clusters(opened)
+        given = self._unpack(X, ids, labels, opened)
         matrix = self._check_data(given, reset=not self._resumes())
         self.layout_ = given.layout
         self.ids_ = given.ids
@@ -63,8 +71,8 @@ class ArgumentReader(Predictor):
             *(opened, must_link, cannot_link, given.ids, n_rows),
             index=given.index,
             classes=classes,
+            table=table_for(opened, given),
         )
-        asked = self.n_clusters
         unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
         if unknown or isinstance(asked, str | tuple | list):
             cluster_count.require_source(opened)
@@ -89,6 +97,33 @@ class ArgumentReader(Predictor):
         if earlier is not None:
             check_room(earlier, k, inferred=asked is None and k == implied)
         return Task(matrix, circuits, k, earlier, classes)
+
+    def _asked_clusters(self, opened: Sequence[Opened]) -> int | str | tuple[int, int] | None:
+        """`n_clusters`, or else what the source leaves open."""
+        if self.n_clusters is not None or (found := left_open(opened)) is None:
+            return self.n_clusters
+        if self._resumes():
+            return self.n_clusters_
+        count, file = found
+        if not self._CHOOSES_K:
+            raise DclkError(
+                f"{file} has `clusters {spell_count(count)}`, but {type(self).__name__} cannot "
+                "choose the number of clusters\nhelp: give one with --clusters or n_clusters=; or "
+                "use ConstrainedClustering, which is --method default"
+            )
+        return count
+
+    def _unpack(
+        self, X: object, ids: Iterable[object] | None, labels: object, opened: Sequence[Opened]
+    ) -> Data:
+        """The labels' column is no feature, but a rule may read it."""
+        rules = rule_columns(opened)
+        layout = self.layout_ if self._resumes() else None
+        features = partial_labels.without_label_column(X, labels)
+        given = unpack(features, ids, layout, known_ids(opened), rules)
+        if features is X:
+            return given
+        return replace(given, origin=Origin(X, Options()))
 
     def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
         """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""

@@ -168,11 +168,14 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
             matched by them, and a column of X that is given here is no feature.
         constraints : Circuits, path or list of those, optional
             A path names a `.dclk` or `.dclkc` file. A list is combined in order, then any pairs,
-            then `labels`. In cross-validation, give `circuits.by_row()`, which is cut with X.
+            then `labels`. In cross-validation, give `circuits.by_row()`, which is cut with X,
+            or the path of source that names no row. Source reads the columns of X. One that a rule
+            groups by, sums or takes a share by is no feature, unless `read_data` had it in
+            `columns`.
         must_link, cannot_link : array-like of shape (m, 2), optional
             Pairs that are together, and apart. A number is a row's position, and text is an id.
         ids : iterable, optional
-            A name for each row, which is compared as text.
+            A name for each row, which is compared as text; or the name of their column in X.
         init : array-like of shape (n,), optional
             An earlier round's cluster for each row, or -1 where that is unknown. The fit starts
             from those clusters and keeps their numbers, but they are no constraint. A pandas

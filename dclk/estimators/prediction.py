@@ -16,7 +16,14 @@ from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
 from dclk.data.reading import Data
 from dclk.estimators import checks, enforcement, scores
-from dclk.estimators.constraints import Constraints, gather, known_ids, open_all
+from dclk.estimators.constraints import (
+    Constraints,
+    gather,
+    known_ids,
+    open_all,
+    rule_columns,
+    table_for,
+)
 from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
 from dclk.estimators.partial_labels import read_classes
 from dclk.training.thread_limits import limited_threads
@@ -74,7 +81,8 @@ class Predictor:
         X : array-like or DataFrame
             Any rows, in the form that `fit` was given. A table's columns are matched by name.
         constraints : Circuits, path or list of those, optional
-            As in `fit`, about the rows of this X. They are enforced whatever `enforce` is.
+            As in `fit`, about the rows and columns of this X. They are enforced whatever `enforce`
+            is.
         must_link, cannot_link : array-like of shape (m, 2), optional
             Pairs of these rows that are together, and apart.
         ids : iterable, optional
@@ -216,7 +224,7 @@ class Predictor:
         """New rows with their ids, and the circuits for them."""
         check_is_fitted(self, "labels_")
         opened = open_all(constraints)
-        given = unpack(X, ids, self.layout_, known_ids(opened))
+        given = unpack(X, ids, self.layout_, known_ids(opened), rule_columns(opened))
         if not opened and must_link is None and cannot_link is None:
             return given, None
         n_rows = self._new_rows(given).shape[0]
@@ -227,7 +235,10 @@ class Predictor:
                     f"the model has {counted(k, 'cluster')}, but the constraints were compiled "
                     f"for {each.n_clusters}\nhelp: compile them again, or give the `.dclk` source"
                 )
-        circuits = gather(opened, must_link, cannot_link, given.ids, n_rows, k, index=given.index)
+        table = table_for(opened, given)
+        circuits = gather(
+            opened, must_link, cannot_link, given.ids, n_rows, k, index=given.index, table=table
+        )
         return given, circuits
 
     def _new_rows(self, X: object) -> Matrix:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dclk
-from dclk.cli.commands.compile import add_source_options, given_ids
 from dclk.cli.output import AddParser, Outcome, seconds
+from dclk.cli.source_options import add_source_options, read_rows
 from dclk_runtime.errors import DclkError, counted
 
 if TYPE_CHECKING:
@@ -37,13 +37,15 @@ def run(options: argparse.Namespace) -> Outcome:
     from dclk.cli.label_matching import match_rules
     from dclk.estimators.constraints import opened
 
-    if options.id_column and not (options.ids or options.labels):
-        options.parser.error("--id-column names a column of the file that --ids or --labels gives")
+    if options.id_column and not (options.ids or options.data or options.labels):
+        options.parser.error(
+            "--id-column names a column of the file that --ids, --data or --labels gives"
+        )
     given = [opened(path, options.encoding) for path in options.rules]
     compiled = all(isinstance(each, dclk.Circuits) for each in given)
     if compiled and (options.clusters or options.points):
         options.parser.error("--clusters and --points are for .dclk source")
-    circuits, labels = match_rules(given, given_ids(options), options)
+    circuits, labels = match_rules(given, read_rows(options, given), options)
     title = ", ".join(map(str, options.rules))
     broken = [] if labels is None else _violated(circuits, labels, options.labels)
     lines = [] if labels is None else _violations(circuits, broken, options.labels)

@@ -4,7 +4,7 @@ import argparse
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,11 +106,10 @@ def run(options: argparse.Namespace) -> Outcome | None:
         warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
     else:
         return None
-    from dclk.estimators.constraints import known_ids, opened
+    from dclk.estimators.constraints import opened
 
     rules = [opened(path, options.encoding) for path in options.rules]
-    wanted = None if options.ids else known_ids(rules)
-    data = read(options, flatten=options.method != "scan", known_ids=wanted)
+    data = read(options, rules, flatten=options.method != "scan")
     column = label_column.read_label_column(options, data)
     classes = column.classes if column else None
     weights = {}
@@ -226,7 +225,7 @@ def _write(
     spent: float,
     checkpoint: Path | None,
 ) -> Outcome:
-    from dclk.cli.fit_summary import doubted_statements, summary_facts, summary_lines
+    from dclk.cli.fit_summary import ColumnRoles, doubted_statements, summary_facts, summary_lines
     from dclk.cli.labels_file import Labelling
 
     result = Labelling(
@@ -249,8 +248,10 @@ def _write(
     sizes = result.summary(written.get("labels"))
     files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
     doubted = doubted_statements(model, data)
+    roles = ColumnRoles.of(data)
     lines = [
         sizes.text,
+        *roles.summary(),
         *(column.summary() if column else ()),
         *summary_lines(model, doubted, spent),
     ]
@@ -258,5 +259,6 @@ def _write(
     facts = {**sizes.facts, **files, "missing": missing}
     if options.json:
         facts |= summary_facts(model, doubted, spent)
+        facts |= asdict(roles)
         facts |= column.facts() if column else {}
     return Outcome("\n".join(lines), facts, 1 if failures else 0, stream, error)

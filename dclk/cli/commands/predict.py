@@ -48,10 +48,10 @@ def run(options: argparse.Namespace) -> Outcome:
     import numpy as np
 
     from dclk.cli.labels_file import Labelling
-    from dclk.estimators.constraints import known_ids, opened
+    from dclk.estimators.constraints import opened
 
     rules = [opened(path, options.encoding) for path in options.rules]
-    model, data = model_and_data(options, None if options.ids else known_ids(rules))
+    model, data = model_and_data(options, rules)
     given, circuits = model._read_new(data, rules)
     labels, chances = model._label_new(given, circuits)
     result = Labelling(labels, chances, model, data.ids, id_column(options, data))

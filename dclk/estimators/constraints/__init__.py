@@ -1,14 +1,18 @@
 """From the several ways of giving constraints to circuits that fit the data."""
 
-from dclk.estimators.constraints.gathering import gather
+from dclk.estimators.constraints.gathering import gather, table_for
 from dclk.estimators.constraints.opening import (
     Constraints,
     Opened,
     Source,
     known_ids,
+    left_open,
     open_all,
     opened,
+    rule_columns,
     shared_clusters,
+    source_columns,
+    spell_count,
     wants_joint,
 )
 
@@ -18,8 +22,13 @@ __all__ = [
     "Source",
     "gather",
     "known_ids",
+    "left_open",
     "open_all",
     "opened",
+    "rule_columns",
     "shared_clusters",
+    "source_columns",
+    "spell_count",
+    "table_for",
     "wants_joint",
 ]

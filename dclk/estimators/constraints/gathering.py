@@ -1,8 +1,9 @@
 """Compiles or matches each of the constraints to the data, and combines them."""
 
-import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike
 from dclk.core.classes import Classes
 from dclk.estimators.constraints.opening import (
     Constraints,
+    Opened,
     Source,
     open_all,
     shared_clusters,
+    source_columns,
     title_of,
     wants_joint,
 )
@@ -21,13 +24,17 @@ from dclk.estimators.constraints.row_numbers import (
     Index,
     refuse_ambiguous_numbers,
     refuse_ambiguous_rows,
+    refuse_ambiguous_source,
 )
 from dclk_runtime.circuits.by_row import CircuitsByRow
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.ids import check_numbers, index_ids
 
-_QUOTED_ID = re.compile(r'^[^#\n]*"', re.MULTILINE)
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from dclk.data.reading import Data
 
 
 def gather(
@@ -41,13 +48,15 @@ def gather(
     index: Index | None = None,
     classes: Classes | None = None,
     *,
+    table: "pa.Table | None" = None,
     outline: bool = False,
 ) -> Circuits | None:
     """The circuits for data of `n_rows` rows: `constraints` in order, the pairs, the classes.
 
     `default_clusters` counts if nothing else names a number. `index` holds the labels of a
-    DataFrame's rows. The compiler is imported only if it is needed. An `outline` is not held to
-    `n_clusters`, and must be rebuilt for a k before it scores anything.
+    DataFrame's rows, and `table` is from `table_for`. The compiler is imported only if it is
+    needed. An `outline` is not held to `n_clusters`, and must be rebuilt for a k before it scores
+    anything.
     """
     names = None if ids is None else list(index_ids(ids))
     if names is not None and len(names) != n_rows:
@@ -55,7 +64,7 @@ def gather(
     given = open_all(constraints)
     k = (shared_clusters(given) or default_clusters) if n_clusters is None else n_clusters
     parts = [
-        _compile_for_data(each, names, n_rows, k, index, outline)
+        _compile_for_data(each, names, n_rows, k, index, table, outline)
         if isinstance(each, Source)
         else _match_to_data(each, names, n_rows, k, index)
         for each in given
@@ -73,6 +82,15 @@ def gather(
     from dclk_compiler.combining import combine
 
     return combine(*parts, joint=joint or None)
+
+
+def table_for(given: Sequence[Opened], data: "Data") -> "pa.Table | None":
+    """The columns that the source reads. None if it reads none, and for an array."""
+    if data.origin is None or not (columns := source_columns(given)):
+        return None
+    from dclk.data.for_rules.opening import table_for_rules
+
+    return table_for_rules(data, columns)
 
 
 def _match_to_data(
@@ -93,7 +111,7 @@ def _match_to_data(
         return _within(given, ids, n_rows)
     if ids is not None and circuits.ids is not None:
         return circuits.match_ids(ids)
-    if index is not None:
+    if index is not None and not circuits.columns:  # those were compiled for a table's positions
         refuse_ambiguous_rows(circuits, index, title, declared=circuits.n_points == n_rows)
     try:
         circuits.check_rows(n_rows, "the data")
@@ -119,16 +137,22 @@ def _compile_for_data(
     n_rows: int,
     k: int | None,
     index: Index | None,
+    table: "pa.Table | None",
     outline: bool,
 ) -> Circuits:
     from dclk_compiler.pipeline import compile_source
 
-    circuits = compile_source(
-        source.text, source.file, k, n_rows, ids, exact_points=True, outline=outline
+    check = None
+    if index is not None:
+        declared = "points" in source.headers
+        check = partial(refuse_ambiguous_source, index=index, title=source.file, declared=declared)
+    return compile_source(
+        *(source.text, source.file, k, n_rows, ids),
+        data=table if source.columns else None,
+        exact_points=True,
+        outline=outline,
+        check_written=check,
     )
-    if index is not None and not _QUOTED_ID.search(source.text):
-        refuse_ambiguous_rows(circuits, index, source.file, declared="points" in source.headers)
-    return circuits
 
 
 def _within(by_row: CircuitsByRow[Circuits], ids: list[str] | None, n_rows: int) -> Circuits:

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dclk.core.rule_column import RuleColumn, merge_uses
 from dclk_runtime import container
 from dclk_runtime.circuits import unpacking
 from dclk_runtime.circuits.by_row import CircuitsByRow
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
-from dclk_runtime.errors import DclkError
+from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
 _NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
+
+OpenCount = str | tuple[int, int]  # "auto", or a range
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,19 @@ class Source:
         from dclk_grammar.source import normalise
 
         return headers(normalise(self.text))
+
+    @cached_property
+    def open_clusters(self) -> OpenCount | None:
+        from dclk_grammar.parser import open_clusters
+        from dclk_grammar.source import normalise
+
+        return open_clusters(normalise(self.text))
+
+    @cached_property
+    def columns(self) -> tuple[RuleColumn, ...]:
+        from dclk.compiling import columns_of_source
+
+        return columns_of_source(self.text)
 
 
 Opened = Circuits | CircuitsByRow[Circuits] | Source
@@ -51,6 +67,23 @@ def known_ids(given: Sequence[Opened]) -> list[str] | None:
     compiled = (each.whole if isinstance(each, CircuitsByRow) else each for each in given)
     ids = (each.ids for each in compiled if isinstance(each, Circuits) and each.ids is not None)
     return next(map(list, ids), None)
+
+
+def rule_columns(given: Sequence[Opened]) -> tuple[RuleColumn, ...]:
+    """The columns that any of the rules read, whether they are compiled or not."""
+    uses: list[RuleColumn] = []
+    for each in given:
+        if isinstance(each, Source):
+            uses += each.columns
+        else:
+            circuits = each if isinstance(each, Circuits) else each.whole
+            uses += [RuleColumn(name, frozenset([role])) for name, role in circuits.columns]
+    return merge_uses(uses)
+
+
+def source_columns(given: Sequence[Opened]) -> tuple[RuleColumn, ...]:
+    """Those whose cells are still needed."""
+    return rule_columns([each for each in given if isinstance(each, Source)])
 
 
 def opened(given: object, encoding: str | None = None) -> Circuits | Source:
@@ -78,6 +111,39 @@ def opened(given: object, encoding: str | None = None) -> Circuits | Source:
 
 def shared_clusters(given: Sequence[Opened]) -> int | None:
     """The number of clusters on which all agree that name one."""
+    first_with = _fixed_clusters(given)
+    _require_one({str(k): title for k, title in first_with.items()})
+    return next(iter(first_with), None)
+
+
+def left_open(given: Sequence[Opened]) -> tuple[OpenCount, str] | None:
+    """What `clusters auto` or `clusters 5..30` leaves to `fit`, and the first file that says so."""
+    first_with: dict[OpenCount, str] = {}
+    for each in given:
+        if isinstance(each, Source) and each.open_clusters is not None:
+            first_with.setdefault(each.open_clusters, each.file)
+    if not first_with:
+        return None
+    spelt = {spell_count(count): file for count, file in first_with.items()}
+    compiled = [each for each in given if not isinstance(each, Source)]
+    if fixed := _fixed_clusters(compiled):
+        k, title = next(iter(fixed.items()))
+        count, file = next(iter(spelt.items()))
+        raise DclkError(
+            f"{file} has `clusters {count}`, but {title} were compiled for {counted(k, 'cluster')}"
+            f"\nhelp: give their `.dclk` source; or take that number, with --clusters {k} or "
+            f"n_clusters={k}"
+        )
+    _require_one({**spelt, **{str(k): file for k, file in _fixed_clusters(given).items()}})
+    return next(iter(first_with.items()))
+
+
+def spell_count(count: OpenCount) -> str:
+    return count if isinstance(count, str) else f"{count[0]}..{count[1]}"
+
+
+def _fixed_clusters(given: Sequence[Opened]) -> dict[int, str]:
+    """Each number that is named, with the first that names it."""
     first_with: dict[int, str] = {}
     for each in given:
         if not isinstance(each, Source):
@@ -85,13 +151,16 @@ def shared_clusters(given: Sequence[Opened]) -> int | None:
             first_with.setdefault(circuits.n_clusters, title_of(circuits))
         elif 1 <= (k := each.headers.get("clusters", 0)) <= MAX_CLUSTERS:
             first_with.setdefault(k, each.file)
+    return first_with
+
+
+def _require_one(first_with: dict[str, str]) -> None:
     if len(first_with) > 1:
-        found = ", and ".join(f"{k} in {title}" for k, title in first_with.items())
+        found = ", and ".join(f"{count} in {title}" for count, title in first_with.items())
         raise DclkError(
             f"the number of clusters is {found}"
             "\nhelp: choose one with --clusters or n_clusters=, which overrides `.dclk` source"
         )
-    return next(iter(first_with), None)
 
 
 def title_of(circuits: Circuits) -> str:

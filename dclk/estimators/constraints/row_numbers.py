@@ -27,6 +27,19 @@ def refuse_ambiguous_rows(circuits: Circuits, index: Index, title: str, *, decla
     refuse_ambiguous_numbers(rows, index, title, _CIRCUITS_BY_LABEL)
 
 
+def refuse_ambiguous_source(
+    circuits: Circuits, written: NDArray[np.int32], index: Index, title: str, *, declared: bool
+) -> None:
+    """Only the `written` rows count. Those that a condition selects are positions."""
+    if not circuits.columns:
+        refuse_ambiguous_rows(circuits, index, title, declared=declared)
+    elif not (declared and index.max() >= len(index)):
+        mentions = np.bincount(written, minlength=len(index))
+        n_on_all = len(circuits) - len(_naming_rows(circuits, len(index)))
+        numbered = np.flatnonzero(mentions > min(n_on_all, mentions.min()))
+        refuse_ambiguous_numbers(numbered, index, title, _CIRCUITS_BY_LABEL)
+
+
 def refuse_ambiguous_numbers(
     numbers: NDArray[np.number], index: Index, title: str, by_label: str = _PAIRS_BY_LABEL
 ) -> None:
