@@ -164,7 +164,10 @@ class Scope:
     def require_data(self, at: syntax.Extent, what: str) -> "Selector":
         self.has_read_data = True
         if self.selector is None:
-            advice = "give the table with --data FILE, or data="
+            advice = (
+                "give the table with --data FILE, or data=; `fit` and `predict` take a table or a "
+                "DataFrame, or an array with --ids TABLE --id-column NAME"
+            )
             raise Mistake(at, f"{what} reads the data's columns, but no data was given", advice)
         return self.selector
 
