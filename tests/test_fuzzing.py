@@ -5,6 +5,7 @@ import json
 import re
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import example, given
@@ -15,6 +16,7 @@ from dclk.importing import asked_pairs
 from dclk.importing.converting import convert
 from dclk.importing.import_job import Job
 from dclk.importing.settings import CHOICES, Settings
+from dclk_compiler.frontend.column_uses import column_uses
 from dclk_compiler.rules import parse_rule
 from dclk_compiler.sdd.isolation import SddWorker
 from dclk_grammar import syntax
@@ -119,7 +121,8 @@ LINE = st.one_of(
     template("tag: {} {} {}", FORMULA, one_of("weight confidence"), NUMBER),
     template("def G(a, b) = {}", FORMULA),
     template("group h = {}", SET),
-    template("{} {}", one_of("clusters points"), NUMBER),
+    template("{} {}", one_of("clusters points"), NUMBER | RANGE | st.just("auto")),
+    template("names {} = {}", POINT, NUMBER),
 )
 PRELUDE = "group g = {1, 2}\ndef F(a, b) = Apart(a, b)\n"
 PIECE = one_of('( ) { } , : = " \n \r # \\ .. - \0 \ud800 \ufeff in not def \u0663') | st.text(
@@ -147,6 +150,7 @@ RULE = st.sampled_from(
         "hunch: Triplet(c, a, b) confidence 0.9 weight 2",
         "span(2) {a, b, c} or not In(b, {0, 1})",
         "def F(x, y) = Apart(y, x)\nF(b, a)",
+        "Apart({total, where}, of)",
     ]
 )
 
@@ -177,6 +181,77 @@ def test_malformed_source():
     malformed()
     nearly_sound()
     outcomes.assert_both()
+
+
+COLUMNS = pa.table(
+    {
+        "x": [0, 1, 2, 0, 1, 2],
+        "total": [0.1, 0.2, -0.3, 0.0, 0.4, 0.2],
+        "gaps": [1.0, None, np.nan, np.inf, 2.0, 2.0],
+        "a #b": ["a", "b", None, "a", "b", "c"],
+        "ok": [True, False, None] * 2,
+        "day": pa.array(range(6), pa.date32()),
+    }
+)
+COLUMN = one_of("x|x|x|total|total|gaps|`a #b`|ok|day|size|y", "|")
+VALUE = NUMBER | one_of('"a" "1970-01-03" "" true 0.2 -0.3')
+TEST = st.one_of(
+    one_of('x > 0|total <= 0.2|`a #b` != "a"|ok = true|day >= "1970-01-03"|gaps < x', "|"),
+    template("{} {} {}", COLUMN, one_of("== = != < <= > >="), VALUE | COLUMN),
+    template("{} {} {{{}}}", COLUMN, one_of("in|not in", "|"), joined(VALUE, ", ", 1, 2)),
+    template("{} is {}missing", COLUMN, one_of("|not ", "|")),
+)
+CONDITION = TEST | template("not {} {} ({})", TEST, one_of("and or"), TEST)
+SELECTION = one_of("g all") | template("{{{} where {}}}", one_of("|g|0..3, g", "|"), CONDITION)
+INTERVAL = one_of("..1 -1..3 3 0.2.. ..70% 20%..80% 1..0 .. ..1e101")
+PLACE = one_of('| in 1| in "spam"| in "ham"', "|")
+ON_SETS = st.one_of(
+    template("{}({}, {})", one_of("Together Apart"), SELECTION, SELECTION | one_of("0 5")),
+    template('In({}, {{0, "spam"}}) or span(1) {}', SELECTION, SELECTION),
+    template("size({}) {}{}", one_of("1 2 1.."), SELECTION, PLACE),
+    template("{}({}) {} of {}{}", one_of("total mean"), INTERVAL, COLUMN, SELECTION, PLACE),
+    template("share({}) {} of {}{}", INTERVAL, SELECTION, SELECTION, PLACE),
+)
+LOOP = template(
+    "tag: for each g by {}{}: {} confidence 0.9",
+    joined(COLUMN, ", ", 1, 2),
+    st.just("") | template(" in {}", SELECTION),
+    ON_SETS,
+)
+ON_COLUMNS = (ON_SETS | LOOP).map(f'{PRELUDE}names "spam"\n'.__add__)
+COLUMN_PIECE = PIECE | one_of('` % < where of by for each is total( names" auto')
+
+
+def test_rules_over_columns(path):
+    outcomes = {"whole": Outcomes(), "mangled": Outcomes()}
+
+    def check(kind, text):
+        uses = column_uses(text)
+        circuits = outcomes[kind].attempt(dclk.compile, text, 3, data=COLUMNS, check=False)
+        if circuits is None:
+            return
+        assert circuits.columns == uses
+        circuits.save(path)
+        loaded = dclk.load(path)
+        assert (loaded.columns, loaded.cluster_names) == (uses, circuits.cluster_names)
+        assert list(loaded.texts) == list(circuits.texts)
+        if len(loaded) and (loaded.confidences == 1).all():
+            assert_scores_follow_the_labels(loaded)
+
+    @fuzzed(150)
+    @given(ON_COLUMNS)
+    def whole(text):
+        check("whole", text)
+
+    @fuzzed(100)
+    @given(mangled(ON_COLUMNS, COLUMN_PIECE))
+    def nearly_whole(text):
+        check("mangled", text)
+
+    whole()
+    nearly_whole()
+    outcomes["whole"].assert_both(least_accepted=0.1)
+    outcomes["mangled"].assert_both(least_accepted=0.02)
 
 
 def test_malformed_rules():

@@ -47,7 +47,7 @@ def test_compiling_and_inspecting_load_no_torch(tmp_path):
         f"assert main(['inspect', {str(source) + 'c'!r}]) == 0"
     )
     assert "lark" in loaded
-    assert not loaded & {"torch", "numba", "sklearn", "pysdd", "scipy", "ortools"}
+    assert not loaded & {"torch", "numba", "sklearn", "pysdd", "scipy", "ortools", "pyarrow"}
 
 
 def test_the_loss_loads_no_compiler():

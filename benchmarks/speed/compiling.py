@@ -35,6 +35,7 @@ Together(1, 2) and Apart(1, 5) implies Together(5, 6) and Apart(3, 5)
 span(2) {100..199}
 hunch: Rivals(11, 12, 13) confidence 0.8
 """
+LOOP = "for each g by household: Together(g)"
 
 Run = Callable[..., "Measured"]
 
@@ -103,6 +104,18 @@ def compiling(path: Path, n_ids: int = 0, one_core: bool = False) -> Measured:
     return result._replace(shapes=len(circuits.shapes))
 
 
+def looping(n_rows: int) -> Measured:
+    """Three households to ten rows, shuffled. The peak is what compiling adds to the table's."""
+    import pyarrow as pa
+
+    households = np.random.default_rng(0).permutation(n_rows) % (n_rows * 3 // 10)
+    table = pa.table({"household": households})
+    dclk.compile(LOOP, K, data=table[:10])  # so that the imports are not counted
+    before = measured(lambda: None)[1].peak_mb
+    result = measured(partial(dclk.compile, LOOP, K, data=table))[1]
+    return result._replace(peak_mb=result.peak_mb - before)
+
+
 def loading(path: Path) -> Measured:
     return measured(partial(dclk.load, path.with_suffix(".dclkc")))[1]
 
@@ -130,6 +143,22 @@ def long_files(run: Run, path: Path, sizes: list[int]) -> str:
         )
     header = "pairs and triplets", "lines", "Lark s", "compile s", "times as fast", "us a line"
     return table((*header, "peak MB", "load s", "load / Lark"), rows)
+
+
+def loops(run: Run, path: Path, n_rows: int) -> str:
+    path.write_text("\n".join(f"Together({row}, {row + n_rows})" for row in range(n_rows)))
+    pairs = run(compiling, path).seconds
+    tenth, whole, tenfold = (run(looping, n) for n in (n_rows // 10, n_rows, n_rows * 10))
+    lines = [
+        f"{LOOP} on {n_rows:,} rows: {whole.seconds:.2f} s, {whole.peak_mb:.0f} MB; "
+        f"as many pair lines: {pairs:.2f} s; ratio {whole.seconds / pairs:.2f}"
+    ]
+    for few, many, count in ((tenth, whole, n_rows // 10), (whole, tenfold, n_rows)):
+        lines.append(
+            f"  from {count:,} rows to ten times as many: {many.seconds / few.seconds:.1f} times "
+            f"the time, {many.peak_mb / max(few.peak_mb, 1):.1f} times the memory"
+        )
+    return "\n".join(lines)
 
 
 def many_shapes(run: Run, path: Path, count: int) -> str:
@@ -166,6 +195,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, nargs="+", default=(100_000, 1_000_000))
     parser.add_argument("--pairs", type=int, default=10_000_000, help="for from_pairs")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="for `for each`")
     parser.add_argument("--implications", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=3, help="of the start-up times")
     options = parser.parse_args()
@@ -190,6 +220,7 @@ def main() -> None:
             f"from_pairs on {options.pairs:,} pairs: {pairs.seconds:.2f} s, "
             f"peak {pairs.peak_mb:.0f} MB, of which the input is {options.pairs * 16 / 1e6:.0f}"
         )
+        print(loops(run, path, options.rows))
         print(many_shapes(run, path, options.implications))
     with tempfile.TemporaryDirectory() as folder:
         print(start_up(Path(folder, "small.dclk"), options.repeats))

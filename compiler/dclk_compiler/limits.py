@@ -23,7 +23,7 @@ MAX_CONDITION_DEPTH = 100
 MAX_TESTS = 1_000
 MAX_TESTED_CELLS = 1_000_000_000
 MAX_LOOP_KEYS = 20
-MAX_LOOP_PATTERNS = 20_000  # groups of one loop that are expanded one by one; see loops.py
+MAX_LOOP_PATTERNS = 20_000  # groups that a file's loops expand one by one: see frontend/loops.py
 
 MAX_VARIABLES = 30_000  # points x (k - 1) in one SDD
 MAX_GATES = 2_000_000  # in one shape's propositional formula

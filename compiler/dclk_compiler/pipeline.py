@@ -109,7 +109,7 @@ def compile_source(
         **_table(statements, shapes),
     )
     if not scope.asked_for_ids and (row_of is not None or check_written is not None):
-        written = np.concatenate([statements.written_rows(), np.asarray(scope.numbered_rows)])
+        written = statements.written_rows(scope.numbered_rows)
         if row_of is not None:
             check_numbers(written, file, row_of, guessed=GUESSED_ROWS in text)
         if check_written is not None:

@@ -73,7 +73,7 @@ class Template:
                 if not (repeats and isinstance(mistake, Impossible)):
                     report.error(mistake)
                     report.deliver()
-                slots = dict.fromkeys(row)
+                slots = list(dict.fromkeys(row))
                 formula = Apart((0, *range(len(set(row)))))  # false, on all of the points
             shape_of.append(formulas.setdefault(formula, len(formulas)))
             points += slots

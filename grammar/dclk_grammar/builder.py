@@ -13,7 +13,7 @@ MAX_DIGITS = 18
 _MAX_NUMBER_LENGTH = 400  # in a condition or a bound
 _MAX_EXPONENT = 400
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 Children = list[Any]
 StatementParts = tuple[str, syntax.Loop | None, syntax.Expression, tuple[syntax.Modifier, ...]]
@@ -231,7 +231,7 @@ class TreeBuilder(Transformer[Token, Any]):
 
     def mirrored_comparison(self, children: Children) -> syntax.Comparison:
         value, operator, column = children
-        mirrored = _MIRRORED.get(operator, operator)
+        mirrored = _MIRRORED[operator]
         return syntax.Comparison(column, mirrored, value, (value.at[0], column.at[1]))
 
     def membership(self, children: Children) -> syntax.Condition:

@@ -44,9 +44,13 @@ def _opens_condition(following: Sequence[Token]) -> bool | None:
     """`{where}` holds a group, and so does `{where where age > 3}`."""
     if following[0].lower() != "where":
         return following[0].type not in ("_COMMA", "RBRACE", "RPAR")
-    if len(following) == 1:
-        return None
-    return following[1].type in _FOLLOWS_A_COLUMN or following[1].lower() == "is"
+    # The second `where` is a column if a test of it follows.
+    match [token.lower() for token in following[1:]]:
+        case [] | ["not" | "is"]:
+            return None
+        case ["not", "in", *_] | ["is", "not" | "missing", *_]:
+            return True
+    return following[1].type in _FOLLOWS_A_COLUMN
 
 
 def _opens_measure(following: Sequence[Token]) -> bool | None:

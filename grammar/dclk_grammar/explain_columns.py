@@ -36,7 +36,13 @@ _IN_A_CONDITION = {
     r"(?i:implies|iff|xor)": "conditions are joined by `and`, `or` and `not` alone",
     r"(?i:where)": "one `where` is enough: join its conditions with `and`",
 }
-_NUMBERS = ("INT", "DECIMAL")
+_AFTER_A_MEASURE = ("DOTS", "PERCENT", "COMPARISON", "NAME", "COLUMN", "LBRACE", "DECIMAL", "IN")
+_OTHER_WORDS = {
+    **dict.fromkeys(("sum", "capacity"), "total"),
+    **dict.fromkeys(("average", "avg"), "mean"),
+    **dict.fromkeys(("ratio", "fraction", "proportion"), "share"),
+    "count": "size",
+}
 _RECENT = 40  # tokens, within which a loop's or a measure's word is looked for
 
 
@@ -46,7 +52,7 @@ def explain_columns(
     """None unless the error is in one of these parts, and more can be said than of any error."""
     if found is not None and found.type == "STRAY" and not _is_visible_sign(found):
         return None
-    if mistake := _keyword_as_column(read, found, expected):
+    if mistake := _keyword_as_column(read, found, expected) or _measure_as_call(read, found):
         return mistake
     for advise in (_in_condition, _in_loop, _in_measure, _in_header, _out_of_place):
         if read and (words := advise(read, found, expected)):
@@ -71,16 +77,37 @@ def _keyword_as_column(
     read: Sequence[Token], found: Token | None, expected: Set[str]
 ) -> Mistake | None:
     word = None
-    if found is not None and _is_keyword(found):
-        takes_column = "COLUMN" in expected and found.type not in ("_AND", "_OR", "IN")
-        if (takes_column or _ends_with_call_of_total(read)) and not _follows_share(read):
-            word = found
+    if found is not None and _is_keyword(found) and found.type not in ("_AND", "_OR", "IN"):
+        takes_column = "COLUMN" in expected or _ends_with_call_of_total(read)
+        word = found if takes_column and not _follows_share(read) else None
     if read and read[-1].type in ("WEIGHT", "CONFIDENCE") and _ends_with_call_of_total(read[:-1]):
         word = read[-1]
     if word is None:
         return None
     message = f"{quoted(word)} is a keyword, so a column of that name needs backticks"
     return Mistake(extent(word), message, f"write it with its backticks: `{word}`")
+
+
+def _measure_as_call(read: Sequence[Token], found: Token | None) -> Mistake | None:
+    """A word has been taken for a name, but bounds, a subject or a comparison follow it."""
+    if found is None or found.type not in _AFTER_A_MEASURE:
+        return None
+    if len(read) == 1 and read[0].type == "NAME" and read[0].lower() in MEASURE_WORDS:
+        word = read[0]
+    else:
+        opened = [place for place in range(-min(len(read), 6), 0) if read[place].type == "_LPAR"]
+        if not opened or opened[-1] == -len(read) or read[opened[-1] - 1].type != "NAME":
+            return None
+        word = read[opened[-1] - 1]
+        if read[-1].type not in ("_LPAR", "RPAR", "DOTS") and found.type != "PERCENT":
+            return None
+    if (name := word.lower()) in MEASURE_WORDS:
+        message = f"`{name}` takes its bounds in brackets, and then its subject"
+        advice = f"it looks like {MEASURE_EXAMPLES[name]}; {_bounds_help(name)}"
+        return Mistake(extent(found), message, advice)
+    if guess := _OTHER_WORDS.get(name) or closest(name, (*MEASURE_WORDS, "size", "span")):
+        return Mistake(extent(word), f"unknown word {quoted(word)}", f"did you mean `{guess}`?")
+    return None
 
 
 def _ends_with_call_of_total(read: Sequence[Token]) -> bool:
@@ -120,7 +147,7 @@ def _in_condition(
         return "`missing`", "write `is missing` or `is not missing`; to compare, write `==`"
     if "IS" in expected:
         if found.type in ("RBRACE", "RPAR", "_AND", "_OR"):
-            advice = f"say what it must be, as in {last} == true"
+            advice = f"say what it must be, as in {{where {last[:40]} == true}}"
         return "a comparison", advice or _BACKTICKS
     if "COMPARISON" in expected:
         return "a comparison", advice or _CONDITION_HELP
@@ -152,7 +179,7 @@ def _in_loop(
     read: Sequence[Token], found: Token | None, expected: Set[str]
 ) -> tuple[str, str] | None:
     types = [token.type for token in read[:_RECENT]]
-    if "FOR" not in types:
+    if "FOR" not in types or (types == ["FOR"] and found == ":"):
         return None
     if found is not None and found.type == "FOR":
         return "a formula", "loops do not nest; give several columns: `for each g by ward, shift:`"
@@ -177,8 +204,6 @@ def _in_measure(
             "`in` takes one cluster's number or quoted name; write a statement for each cluster"
         )
         return "a cluster", advice
-    if word := _bounds_taken_for_points(read):
-        return "the end of the line", _bounds_help(word)
     if not (word := _recent_measure(read)):
         return None
     if "COLUMN" in expected:
@@ -191,19 +216,13 @@ def _in_measure(
         return "`)`" if "RPAR" in expected else "a number or `..`", _bounds_help(word)
     if found is None or found.lower() == "where":
         return None
+    if word == "share" and (read[-1].lower() == "where" or found.type in ("COMPARISON", "_EQUALS")):
+        return "the end of the line", f"a condition stands in braces: {MEASURE_EXAMPLES[word]}"
     if "OF" in expected and found.type in ("NAME", "STRAY", "LBRACE", "ALL"):
         return "`of`, `in` or the end of the line", f"a set follows `of`; {_BACKTICKS}"
     if found.lower() == "of" and "$END" in expected:
         return "the end of the line", "`of` comes once, before `in`, `weight` and `confidence`"
     return None
-
-
-def _bounds_taken_for_points(read: Sequence[Token]) -> str:
-    """The word of `total(10, 20)`, which has been taken for a call."""
-    match [token.type for token in read[-6:]]:
-        case ["NAME", "_LPAR", "INT", "_COMMA", "INT", "RPAR"] if read[-6].lower() in MEASURE_WORDS:
-            return str(read[-6].lower())
-    return ""
 
 
 def _bounds_help(word: str) -> str:
@@ -240,22 +259,7 @@ def _out_of_place(
     if read[-1].lower() == "where" and found.type in ("NAME", "COLUMN"):
         return wanted, "`where` stands inside a set's braces: `{where age >= 65}`"
     if found.type == "FOR" and "NAME" not in expected:
-        return wanted, f"`for each` opens a statement: {LOOP_HELP}"
+        return wanted, f"it opens the statement: {LOOP_HELP}"
     if found.type == "COLUMN" and "LBRACE" in expected:
         return "a set", "a column selects rows through a condition: `{where age >= 65}`"
-    if found.type in ("DOTS", "PERCENT", "NAME", "COLUMN", *_NUMBERS):
-        return _misspelt_measure(read, found)
     return None
-
-
-def _misspelt_measure(read: Sequence[Token], found: Token) -> tuple[str, str] | None:
-    """An unknown word has been taken for a def's, but bounds or a subject follow it."""
-    opening = [token for token in read[-6:] if token.type not in ("INT", "DOTS", "RPAR")][-2:]
-    if [token.type for token in opening] != ["NAME", "_LPAR"]:
-        return None
-    word = opening[0].lower()
-    others = {"sum": "total", "average": "mean", "avg": "mean", "count": "size", "ratio": "share"}
-    guess = others.get(word) or closest(word, (*MEASURE_WORDS, "size", "span"))
-    if guess in (None, word):
-        return None
-    return "a call of a def", f"in place of {quoted(opening[0])}, did you mean `{guess}`?"

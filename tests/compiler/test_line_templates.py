@@ -4,11 +4,13 @@ import random
 import re
 import warnings
 
+import pyarrow as pa
 import pytest
 
 import dclk
 from dclk_compiler import limits
 from dclk_compiler.frontend import line_templates
+from dclk_compiler.frontend.columns.conditions import Selector
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.resolve import resolve
 from dclk_compiler.frontend.scope import Scope
@@ -20,13 +22,23 @@ PREAMBLE = (
     "group g = {1, 2}\ndef F(a, b) = Apart(b, a) or In(a, 0)\ndef Near(a) = Together(a, 3)\n"
     "def First(a, b) = In(a, 1)\n"
 )
-# P is a point, C a cluster or a bound, W a weight, Q a confidence, N a name and K a comment.
+ON_COLUMNS = (
+    'names "a" = 2, "k" = 0\ngroup few = {where x == 1}\n'
+    "def Low(a) = In({a, 0 where x == 0}, 1)\ndef total(a, b) = Apart(a, b)\n"
+)
+DATA = pa.table({"x": [0, 1, 2] * 4, "#1": list("aabb") * 3})
+# P is a point, C a cluster or a bound, L a cluster's name,
+# W a weight, Q a confidence, N a name and K a comment.
 FORMULAS = [
     *("Together(P, P)", "apart( P,P , P,)", "Triplet(P, P, P)", "F(P, P)", "Near(P)"),
     *("Together({C .. 4, P})", "In({0.. C, P}, 1)"),
     *("First(P, P)", "Together(P, g)", "Apart({P, 4..5})", "In(P, C)", "In({P, P}, {C, C})"),
     *("span(C) {P, P, P, P}", "size(C) {P, P, P} in C", "span(1..C) g", "In(all, C) or F(P, P)"),
     *("Together(P, P) and not Apart(P, P) implies\tApart(P, P)", "Together(\nP, P\n)"),
+    *("Apart({P, P}, {P})", "Apart(g, P, {P, 9..10})", "In(P, L)", "In({P, P}, {L, C})"),
+    *("size(C) {P, P, P} in L", "share(..50%) {P, P} of {P, P, P, P}", "total(C) x of {P, P}"),
+    *("In({P, P, 0 where x <= C}, C)", 'Together({P, 0, 1 where `#1` != "b"}, P)', "Low(P)"),
+    *("Together(P, few)", "for each h by x in {P, P, P}: In(h, C)", "total(P, P)"),
     *("F(P, P) or\nTogether(P, P)", "Together({P..P})", "Later(P)"),
 ]
 OPENINGS = ["", "", "", "N: ", " N :", "\t", "\u00a0", "N:\n"]
@@ -35,6 +47,7 @@ OTHER_LINES = ["", "  #K", "def Later(a) = In(a, C)", "group N = {P}", "points 1
 GOOD = {
     "P": [*map(str, range(12)), "007", "-0", '"a"', '"7"', '"b  c"', '"#1"', r'"q\""', '"%s"'],
     "C": ["0", "1", "2", "01"],
+    "L": ['"a"', '"k"', r'"\u0061"'],
     "W": ["2", "0.25", "1e-3", "3E+2", ".5", "4.", "1.e1", "9" * 30],
     "Q": ["1", "0.9", "0.75", "8e-1", ".6", "1.0"],
     "N": ["c1", "c22", "_", "index", "é1", "Info", "each_1"],
@@ -44,6 +57,7 @@ GOOD["P"] += [r'"\u00e9"', '"é"', '"x: 2"', r'"9\\"', '"("', '""']
 BAD = {
     "P": ["12", "-1", "1.5", "1e1", "0" * 19, "9" * 18, '"z"', r'"\q"', '"\ufffd"', '"a', "1_0"],
     "C": ["3", "-1", "1.0", '"a"', "\u0661"],
+    "L": ['"7"', "a", '""'],
     "W": ["0", "-2", "1e999", "1e-999", "1.5.2", '"a"', "2x", "1..2", "+1"],
     "Q": ["0.5", "80", "1.01", "0"],
     "N": ["in", "ALL", "True", "xor", "2b", "\u017fpan", "a b"],
@@ -65,17 +79,18 @@ def random_source(rng, faults):
     for _ in range(60):
         others = OTHER_LINES if rng.random() < 10 * faults else OTHER_LINES[:2]
         line = re.sub(
-            r"\b[PCWQNK]\b", literal, rng.choice(others if rng.random() < 0.1 else patterns)
+            r"\b[PCLWQNK]\b", literal, rng.choice(others if rng.random() < 0.1 else patterns)
         )
         if rng.random() < faults:
             at = rng.randint(0, len(line))
             line = line[:at] + rng.choice('(){},:="#.- 1e') + line[at + rng.randint(0, 1) :]
         lines.append(line)
-    return PREAMBLE + "\n".join(lines)
+    return PREAMBLE + ON_COLUMNS + "\n".join(lines)
 
 
 def resolved(text, ids, max_nodes):
-    scope, report = Scope(3, len(IDS), ids, max_nodes), Report(text, "")
+    scope = Scope(3, len(IDS), ids, max_nodes, text, Selector(DATA))
+    report = Report(text, "")
     statements = resolve(text, scope, report, False)
     columns = {name: list(column) for name, column in statements.fields().items()}
     extents = list(map(statements.extent, range(len(columns["lines"]))))
@@ -86,7 +101,7 @@ def resolved(text, ids, max_nodes):
 def compiled(text, folder):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            result = saved_bytes(dclk.compile(text, 3, ids=IDS), folder)
+            result = saved_bytes(dclk.compile(text, 3, ids=IDS, data=DATA), folder)
         except dclk.DclkError as error:
             result = str(error)
     return result, [str(warning.message) for warning in caught]

@@ -1,12 +1,16 @@
 """What a person reads after a mistake."""
 
+import math
 import random
 import warnings
+from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import dclk
+from dclk_compiler.pipeline import compile_source
 from helpers import refusal
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -121,3 +125,53 @@ def test_following_a_hint_mends_the_line(wrong, advice, mended):
 def test_a_suggestion_is_found_among_many_ids():
     ids = [f"sample-{row * 7919:09}" for row in range(15_000)]
     assert f"mean `{ids[9000]}`" in refusal(dclk.compile, f'In("{ids[9000]}x", 0)', 2, ids=ids)
+
+
+TABLE = pa.table(
+    {
+        "age": [10, 20, 70, 80, None, 35],
+        "home town": ["Lyon", "Nice", "Lyon", "Pau", None, "Pau"],
+        "household": [1, 1, 2, 2, 2, 3],
+        "demand": [1, 2.5, math.nan, 4, 5, 6],
+        "ratio": [1, 2, math.inf, 1, 1, 1],
+        "load": [100, 200, 300, 400, 210, 100],
+        "active": [True, False] * 3,
+        "day": [date(2024, 1, day) for day in range(1, 7)],
+        "zip": ["1", "2", "n/a", "4", "5", "6"],
+        **{name: [1] * 6 for name in ("weight", "size", "twice")},
+    }
+).append_column("twice", [[2] * 6])
+
+
+def test_each_mistake_about_columns_has_its_fix(request):
+    text = (GOLDEN / "column_mistakes.dclk").read_text()
+    with pytest.raises(dclk.DclkError) as caught:
+        compile_source(text, "rules.dclk", None, None, None, data=TABLE)
+    found = caught.value.diagnostics
+    assert [each.line for each in found] == list(range(3, text.count("\n") + 1))
+    assert all(each.help for each in found)
+    if request.config.getoption("--refresh-golden"):
+        (GOLDEN / "column_mistakes.txt").write_text(f"{caught.value}\n")
+    assert f"{caught.value}\n" == (GOLDEN / "column_mistakes.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "words"),
+    [
+        ("Together({where age > 3})", 17, "help: give the table with --data"),
+        ("total(3) load", 10, "help: give the table with --data"),
+        ("for each g by household: Together(g)", 1, "help: give the table with --data"),
+        ('names "a", "a"', 12, "declared twice"),
+        ('names "a" = 1, "b" = 1', 22, "already called `a`"),
+        ('names " "', 7, "cannot be empty"),
+        ('names "a" = 3', 13, "out of range"),
+        ('names "a", "b" = 0, "c"\nIn(0, 1)', 21, "help: allow 4 clusters"),
+        ("clusters 30..5", 10, "help: write `5..30`"),
+        ("clusters 0..5", 10, "between 1 and 10,000"),
+        ("clusters 5..", 13, "`clusters 5..30` or `clusters auto`"),
+    ],
+)
+def test_mistakes_without_data(text, column, words):
+    report = refusal(dclk.compile, text, 3)
+    assert report.startswith(f"<text>:1:{column}: error")
+    assert words in report

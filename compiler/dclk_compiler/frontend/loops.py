@@ -66,7 +66,7 @@ def expand_loop(
         chosen = chosen[~_within_bounds(body, probed, groups, selector)]
     pattern_of = _patterns(groups, chosen)
     _, firsts = np.unique(pattern_of, return_index=True)
-    _require_few_patterns(len(firsts), loop)
+    _count_patterns(len(firsts), loop, scope)
 
     formulas: list[Formula | None] = []
     places = []
@@ -200,14 +200,15 @@ def _patterns(groups: _Groups, chosen: Indices) -> NDArray[np.int32]:
     return combine_codes([sizes, among_equals])
 
 
-def _require_few_patterns(count: int, loop: syntax.Loop) -> None:
-    if count > limits.MAX_LOOP_PATTERNS:
+def _count_patterns(count: int, loop: syntax.Loop, scope: Scope) -> None:
+    if scope.patterns + count > limits.MAX_LOOP_PATTERNS:
         raise Mistake(
             loop.at,
-            f"this loop has {count:,} groups that differ in more than their rows' numbers; "
-            f"the limit is {limits.MAX_LOOP_PATTERNS:,}",
+            f"this loop has {count:,} groups that differ in their sizes, selections or values; "
+            f"the limit for a file's loops is {limits.MAX_LOOP_PATTERNS:,}",
             "round the summed column, use fewer conditions, or take fewer groups with `in`",
         )
+    scope.patterns += count
 
 
 def _expand_group(
@@ -241,7 +242,7 @@ def _fill(
     counts = widths[pattern_of]
     every = np.concatenate([np.zeros(0, np.int64), *places])
     own = every[ranges(starts_of(widths)[pattern_of], counts)]
-    rows = groups.rows[np.repeat(groups.starts[chosen], counts) + own.clip(min=0)]
+    rows: Rows = groups.rows[np.repeat(groups.starts[chosen], counts) + own.clip(min=0)]
     is_fixed = own < 0
     rows[is_fixed] = ~own[is_fixed]
     return rows

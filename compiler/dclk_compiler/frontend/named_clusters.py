@@ -52,7 +52,10 @@ class NamedClusters:
 
     def numbered(self, used: Collection[int], k: int | None) -> tuple[ClusterName, ...]:
         """`used` are the clusters that statements speak of by number."""
-        given = {name: each.number and each.number.value for name, each in self.declared.items()}
+        given = {
+            name: None if each.number is None else each.number.value
+            for name, each in self.declared.items()
+        }
         names = number_names(given, used)
         homeless = [each.name for each in names if k is not None and each.number >= k]
         if k is not None and homeless:

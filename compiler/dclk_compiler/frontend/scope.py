@@ -54,6 +54,7 @@ class Scope:
     asked_for_ids: bool = False
     nodes: int = 0
     points: int = 0
+    patterns: int = 0  # of all loops
     trace: Trace | None = None
     is_probing: bool = False
     has_read_data: bool = False  # in the item at hand, perhaps through a group
@@ -258,6 +259,8 @@ class Scope:
             advice += ", and an id goes in double quotes"
         if kind == "group" and self.ids is not None and name.value in self.ids:
             advice = f'an id goes in double quotes: "{name.value}"'
+        if kind == "group" and name.value.lower() == "where":
+            advice = "a condition follows it: `{where age >= 65}`"
         if kind == "group" and self.selector and name.value in self.selector.table.names:
             advice = f"a column selects rows through a condition: `{{where {name.value} == ...}}`"
         return Mistake(name.at, f"unknown name {quoted(name.value)}", advice)

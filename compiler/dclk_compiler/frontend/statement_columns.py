@@ -107,13 +107,15 @@ class Statements:
                 return f"{texts[index - first][body_length:]}, "
         return ""
 
-    def written_rows(self) -> NDArray[np.int32]:
-        """Those of the statements that read no data."""
+    def written_rows(self, numbered: Sequence[int]) -> NDArray[np.int32]:
+        """The rows that the data did not choose. `numbered` has those that stand beside some."""
         rows = np.frombuffer(self.rows, np.int32)
+        if not self.selected:
+            return rows
         is_written = np.ones(len(rows), np.bool_)
         for part in self.selected:
             is_written[part] = False
-        return rows[is_written]
+        return np.append(rows[is_written], np.asarray(numbered, np.int32))
 
     def column(self, name: str) -> NDArray[Any]:
         return np.frombuffer(self._numbers[name], _NUMBERS[name])

@@ -52,9 +52,9 @@ def expand_measure(
     if column is not None:
         every_value = scope.require_data(column.at, f"`{word}`").table.values(column, word)
     demands_rows = not MEASURES[word].is_average and not low <= 0 <= high
-    points = measure.points or syntax.All(measure.at)
     if column is None:
         members = _subject_rows(measure, scope, arguments)
+    points = measure.points or _every_row(measure, scope)
     rows = to_array(counted_rows(points, word, demands_rows, scope, arguments))
     cluster = None if measure.cluster is None else scope.clusters(measure.cluster)[0]
     if rows.min() < 0:  # a placeholder, which has no value
@@ -115,6 +115,13 @@ def counted_rows(
         f"{NEVER}: this selection is empty, and `{word}` demands rows of it",
         "lower the bound, or leave such groups out with `for each ... in {where ...}`",
     )
+
+
+def _every_row(measure: syntax.Measure, scope: Scope) -> syntax.All:
+    if scope.n_points is None and "points" not in scope.broken:
+        message = f"without `of`, `{measure.word}` needs the number of points"
+        raise Mistake(measure.at, message, "add `points N`, or give the table with --data or data=")
+    return syntax.All(measure.at)
 
 
 def _require_room(size: Size, k: int | None, at: syntax.Extent) -> None:

@@ -86,6 +86,8 @@ def compare_columns(
         raise Mistake(at, f"{left.holds()}, but {right.holds()}", advice)
     if left.cells.type == right.cells.type:
         return pc.call_function(_KERNELS[operator], [left.cells, right.cells])
+    first: tuple[NDArray[np.number], NDArray[np.number]]
+    second: tuple[NDArray[np.number], NDArray[np.number]]
     if left.kind == "numbers":
         first = _float_and_rest(left)
         second = _float_and_rest(right)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dclk_compiler import limits
 from dclk_compiler.frontend.columns.comparisons import compare_columns, compare_with_value, is_among
+from dclk_compiler.frontend.columns.spelling import spell_cells
 from dclk_compiler.frontend.columns.table import DataTable, TypedColumn
 from dclk_compiler.frontend.refusals import FileTooLarge
 from dclk_grammar import syntax
@@ -36,7 +37,7 @@ class Selector:
 
     def selects(self, condition: syntax.Condition, rows: NDArray[np.int32]) -> NDArray[np.bool_]:
         """The same for just these rows, in a time that does not grow with the table."""
-        return (self._packed(condition)[rows >> 3] & 128 >> (rows & 7)).astype(np.bool_)
+        return np.asarray(self._packed(condition)[rows >> 3] & (128 >> (rows & 7)), np.bool_)
 
     def selects_any(self, condition: syntax.Condition) -> bool:
         self._packed(condition)
@@ -103,19 +104,13 @@ def _describe_cells(column: TypedColumn, test: syntax.Comparison | syntax.Member
     if column.kind == "nothing":
         return f"every cell of {name} is missing"
     if column.kind in ("numbers", "dates"):
-        low, high = (end.cast(pa.string()).as_py() for end in pc.min_max(column.cells).values())
-        return f"{name} runs from {low} to {high}"
+        ends = pa.array(list(pc.min_max(column.cells).values()), column.cells.type)
+        return "{} runs from {} to {}".format(name, *spell_cells(ends).to_pylist())
     present = column.cells.drop_null().unique()
-    if column.kind != "texts":
-        return f"{name} is only ever {' or '.join(present.cast(pa.string()).to_pylist())}"
     known = present[:_SPELLINGS].to_pylist()
     wanted = test.values if isinstance(test, syntax.Membership) else (test.other,)
     for text in wanted[:_LISTED]:
         if isinstance(text, syntax.Text) and (guess := closest(text.value, known)):
-            return f"did you mean {_in_quotes(guess)}?"
+            return f"did you mean {spell_cells(present.slice(known.index(guess), 1))[0]}?"
     more = f" and {len(present) - _LISTED:,} more" * (len(present) > _LISTED)
-    return f"{name} holds {', '.join(map(_in_quotes, known[:_LISTED]))}{more}"
-
-
-def _in_quotes(text: str) -> str:
-    return f'"{quoted(text)[1:-1]}"'
+    return f"{name} holds {', '.join(spell_cells(present[:_LISTED]).to_pylist())}{more}"

@@ -1,20 +1,20 @@
 """The groups of a `for each`: the rows that share their keys, in order of first appearance."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dclk_compiler.frontend.columns.spelling import spell_cells, text_scalar
 from dclk_compiler.frontend.columns.table import DataTable, TypedColumn
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import spell_column
 from dclk_runtime.strings import Strings
 
-_LONGEST_VALUE = 60  # characters that are shown of a key, or of its column's name
+_LONGEST_NAME = 60  # characters that are shown of a key's column
 
 
 class Grouping:
@@ -36,9 +36,9 @@ class Grouping:
         """For the group of each of these rows, such as `ward = "A", shift = 2` after the prefix."""
         parts: list[object] = []
         for key in self._keys:
-            opening = f"{', ' if parts else prefix}{spell_column(key.name[:_LONGEST_VALUE])} = "
-            parts += [_scalar(opening), _spell(key, rows)]
-        joined = pc.binary_join_element_wise(*parts, _scalar(""))
+            opening = f"{', ' if parts else prefix}{spell_column(key.name[:_LONGEST_NAME])} = "
+            parts += [text_scalar(opening), spell_cells(key.cells.take(rows))]
+        joined = pc.binary_join_element_wise(*parts, text_scalar(""))
         _, offsets, data = joined.buffers()
         ends = np.frombuffer(offsets, np.int64, len(rows) + 1)[1:]
         return Strings(np.frombuffer(data, np.uint8, ends[-1]), ends)
@@ -64,28 +64,3 @@ def _key(table: DataTable, column: syntax.Column) -> TypedColumn:
         message = "every cell of this column is missing, so there is no group"
         raise Mistake(column.at, message, "fill it in, or remove the statement")
     return key
-
-
-def _spell(key: TypedColumn, rows: NDArray[np.int32]) -> pa.Array:
-    """The cells as a condition would write them."""
-    cells = key.cells.take(rows)
-    if cells.type == pa.float64():
-        with suppress(pa.ArrowInvalid):  # whole numbers with a gap among them are often floats
-            cells = cells.cast(pa.int64())
-    try:
-        texts = cells.cast(pa.large_string())
-    except pa.ArrowInvalid:  # a time zone that the system does not know
-        texts = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.large_string())
-    if key.kind == "dates":
-        texts = pc.replace_substring_regex(texts, r"( 00:00:00(\.0+)?$|\.0+\b)", "")
-    elif key.kind == "texts":
-        texts = pc.utf8_slice_codeunits(texts, 0, _LONGEST_VALUE)
-        texts = pc.replace_substring_regex(texts, r'(["\\])', r"\\\1")
-        texts = pc.replace_substring_regex(texts, r"\p{Cc}", " ")
-    else:
-        return texts
-    return pc.binary_join_element_wise(_scalar('"'), texts, _scalar('"'), _scalar(""))
-
-
-def _scalar(text: str) -> pa.Scalar:
-    return pa.scalar(text.encode(errors="replace").decode(), pa.large_string())
