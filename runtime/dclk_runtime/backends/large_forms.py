@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk_runtime.backends.job import Job
+from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.portable import subset_sums
 from dclk_runtime.backends.portable.tensor_math import log_probabilities, write_losses
 from dclk_runtime.backends.threads import run_all
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Form, Separation, SubsetSum, Tally, WeightedTally
+from dclk_runtime.circuits.shapes import Separation, SubsetSum, Tally, WeightedTally
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -46,7 +47,7 @@ def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None
         shape = circuits.shapes[number]
         span = slice(first, first + count)
         table = tables.slots[start : start + count * width].reshape(count, width).astype(np.int64)
-        kernel = _kernel(shape.form, table, len(logs), circuits.n_clusters)
+        kernel = _kernel(tables.library, number, table, len(logs))
         weights = factors[:, span] * tables.weights[span]
         log_scores = host.run(kernel, count * shape.cost, tables.confidences[span], weights)
         write_losses(job, first, _mark_bad_rows(log_scores, logs, table), losses, None)
@@ -90,42 +91,23 @@ def tallies(table: Indices, lows: NDArray[np.int32], highs: NDArray[np.int32]) -
     return lambda heads, *arrays: run_tallies(table, lows[heads], highs[heads], *arrays)
 
 
-def weighted_tallies(table: Indices, form: WeightedTally) -> Kernel:
-    """`table` is (statements, points)."""
-    from dclk_runtime.backends.cpu.tallies.fourier import root_tables
-    from dclk_runtime.backends.cpu.tallies.sweep import empty_tape
-    from dclk_runtime.backends.cpu.tallies.weighted_kernels import run_weighted_tallies
-
-    clusters = np.array(form.clusters, np.int64)
-    n = table.shape[1]
-    terms = np.zeros((2, n), np.int64)
-    limits = np.zeros(2, np.int64)
-    for number, inequality in enumerate(form.inequalities):
-        terms[number] = inequality.terms
-        limits[number] = inequality.limit
-    sizes = np.abs(terms)
-    short = sizes.max() < 2**15  # NumPy sorts 16-bit keys in linear time
-    orders = np.argsort(-sizes.astype(np.int16 if short else np.int64), kind="stable")
-    bounds = terms, limits, orders
-
-    def run(_: slice, *arrays: Array) -> None:
-        run_weighted_tallies(table, bounds, clusters, (empty_tape(n), root_tables()), *arrays)
-
-    return run
-
-
-def _kernel(form: Form, table: Indices, heads: int, k: int) -> Kernel:
-    match form:
+def _kernel(library: Library, number: int, table: Indices, heads: int) -> Kernel:
+    """For statements of the shape with this number."""
+    match form := library.circuits.shapes[number].form:
         case Tally(lows, highs):
             return tallies(table, np.tile(lows, (heads, 1)), np.tile(highs, (heads, 1)))
         case WeightedTally():
-            return weighted_tallies(table, form)
+            from dclk_runtime.backends.cpu.tallies.weighted_tallies import WeightedScorer
+
+            make = partial(WeightedScorer, form, table.shape[1])
+            scorer = library.derived((number, "scorer"), make)
+            return lambda _, *arrays: scorer.run(table, *arrays)
         case Separation(starts):
             from dclk_runtime.backends.cpu.tallies.separation_kernels import run_separations
 
             return lambda _, *arrays: run_separations(table, starts, *arrays)
     assert isinstance(form, Plans)
-    return _plans(form, np.zeros(len(table), np.int64), table.ravel(), k)
+    return _plans(form, np.zeros(len(table), np.int64), table.ravel(), library.k)
 
 
 def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:

@@ -22,7 +22,16 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper"
 
 
 def kernel(function: F) -> F:
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    return _cached(function, _OPTIONS)
+
+
+def reordering_kernel(function: F) -> F:
+    """`kernel`, for one whose sums may be taken in any order, and so in vectors."""
+    return _cached(function, _OPTIONS | {"fastmath": {"contract", "reassoc"}})
+
+
+def _cached(function: F, options: dict[str, object]) -> F:
+    compiled = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # there is no writable folder for the cache
         compiled._cache = KernelCache(function)
     return cast(F, compiled)
@@ -31,12 +40,6 @@ def kernel(function: F) -> F:
 def inner(function: F) -> F:
     """A function that only kernels call. It is cached as a part of them."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def reordering(function: F) -> F:
-    """`inner`, for one whose sums may be taken in any order, and so in vectors."""
-    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
-    return cast(F, numba.njit(no_cpython_wrapper=True, **options)(function))
 
 
 def inline(function: F) -> F:

@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 
-from dclk_runtime.backends.numba_support import Floats, Ints, inline, inner
+from dclk_runtime.backends.numba_support import Floats, Ints, inline, inner, kernel
 
 # Of a statement's points: their chances, (points, k); each one's likeliest cluster; and the log of
 # its chance of being anywhere else.
 Rows = tuple[Floats, Ints, Floats]
 
+_LEAST_LOG = -1e12  # of a chance, so that no tilt overflows
 
-@inner
+
+@kernel
 def empty_rows(n: int, k: int) -> Rows:
     return np.empty((n, k)), np.empty(n, np.int64), np.empty(n)
 
 
-@inner
+@kernel
 def read_rows(logs: Floats, points: Ints, rows: Rows) -> None:
     """Fill `rows` from one head's `logs`."""
     chances, tops, others = rows
@@ -31,7 +33,16 @@ def log_outside(rows: Rows, i: int, cluster: int) -> float:
     return float(others[i]) if cluster == tops[i] else math.log1p(-chances[i, cluster])
 
 
-@inner
+@kernel
+def read_cluster(logs: Floats, points: Ints, rows: Rows, cluster: int, sides: Floats) -> None:
+    """Fill `sides`, (3, points): the log chances of being inside and outside, and the log odds."""
+    for i, point in enumerate(points):
+        sides[0, i] = max(logs[point, cluster], _LEAST_LOG)
+        sides[1, i] = max(log_outside(rows, i, cluster), _LEAST_LOG)
+        sides[2, i] = sides[0, i] - sides[1, i]
+
+
+@kernel
 def add_gradient(
     logs: Floats, points: Ints, rows: Rows, slopes: Floats, pull: float, summed: Floats
 ) -> None:
@@ -54,6 +65,12 @@ def add_gradient(
                 part = math.exp(logs[point, j] - others[i]) if rest < 1e-280 else chance / rest
                 slope = own / (1 - chance) - chance * shared - part * slopes[top, i]
             summed[point, j] -= pull * slope
+
+
+@kernel
+def pull_of(scale: float, doubt: float, log_score: float) -> float:
+    """What multiplies the log score's gradient, for a statement that may be wrong."""
+    return scale / (1 + math.exp(doubt - log_score))
 
 
 @inline

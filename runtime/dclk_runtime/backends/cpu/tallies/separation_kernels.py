@@ -14,6 +14,7 @@ from dclk_runtime.backends.cpu.tallies.log_odds import (
     add_gradient,
     empty_rows,
     log_outside,
+    pull_of,
     read_rows,
 )
 from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
@@ -42,7 +43,7 @@ def run_separations(
                 log_score += _one_cluster(rows, j, starts, slopes[j])
             log_scores[head, item] = log_score
             if summed.size:
-                pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
+                pull = pull_of(scales[head, item], doubts[item], log_score)
                 add_gradient(logs[head], points, rows, slopes, pull, summed[head])
 
 

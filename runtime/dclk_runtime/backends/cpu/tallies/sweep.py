@@ -1,236 +1,153 @@
-"""An event's weight by a dynamic program over the points, for two sums at once.
+"""Runs the sweep at greater depths, until what it has pruned no longer matters.
 
-A state is the room left in each sum. States that cannot meet a limit are dropped, and those that
-must meet both are summed at once. All is in logs and nothing is subtracted, so no odds are too
-sharp. As in a knapsack's core algorithm, a state is pruned if its flips cost more than some depth,
-and the dearest points come first, while the states are few. `tilting` has the terms.
+Sharp rows with equal odds leave a *core*: a great many uncertain points whose terms have one size.
+Their sum is a count, without gaps, so the sweep stops before them and the inversion ends it.
 """
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from dclk_runtime.backends.cpu.tallies.log_odds import sigmoid
-from dclk_runtime.backends.cpu.tallies.tilting import usual_room, write_tilt_slopes
-from dclk_runtime.backends.numba_support import Floats, Ints, inline, inner
+from dclk_runtime.backends.cpu.tallies.inversion import invert
+from dclk_runtime.backends.cpu.tallies.sweep_kernels import (
+    NO_CORE,
+    SIZE,
+    START,
+    Event,
+    Steps,
+    Tape,
+    go_back,
+    go_forward,
+    plan_steps,
+)
+from dclk_runtime.backends.cpu.tallies.tilting import DEPTH, write_tilt_slopes
+from dclk_runtime.backends.job import LOG_FLOOR
+from dclk_runtime.backends.numba_support import Floats, Ints
 
-# Two sums' terms, and their limits. The tilt is that of the first.
-Event = tuple[Ints, Ints, int, int]
-# For each state: its two rooms, its log weight, and where it goes if the point stays and if it
-# flips. The states before each point are a sorted layer, and the layers lie end to end.
-Tape = tuple[Ints, Floats, Ints]
-# For each point in turn: a table of whole numbers and one of logs, with the columns below.
-Steps = tuple[Ints, Floats]
-
-_POINT, _SHIFT, _LEAST, _MOST = 0, 1, 3, 5  # the last three have a column for each sum
-_STAY, _FLIP, _REST = 0, 1, 2  # _LEAST, _MOST and _REST are of the later points together
-_START, _SIZE, _SAVED = 0, 1, 2  # of a layer; the last is the latest layer that stays on the tape
-_DROPPED, _MET = -1, -2
-
-_TAPE_STATES = 2**22  # 128 MiB, of which only what is used is touched
-_MOST_WORK = 2**27  # states in all layers: a few seconds
-
-
-def empty_tape(n: int) -> Tape:
-    states = min(4 * 2 ** min(n, 30), _TAPE_STATES)
-    return np.empty((states, 2), np.int64), np.empty(states), np.empty((states, 2), np.int32)
+_LEAST_CORE = 256  # points, from which that is worth while
+_MOST_INVERSIONS = 400  # at the end of one sweep
 
 
-@inner
-def sweep(
-    odds: Floats,
-    tilted: Floats,
-    tilt: float,
-    event: Event,
-    order: Ints,
-    depth: float,
-    to_beat: float,
-    tape: Tape,
-    slopes: Floats,
-) -> tuple[float, float]:
-    """The log of a weight that is at most the true one, and of the most that it can lack.
+class Ending(NamedTuple):
+    """What the states of the last layer come to."""
 
-    `slopes` are written only if the second, less the first, is under `to_beat`. The second is
-    infinite if the states were too many.
-    """
-    rooms, weights, _ = tape
-    steps, pruned = _plan_steps(tilted, tilt, event, order, depth)
-    count = len(steps[0])
-    rooms[0, 0] = usual_room(tilted, event[0], event[2])
-    rooms[0, 1] = usual_room(tilted, event[1], event[3])
-    weights[0] = 0.0
-    total = -math.inf
-    if count == 0 and min(rooms[0, 0], rooms[0, 1]) >= 0:
-        total = -tilt * rooms[0, 0]
-
-    layers = np.empty((count, 3), np.int64)
-    start = saved = work = np.int64(0)
-    size = np.int64(1)
-    for step in range(count):
-        work += size
-        if start + 3 * size > len(weights):
-            # The layers since the last saved one are given up. The way back makes them again.
-            free = layers[saved, _START] + layers[saved, _SIZE]
-            _move_layer(tape, start, size, free)
-            start, saved = free, step
-        if start + 3 * size > len(weights) or work > _MOST_WORK:
-            return -math.inf, math.inf
-        layers[step, _START], layers[step, _SIZE], layers[step, _SAVED] = start, size, saved
-        next_size, met, cut = _advance(tape, start, size, steps, step, tilt, depth)
-        start, size = start + size, next_size
-        total = _add_logs(total, met)
-        pruned += cut
-
-    lack = math.log(pruned) - depth if pruned else -math.inf
-    if slopes.size and total > -math.inf and lack - total < to_beat:
-        write_tilt_slopes(odds, tilted, slopes)
-        _go_back(odds, tilted, tilt, steps, layers, depth, total, tape, slopes)
-    return total, lack
+    weights: Floats  # each one's log weight in the end
+    error: float  # the log of the error in their sum
+    gains: Floats  # of the core's points, as `invert` gives them
 
 
-@inner
-def _plan_steps(
-    tilted: Floats, tilt: float, event: Event, order: Ints, depth: float
-) -> tuple[Steps, int]:
-    """Also returns the number of points whose flips alone cost too much."""
-    n = len(tilted)
-    buckets = np.empty(n, np.int64)
-    ends = np.zeros(n + 1, np.int64)
-    pruned = 0
-    for i in range(n):
-        buckets[i] = -1
-        if event[0][i] or event[1][i]:
-            if abs(tilted[i]) < depth:
-                buckets[i] = int((1 - abs(tilted[i]) / depth) * (n - 1))
-                ends[buckets[i] + 1] += 1
+class Swept(NamedTuple):
+    found: float  # the log weight
+    doubt: float  # the log of the most that it may be off
+    depth: float
+    core: int
+    steps: Steps
+    layers: Ints
+    ending: Ending
+
+    @property
+    def log_error(self) -> float:
+        return self.doubt - self.found if self.found > -math.inf else math.inf
+
+
+_NO_ENDING = Ending(np.zeros(0), -math.inf, np.zeros(0))
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    odds: Floats
+    tilted: Floats
+    tilt: float
+    event: Event
+    order: Ints
+    width: int  # of the event's window on its first sum, or 0 if it is none
+    tape: Tape
+
+    def deepen(self, good_error: float, negligible: float) -> Swept | None:
+        """The deepest sweep that was needed and could be afforded. Both arguments are logs."""
+        core = self._find_core()
+        depth = 1.5 * DEPTH
+        best = None
+        while (swept := self._run(depth, core)) is not None:
+            if swept.log_error <= good_error or max(swept.found, swept.doubt) <= negligible:
+                return swept
+            if swept.ending.error > max(swept.doubt - 1, swept.found + good_error - 1):
+                core = NO_CORE
             else:
-                pruned += 1
-    for bucket in range(n):
-        ends[bucket + 1] += ends[bucket]
-    whole = np.empty((ends[n], 7), np.int64)
-    logs = np.empty((ends[n], 3))
-    for i in order:
-        if buckets[i] >= 0:
-            whole[ends[buckets[i]], _POINT] = i
-            ends[buckets[i]] += 1
+                depth = min(2 * depth, depth + swept.log_error + 0.75 * DEPTH)
+            best = swept
+        return best and self._run(best.depth, best.core)  # the tape has been written over
 
-    for side in range(2):
-        terms = event[1] if side else event[0]
-        least = most = 0
-        for step in range(len(whole) - 1, -1, -1):
-            i = whole[step, _POINT]
-            shift = -terms[i] if tilted[i] > 0 else terms[i]
-            whole[step, _SHIFT + side] = shift
-            whole[step, _LEAST + side] = least
-            whole[step, _MOST + side] = most
-            least += min(shift, 0)
-            most += max(shift, 0)
-    rest = 0.0
-    for step in range(len(whole) - 1, -1, -1):
-        cost = abs(tilted[whole[step, _POINT]])
-        stay = -math.log1p(math.exp(-cost))
-        logs[step, _STAY], logs[step, _FLIP], logs[step, _REST] = stay, stay - cost, rest
-        rest += _add_logs(stay, stay - cost + tilt * whole[step, _SHIFT])
-    return (whole, logs), pruned
+    def write_slopes(self, swept: Swept, slopes: Floats) -> None:
+        """For the latest sweep."""
+        if not slopes.size:
+            return
+        write_tilt_slopes(self.odds, self.tilted, slopes)
+        flows = np.exp(swept.ending.weights - swept.found)
+        if swept.core != NO_CORE:
+            in_core = np.abs(self.event[0]) == swept.core
+            slopes[in_core] = flows.sum() * (slopes[in_core] + swept.ending.gains)
+        way = swept.steps, swept.layers, (self.odds, self.tilted), self.tilt, swept.depth
+        go_back(*way, swept.found, flows, self.tape, slopes)
 
+    def _find_core(self) -> int:
+        """The size of its terms."""
+        if self.width <= 0 or len(self.odds) < _LEAST_CORE:
+            return NO_CORE
+        odds = np.exp(-np.abs(self.tilted))
+        sizes = np.abs(self.event[0])
+        variances = np.bincount(sizes, odds / (1 + odds) ** 2)
+        variances[0] = 0
+        core = int(variances.argmax())
+        is_large = variances[core] > 1 and np.count_nonzero(sizes == core) >= _LEAST_CORE
+        return core if is_large else NO_CORE
 
-@inner
-def _advance(
-    tape: Tape, start: int, size: int, steps: Steps, step: int, tilt: float, depth: float
-) -> tuple[int, float, int]:
-    """Append the next layer, by merging this one with its shifted copy.
+    def _run(self, depth: float, core: int) -> Swept | None:
+        steps, skipped = plan_steps(self.tilted, self.tilt, self.event, self.order, depth, core)
+        count = len(steps[0]) - int(np.count_nonzero(np.abs(self.event[0]) == core))
+        layers, met, cut = go_forward(
+            steps, count, self.tilted, self.tilt, self.event, depth, self.tape
+        )
+        if not len(layers):
+            return None
+        ending = _NO_ENDING if core == NO_CORE else self._end(core, layers[-1])
+        found = float(np.logaddexp.reduce(ending.weights, initial=met))
+        lack = math.log(skipped + cut) - depth if skipped + cut else -math.inf
+        doubt = float(np.logaddexp(lack, ending.error))
+        return Swept(found, doubt, depth, core, steps, layers, ending)
 
-    Returns its size, the log weight that has met the limits, and the number of ways pruned.
-    """
-    rooms, weights, children = tape
-    whole, logs = steps[0][step], steps[1][step]
-    end = stop = start + size
-    stayed = flipped = start
-    met = -math.inf
-    pruned = 0
-    for _ in range(2 * size):
-        flips = stayed == end
-        if not flips and flipped < end:
-            lead = rooms[flipped, 0] - rooms[stayed, 0] - whole[_SHIFT]
-            flips = (lead or rooms[flipped, 1] - rooms[stayed, 1] - whole[_SHIFT + 1]) < 0
-        side = np.int64(flips)
-        parent = flipped if flips else stayed
-        flipped += side
-        stayed += 1 - side
-        first = rooms[parent, 0] - side * whole[_SHIFT]
-        second = rooms[parent, 1] - side * whole[_SHIFT + 1]
-        weight = weights[parent] + logs[side]
-        if first < whole[_LEAST] or second < whole[_LEAST + 1]:
-            children[parent, side] = _DROPPED
-        elif first >= whole[_MOST] and second >= whole[_MOST + 1]:
-            children[parent, side] = _MET
-            met = _add_logs(met, weight + (logs[_REST] - tilt * first))
-        elif weight - tilt * max(first - whole[_MOST], 0) < -depth:
-            children[parent, side] = _DROPPED
-            pruned += 1
-        elif stop > end and rooms[stop - 1, 0] == first and rooms[stop - 1, 1] == second:
-            children[parent, side] = stop - 1 - end
-            weights[stop - 1] = _add_logs(weights[stop - 1], weight)
-        else:
-            children[parent, side] = stop - end
-            rooms[stop, 0], rooms[stop, 1], weights[stop] = first, second, weight
-            stop += 1
-    return stop - end, met, pruned
-
-
-@inner
-def _go_back(
-    odds: Floats,
-    tilted: Floats,
-    tilt: float,
-    steps: Steps,
-    layers: Ints,
-    depth: float,
-    total: float,
-    tape: Tape,
-    slopes: Floats,
-) -> None:
-    """Write how much the event raises each swept point's chance of being inside."""
-    rooms, weights, children = tape
-    whole, logs = steps
-    later = np.empty(0)  # the share of the total that passes through each state of the next layer
-    for step in range(len(layers) - 1, -1, -1):
-        if step + 1 < len(layers) and layers[step + 1, _SAVED] == step + 1:
-            for again in range(layers[step, _SAVED], step + 1):
-                layer = layers[again]
-                _advance(tape, layer[_START], layer[_SIZE], steps, again, tilt, depth)
-        start, size = layers[step, _START], layers[step, _SIZE]
-        flows = np.zeros(size)
-        stays = flips = 0.0
-        for parent in range(start, start + size):
-            for side in range(2):
-                child = children[parent, side]
-                weight = weights[parent] + logs[step, side]
-                flow = 0.0
-                if child == _MET:
-                    room = rooms[parent, 0] - side * whole[step, _SHIFT]
-                    flow = math.exp(min(weight + (logs[step, _REST] - tilt * room) - total, 0.0))
-                elif child != _DROPPED and later[child]:
-                    flow = later[child] * math.exp(weight - weights[start + size + child])
-                flows[parent - start] += flow
-                stays += flow * (1 - side)
-                flips += flow * side
-        later = flows
-        i = whole[step, _POINT]
-        sign = -1.0 if tilted[i] > 0 else 1.0
-        slopes[i] = sign * (flips * sigmoid(-sign * odds[i]) - stays * sigmoid(sign * odds[i]))
-
-
-@inner
-def _move_layer(tape: Tape, start: int, size: int, earlier: int) -> None:
-    rooms, weights, _ = tape
-    for state in range(size):
-        rooms[earlier + state, 0] = rooms[start + state, 0]
-        rooms[earlier + state, 1] = rooms[start + state, 1]
-        weights[earlier + state] = weights[start + state]
-
-
-@inline
-def _add_logs(a: float, b: float) -> float:
-    gap = abs(a - b)
-    return max(a, b) + (math.log1p(math.exp(-gap)) if gap < 40 else 0.0)
+    def _end(self, core: int, layer: Ints) -> Ending:
+        """One inversion for each window that states leave to the core, the weightiest first."""
+        states = slice(layer[START], layer[START] + layer[SIZE])
+        rooms, wasted = np.divmod(self.tape[0][states, 0], core)
+        widths = np.minimum((self.width - 1 - wasted) // core + 1, 2**40)
+        weights = np.where(widths > 0, self.tape[1][states] - self.tilt * wasted, -math.inf)
+        in_core = np.abs(self.event[0]) == core
+        tilted = self.tilted[in_core]
+        signs = np.sign(self.event[0][in_core])
+        order = np.arange(len(signs))
+        top = weights.max(initial=LOG_FLOOR)
+        left = np.exp(weights - top)
+        chances = np.zeros(len(left))
+        gains = np.zeros(len(signs))
+        total = error = 0.0
+        for _ in range(_MOST_INVERSIONS):
+            if left.sum() <= 1e-14 * total:
+                break
+            state = left.argmax()
+            alike = (rooms == rooms[state]) & (widths == widths[state])
+            share = left[alike].sum()
+            left[alike] = 0
+            own = np.zeros(len(signs))
+            window = int(rooms[state]), int(widths[state])
+            chance, noise = invert(tilted, self.tilt * core, signs, order, *window, own)
+            error += share * noise
+            if chance > noise:
+                chances[alike] = chance
+                gains += share * chance * own
+                total += share * chance
+        with np.errstate(divide="ignore"):
+            log_error = float(top + np.log(error + left.sum()))
+            return Ending(weights + np.log(chances), log_error, gains / (total or 1))

@@ -9,15 +9,18 @@ transform is accurate. Of any n, at most some 70 frequencies are above float64's
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dclk_runtime.backends.cpu.tallies.fourier import Complexes
 from dclk_runtime.backends.cpu.tallies.log_odds import (
     add_gradient,
     empty_rows,
     log_outside,
+    pull_of,
     read_rows,
 )
 from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
+
+Complexes = NDArray[np.complex128]
 
 _DEPTH = 45.0  # counts and frequencies are left out only where bounds put them under e^-45
 _BLOCK = 1024  # points that are summed, or kept in the cache, together
@@ -65,7 +68,7 @@ def run_tallies(
                 log_score += _one_cluster(inside, outside, low, high, mean, variance, slopes[j])
             log_scores[head, item] = log_score
             if summed.size:
-                pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
+                pull = pull_of(scales[head, item], doubts[item], log_score)
                 add_gradient(logs[head], points, rows, slopes, pull, summed[head])
 
 

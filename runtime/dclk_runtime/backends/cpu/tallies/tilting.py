@@ -8,13 +8,38 @@ event's *weight*: its mean of e^(-t room) under the tilt, which is at most 1.
 
 import math
 
+import numpy as np
+
 from dclk_runtime.backends.cpu.tallies.log_odds import add_exactly, sigmoid
-from dclk_runtime.backends.numba_support import Floats, Ints, inner
+from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
 
 DEPTH = 40.0  # what is under e^-40 of the whole is left out
 
 
-@inner
+@kernel
+def margins(chances: Floats, clusters: Ints, terms: Ints, limit: int) -> Floats:
+    """From each mean sum up to the limit, over the farthest that Bernstein's inequality allows.
+
+    That includes one flip more, since the slope by a tiny chance need not be tiny.
+    """
+    found = np.zeros(len(clusters))
+    variances = np.zeros(len(clusters))
+    largest = 0.0
+    for i in range(len(terms)):
+        term = float(terms[i])
+        largest = max(largest, abs(term))
+        for place, cluster in enumerate(clusters):
+            chance = chances[i, cluster]
+            found[place] += chance * term
+            variances[place] += chance * (1 - chance) * term * term
+    jump = DEPTH * largest / 3
+    for place in range(len(clusters)):
+        reach = largest + jump + math.sqrt(jump * jump + 2 * DEPTH * variances[place])
+        found[place] = (limit + 0.5 - found[place]) / reach
+    return found
+
+
+@kernel
 def find_tilt(odds: Floats, terms: Ints, limit: int) -> float:
     """The t of at least 0 that makes the bound least, nearly: the mean is then at the limit."""
     above = 0.0
@@ -42,19 +67,28 @@ def find_tilt(odds: Floats, terms: Ints, limit: int) -> float:
     return tilt
 
 
-@inner
-def log_bound(
-    inside: Floats, outside: Floats, tilted: Floats, tilt: float, room: int
-) -> tuple[float, float]:
-    """The log of the factor, as a sum and its remainder: two of them may nearly cancel."""
+@kernel
+def apply_tilt(
+    sides: Floats, terms: Ints, limit: int, tilt: float, tilted: Floats
+) -> tuple[int, int, float, float]:
+    """Fill in the `tilted` log odds. Returns the usual room, and how many points may flip.
+
+    Last comes the log of the factor, as a sum and its remainder: two of them may nearly cancel.
+    """
+    uncertain = 0
     total = remainder = 0.0
-    if tilt:
-        for i in range(len(tilted)):
-            usual = inside[i] if tilted[i] > 0 else outside[i]
-            if abs(tilted[i]) < DEPTH:
+    for i in range(len(tilted)):
+        tilted[i] = sides[2, i] - tilt * terms[i]
+        is_uncertain = abs(tilted[i]) < DEPTH
+        uncertain += is_uncertain and terms[i] != 0
+        if tilt:
+            usual = sides[0 if tilted[i] > 0 else 1, i]
+            if is_uncertain:
                 usual += math.log1p(math.exp(-abs(tilted[i])))
             total, remainder = add_exactly(total, remainder, usual)
-    return add_exactly(total, remainder, tilt * room)
+    room = usual_room(tilted, terms, limit)
+    total, remainder = add_exactly(total, remainder, tilt * room)
+    return room, uncertain, total, remainder
 
 
 @inner
@@ -65,7 +99,7 @@ def usual_room(tilted: Floats, terms: Ints, limit: int) -> int:
     return limit
 
 
-@inner
+@kernel
 def write_tilt_slopes(odds: Floats, tilted: Floats, slopes: Floats) -> None:
     """Each point's tilted chance of being inside, less its true one: the bound's slopes."""
     for i in range(len(slopes)):
