@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk.training.surrogates.choice import is_of_kind, is_weighted_sum
 from dclk_runtime.circuits.circuits import Circuits
 
 FOLDS = 3
@@ -20,7 +21,7 @@ class Folds:
         units, unit_of = np.unique(circuits.leaders, return_inverse=True)
         order = np.random.default_rng(seed).permutation(len(units))
         self.circuits = circuits
-        self.are_enough = len(units) >= _FEWEST
+        self.are_enough = len(np.unique(unit_of[is_telling(circuits)])) >= _FEWEST
         self.held = order[unit_of] % count == np.arange(count)[:, None]  # (folds, statements)
 
     def seen(self, fold: int) -> Circuits:
@@ -36,7 +37,13 @@ class Folds:
 
 def brier(circuits: Circuits, losses: NDArray[np.floating]) -> Errors:
     """Brier's score is bounded, so a few wrong statements cannot decide."""
-    return np.asarray(circuits.weights / circuits.weights.mean() * np.expm1(-losses) ** 2)
+    weights = circuits.weights / circuits.weights.mean() * is_telling(circuits)
+    return np.asarray(weights * np.expm1(-losses) ** 2)
+
+
+def is_telling(circuits: Circuits) -> NDArray[np.bool_]:
+    """The statements that say which rows are alike. Rows dealt at random meet most sums best."""
+    return ~is_of_kind(circuits, is_weighted_sum)
 
 
 def clearly_best(errors: list[Errors]) -> int:

@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, logit
 
+from dclk.estimators.constrained.folds import is_telling
 from dclk.estimators.constrained.links import linked_rows
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
 from dclk.estimators.constrained.search.surrogates import Surrogates, Terms
 from dclk.training.surrogates.choice import is_of_kind
 from dclk.training.surrogates.dealer import with_private_rows
+from dclk.training.surrogates.sum_table import doubted
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Whole
 from dclk_runtime.loss.expert_loss import ExpertLoss
@@ -48,6 +50,8 @@ class Factors:
         self.point_of = point_of
         self.narrow = np.diff(circuits.offsets) <= _NARROW
         self.weights = circuits.weights
+        self.telling = is_telling(circuits)
+        self._confidences = circuits.confidences.clip(max=np.where(self.narrow, _SUREST, 1))
         self.surrogates = Surrogates(circuits, point_of, n_points)
         self._exact = np.setdiff1d(np.arange(len(circuits)), self.surrogates.statements)
         self._scored = circuits.take(self._exact) if self.surrogates else circuits
@@ -62,13 +66,12 @@ class Factors:
         widths = np.diff(circuits.offsets)
         points = self._slot_points
         slots = np.arange(len(points))
-        capped = np.minimum(circuits.confidences, _SUREST)
-        confidences = np.where(narrow, capped, circuits.confidences)
+        confidences = self._confidences[self._exact]
         private = with_private_rows(replace(circuits, confidences=confidences))
         self._expert = ExpertLoss(private, "none")
         # A weight raises a factor to its power, which makes a narrow statement surer. A power of
         # its messages would instead send both rows of a cannot-link away, to the same cluster.
-        odds = np.minimum(logit(capped) * circuits.weights.clip(min=1), _LONGEST_ODDS)
+        odds = np.minimum(logit(confidences.clip(max=_SUREST)) * circuits.weights.clip(min=1), _LONGEST_ODDS)
         surer = np.where(narrow, expit(odds.clip(min=-_LONGEST_ODDS)), confidences)
         self._speaker = ExpertLoss(replace(private, confidences=surer), "none")
         in_narrow = np.repeat(narrow, widths)
@@ -97,8 +100,8 @@ class Factors:
         return sparse.csr_array(directed + directed.T)
 
     def count_violated(self, labels: Ints) -> float:
-        """The weight of the statements that these labels of the points violate."""
-        return float(self.weights @ ~self.satisfied(labels))
+        """The weight of the telling statements that these labels of the points violate."""
+        return float(self.weights @ (self.telling & ~self.satisfied(labels)))
 
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
         holds = np.empty(len(self.circuits), np.bool_)
@@ -159,7 +162,10 @@ class Factors:
         if len(self._exact):
             of_slots = torch.from_numpy(probabilities[self._places])
             losses[self._exact] = self._expert(of_slots).numpy()
-        losses[self.surrogates.statements] = self.surrogates.losses(probabilities)
+        estimated = self.surrogates.statements
+        if len(estimated):
+            hard = self.surrogates.hard_losses(probabilities)
+            losses[estimated] = doubted(hard, self._confidences[estimated])[0]
         return losses
 
     def cost(self, losses: NDArray[np.float64]) -> float:

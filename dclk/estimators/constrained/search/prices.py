@@ -83,11 +83,8 @@ class Prices:
         sums = self._exact_terms @ members(labels, self.table.applies.shape[1]).T
         return np.asarray(self.table.by_statement(self.table.excesses(sums.toarray()) > 0) == 0)
 
-    def losses(self, probabilities: Floats) -> Losses:
-        """Each statement's, without its weight. `probabilities` are those of all points."""
-        return np.asarray(doubted(self._hard_losses(probabilities), self.confidences)[0])
-
-    def _hard_losses(self, probabilities: Floats) -> Losses:
+    def hard_losses(self, probabilities: Floats) -> Losses:
+        """Each statement's, as a hard one of weight 1. `probabilities` are those of all points."""
         sums = (self._terms @ probabilities)[: len(self.table)]
         variances = times(self._squares, probabilities * (1 - probabilities))
         return np.asarray(self.table.losses(sums, variances))
@@ -96,7 +93,7 @@ class Prices:
         """A statement in doubt charges only as far as it is still believed."""
         strengths = _HIGHEST * self.weights
         if (self.confidences < 1).any():
-            strengths *= doubted(self._hard_losses(softmax(logits)), self.confidences)[1]
+            strengths *= doubted(self.hard_losses(softmax(logits)), self.confidences)[1]
         highest = np.full_like(prices, 2 * strengths.sum())
         highest[: len(self.table)] = strengths[self.table.owners, None] * self.table.applies
         return highest

@@ -62,10 +62,10 @@ class Surrogates:
         of_sums = self.prices.satisfied(labels) if self.prices else []
         return np.append(of_sums, [each.holds(labels) for each in self._separations]).astype(bool)
 
-    def losses(self, probabilities: Floats) -> Losses:
-        """Without the weights. `probabilities` are those of all points."""
-        of_sums = self.prices.losses(probabilities) if self.prices else []
-        return np.append(of_sums, [each.doubted(probabilities)[0] for each in self._separations])
+    def hard_losses(self, probabilities: Floats) -> Losses:
+        """Without weights and confidences. `probabilities` are those of all points."""
+        of_sums = self.prices.hard_losses(probabilities) if self.prices else []
+        return np.append(of_sums, [each.hard_losses(probabilities) for each in self._separations])
 
 
 class _Separation:
@@ -86,16 +86,15 @@ class _Separation:
     def holds(self, labels: Ints) -> bool:
         return bool(holds(self.formula, labels[self.points][None], self.k)[0])
 
-    def doubted(self, probabilities: Floats) -> tuple[float, float]:
-        """Its loss, and how far it is still believed."""
-        hard = self.ownership.losses(probabilities[self.points, :, None])
-        loss, belief = doubted(hard, self.confidence)
-        return float(loss[0]), float(belief[0])
+    def hard_losses(self, probabilities: Floats) -> Losses:
+        return np.asarray(self.ownership.losses(probabilities[self.points, :, None]))
 
     def add_fines(self, logits: Floats, heard: Floats) -> None:
         voters = self.points[self.ownership.voters]
         owners = self.ownership.choose(softmax(logits[voters])[..., None])
-        belief = 1.0 if self.confidence[0] == 1 else self.doubted(softmax(logits))[1]
+        belief = 1.0
+        if self.confidence[0] < 1:
+            belief = float(doubted(self.hard_losses(softmax(logits)), self.confidence)[1][0])
         trespasses = ~self.ownership.allowed(owners)[..., 0]
         np.subtract.at(heard, self.points, belief * self.fines * trespasses)
 
