@@ -172,6 +172,13 @@ class Factors:
         """The weighted sum of `losses`, in which no wide statement drowns the others."""
         return float(self.weights @ np.where(self.narrow, losses, _WIDE_COST * np.log1p(losses)))
 
+    def share_to_move(self, labels: Ints) -> float:
+        """Of the rows, about, before the hard sums that have prices can hold."""
+        if (prices := self.surrogates.prices) is None:
+            return 0.0
+        excess = prices.excesses(labels) @ (prices.confidences == 1)
+        return min(float(excess) / len(self.point_of), 1)
+
     def _from_circuits(self, slots: Floats) -> Floats:
         return np.asarray(self._sums @ slots, np.float32)
 

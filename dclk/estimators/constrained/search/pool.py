@@ -114,9 +114,11 @@ class Pool:
     def cost(self, labels: Ints, losses: Losses) -> float:
         assert self.factors is not None
         chance = self._chance
+        # Rows that must move for the sums' sake will meet the other statements only by chance.
+        upset = self.factors.share_to_move(labels) * self.information
         if not chance.favours_collapse:
-            return self.factors.cost(losses)
-        others = self.factors.cost(losses * ~chance.relative)
+            return upset + self.factors.cost(losses)
+        others = upset + self.factors.cost(losses * ~chance.relative)
         relative = chance.cost(labels, np.exp(-losses), chance.relative)
         return others + relative + chance.windfall(labels)
 

@@ -79,9 +79,10 @@ class Prices:
             prices = (prices + moves).clip(0, highest)
         return prices
 
-    def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
+    def excesses(self, labels: Ints) -> Losses:
+        """For each statement, about how many rows are too many or too few. It is 0 if it holds."""
         sums = self._exact_terms @ members(labels, self.table.applies.shape[1]).T
-        return np.asarray(self.table.by_statement(self.table.excesses(sums.toarray()) > 0) == 0)
+        return np.asarray(self.table.by_statement(self.table.excesses(sums.toarray()).clip(min=0)))
 
     def hard_losses(self, probabilities: Floats) -> Losses:
         """Each statement's, as a hard one of weight 1. `probabilities` are those of all points."""

@@ -59,7 +59,7 @@ class Surrogates:
         return Terms(heard - self.prices.charges(prices), prices, terms.limits)
 
     def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
-        of_sums = self.prices.satisfied(labels) if self.prices else []
+        of_sums = self.prices.excesses(labels) == 0 if self.prices else []
         return np.append(of_sums, [each.holds(labels) for each in self._separations]).astype(bool)
 
     def hard_losses(self, probabilities: Floats) -> Losses:
