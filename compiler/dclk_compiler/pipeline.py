@@ -106,10 +106,11 @@ def compile_source(
         origins=() if file == NO_FILE else ((file, 0),),
         cluster_names=names,
         columns=scope.column_uses.found(),
+        checksums=_checksums(scope),
         **_table(statements, shapes),
     )
     if not scope.asked_for_ids and (row_of is not None or check_written is not None):
-        written = statements.written_rows(scope.numbered_rows)
+        written = statements.written_rows(scope.numbered_rows, n if circuits.columns else None)
         if row_of is not None:
             check_numbers(written, file, row_of, guessed=GUESSED_ROWS in text)
         if check_written is not None:
@@ -162,6 +163,14 @@ def _selector(data: "pa.Table | None") -> "Selector | None":
     from dclk_compiler.frontend.columns.conditions import Selector  # only now: it needs Arrow
 
     return Selector(data)
+
+
+def _checksums(scope: Scope) -> tuple[tuple[str, int], ...]:
+    if scope.selector is None:
+        return ()
+    from dclk_compiler.frontend.columns.checksums import column_checksums
+
+    return column_checksums(scope.selector.table, scope.column_uses.found())
 
 
 def _count_rows(data: "pa.Table", n_points: int | None, has_ids: bool) -> int:

@@ -107,12 +107,17 @@ class Statements:
                 return f"{texts[index - first][body_length:]}, "
         return ""
 
-    def written_rows(self, numbered: Sequence[int]) -> NDArray[np.int32]:
-        """The rows that the data did not choose. `numbered` has those that stand beside some."""
+    def written_rows(self, numbered: Sequence[int], n_rows: int | None) -> NDArray[np.int32]:
+        """The rows that the data did not choose. `numbered` has those that stand beside some.
+
+        `n_rows` are the data's, if any is read. Then `all` is the data's choice too.
+        """
         rows = np.frombuffer(self.rows, np.int32)
-        if not self.selected:
+        if n_rows is None:
             return rows
-        is_written = np.ones(len(rows), np.bool_)
+        widths = np.array([count_slots(formula) for formula in self.shapes], np.int64)
+        widths = widths[self.column("shape_of")]
+        is_written = np.repeat(widths < n_rows, widths)
         for part in self.selected:
             is_written[part] = False
         return np.append(rows[is_written], np.asarray(numbered, np.int32))

@@ -74,4 +74,6 @@ class CircuitsByRow(Generic[TableT]):
         ids: Strings | None = None
         if whole.ids is not None and len(present) == len(self):
             ids = whole.ids.take(self.rows)
-        return replace(inside, rows=place_of[inside.rows], n_points=len(self), ids=ids)
+        return replace(
+            inside, rows=place_of[inside.rows], n_points=len(self), ids=ids, checksums=()
+        )

@@ -44,7 +44,11 @@ def pack(circuits: StatementTable) -> tuple[Header, Tensors]:
         if (strings := getattr(circuits, name)) is not None:
             tensors |= {f"{name}.data": strings.data, f"{name}.ends": strings.ends}
     header: Header = {"k": circuits.n_clusters, "n": circuits.n_points}
-    for key, entries in (("cluster names", circuits.cluster_names), ("columns", circuits.columns)):
+    for key, entries in (
+        ("cluster names", circuits.cluster_names),
+        ("columns", circuits.columns),
+        ("checksums", circuits.checksums),
+    ):
         if entries:
             header[key] = list(map(list, entries))
     if (joint := circuits.joint) is not None:

@@ -156,6 +156,7 @@ class StatementTable:
     origins: tuple[tuple[str, int], ...] = ()
     cluster_names: tuple[ClusterName, ...] = ()  # in the order in which they were declared
     columns: tuple[ColumnUse, ...] = ()  # of the data, that the source's rules read
+    checksums: tuple[tuple[str, int], ...] = ()  # of such columns, by name, as they were compiled
 
     def __len__(self) -> int:
         return len(self.shape_of)

@@ -72,6 +72,7 @@ def unpack(header: Header, tensors: Tensors) -> Circuits:
         joint=_joint(header["joint"], tensors, k) if "joint" in header else None,
         cluster_names=_cluster_names(header.get("cluster names", []), k),
         columns=_columns(header.get("columns", [])),
+        checksums=_checksums(header.get("checksums", [])),
         **{name: _vector(tensors, name, dtype) for name, dtype in COLUMNS.items()},
     )
     _check_statements(circuits)
@@ -154,6 +155,11 @@ def _columns(entries: list[list[Any]]) -> tuple[ColumnUse, ...]:
     columns = tuple(ColumnUse(*entry) for entry in entries)
     _require(all(isinstance(name, str) and role in ROLES for name, role in columns), "a column")
     return columns
+
+
+def _checksums(entries: list[list[Any]]) -> tuple[tuple[str, int], ...]:
+    _require(all(isinstance(name, str) for name, _ in entries), "a column's checksum")
+    return tuple((name, _integer(value, 0, 2**32 - 1, "a checksum")) for name, value in entries)
 
 
 def _joint(entry: dict[str, Any], tensors: Tensors, k: int) -> Joint:
