@@ -79,6 +79,7 @@ def read(
     from dclk.data.options import Options
     from dclk.data.reading import read_with
     from dclk.estimators.constraints import known_ids, rule_columns
+    from dclk.estimators.constraints.tables import source_errors_first
 
     choice = _given(
         options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
@@ -97,7 +98,8 @@ def read(
         **choice, **dialect(options, options.data), layout=layout, rule_columns=columns
     )
     wanted = None if options.ids else known_ids(rules)
-    data = read_with(options.data, reading, options.array, flatten=flatten, known_ids=wanted)
+    with source_errors_first(rules, ids):
+        data = read_with(options.data, reading, options.array, flatten=flatten, known_ids=wanted)
     if ids is not None:
         check_id_count(options, ids, data.X.shape[0])
         data = replace(data, ids=ids, origin=data.origin or origin)

@@ -19,6 +19,11 @@ class RuleColumn:
         """Whether no rule groups by it, sums it or takes a share by it."""
         return self.roles == {"condition"}
 
+    @property
+    def only_groups(self) -> bool:
+        """Whether all that matters of its numbers is which are equal."""
+        return self.roles == {"key"} and not (self.meets_number or self.is_ordered)
+
     def __or__(self, other: "RuleColumn") -> "RuleColumn":
         return RuleColumn(
             self.name,

@@ -16,7 +16,7 @@ from dclk.data.formats.columnar import Frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
-from dclk.data.reading import Data, from_table, integer_index
+from dclk.data.reading import Data, Origin, from_table, integer_index
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
 
@@ -99,7 +99,7 @@ def _from_frame(
                 "give frame.to_numpy()"
             )
         usable = index.inferred_type == "string" and index.is_unique and not index.hasnans
-        return Data(frame, list(index) if usable else None)
+        return Data(frame, list(index) if usable else None, origin=Origin(frame, Options()))
     table = from_frame(frame)
     # ids=frame["sku"] says as much about that column as ids="sku" does.
     name = ids if isinstance(ids, str) else getattr(ids, "name", None)

@@ -29,6 +29,14 @@ from dclk_runtime.files import PathLike
 _OF_TABLES = ("id_column", "ignore_columns", "columns", "categories", "missing", "decimal")
 
 
+class ColumnError(DclkError):
+    """A table was read, but it makes no matrix."""
+
+    table: Table
+    options: Options
+    ids: list[str] | None
+
+
 @dataclass(frozen=True, eq=False)
 class Origin:
     """Where the rows were read from, so that rules can read their columns as they stand there."""
@@ -213,7 +221,14 @@ def from_table(
 ) -> Data:
     """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
     ids, name = find_ids(table, options, known_ids, needs_ids=needs_ids)
-    X, layout = to_matrix(table, replace(options, id_column=name))
+    try:
+        X, layout = to_matrix(table, replace(options, id_column=name))
+    except DclkError as error:
+        fault = ColumnError(str(error))
+        fault.table = table
+        fault.options = options
+        fault.ids = ids
+        raise fault from None
     left_out = _unused_columns(table, layout) if ids is None else None
     if known_ids and left_out is not None:
         refuse_other_ids(left_out, known_ids)

@@ -23,9 +23,9 @@ from dclk.estimators.constraints import (
     rule_columns,
     shared_clusters,
     spell_count,
-    table_for,
     wants_joint,
 )
+from dclk.estimators.constraints.tables import source_errors_first, table_for
 from dclk.estimators.prediction import Predictor
 from dclk.training.fingerprint import Task
 from dclk.training.starts.warm_start import check_room, checked_init
@@ -120,10 +120,11 @@ class ArgumentReader(Predictor):
         rules = rule_columns(opened)
         layout = self.layout_ if self._resumes() else None
         features = partial_labels.without_label_column(X, labels)
-        given = unpack(features, ids, layout, known_ids(opened), rules)
-        if features is X:
-            return given
-        return replace(given, origin=Origin(X, Options()))
+        if features is not X:
+            given = unpack(features, ids, layout, known_ids(opened), rules)
+            return replace(given, origin=Origin(X, Options()))
+        with source_errors_first(opened, ids):
+            return unpack(X, ids, layout, known_ids(opened), rules)
 
     def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
         """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""

@@ -22,8 +22,8 @@ from dclk.estimators.constraints import (
     known_ids,
     open_all,
     rule_columns,
-    table_for,
 )
+from dclk.estimators.constraints.tables import table_for
 from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
 from dclk.estimators.partial_labels import read_classes
 from dclk.training.thread_limits import limited_threads

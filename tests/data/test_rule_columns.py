@@ -174,6 +174,8 @@ def test_a_near_miss_gets_a_warning(column):
         ("total(9) c", ("$1", "2 €", "$3"), "has another unit"),
         ("for each g by c: In(g, 0)", ("1,23457E+15", "1,23457E+15"), "lost its last digits"),
         ('In({where c > "2024-01-01"}, 0)', ("01/02/2024", "03/04/2024"), "day or the month"),
+        ('In({where c > "2024-01-01"}, 0)', (45304, 45305), "45304 at row 0, where a rule wants a"),
+        ("total(9) c", (1, 2, "0x1F"), "holds '0x1F' at row 2"),
         ('In({where c > "2024-01-01"}, 0)', ("3 May 2024", "4 May 2024"), "as 2024-01-31"),
         (
             'In({where c > "2024-01-01"}, 0)',

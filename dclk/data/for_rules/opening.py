@@ -44,11 +44,11 @@ def table_for_rules(data: Data, rules: Sequence[RuleColumn]) -> pa.Table:
 
 def _table_of(data: Data, rules: Sequence[RuleColumn], id_column: str | None) -> Table:
     n_rows = data.X.shape[0] if hasattr(data.X, "shape") else len(data.X)
-    if data.origin is None:
-        if rules or id_column:
-            name = rules[0].name if rules else id_column
-            raise DclkError(f"the data is an array, and has no column {name!r}")
+    if not (rules or id_column):
         return Table("the data", ["1"], [pa.chunked_array([pa.nulls(n_rows)])], named=False)
+    if data.origin is None:
+        name = rules[0].name if rules else id_column
+        raise DclkError(f"the data is an array, and has no column {name!r}")
     options = replace(data.origin.options, rule_columns=rules)
     table = _reopen(data.origin, replace(options, id_column=id_column or options.id_column))
     if len(table) != n_rows:

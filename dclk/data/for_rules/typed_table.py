@@ -1,5 +1,6 @@
 """Makes the Arrow table that the compiler reads. A file gives the same one as its frame."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from dclk_runtime.errors import DclkError
 
 _EXACT = 2**53  # up to which a float holds every whole number
 _ROUNDED = r"^\d[.,]\d+[eE]\+(1[1-9]|[2-9]\d)$"  # as a spreadsheet shows a long number
+_SERIALS = range(10_000, 80_000)  # from 1927 to 2119
 _FIRST_ROWS = 200
 
 
@@ -31,7 +33,7 @@ def typed_table(table: Table, rules: Sequence[RuleColumn], options: Options) -> 
     measures = [
         place
         for place, rule in placed.items()
-        if kinds[place] is Kind.NUMBERS and rule.roles != {"key"}
+        if kinds[place] is Kind.NUMBERS and not rule.only_groups
     ]
     decimal = _decimal_mark(table, measures, options)
     typed = {
@@ -79,15 +81,39 @@ def _convert(
         return dates.parse(place, text, rule.texts, faults)
     if kind is Kind.TRUTH:
         return _truths(place, text, faults)
-    with suppress(pa.ArrowInvalid):
-        if not pc.any(pc.match_substring(text, "x", ignore_case=True)).as_py():  # 0x1F casts too
-            return text.cast(pa.int64())
-    if rule.roles == {"key"}:
+    if pc.any(pc.match_substring(text, "x", ignore_case=True)).as_py():  # pyarrow would cast 0x1F
+        return _numbers(table, place, text, decimal, faults)
+    if (integers := _integers(text)) is not None:
+        _refuse_serial_dates(place, integers, rule, faults)
+        return integers
+    if rule.only_groups:
         return _keys(table, place, text, decimal, faults)
     values = _numbers(table, place, text, decimal, faults)
     if values is not None and "key" in rule.roles:
         _warn_of_merged_keys(table, place, text, values)
     return values
+
+
+def _integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Exactly, where floats would not be. Beside an empty cell, pandas writes 7 as 7.0."""
+    ends_in_zero = pc.ends_with(text, ".0")
+    if pc.any(ends_in_zero).as_py():
+        text = pc.if_else(ends_in_zero, pc.utf8_slice_codeunits(text, 0, -2), text)
+    for kind in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            text[:_FIRST_ROWS].cast(kind)  # a cast that fails is slow, and takes every cell
+            return text.cast(kind)
+    return None
+
+
+def _refuse_serial_dates(
+    place: int, days: pa.ChunkedArray, rule: RuleColumn, faults: Faults
+) -> None:
+    """A spreadsheet saves a date as a count of days, where its cell is not formatted as one."""
+    if not any(re.match(dates.ISO, text) for text in rule.texts):
+        return
+    if (row := pc.index(days.is_valid(), True).as_py()) >= 0 and days[row].as_py() in _SERIALS:
+        faults.add(place, row, f"holds {days[row]} at row {row}, where a rule wants a date", "iso")
 
 
 def _numbers(
@@ -112,9 +138,6 @@ def _keys(
         fault = f"holds {text[row].as_py()!r} at row {row}, which may have lost its last digits"
         faults.add(place, row, fault + and_more(rounded.sum()), "digits")
         return None
-    text = pc.replace_substring_regex(text, r"^(\d+)[.,]0$", r"\1")  # as pandas writes 7 near NaN
-    with suppress(pa.ArrowInvalid):
-        return text.cast(pa.int64())
     mark = decimal or table.decimal or numbers.shown_decimal([text]) or "point"
     values = _plain_numbers(numbers.parse(text, mark)[0])
     is_exact = (pc.max(pc.abs(values)).as_py() or 0) < _EXACT

@@ -1,6 +1,6 @@
 """From the several ways of giving constraints to circuits that fit the data."""
 
-from dclk.estimators.constraints.gathering import gather, table_for
+from dclk.estimators.constraints.gathering import gather
 from dclk.estimators.constraints.opening import (
     Constraints,
     Opened,
@@ -29,6 +29,5 @@ __all__ = [
     "shared_clusters",
     "source_columns",
     "spell_count",
-    "table_for",
     "wants_joint",
 ]

@@ -1,7 +1,7 @@
 """Compiles or matches each of the constraints to the data, and combines them."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,9 @@ from numpy.typing import ArrayLike
 from dclk.core.classes import Classes
 from dclk.estimators.constraints.opening import (
     Constraints,
-    Opened,
     Source,
     open_all,
     shared_clusters,
-    source_columns,
     title_of,
     wants_joint,
 )
@@ -33,8 +31,6 @@ from dclk_runtime.ids import check_numbers, index_ids
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from dclk.data.reading import Data
 
 
 def gather(
@@ -54,7 +50,7 @@ def gather(
     """The circuits for data of `n_rows` rows: `constraints` in order, the pairs, the classes.
 
     `default_clusters` counts if nothing else names a number. `index` holds the labels of a
-    DataFrame's rows, and `table` is from `table_for`. The compiler is imported only if it is
+    DataFrame's rows, and `table` is from `tables.table_for`. The compiler is imported only if it is
     needed. An `outline` is not held to `n_clusters`, and must be rebuilt for a k before it scores
     anything.
     """
@@ -84,15 +80,6 @@ def gather(
     return combine(*parts, joint=joint or None)
 
 
-def table_for(given: Sequence[Opened], data: "Data") -> "pa.Table | None":
-    """The columns that the source reads. None if it reads none, and for an array."""
-    if data.origin is None or not (columns := source_columns(given)):
-        return None
-    from dclk.data.for_rules.opening import table_for_rules
-
-    return table_for_rules(data, columns)
-
-
 def _match_to_data(
     given: Circuits | CircuitsByRow[Circuits],
     ids: list[str] | None,
@@ -118,9 +105,9 @@ def _match_to_data(
     except DclkError as error:
         error.add_note(f"help: {FOLDS}")  # a traceback shows it, and `dclkc` does not
         raise
-    if ids is not None:
+    if ids is not None and not circuits.columns:
         check_numbers(circuits.rows, title, index_ids(ids))
-    elif circuits.ids is not None and len(circuits):
+    elif ids is None and circuits.ids is not None and len(circuits):
         warnings.warn(
             f"the data has no ids, so its rows are taken to be in the order of those of {title}, "
             f"which start with {circuits.ids[0]!r}"

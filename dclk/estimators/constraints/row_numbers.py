@@ -34,10 +34,7 @@ def refuse_ambiguous_source(
     if not circuits.columns:
         refuse_ambiguous_rows(circuits, index, title, declared=declared)
     elif not (declared and index.max() >= len(index)):
-        mentions = np.bincount(written, minlength=len(index))
-        n_on_all = len(circuits) - len(_naming_rows(circuits, len(index)))
-        numbered = np.flatnonzero(mentions > min(n_on_all, mentions.min()))
-        refuse_ambiguous_numbers(numbered, index, title, _CIRCUITS_BY_LABEL)
+        refuse_ambiguous_numbers(written, index, title, _CIRCUITS_BY_LABEL)
 
 
 def refuse_ambiguous_numbers(
