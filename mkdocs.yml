@@ -5,6 +5,7 @@ use_directory_urls: false  # so that site/index.html opens without a server
 nav:
   - Home: index.md
   - tutorial.md
+  - column-rules.md
   - glossary.md
   - The input:
       - data.md
