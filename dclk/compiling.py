@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from dclk_compiler.frontend.column_uses import column_tests, column_uses
-
 from dclk.core.rule_column import RuleColumn, merge_uses
+from dclk_compiler.frontend.column_uses import column_tests, column_uses
 from dclk_compiler.pipeline import NO_FILE, compile_source, read_source
 from dclk_grammar import syntax
 from dclk_runtime.circuits.circuits import Circuits

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +14,13 @@ from dclk.data.reading import Data
 from dclk.data.tables import Table
 from dclk.estimators.base import Estimator
 from dclk.review.report.findings import describe_choice, strongly_doubted
+from dclk.review.report.misplaced_rows import Misplaced
 from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 
-_DOUBTED_SHOWN = 10
+Doubted = dict[int, list[Misplaced]]  # statements, each with its rows at fault
+
+_DOUBTED_SHOWN = 10  # statements, and rows of each
 
 
 @dataclass(frozen=True)
@@ -43,19 +47,19 @@ class ColumnRoles:
         ]
 
 
-def doubted_statements(model: Estimator, data: Data) -> list[int]:
+def doubted_statements(model: Estimator, data: Data) -> Doubted:
     """The enforced statements that the data strongly doubts, the least believable first."""
     if model.decoding_ is None:
-        return []
+        return {}
     try:
-        return [doubt.statement for doubt in strongly_doubted(model, data)]
+        return strongly_doubted(model, data)
     except Exception as error:  # the rest of the summary must not be lost for this
         message = f"the statements could not be checked against the data: {error!r}"
         warnings.warn(message, DclkWarning, stacklevel=1)
-        return []
+        return {}
 
 
-def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[str]:
+def summary_lines(model: Estimator, doubted: Doubted, spent: float) -> list[str]:
     lines = [*_choice(model), *_times(model, spent)]
     if (inertia := getattr(model, "inertia_", None)) is not None:
         lines.append(f"inertia: {inertia:.7g}")
@@ -77,11 +81,14 @@ def summary_lines(model: Estimator, doubted: list[int], spent: float) -> list[st
         )
     if doubted:
         lines.append("doubted: the labels obey these, but the data speaks strongly against them:")
-        lines.append(circuits.describe(doubted, _DOUBTED_SHOWN))
+        for statement, rows in islice(doubted.items(), _DOUBTED_SHOWN):
+            lines += [circuits.describe([statement]), *_rows_at_fault(model, rows)]
+        if len(doubted) > _DOUBTED_SHOWN:
+            lines.append(f"  and {len(doubted) - _DOUBTED_SHOWN:,} more")
     return lines
 
 
-def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[str, Any]:
+def summary_facts(model: Estimator, doubted: Doubted, spent: float) -> dict[str, Any]:
     circuits = model.circuits_
     decoding = model.decoding_
     held = circuits.satisfied(model.labels_) if circuits else np.ones(0, bool)
@@ -101,8 +108,24 @@ def summary_facts(model: Estimator, doubted: list[int], spent: float) -> dict[st
         "optimal": None if decoding is None else bool(decoding.optimal),
         "overruled": described(decoding.overruled if decoding else []),
         "wrong_share": decoding.wrong_share if decoding else None,
-        "doubted": described(doubted),
+        "doubted": [
+            {**facts, "at_fault": [each.row for each in doubted[facts["statement"]]]}
+            for facts in described(list(doubted))
+        ],
     }
+
+
+def _rows_at_fault(model: Estimator, rows: list[Misplaced]) -> list[str]:
+    lines = []
+    for each in rows[:_DOUBTED_SHOWN]:
+        who = f"row {each.row}" + ("" if each.id is None else f" ({listed([each.id])})")
+        name = model._given_names[each.looks_like]
+        lines.append(
+            f"    {who} looks like {listed([name]) if name else f'cluster {each.looks_like}'}"
+        )
+    if len(rows) > _DOUBTED_SHOWN:
+        lines.append(f"    and {counted(len(rows) - _DOUBTED_SHOWN, 'more row')}")
+    return lines
 
 
 def _choice(model: Estimator) -> list[str]:

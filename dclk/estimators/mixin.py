@@ -90,6 +90,8 @@ class ReviewMixin:
         - 12,000 rows' worth of statements are scored, and as much of wide ones: first the violated
           ones with the surest rows, and the held ones with the least sure.
         - It lists 100 statements, 20 more violated ones and 20 wide ones, and draws 40.
+        - Of rows that statements place together, the 12,000 least sure are judged, and 100 listed.
+        - It lists 30 sizes, totals, shares and means, each for 60 clusters.
         - It lists 200 unsure rows, 1,000 overruled judgements, 200 clusters and 60 outliers.
         - The map marks a stratified 2,000 rows, and every named row.
 

@@ -76,6 +76,11 @@ def test_suggested_questions_beat_random_ones():
         ("not (Together(0, 1) implies Together(1, 2))", 3, "01", "02 12"),
         ("In(0, 1)\nIn(1, 1)\nIn(2, 0)\nIn(3, {0, 2})", 3, "01", "02 12 03 13"),
         ("In(0, 0)\nnot In(1, 0)\nspan(1) {2, 3}", 3, "23", "01"),
+        ("Apart({0, 1}, {2, 3})", 3, "", "02 03 12 13"),
+        ("Apart({0, 1}, {2, 3})", 2, "01 23", "02 03 12 13"),
+        ("Apart({0, 1}, 2)\nTogether(2, 3)\nApart({0, 1}, 3)", 4, "23", "02 03 12 13"),
+        ("Apart({0, 1}, 2)\nIn(2, 0)\nIn(0, {0, 1})\nIn(3, {0, 2})", 3, "", "02 12 03"),
+        ("size(1) {0, 1, 2}\nsize(1) {2, 3} in 0", 3, "", "01 02 12"),
         ("Triplet(0, 1, 2)\nTogether(0, 1) or Apart(2, 3)\nnot Together(0, 1, 3)", 3, "", ""),
     ],
 )

@@ -12,7 +12,8 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.data.reading import Data
-from dclk.review.report import sample, suspect_statements
+from dclk.review.report import misplaced_rows, sample, suspect_statements
+from dclk.review.report.bounds import Reading
 from dclk.review.report.findings import examine
 from dclk.review.report.satisfaction import Satisfaction, satisfaction
 from helpers import quick, refusal
@@ -107,11 +108,12 @@ def test_wide_statements_are_listed_apart_with_their_odd_rows():
     assert sorted(doubt.line for doubt in found.wide) == [34, 35]
     usual, odd = listed["must-link"].rows
     assert (usual.row // 30, odd.row) == (1, 70)
-    assert listed["size"].clusters == ((model.labels_[0], 30),)
+    assert listed["size"].outside == (Reading(model.labels_[0], "30", outside=True),)
 
 
 def test_of_too_many_statements_the_suspects_are_scored(monkeypatch):
     monkeypatch.setattr(suspect_statements, "MOST_ROWS", 12)
+    monkeypatch.setattr(misplaced_rows, "MOST_SLOTS", 4)
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 30)
     monkeypatch.setattr("dclk.review.report.findings._LEAST_CERTAIN", 3)
     soft = ["Apart(64, 65) confidence 0.6", "Together({0..29}, 88) confidence 0.6"]
@@ -119,7 +121,7 @@ def test_of_too_many_statements_the_suspects_are_scored(monkeypatch):
     honest, seen = model._logits, []
     monkeypatch.setattr(model, "_logits", lambda rows: seen.append(len(rows)) or honest(rows))
     found = examine(model, X).doubts
-    assert 0 < sum(seen) <= 12 + 30 + 3 + 2
+    assert 0 < sum(seen) <= 12 + 4 + 30 + 3 + 2
     assert {doubt.line for doubt in found.narrow[:2]} == {31, 32}
     assert not found.complete
     assert [(doubt.probability, doubt.rows[-1].row) for doubt in found.wide] == [(None, 88)]

@@ -11,16 +11,21 @@ import numpy as np
 
 from dclk.core.fitted_model import FittedModel
 from dclk.review.fitted_data import fitted_matrix
+from dclk.review.report.bounds import Bounds, read_bounds
+from dclk.review.report.misplaced_rows import (
+    Misplaced,
+    MisplacedRows,
+    find_misplaced,
+    slots_to_judge,
+)
 from dclk.review.report.sample import Floats, Ints, Sample, take_sample
 from dclk.review.report.satisfaction import Satisfaction, satisfaction
 from dclk.review.report.suspect_statements import (
-    LONGEST_TEXT,
-    Doubt,
     Doubts,
     least_believable,
     shortlist,
 )
-from dclk.review.report.wording import clipped
+from dclk.review.report.wording import LONGEST_TEXT, clipped
 from dclk_compiler.solving.conflicts import glance
 from dclk_runtime.circuits.truth import OUTLIER
 
@@ -94,7 +99,9 @@ class Findings:
     clusters: tuple[Cluster, ...]
     uncertain: tuple[Uncertain, ...]  # the unsure rows, or else the least certain; the least first
     satisfaction: tuple[Satisfaction, ...]
+    bounds: Bounds
     doubts: Doubts
+    misplaced: MisplacedRows
     enforced: bool
     conflict: str  # among the hard statements, in words, if one is cheap to find
     n_overruled: int  # hard judgements that the enforced labels violate
@@ -110,11 +117,22 @@ def examine(model: FittedModel, X: object) -> Findings:
     return examine_with_sample(model, X)[0]
 
 
-def strongly_doubted(model: FittedModel, X: object) -> list[Doubt]:
-    """The hard statements that the labels obey although the data speaks strongly against them."""
-    doubts = examine(model, X).doubts
-    listed = doubts.narrow + doubts.wide
-    return [doubt for doubt in listed if doubt.confidence == 1 and doubt.held and doubt.strong]
+def strongly_doubted(model: FittedModel, X: object) -> dict[int, list[Misplaced]]:
+    """The hard statements that the labels obey although the data speaks strongly against them.
+
+    Each number comes with the rows at fault, where some can be singled out.
+    """
+    found = examine(model, X)
+    listed = found.doubts.narrow + found.doubts.wide
+    doubted: dict[int, list[Misplaced]] = {
+        doubt.statement: []
+        for doubt in listed
+        if doubt.confidence == 1 and doubt.held and doubt.strong
+    }
+    for row in found.misplaced.listed:
+        if row.enforced and row.strong:
+            doubted.setdefault(row.statement, []).append(row)
+    return doubted
 
 
 def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample]:
@@ -132,14 +150,20 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
     furthest = _furthest(model)
     listed = np.array([*unsure, *(row for row, _ in furthest)], np.int64)
     kinds: tuple[Satisfaction, ...] = ()
+    bounds = Bounds()
     doubts = Doubts()
+    misplaced = MisplacedRows()
     conflict = ""
     if circuits := model.circuits_:
         held = circuits.satisfied(labels)
         chosen = shortlist(circuits, held, labels, certainty)
-        sample = take_sample(model, matrix, np.concatenate([listed, chosen.rows]))
+        slots = slots_to_judge(circuits, certainty)
+        wanted = np.concatenate([listed, chosen.rows, circuits.rows[slots]])
+        sample = take_sample(model, matrix, wanted)
+        bounds = read_bounds(circuits, held, labels)
         kinds = satisfaction(circuits, held)
         doubts = least_believable(circuits, held, labels, chosen, sample, id_of)
+        misplaced = find_misplaced(circuits, held, labels, slots, sample, id_of)
         if not held[circuits.confidences == 1].all():
             conflict = glance(circuits)
     else:
@@ -176,7 +200,9 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
         clusters=clusters,
         uncertain=tuple(map(uncertain, unsure.tolist())),
         satisfaction=kinds,
+        bounds=bounds,
         doubts=doubts,
+        misplaced=misplaced,
         enforced=bool(model.enforce and circuits),
         conflict=conflict,
         n_overruled=len(overruled),

@@ -11,9 +11,13 @@ from dclk_runtime.circuits.kinds import kind_of
 MEANINGS = {
     "must-link": "rows share a cluster",
     "cannot-link": "rows are in different clusters",
+    "apart sets": "no cluster holds rows of two sets",
     "triplet": "a row goes with a far one only if with a near one",
     "span": "bounds on the clusters that a group uses",
     "size": "bounds on the rows in a cluster",
+    "total": "bounds on a column's sum in a cluster",
+    "share": "bounds on a set's part of a cluster",
+    "mean": "bounds on a column's mean in a cluster",
     "in-cluster": "rows are in given clusters",
     "other formula": "several conditions, joined by logic",
 }

@@ -59,6 +59,7 @@ def draw(findings: Findings, named: Sequence[Cluster], sample: Sample) -> Atlas:
     """`named` holds the clusters that the page lists. Only they get their numbers."""
     doubts = [*findings.doubts.narrow, *findings.doubts.wide]
     mentioned = [member.row for doubt in doubts for member in doubt.rows]
+    mentioned += [misplaced.row for misplaced in findings.misplaced.listed]
     mentioned += [row.row for cluster in named for row in cluster.typical]
     mentioned += [row.row for row in findings.uncertain]
     mentioned += [row.row for row in findings.outliers]

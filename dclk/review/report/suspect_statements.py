@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dclk.review.report.bounds import Reading, read_statement
+from dclk.review.report.misplaced_rows import owning_sets
 from dclk.review.report.sample import Floats, Ints, Sample
-from dclk.review.report.wording import clipped
+from dclk.review.report.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits import formula as f
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.kinds import kind_of
+from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.loss.expert_loss import ExpertLoss
 from dclk_runtime.ragged import ranges
@@ -23,7 +26,6 @@ _FEWEST_LISTED = 10
 _MOST_LISTED = 100
 _VIOLATED_LISTED = 20  # however many others are less believable
 _WIDE_LISTED = 20
-LONGEST_TEXT = 160
 _UNBELIEVABLE = 0.1  # a probability, for each three rows of a statement
 
 
@@ -49,7 +51,8 @@ class Doubt:
     probability: float | None  # that it holds; None for one with too many rows to score
     n_rows: int
     rows: tuple[Member, ...]  # of a wide statement, one usual row and a few odd ones
-    clusters: tuple[tuple[int, int], ...]  # with their counts of its rows; for size, those at fault
+    clusters: tuple[tuple[int, int], ...]  # with their counts of its rows, the fullest first
+    outside: tuple[Reading, ...]  # of a bound on sums, some clusters that break it
 
     @property
     def suspect(self) -> bool:
@@ -57,8 +60,8 @@ class Doubt:
 
     @property
     def strong(self) -> bool:
-        """Whether the data speaks strongly against it. It says nothing against a bound on sizes."""
-        if self.probability is None or self.kind == "size":
+        """Whether the data speaks strongly against it. It says nothing against a bound on sums."""
+        if self.probability is None or self.kind in MEASURES:
             return False
         return bool(self.probability <= _UNBELIEVABLE ** max(self.n_rows / 3, 1))
 
@@ -98,7 +101,10 @@ def shortlist(
         )
     order = np.argsort(turn)
     narrow = _affordable(circuits, order[widths[order] <= NARROW][:_MOST_STATEMENTS])
-    wide = _affordable(circuits, order[(widths[order] > NARROW) & (widths[order] <= MOST_ROWS)])
+    # Pooling shifts the clusters' sums a little, which says nothing against a bound that holds.
+    is_sum = np.array([isinstance(shape.formula, f.Sum) for shape in circuits.shapes])
+    is_open = (widths > NARROW) & (widths <= MOST_ROWS) & ~(held & is_sum[circuits.shape_of])
+    wide = _affordable(circuits, order[is_open[order]])
     unscored = np.setdiff1d(np.flatnonzero((widths > NARROW) & ~held), wide)[:_WIDE_LISTED]
     shown = [_shown(circuits, number, labels, labels) for number in unscored.tolist()]
     rows = np.unique(np.concatenate([_rows(circuits, np.concatenate([narrow, wide])), *shown]))
@@ -141,7 +147,8 @@ def least_believable(
             None if np.isnan(losses[number]) else min(float(np.exp(-losses[number])), 1.0),
             len(rows),
             tuple(Member(r, id_of(r), int(labels[r]), int(looks[r])) for r in shown.tolist()),
-            _tally(formula, labels[rows], circuits.n_clusters),
+            _tally(labels[rows]),
+            _outside(circuits, number, labels) if isinstance(formula, f.Sum) else (),
         )
 
     widths = np.diff(circuits.offsets)
@@ -153,10 +160,7 @@ def least_believable(
     listed[:_FEWEST_LISTED] = True
     wide = chosen.wide
     if len(wide):
-        # Pooling shifts the clusters' sizes a little, which says nothing against a bound on them.
-        bounds = np.array([isinstance(shape.formula, f.Size) for shape in circuits.shapes])
-        believed = circuits.satisfied(looks) | bounds[circuits.shape_of]
-        wide = wide[~(held & believed)[wide]]
+        wide = wide[~(held[wide] & circuits.take(wide).satisfied(looks))]
     wide = np.concatenate([wide, chosen.unscored])
     wide = wide[np.lexsort((-losses[wide] / widths[wide], held[wide]))][:_WIDE_LISTED]
     return Doubts(
@@ -211,14 +215,18 @@ def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
             return ~np.isin(labels, commonest)
         case f.Apart():
             return np.isin(labels, np.flatnonzero(counts > 1))
+        case f.ApartSets():
+            set_of, owners = owning_sets(formula, labels, len(counts) + 1)
+            return (labels != OUTLIER) & (owners[labels] != set_of)
     return np.zeros(len(labels), np.bool_)
 
 
-def _tally(formula: f.Formula, labels: Ints, k: int) -> tuple[tuple[int, int], ...]:
-    counts = np.bincount(labels[labels != OUTLIER], minlength=k)
-    shown = counts > 0
-    if isinstance(formula, f.Size):
-        lows, highs = formula.bounds(k)
-        shown = (counts < lows) | (counts > highs)
-    order = np.argsort(-counts, kind="stable")
-    return tuple((cluster, int(counts[cluster])) for cluster in order[shown[order]].tolist())
+def _tally(labels: Ints) -> tuple[tuple[int, int], ...]:
+    counts = np.bincount(labels[labels != OUTLIER])
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return tuple((cluster, int(counts[cluster])) for cluster in order.tolist())
+
+
+def _outside(circuits: Circuits, number: int, labels: Ints) -> tuple[Reading, ...]:
+    readings = read_statement(circuits, number, labels).readings
+    return tuple(reading for reading in readings if reading.outside)

@@ -3,6 +3,8 @@
 import math
 import re
 
+LONGEST_TEXT = 160  # of a statement
+
 # Controls, halves of surrogate pairs, and the marks that would reverse the text after them.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
