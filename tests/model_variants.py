@@ -29,6 +29,12 @@ TABLE = pyarrow.table(
     }
 )
 RULES = "Together(0, 1)\nhunch: Apart(1, 2) confidence 0.8\nApart(2, 3)\nsize(1..) {0..9}"
+COLUMN_RULES = """names "tea"
+In(0, "tea")
+Apart({0, 3}, {1, 2})
+total(..150) load in "tea"
+for each g by kind: mean(-9..9) load of g
+share(10%..) {where kind == "jam"}"""
 
 
 def own_module(activation=nn.ReLU):
@@ -77,6 +83,9 @@ def fitted(variant):
     if variant == "table":
         data = dclk.read_data(TABLE, "sku", categories=["kind"], missing="median")
         return quick("linear").fit(data, must_link=[IDS[:2]]), TABLE, {}
+    if variant == "columns":
+        circuits = dclk.compile(COLUMN_RULES, 3, data=TABLE.append_column("load", [X[:, 0]]))
+        return quick("linear").fit(X, constraints=circuits), X, {}
     name, settings, data, threshold = VARIANTS[variant]
     ids = IDS[: data.shape[0]]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():

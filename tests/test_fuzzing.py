@@ -12,6 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import dclk
+from dclk.cli.circuit_summary import circuit_facts, overview
 from dclk.importing import asked_pairs
 from dclk.importing.converting import convert
 from dclk.importing.import_job import Job
@@ -68,6 +69,7 @@ def use(circuits):
     """What a user does with circuits, on data that is small enough. None of it may be refused."""
     circuits.describe(range(len(circuits)), 20)
     circuits._repr_html_()
+    json.dumps([overview(circuits), circuit_facts(circuits)], allow_nan=False)
     assert all(shape.cost >= 0 for shape in circuits.shapes)
     n, k = circuits.n_points or circuits.min_rows or 1, circuits.n_clusters
     if n * k > 10_000:
@@ -441,7 +443,7 @@ def places(tree):
 
 
 EDGES = st.integers(-2, 12) | st.sampled_from([39, 40, 60, 10**4, 2**31 - 1, -(2**31)])
-WORDS = one_of("together apart in span size not and or iff program plan tally")
+WORDS = one_of("together apart in span size not and or iff program plan tally total share mean")
 
 
 def write_mangled(data, name, path):
@@ -469,8 +471,8 @@ def write_mangled(data, name, path):
 def test_circuits_with_a_true_checksum_are_refused_or_usable(path):
     outcomes = Outcomes()
 
-    @fuzzed(150)
-    @given(st.sampled_from(["version1.dclkc", "version2.dclkc"]), st.data())
+    @fuzzed(220)
+    @given(st.sampled_from(["version1.dclkc", "version2.dclkc", "version3.dclkc"]), st.data())
     def trial(name, data):
         written = write_mangled(data, name, path)
         circuits = outcomes.attempt(dclk.load, path)

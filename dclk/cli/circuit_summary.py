@@ -9,7 +9,8 @@ from dclk.cli.output import table
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import render
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Shape, SubsetSum, Tally
+from dclk_runtime.circuits.shapes import Separation, Shape, SubsetSum, Tally, WeightedTally
+from dclk_runtime.circuits.summaries.wording import cluster_namer, cut, notes, rounding_unit
 from dclk_runtime.errors import counted
 
 
@@ -28,14 +29,14 @@ def headline(circuits: Circuits) -> str:
 def overview(circuits: Circuits, most: int | None = None) -> str:
     """The headline, then one row for each shape, the costliest first, and then the total."""
     if not len(circuits):
-        return headline(circuits)
+        return "\n".join([headline(circuits), *notes(circuits, most)])
     shapes = _shapes(circuits)
     rows = [
         (
             *(shape["statements"], shape["first_line"] or "-"),
             *("-" if shape["sdd_size"] is None else shape["sdd_size"], shape["steps"]),
             shape["form"],
-            formula if len(formula := shape["formula"]) <= 100 else formula[:97] + "...",
+            cut(shape["formula"], 100),
         )
         for shape in shapes[:most]
     ]
@@ -43,6 +44,7 @@ def overview(circuits: Circuits, most: int | None = None) -> str:
     lines = [headline(circuits), table(header, rows)]
     if hidden := len(shapes) - len(rows):
         lines.append(f"and {counted(hidden, 'more shape')}; `dclkc inspect` lists them all")
+    lines += notes(circuits, most)
     if circuits.joint is not None:
         lines.append(str(circuits.joint))
     lines.append(f"one pass over all statements takes {counted(_steps(circuits), 'step')}")
@@ -64,6 +66,8 @@ def circuit_facts(circuits: Circuits) -> dict[str, Any]:
         "clusters": circuits.n_clusters,
         "points": circuits.n_points,
         "has_ids": circuits.ids is not None,
+        "cluster_names": {each.name: each.number for each in circuits.cluster_names},
+        "rule_columns": [use._asdict() for use in circuits.columns],
         "steps": _steps(circuits),
         "joint": joint,
         "shapes": _shapes(circuits),
@@ -76,10 +80,13 @@ def statement_facts(circuits: Circuits, index: int) -> dict[str, Any]:
 
 def _shapes(circuits: Circuits) -> list[dict[str, Any]]:
     uses = np.unique(circuits.shape_of, return_index=True, return_counts=True)
+    cluster_name = cluster_namer(circuits)
     found: list[dict[str, Any]] = [
         {
             "shape": int(number),
-            "formula": render((shape := circuits.shapes[number]).formula),
+            "formula": render(
+                (shape := circuits.shapes[number]).formula, cluster_name=cluster_name
+            ),
             "statements": int(count),
             "first_line": int(circuits.lines[first]),
             **form_facts(shape),
@@ -99,7 +106,12 @@ def _steps(circuits: Circuits) -> int:
 
 def form_facts(shape: Shape) -> dict[str, Any]:
     size = int(shape.sdd_size) if shape.order else None
-    return {"form": _form(shape), "sdd_size": size, "steps": int(shape.cost)}
+    return {
+        "form": _form(shape),
+        "sdd_size": size,
+        "steps": int(shape.cost),
+        "unit": rounding_unit(shape),
+    }
 
 
 def _form(shape: Shape) -> str:
@@ -109,4 +121,8 @@ def _form(shape: Shape) -> str:
         return "dynamic program"
     if isinstance(shape.form, Tally):
         return "Poisson-binomial"
+    if isinstance(shape.form, WeightedTally):
+        return "weighted sum" if shape.form.unit is None else "weighted sum, rounded"
+    if isinstance(shape.form, Separation):
+        return "closed form, by set"
     return f"SDD, {shape.order}" if shape.order else "constant"

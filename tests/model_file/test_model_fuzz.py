@@ -20,7 +20,7 @@ from model_variants import VARIANTS, X, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::dclk.DclkWarning")
 
-SMALL = [name for name in VARIANTS if name != "channels last"] + ["table"]
+SMALL = [name for name in VARIANTS if name != "channels last"] + ["table", "columns"]
 NUMBERS = [0, 1, -1, 2, 3, 17, 33, 60, 255, 10**6, 2**31 - 1, 10**12, 10**400]
 FLOATS = [0.0, -1.0, 0.5, 1e-320, 1e-40, 1e19, 3e38, 1e308, np.inf, -np.inf, np.nan]
 WORDS = ["", "x", "\ud800", "own", "none", "resnet18", "hnsw", "cells", "exact", "images", "scan"]
@@ -301,6 +301,7 @@ def test_every_link_table_is_checked():
         ("default", "fitted.centres.points", np.inf),
         ("default", "fitted.centres.means", np.nan),
         ("default", "outlier scores", 1.5),
+        ("columns", "circuits.values", np.nan),
         ("head", "fitted.weights", np.nan),
         ("head", "fitted.graph.diffusion", np.inf),
         ("cosine", "fitted.projection.origin", np.nan),

@@ -13,11 +13,13 @@ from dclk.cli.output import (
     check_outputs,
     output_file,
     summary_stream,
+    table,
 )
 from dclk.data.provenance import seal, sealed_kind
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import write_atomically
 
+_STATEMENTS_SHOWN = 20
 _EXPORTS = {"sdd": "the SDD", "vtree": "its vtree", "dot": "the SDD as a Graphviz graph"}
 _OPENINGS = {  # each is a comment in its format
     "sdd": "c An SDD from dclkc inspect.",
@@ -32,7 +34,7 @@ def register(add_parser: AddParser) -> None:
     parser.add_argument("circuits", type=Path, metavar="RULES.dclkc")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--statement", type=int, metavar="I", help="show statement I, from 0")
-    which.add_argument("--line", type=int, metavar="L", help="show the statement on source line L")
+    which.add_argument("--line", type=int, metavar="L", help="show the statements of source line L")
     for name, what in _EXPORTS.items():
         parser.add_argument(f"--{name}", type=output_file, metavar="FILE", help=f"write {what}")
     add_force(parser)
@@ -56,12 +58,15 @@ def run(options: argparse.Namespace) -> Outcome:
         return Outcome(f"{options.circuits}: {overview(circuits)}", circuit_facts(circuits))
 
     index = options.statement or 0
+    on_line = []
     if options.line is not None:
-        lines = circuits.lines.tolist()
-        if options.line not in lines:
+        on_line = (circuits.lines == options.line).nonzero()[0].tolist()
+        if not on_line:
             raise DclkError(f"no statement of {options.circuits} starts on line {options.line}")
-        index = lines.index(options.line)
+        index = on_line[0]
     facts = _facts(circuits, index)
+    if on_line:
+        facts["on_line"] = on_line
     if exports:
         from dclk_compiler.form_choice import export_sdd
 
@@ -70,7 +75,8 @@ def run(options: argparse.Namespace) -> Outcome:
         for name, path in exports.items():
             content = seal(f"{_OPENINGS[name]}\n{getattr(exported, name)}")
             write_atomically(path, content.encode())
-    text = "\n".join([_described(facts), *(f"wrote {path}" for path in exports.values())])
+    written = [f"wrote {path}" for path in exports.values()]
+    text = "\n".join([_described(facts), *_others(circuits, on_line), *written])
     facts["exports"] = {name: str(path) for name, path in exports.items()}
     return Outcome(text, facts, stream=summary_stream(*exports.values()))
 
@@ -78,6 +84,7 @@ def run(options: argparse.Namespace) -> Outcome:
 def _facts(circuits: "dclk.Circuits", index: int) -> dict[str, Any]:
     from dclk.cli.circuit_summary import form_facts, statement_facts
     from dclk_runtime.circuits.formula import render
+    from dclk_runtime.circuits.summaries.wording import cluster_namer
 
     facts = statement_facts(circuits, index)
     joint = None
@@ -86,7 +93,24 @@ def _facts(circuits: "dclk.Circuits", index: int) -> dict[str, Any]:
         size = circuits.joint.sizes[group]
         cost = circuits.joint.plans.costs[group]
         joint = {"statements": int(size), "steps": int(cost)}
-    return {**facts, "formula": render(shape.formula), **form_facts(shape), "joint": joint}
+    formula = render(shape.formula, cluster_name=cluster_namer(circuits))
+    return {**facts, "formula": formula, **form_facts(shape), "joint": joint}
+
+
+def _others(circuits: "dclk.Circuits", on_line: list[int]) -> list[str]:
+    """The statements of a `for each` line."""
+    from dclk_runtime.circuits.summaries.wording import cut
+
+    if len(on_line) < 2:
+        return []
+    shown = ((number, circuits.statement(number)) for number in on_line[:_STATEMENTS_SHOWN])
+    rows = [(number, len(found.points), cut(found.text, 200)) for number, found in shown]
+    hidden = len(on_line) - len(rows)
+    return [
+        f"\nthat is the first of {len(on_line):,} on this line; for another, give --statement",
+        table(("statement", "rows", "text"), rows),
+        *([f"and {hidden:,} more"] if hidden else []),
+    ]
 
 
 def _described(facts: dict[str, Any]) -> str:
@@ -103,6 +127,7 @@ def _described(facts: dict[str, Any]) -> str:
         "shape": facts["formula"],
         "rows": ", ".join(slots) + (", ..." if len(facts["points"]) > len(slots) else ""),
         "form": facts["form"],
+        "unit": f"{facts['unit']:.15g}, in the loss only" if facts["unit"] else "",
         "SDD size": "" if facts["sdd_size"] is None else f"{facts['sdd_size']:,}",
         "steps": f"{facts['steps']:,}",
     }

@@ -9,9 +9,9 @@ import numpy as np
 from dclk_runtime import container
 from dclk_runtime.circuits.by_row import CircuitsByRow
 from dclk_runtime.circuits.merging import merge
-from dclk_runtime.circuits.notebook import summary_html
 from dclk_runtime.circuits.packing import KIND, VERSION, pack
 from dclk_runtime.circuits.statement_table import StatementTable
+from dclk_runtime.circuits.summaries.notebook import summary_html
 from dclk_runtime.errors import DclkError, counted
 
 

@@ -191,7 +191,11 @@ def slot_name(slot: int) -> str:
     return chr(ord("a") + slot) if slot < 26 else f"p{slot}"
 
 
-def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
+def render(
+    formula: Formula,
+    name: Callable[[int], str] = slot_name,
+    cluster_name: Callable[[int], str] = str,
+) -> str:
     """The formula in the language's syntax, with long lists cut short."""
 
     def listed(items: Sequence[int], show: Callable[[int], str] = name) -> str:
@@ -200,7 +204,7 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
         return f"{show(items[0])}, {show(items[1])}, ... {len(items) - 2:,} more"
 
     def nested(operand: Formula) -> str:
-        text = render(operand, name)
+        text = render(operand, name, cluster_name)
         return text if isinstance(operand, Atom | Not) else f"({text})"
 
     match formula:
@@ -208,15 +212,15 @@ def render(formula: Formula, name: Callable[[int], str] = slot_name) -> str:
             return f"{type(formula).__name__}({listed(slots)})"
         case In(slots, clusters):
             who = listed(slots) if len(slots) == 1 else f"{{{listed(slots)}}}"
-            where = str(clusters[0]) if len(clusters) == 1 else f"{{{listed(clusters, str)}}}"
-            return f"In({who}, {where})"
+            where = listed(clusters, cluster_name)
+            return f"In({who}, {f'{{{where}}}' if clusters[1:] else where})"
         case Span(slots, low, high):
             return f"span({f'{low}..' if low else ''}{high}) {{{listed(slots)}}}"
         case Size(_, low, high, cluster):
-            where = "" if cluster is None else f" in {cluster}"
+            where = "" if cluster is None else f" in {cluster_name(cluster)}"
             return f"size({f'{low}..' if low else ''}{high}) {{{listed(formula.slots)}}}{where}"
         case Sum(_, low, high, cluster, word, _, subject):
-            where = "" if cluster is None else f" in {cluster}"
+            where = "" if cluster is None else f" in {cluster_name(cluster)}"
             bounds = "..".join(f"{end:.15g}" if math.isfinite(end) else "" for end in (low, high))
             return f"{word}({bounds}) {subject} of {{{listed(formula.slots)}}}{where}"
         case ApartSets():

@@ -15,6 +15,7 @@ from dclk_runtime import container
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.cluster_names import ClusterName
 from dclk_runtime.circuits.formula import Size, Sum, Whole, clusters_named, count_slots, from_json
+from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.packing import COLUMNS, KIND, VERSION
 from dclk_runtime.circuits.plans import WIDTHS, Plans
 from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, whole_form
@@ -114,9 +115,16 @@ def _shapes(tensors: Tensors, k: int) -> tuple[Shape, ...]:
         formula = from_json(entry["formula"])
         n_slots = _integer(count_slots(formula), 1, len(tensors["rows"]), "a slot")
         _integer(max(map(max, clusters_named(formula)), default=0), 0, k - 1, "a cluster")
+        if isinstance(formula, Sum):
+            ends = map(abs, (formula.low, formula.high))
+            _require(all(end <= MAX_VALUE or end == math.inf for end in ends), "a bound")
         if isinstance(formula, Sum) and not isinstance(formula, Size):
             own = values.take(n_slots)
-            _require(_within(np.abs(own), 0, MAX_VALUE), "a value")
+            is_set = MEASURES[formula.word].subject == "set"
+            _require(
+                np.isin(own, (0, 1)).all() if is_set else _within(np.abs(own), 0, MAX_VALUE),
+                "a value",
+            )
             formula = replace(formula, values=own.astype("<f8").tobytes())
         form: Form
         if entry["form"] == "program":

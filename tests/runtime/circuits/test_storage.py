@@ -27,6 +27,10 @@ def jointly():
     return dclk.compile_file(STORED / "version2.dclk", joint=True)
 
 
+def over_columns():
+    return dclk.compile_file(STORED / "version3.dclk", data=STORED / "version3.csv")
+
+
 def rewritten(path, change, version=packing.VERSION, stored=1):
     """A stored file after `change`, with a checksum that matches."""
     source = STORED / f"version{stored}.dclkc"
@@ -74,10 +78,46 @@ def test_version_2_files_open_whole(opened):
     assert (-losses).exp().tolist() == pytest.approx(scores, rel=1e-12, abs=0)
 
 
+@pytest.mark.parametrize("opened", [over_columns, lambda: dclk.load(STORED / "version3.dclkc")])
+def test_version_3_files_open_whole(opened):
+    circuits = opened()
+    assert circuits.cluster_names == (("east", 1, False), ("west", 0, True))
+    assert circuits.columns[:3] == (("home", "key"), ("load", "summed"), ("sex", "share"))
+    assert circuits.checksums == over_columns().checksums
+    text = 'Together(g) weight 2 for home = "h1"'
+    assert circuits.statement(2) == dclk.Statement(text, "", 6, (3, 4, 5), 2.0, 1.0, 1)
+    labels = np.arange(24) // 3 % 3
+    assert circuits.satisfied(labels).tolist() == [False, True, True, False, True, *[False] * 3]
+
+    # For a uniform S, from the table.
+    table = np.genfromtxt(
+        STORED / "version3.csv", delimiter=",", names=True, dtype=None, encoding="utf-8"
+    )
+    there = np.arange(64)[:, None] >> np.arange(6) & 1
+    counts = there.sum(1)
+    chances = 2.0 ** (6 - counts) / 3**6
+    loads = there @ np.rint(10 * table["load"][:6])
+    women = there @ (table["sex"][6:12] == "F")
+    grades = there @ np.rint(10 * table["grade"][12:18])
+    scores = [
+        *(1 / 3, 1 / 81, 1 / 81, ((32 + 2 * 40 + 16) / 243) ** 3),
+        chances[(loads >= 3) & (loads <= 25)].sum(),
+        chances[(counts <= 4 * women) & (4 * women <= 3 * counts)].sum() ** 3,
+        0.1 + 0.8 * chances[grades >= 65 * counts].sum() ** 3,
+    ]
+    losses = dclk.ExpertLoss(circuits, "none")(torch.ones(24, 3, dtype=torch.float64))
+    assert (-losses[:7]).exp().tolist() == pytest.approx(scores, rel=1e-12, abs=0)
+    units = np.zeros(20_001)  # the chance of each total of 0.02 kg, up to 400 kg
+    units[0] = 1
+    for size in (np.rint(table["weight_kg"] * 10_000) // 200).astype(int):
+        units = units * 2 / 3 + np.append(np.zeros(size), units[:-size]) / 3
+    assert losses[7].item() == pytest.approx(-3 * np.log(units.sum()), rel=1e-12)
+
+
 @pytest.mark.parametrize(
     "make",
     [
-        *(compiled, jointly, lambda: dclk.from_pairs([(0, 1)], [(1, 2)], 5)),
+        *(compiled, jointly, over_columns, lambda: dclk.from_pairs([(0, 1)], [(1, 2)], 5)),
         *(lambda: dclk.compile("", 2), lambda: dclk.compile("", 2, joint=True)),
     ],
 )
@@ -117,8 +157,8 @@ def test_every_truncation_and_alteration_is_refused_by_name(tmp_path):
 
 
 def test_other_files_are_refused_by_name(tmp_path):
-    newer = rewritten(tmp_path / "newer.dclkc", lambda *_: None, version=3)
-    assert "newer.dclkc is newer than this dclk: it has format version 3" in refusal(
+    newer = rewritten(tmp_path / "newer.dclkc", lambda *_: None, version=4)
+    assert "newer.dclkc is newer than this dclk: it has format version 4" in refusal(
         dclk.load, newer
     )
     assert "looks like source" in refusal(dclk.load, STORED / "version1.dclk")
@@ -155,7 +195,42 @@ def test_every_index_of_a_plan_is_checked(name, tmp_path):
             assert "is damaged" in refusal(dclk.load, path)
 
 
-@pytest.mark.parametrize(("stored", "shape"), [(1, (40, 4)), (2, (60, 3))])
+def with_formula(number, place, value):
+    return lambda _, __, shapes: shapes[number]["formula"].__setitem__(place, value)
+
+
+def with_value(place, value):
+    return lambda _, tensors, __: tensors["values"].put(place, value)
+
+
+def with_entry(key, *entries):
+    return lambda header, *_: header.update({key: list(entries)})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *(with_value(0, value) for value in (np.nan, np.inf, 1e101)),
+        with_value(6, 0.5),  # of a share
+        lambda _, tensors, __: tensors.update(values=tensors["values"][:-1]),
+        *(with_formula(2, 1, sizes) for sizes in ([5], [0, 5], [2, 10**12], [2, 2])),
+        *(with_formula(3, 1, count) for count in (0, 5, 10**12, True)),
+        *(with_formula(3, 2, low) for low in (3.0, -1e300, float("nan"), "1")),
+        *(with_formula(3, 4, cluster) for cluster in (-1, 3)),
+        with_formula(3, 0, "size"),
+        with_entry("cluster names", ["a", 3, True]),
+        with_entry("cluster names", ["a", 0, True], ["a", 1, True]),
+        with_entry("cluster names", ["a", 0, True], ["b", 0, True]),
+        with_entry("cluster names", ["", 0, True]),
+        with_entry("columns", ["a", "other"]),
+        with_entry("checksums", ["a", -1]),
+    ],
+)
+def test_what_version_3_adds_is_checked(change, tmp_path):
+    assert "is damaged" in refusal(dclk.load, rewritten(tmp_path / "x", change, stored=3))
+
+
+@pytest.mark.parametrize(("stored", "shape"), [(1, (40, 4)), (2, (60, 3)), (3, (24, 3))])
 def test_mangled_descriptions_are_refused_or_safe_to_run(stored, shape, tmp_path):
     rng = random.Random(0)
     junk = [None, -1, 0, 1, 3, 10**6, 10**30, 1.5, "x", [], {}, ["not"], ["in", [0], [9]]]

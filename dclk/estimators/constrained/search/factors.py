@@ -71,7 +71,9 @@ class Factors:
         self._expert = ExpertLoss(private, "none")
         # A weight raises a factor to its power, which makes a narrow statement surer. A power of
         # its messages would instead send both rows of a cannot-link away, to the same cluster.
-        odds = np.minimum(logit(confidences.clip(max=_SUREST)) * circuits.weights.clip(min=1), _LONGEST_ODDS)
+        odds = np.minimum(
+            logit(confidences.clip(max=_SUREST)) * circuits.weights.clip(min=1), _LONGEST_ODDS
+        )
         surer = np.where(narrow, expit(odds.clip(min=-_LONGEST_ODDS)), confidences)
         self._speaker = ExpertLoss(replace(private, confidences=surer), "none")
         in_narrow = np.repeat(narrow, widths)

@@ -1,0 +1,1 @@
+"""Circuits in a few lines, for a notebook or a terminal."""
