@@ -7,7 +7,7 @@ depends on a clock.
 """
 
 from dclk_compiler.sdd.lower import variable
-from dclk_runtime.circuits.formula import Formula, In, atoms, count_slots
+from dclk_runtime.circuits.formula import Formula, In, Together, atoms, count_slots
 
 
 def candidate_orders(formula: Formula, k: int) -> dict[str, list[int]]:
@@ -26,6 +26,9 @@ def candidate_orders(formula: Formula, k: int) -> dict[str, list[int]]:
         "point by point": [variable(i, j, k) for i in range(n_slots) for j in clusters],
         "point by linked point": [variable(i, j, k) for g in groups for i in g for j in clusters],
     }
+    if isinstance(formula, Together):
+        # The first is linear in the points too. A `for each` may need one for each size of group.
+        return {"cluster by cluster": orders["cluster by cluster"]}
     distinct: dict[str, list[int]] = {}
     for name, order in orders.items():
         if order not in distinct.values():
