@@ -87,7 +87,7 @@ def test_version_3_files_open_whole(opened):
     text = 'Together(g) weight 2 for home = "h1"'
     assert circuits.statement(2) == dclk.Statement(text, "", 6, (3, 4, 5), 2.0, 1.0, 1)
     labels = np.arange(24) // 3 % 3
-    assert circuits.satisfied(labels).tolist() == [False, True, True, False, True, *[False] * 3]
+    assert circuits.satisfied(labels).tolist() == [False, True, True, *[False, True] * 2, False]
 
     # For a uniform S, from the table.
     table = np.genfromtxt(
