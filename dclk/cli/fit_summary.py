@@ -30,7 +30,7 @@ class ColumnRoles:
 
     @classmethod
     def of(cls, data: Data) -> Self:
-        features = data.layout and [column.name for column in data.layout.columns]
+        features = [column.name for column in data.layout.columns] if data.layout else None
         if data.origin is None or not isinstance(table := data.origin.source, Table):
             return cls(features, [])
         read = place_rule_columns(data.origin.options.rule_columns, table.names)

@@ -131,9 +131,18 @@ def test_keys_stay_apart(column):
     assert groups(column(*[7] * 3000, "007")) == [tuple(range(3000)), (3000,)]
 
 
+def test_bins_periods_and_mixed_cells_are_keys():
+    months = pd.PeriodIndex(["2024-01", "2024-02", None, "2024-01"], freq="M")
+    for cells in pd.cut([1, 9, np.nan, 2], 2), months:
+        assert groups(pd.DataFrame({"c": cells})) == [(0, 3), (1,)]
+    assert groups({"c": [1, "a", pd.NA, 1]}) == [(0, 3), (1,)]
+
+
 def test_a_quoted_code_is_a_text_even_among_numbers(column):
     assert selected('c in {"75001", "01000"}', column(75001, 69002, 75001)) == (0, 2)
     assert selected('c == "007"', column("007", "7")) == (0,)
+    assert selected('c == "True"', column(False, True)) == (1,)
+    assert selected("c >= 6", column("01", "07", "12")) == (1, 2)
     assert "holds texts" in refusal(selected, "c == 7", column("007", "7"))
     assert "holds numbers" in refusal(selected, 'c > "9"', column(8, 10))
 

@@ -64,15 +64,16 @@ def _kind_of_text(cells: pa.ChunkedArray, rule: RuleColumn, *, is_typed: bool) -
     n_truths = _count(cells, "(?i)^(true|false)$")
     if rule.meets_truth and 2 * n_truths > len(cells):
         return Kind.TRUTH
-    if n_truths == len(cells) and (is_summed or not (is_typed or rule.texts)):
-        return Kind.TRUTH
+    if n_truths == len(cells):
+        return Kind.TRUTH if is_summed or not (is_typed or rule.texts) else Kind.TEXT
     may_be_dates = rule.is_ordered or any(re.match(dates.ISO, text) for text in rule.texts)
     if may_be_dates and 2 * _count(cells, dates.ANY_SPELLING) > len(cells):
         return Kind.DATES
     wants_numbers = is_summed or rule.meets_number or (rule.is_ordered and not rule.texts)
     if is_typed and not wants_numbers:
         return Kind.TEXT
-    if not is_summed and _count(cells, _PADDED):
+    is_measure = is_summed or (rule.meets_number and rule.is_ordered)  # as the months 01 to 12 are
+    if ("key" in rule.roles or not is_measure) and _count(cells, _PADDED):
         return Kind.TEXT
     n_numbers = int(numbers.are_numbers(cells).sum())
     if wants_numbers:

@@ -1,6 +1,7 @@
 """Tables whose columns come with types: Parquet files, and DataFrames."""
 
 from collections.abc import Collection, Mapping, Sequence, Set, Sized
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -101,8 +102,12 @@ def _from_cells(cells: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(cells, from_pandas=True)
     except _MIXED:
-        texts = [None if cell is None or cell != cell else _as_text(cell) for cell in cells]
-        return pa.array(texts, pa.string())
+        return pa.array([None if _is_absent(c) else _as_text(c) for c in cells], pa.string())
+
+
+def _is_absent(cell: Any) -> bool:
+    """NaN does not equal itself, and pandas's NA answers with NA."""
+    return cell is None or str(cell == cell) in ("False", "<NA>")
 
 
 def _is_pandas(X: object) -> bool:
@@ -112,11 +117,12 @@ def _is_pandas(X: object) -> bool:
 def _from_pandas(series: Any) -> pa.Array | pa.ChunkedArray:
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
-    try:
-        return pa.array(series, from_pandas=True)
-    except _MIXED:
-        cells = zip(series, series.isna(), strict=True)
-        return pa.array([None if empty else _as_text(cell) for cell, empty in cells], pa.string())
+    values = getattr(series.dtype, "categories", series)
+    if not str(values.dtype).startswith(("interval", "period")):  # as text, those can be keys
+        with suppress(*_MIXED):
+            return pa.array(series, from_pandas=True)
+    cells = zip(series, series.isna(), strict=True)
+    return pa.array([None if empty else _as_text(cell) for cell, empty in cells], pa.string())
 
 
 def _as_text(cell: object) -> str:
