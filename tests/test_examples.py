@@ -2,9 +2,11 @@
 
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import dclk
@@ -63,6 +65,33 @@ def test_both_tools_keep_the_capacities(capsys):
     )
     assert all(170 <= size <= 190 for size in ours[:2] + theirs[:2])
     assert ours[2] >= theirs[2]
+
+
+@pytest.mark.parametrize("name", ["deliveries", "pupils", "tickets"])
+def test_a_table_and_its_rules_run_as_their_comment_says(name, dclkc):
+    for suffix in ("csv", "dclk"):
+        shutil.copy(ROOT / "examples" / f"{name}.{suffix}", ".")
+    comment = Path(f"{name}.dclk").read_text("utf-8").replace("\\\n#", "")
+    (line,) = re.findall(r"dclkc (fit .*)", comment)
+    assert dclkc(line)[::2] == (0, "")
+    output = re.search(r"-o (\S+)", line)[1]
+    rows = pd.read_csv(f"{name}.csv").merge(pd.read_csv(output))
+    clusters = rows.groupby("cluster")
+    if name == "deliveries":
+        assert clusters.crates.sum().max() <= 110
+        assert rows.groupby("customer").cluster.nunique().max() == 1
+    elif name == "pupils":
+        assert clusters.grade.mean().round(9).between(6.9, 7.3).all()
+        assert rows.groupby("friends").cluster.nunique().max() == 1
+    else:
+        assert rows.dropna(subset="tag").eval("tag == name").all()
+    assert dclkc(f"check {name}.dclk --data {name}.csv --labels {output}")[0] == 0
+
+
+def test_the_tables_are_what_their_script_generates(tmp_path):
+    runpy.run_path(str(ROOT / "examples" / "generate_tables.py"))["write_tables"](tmp_path)
+    generated = {path.name: path.read_text("utf-8") for path in tmp_path.iterdir()}
+    assert generated == {p.name: p.read_text("utf-8") for p in (ROOT / "examples").glob("*.csv")}
 
 
 def count_snippets(page):
