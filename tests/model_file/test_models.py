@@ -64,7 +64,7 @@ def assert_same(first, second, where):
         assert first == second or (first != first and second != second), where
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, "columns"])
 def test_a_loaded_model_is_the_saved_one(variant, path):
     model, data, given = fitted(variant)
     loaded = reloaded(model, path, **given)
@@ -91,7 +91,7 @@ def test_a_warm_start_goes_on_as_it_would_have(variant, path):
     assert not np.array_equal(first.predict_proba(data), model.predict_proba(data))
 
 
-@pytest.mark.parametrize("variant", ["default", "head", "rbf", "idec", "resnet"])
+@pytest.mark.parametrize("variant", ["default", "head", "rbf", "idec", "resnet", "columns"])
 def test_questions_and_the_report_are_the_same(variant, path):
     model, data, _ = fitted(variant)
     results = []

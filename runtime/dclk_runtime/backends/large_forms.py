@@ -43,16 +43,25 @@ def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None
 
     host = Host(logs, summed)
     factors = np.ones(losses.shape) if scales is None else _array(scales)[:, tables.places]
+    log_scores = np.empty(losses.shape)
+    stretches: list[slice] = []  # written at once, since a loop may make a shape for each statement
     for number, first, count, start, width in on_cpu:
         shape = circuits.shapes[number]
         span = slice(first, first + count)
         table = tables.slots[start : start + count * width].reshape(count, width).astype(np.int64)
         kernel = _kernel(tables.library, number, table, len(logs))
         weights = factors[:, span] * tables.weights[span]
-        log_scores = host.run(kernel, count * shape.cost, tables.confidences[span], weights)
-        write_losses(job, first, _mark_bad_rows(log_scores, logs, table), losses, None)
+        log_scores[:, span] = host.run(
+            kernel, count * shape.cost, tables.confidences[span], weights
+        )
+        if host.bad is not None:
+            log_scores[:, span][host.bad[:, table].any(-1)] = np.nan
+        joins = stretches and stretches[-1].stop == first
+        stretches.append(slice(stretches.pop().start, span.stop) if joins else span)
+    for span in stretches:
+        write_losses(job, span.start, logs.new_tensor(log_scores[:, span]), losses, None)
     if len(tables.grouped):
-        _score_groups(job, host, logs, factors, losses)
+        _score_groups(job, host, factors, losses)
     if summed is not None and not summed.is_cpu:
         summed += summed.new_tensor(host.summed) + 0 * logs
 
@@ -63,6 +72,7 @@ class Host:
     def __init__(self, logs: Tensor, summed: Tensor | None) -> None:
         # Off the CPU a bad row is NaN, which must not reach a kernel's loop bounds.
         self.logs = _array(logs if logs.is_cpu else logs.nan_to_num(0.0).log_softmax(-1))
+        self.bad = None if logs.is_cpu else logs[..., 0].isnan().cpu().numpy()  # (heads, rows)
         self.summed: Array = np.zeros((len(logs), 0, 0))
         if summed is not None:
             self.summed = summed.numpy() if summed.is_cpu else np.zeros(logs.shape)
@@ -118,7 +128,7 @@ def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
     return lambda _, *arrays: run(*arrays)
 
 
-def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Tensor) -> None:
+def _score_groups(job: Job, host: Host, factors: Array, losses: Tensor) -> None:
     """A group's loss has its statements' mean weight, and is split evenly among them."""
     tables = job.tables
     circuits = job.tables.library.circuits
@@ -138,18 +148,11 @@ def _score_groups(job: Job, host: Host, logs: Tensor, factors: Array, losses: Te
     kernel = _plans(joint.plans, groups, slots, circuits.n_clusters)
     steps = int(joint.plans.costs[groups].sum())
     log_scores = host.run(kernel, steps, np.ones(len(groups)), scales * shares)
-    if not logs.is_cpu:
-        bad = _array(logs[:, slots, 0].isnan())
+    if host.bad is not None:
         owners = np.repeat(np.arange(len(groups)), joint.plans.plans[groups, 0])
-        np.add.at(log_scores.T, owners, np.where(bad, np.nan, 0).T)
+        np.add.at(log_scores.T, owners, np.where(host.bad[:, slots], np.nan, 0).T)
     each = (np.maximum(0 - log_scores, 0) * shares)[:, member_of]
     losses[:, tables.on(losses.device, "places")[first:]] = losses.new_tensor(each)
-
-
-def _mark_bad_rows(log_scores: Array, logs: Tensor, table: Indices) -> Tensor:
-    """On the device of `logs`, and NaN for the statements that use a bad row."""
-    result = logs.new_tensor(log_scores)
-    return result if logs.is_cpu else result + 0 * logs[:, table, 0].sum(-1)
 
 
 def _array(values: Tensor) -> Array:
