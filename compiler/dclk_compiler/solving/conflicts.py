@@ -172,7 +172,10 @@ def _shortest_chain(networks: Networks, suspects: Ints) -> tuple[Ints, bool]:
     rows = np.searchsorted(network.points, circuits.statement(statement).points)
     pieces = networks.pieces(int(circuits.shape_of[statement]), True)
     pairs = (rows[slots] for formula, slots in pieces if formula == APART)
-    start, goal = next(pair for pair in pairs if np.equal(*network.variable_of[pair]))
+    linked = next((pair for pair in pairs if np.equal(*network.variable_of[pair])), None)
+    if linked is None:  # the loop came of sets too large to be taken apart into pairs
+        return suspects, False
+    start, goal = linked
 
     # The graph joins each link, as a node after the points, to the points that it names.
     count = len(network.points)
