@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 import dclk
 from dclk.cli.source_options import Rows
 from dclk.data.id_columns import find_id_column
-from dclk.data.labels import Labels, in_order, read_labels
+from dclk.data.labels import Labels, in_order, read_labels, read_named_clusters
 from dclk.data.tables import Table
 from dclk.estimators.constraints import Source, known_ids, shared_clusters
+from dclk_compiler.combining import as_named_by, with_loose_classes
 from dclk_compiler.pipeline import compile_source
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import atoms
@@ -53,6 +54,8 @@ def match_rules(
         parts = [fitted(rules, ids) for rules in given]
     else:
         parts = [_by_id_alone(partial(fitted, rules), listed, options.labels) for rules in given]
+    if labels is not None:
+        parts = _with_names_of(labels, parts, given, options)
     circuits = dclk.combine(*parts) if len(parts) > 1 else parts[0]
     if labels is not None and labels.unused and circuits.ids is not None and ids is None:
         raise DclkError(
@@ -60,6 +63,30 @@ def match_rules(
             f"\nhelp: if {labels.unused[0]!r} holds the ids, give it as --id-column"
         )
     return circuits, labels.clusters if labels else None
+
+
+def _with_names_of(
+    labels: Labels,
+    parts: list[Circuits],
+    given: list[Circuits | Source],
+    options: argparse.Namespace,
+) -> list[Circuits]:
+    """Each name stands for the cluster that bears it in the labels, or else for an empty one."""
+    declared = [name for part in parts for name in part.named_clusters]
+    k = parts[0].n_clusters
+    if not declared or labels.clusters.max() >= k:
+        return parts
+    from dclk.estimators.cluster_names import match_names
+
+    if not (numbers := match_names(read_named_clusters(options.labels, options.encoding))):
+        # An import's numbers say nothing, and only its classes count.
+        imported = [isinstance(each, Source) and each.is_import for each in given]
+        return [with_loose_classes(p) if own else p for p, own in zip(parts, imported, strict=True)]
+    fixed = {n.name: n.number for part in parts for n in part.cluster_names if n.is_fixed}
+    absent = [name for name in dict.fromkeys(declared) if name not in numbers and name not in fixed]
+    empty = np.setdiff1d(np.arange(k), [*np.unique(labels.clusters), *fixed.values()]).tolist()
+    numbers |= zip(absent, empty, strict=False)
+    return [as_named_by(part, numbers, str(options.labels)) for part in parts]
 
 
 def _read_labels(

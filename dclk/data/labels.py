@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dclk.core.classes import Classes
 from dclk.data.columns import conversion
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.roles import points_by
@@ -28,6 +29,7 @@ from dclk_runtime.files import PathLike
 
 _CLUSTER_NAMES = ("cluster", "label")
 _KNOWN_NAMES = (*_CLUSTER_NAMES, "probability")
+_WITH_NAMES = ["cluster", "probability", "name"]  # as `dclkc fit` writes them
 _SLIP = re.compile(r"^#[A-Z]|\s\d+$")  # a label such as `#VALUE!` or `about 3` is no header
 _LARGEST = 2**31
 
@@ -59,6 +61,19 @@ def read_labels(
             "\nhelp: rows count from 0, and each is listed once"
         )
     return Labels(labels.clusters[np.argsort(rows)])
+
+
+def read_named_clusters(path: PathLike, encoding: str | None) -> dict[str, NDArray[np.int64]]:
+    """For each `name` in the output of `dclkc fit`, the clusters of the rows that bear it."""
+    content = read_bytes(path)
+    if decode_array(content, path, None) is not None:
+        return {}
+    table = _read_table(content, path, encoding)
+    if table.names[1:4] != _WITH_NAMES:
+        return {}
+    names = Classes.from_names(_cells(table, 3))
+    clusters = _counts(table, 1, False).astype(np.int64)
+    return {name: clusters[rows] for name, rows in zip(names.names, names.members(), strict=True)}
 
 
 def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
@@ -147,14 +162,11 @@ def _read(
         if (wrong := _not_counts(array := array.ravel().astype(np.float64), partial)).any():
             raise DclkError(f"{path}: row {wrong.argmax()} has the label {array[wrong][0]:g}")
         return Labels(array)
-    if content.startswith(PARQUET):
-        table = read_parquet(content, path)
-    else:
-        table = _read_text(content, path, encoding)
+    table = _read_table(content, path, encoding)
     if len(table.names) == 1 or (len(table.names) == 2 and table.ends_in_delimiter):
         return Labels(_counts(table, 0, partial))
     header = [unguard(name) for name in table.names]
-    if header[1:] == ["cluster", "probability", "name"]:  # the cluster's name, and not the row's
+    if header[1:] == _WITH_NAMES:  # the cluster's name, and not the row's
         del header[-1]
     names = [name.lower() for name in header]
     if not (found := [name for name in _CLUSTER_NAMES if name in names]):
@@ -188,6 +200,12 @@ def _read(
     if named:
         return Labels(clusters, _ids(table, named[0]))
     return Labels(clusters, None, tuple(header[place] for place in others))
+
+
+def _read_table(content: bytes, path: PathLike, encoding: str | None) -> Table:
+    if content.startswith(PARQUET):
+        return read_parquet(content, path)
+    return _read_text(content, path, encoding)
 
 
 def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:

@@ -16,6 +16,7 @@ from dclk.estimators.cluster_count import OpenTask
 from dclk.estimators.constraints import (
     Constraints,
     Opened,
+    Source,
     gather,
     known_ids,
     left_open,
@@ -29,6 +30,9 @@ from dclk.estimators.constraints.tables import source_errors_first, table_for
 from dclk.estimators.prediction import Predictor
 from dclk.training.fingerprint import Task
 from dclk.training.starts.warm_start import check_room, checked_init
+from dclk_compiler.combining import with_loose_classes, with_numbers
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import DclkError, counted
 
 DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
@@ -71,12 +75,14 @@ class ArgumentReader(Predictor):
             *(opened, must_link, cannot_link, given.ids, n_rows),
             index=given.index,
             classes=classes,
+            rename=partial(self._with_earlier_numbers, earlier is not None),
             table=table_for(opened, given),
         )
         unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
         if unknown or isinstance(asked, str | tuple | list):
             cluster_count.require_source(opened)
-            outline = gather_at(2, outline=True)  # the least k at which any pairs compile
+            most = int(asked[1]) if isinstance(asked, tuple | list) else MAX_CLUSTERS
+            outline = gather_at(2, open_up_to=most)  # 2 is the least k at which any pairs compile
             bounds = cluster_count.find_bounds(asked, n_rows, outline, classes, earlier)
             return OpenTask(
                 *(matrix, outline, bounds.high, earlier, classes),
@@ -125,6 +131,20 @@ class ArgumentReader(Predictor):
             return replace(given, origin=Origin(X, Options()))
         with source_errors_first(opened, ids):
             return unpack(X, ids, layout, known_ids(opened), rules)
+
+    def _with_earlier_numbers(self, has_init: bool, part: Circuits, given: Opened) -> Circuits:
+        """Imported classes leave the numbers to an `init`, as those of `labels=` do.
+
+        In a warm start, a name stays with its cluster, unless the rules number either otherwise.
+        """
+        if has_init and isinstance(given, Source) and given.is_import:
+            return with_loose_classes(part)
+        if not self._resumes() or part.n_clusters != self.n_clusters_:
+            return part
+        fixed = [each for each in part.cluster_names if each.is_fixed]
+        taken = {key for each in fixed for key in (each.name, each.number)}
+        earlier = {n: j for j, n in enumerate(self._given_names) if n and taken.isdisjoint((n, j))}
+        return with_numbers(part, earlier, "the earlier fit")
 
     def _clusters_for_classes(self, classes: Classes, given: int | None, least: int | None) -> int:
         """k beside `labels=`. `given` is that of `n_clusters` or the constraints."""

@@ -105,7 +105,6 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
     history_: list[dict[str, float]]
     k_evidence_: Evidence | None  # None where k was given
     outlier_scores_: NDArray[np.float64] | None  # `_train` sets them, if it has any
-    _given_names: list[str]  # for each cluster, or an empty text
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> Self:
@@ -252,6 +251,8 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
             suspects, conflict = enforcement.find_conflicts(task.circuits)
             _warn(conflict, ConflictWarning)
             logits, decoding, trouble = self._cluster(task, suspects, run)
+        if decoding and suspects and task.circuits and suspects.circuits is not task.circuits:
+            decoding = enforcement.restate(decoding, task.circuits)
         self._keep_result(task, logits, decoding)
 
         if not conflict or (decoding and decoding.overruled):
@@ -264,7 +265,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
 
     @property
     def cluster_names_(self) -> NDArray[np.object_]:
-        """A text for each cluster: the name of its class, or else its number.
+        """A text for each cluster: its name in the rules or the labels, or else its number.
 
         Outliers have none. Leave their label, -1, out of an index, where it would mean the last.
         """
@@ -353,7 +354,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
             self._reorder(torch.from_numpy(order))
             labels[placed] = renumbered[labels[placed]]
             names = [names[cluster] for cluster in order]
-        self._given_names = name_clusters(task, labels, names)
+        self._given_names = name_clusters(task.circuits, labels, names)
         self.labels_ = labels
         self.decoding_ = decoding and replace(decoding, labels=labels)
         self.circuits_ = task.circuits

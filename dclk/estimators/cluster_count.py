@@ -19,6 +19,7 @@ from dclk.estimators.bin_packing import find_capacities
 from dclk.estimators.constraints import Opened, Source
 from dclk.estimators.partial_labels import check_enough_clusters, warn_of_slips
 from dclk.training.fingerprint import Task
+from dclk.training.narrow_classes import narrow_classes
 from dclk.training.starts.warm_start import Labels, check_room
 from dclk_compiler.building import rebuild
 from dclk_compiler.joint import with_joint
@@ -224,7 +225,7 @@ class OpenTask(Task):
             whole = self.compile_at(high)
             assert whole is not None
             circuits = whole.take(statements)
-        return circuits, high
+        return narrow_classes(circuits), high
 
     def choose(self, ranked: Sequence[int], high: int) -> Task:
         """The task at the first of these values that suits the statements.

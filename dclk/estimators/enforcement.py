@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.estimators.outliers import Flags, Floats, decode_without
+from dclk.training.narrow_classes import as_judgements, narrow_classes, partial_labels
 from dclk.training.run import Run
 from dclk_compiler.joint import with_joint
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.conflicts import glance
+from dclk_compiler.solving.conflicts import conflict_among, glance
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.filling import best_filled_labels
-from dclk_compiler.solving.judgements import Suspects, find_suspects
+from dclk_compiler.solving.judgements import Suspects, find_suspects, is_judgement
 from dclk_compiler.solving.trust import estimate_trust
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
@@ -25,6 +26,7 @@ _IMPROVING_WORK = 0.5  # for more probable labels
 _SATISFYING_WORK = 20.0  # for any labels that violate nothing, while there are none
 # Of suspects in training, when there is no model yet by which to estimate their share.
 _TRAINING_CONFIDENCE = 0.9
+_CONFLICT_SHOWN = 5
 
 
 def find_conflicts(circuits: Circuits | None) -> tuple[Suspects | None, str]:
@@ -35,19 +37,52 @@ def find_conflicts(circuits: Circuits | None) -> tuple[Suspects | None, str]:
     if not circuits:
         return None, ""
     suspects = find_suspects(circuits, Budget(work=_CHECKING_WORK))
-    return suspects, "" if suspects else glance(circuits)
+    conflict = "" if suspects else glance(circuits)
+    if (suspects or conflict) and (doubted := _doubt_labels(suspects)):
+        return doubted, ""
+    return suspects, conflict
+
+
+def _doubt_labels(suspects: Suspects) -> Suspects | None:
+    """If partial labels are in a conflict, they become judgements, so that a row can give way."""
+    circuits = suspects.circuits
+    if not (labels := partial_labels(circuits)).any():
+        return None
+    hard = circuits.confidences == 1
+    searches = (conflict_among(circuits, each, None) for each in (hard, hard & ~suspects.flags))
+    if (found := next((each for each in searches if labels[each.statements].any()), None)) is None:
+        return None
+    blamed = labels | suspects.flags
+    blamed[found.statements] |= is_judgement(circuits)[found.statements]
+    narrow = as_judgements(circuits, labels)
+    flags = np.isin(narrow.origin_of, circuits.origin_of[blamed]) & is_judgement(narrow)
+    return Suspects(narrow, flags & (narrow.confidences == 1), found.report(_CONFLICT_SHOWN))
+
+
+def restate(decoding: Decoding, circuits: Circuits) -> Decoding:
+    """About these statements, where the decoder had their partial labels as judgements."""
+    violated = ~circuits.satisfied(decoding.labels)
+    judgements = (circuits.confidences == 1) & is_judgement(circuits) | partial_labels(circuits)
+    return replace(
+        decoding,
+        violated=np.flatnonzero(violated).tolist(),
+        overruled=np.flatnonzero(violated & judgements).tolist(),
+    )
 
 
 def soften(suspects: Suspects | None) -> Circuits | None:
-    """The statements to train on. A wrong one that is hard would pull on its rows without bound."""
+    """The statements to train on. A wrong one that is hard would pull on its rows without bound.
+
+    Classes become the narrow statements that train best.
+    """
     if suspects is None:
         return None
     circuits = suspects.circuits
     if not suspects:
-        return circuits
+        return narrow_classes(circuits)
     confidences = np.where(suspects.flags, _TRAINING_CONFIDENCE, circuits.confidences)
     softened = replace(circuits, confidences=confidences, joint=None)
-    return softened if circuits.joint is None else with_joint(softened)
+    return narrow_classes(softened if circuits.joint is None else with_joint(softened))
 
 
 def decode(

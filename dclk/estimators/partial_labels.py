@@ -1,30 +1,30 @@
 """Reads `labels=`, the class of some of the rows, and compiles it to circuits."""
 
 import os
-from collections.abc import Collection, Iterator
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dclk.core.classes import Classes
 from dclk.data.frames import places_by_id
 from dclk.data.names import listed, loose_spelling
 from dclk.data.reading import Data
 from dclk.data.tables import warn
-from dclk.importing.class_statements import choose_statements, statement_name
 from dclk.importing.forms.unknowns import spelling
-from dclk_compiler.form_choice import build_shape
-from dclk_compiler.sdd.isolation import SddWorker
+from dclk_compiler.combining import shape_builder
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Apart, Formula, Size, Together
+from dclk_runtime.circuits.cluster_names import number_names
+from dclk_runtime.circuits.formula import In
+from dclk_runtime.circuits.merging.classes import loosen, quote
+from dclk_runtime.circuits.merging.shared_names import numbers_used
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.strings import Strings
 
 _ORIGIN = "labels"  # stands for a file's name, where a message says whence a statement came
+_ROWS_SHOWN = 5
 _MISSING_AS_TEXT = ("nan", "<NA>")  # what `astype(str)` makes of a missing value
 
 
@@ -98,37 +98,39 @@ def check_enough_clusters(classes: Classes, k: int) -> None:
 def compile_classes(
     classes: Classes, k: int, ids: list[str] | None, others: list[Circuits]
 ) -> Circuits:
-    """The statements that `dclkc import` writes for these labels, in the same order."""
-    chosen = choose_statements(classes.members(), confidence=1)
-    must_links = [pair for rows in chosen.chains for pair in pairwise(rows)]
-    kinds: list[tuple[Formula, NDArray[np.int32]]] = [
-        (Together((0, 1)), np.array(must_links, np.int32)),
-        (Size(len(classes), 0, 1, None), np.array(chosen.line_ups, np.int32)),
-        (Apart((0, 1)), np.array(chosen.cannot_links, np.int32)),
-    ]
-    tables = {formula: rows for formula, rows in kinds if len(rows)}
-    with SddWorker() as worker:
-        shapes = tuple(build_shape(formula, k, worker) for formula in tables)
-    counts = [len(rows) for rows in tables.values()]
-    count = sum(counts)
-    names = [
-        Strings.pack([statement_name(name)]).repeated(len(rows) - 1)
-        for name, rows in zip(classes.names, chosen.chains, strict=True)
-    ]
-    return Circuits(
-        n_clusters=k,
-        n_points=len(classes.class_of),
-        ids=None if ids is None else Strings.pack(ids),
-        shapes=shapes,
-        rows=np.concatenate([rows.ravel() for _, rows in kinds]),
-        shape_of=np.arange(len(shapes), dtype=np.int32).repeat(counts),
-        weights=np.ones(count),
-        confidences=np.ones(count),
-        lines=np.zeros(count, np.int32),
-        names=Strings.join([*names, Strings.blank(count - len(must_links))]),
-        texts=Strings.blank(count),
-        origins=((_ORIGIN, 0),),
-    )
+    """What `dclkc import` writes for these labels, but with numbers only where they are needed.
+
+    A class is pinned to its name if the `others` declare that. So are all classes if they speak
+    of clusters by name alone, which keeps each out of a cluster that has another name.
+    """
+    members = classes.members()
+    formulas = [In(tuple(range(len(rows))), (place,)) for place, rows in enumerate(members)]
+    point = str if ids is None else lambda row: quote(ids[row])
+    declared = {name for other in others for name in other.named_clusters}
+    by_name_alone = declared and not any(map(numbers_used, others))
+    count = len(classes)
+    with shape_builder(k) as build:
+        pinned = Circuits(
+            n_clusters=k,
+            n_points=len(classes.class_of),
+            ids=None if ids is None else Strings.pack(ids),
+            shapes=tuple(map(build, formulas)),
+            rows=np.concatenate(members, dtype=np.int32, casting="unsafe"),
+            shape_of=np.arange(count, dtype=np.int32),
+            weights=np.ones(count),
+            confidences=np.ones(count),
+            lines=np.zeros(count, np.int32),
+            names=Strings.blank(count),
+            texts=Strings.pack(list(map(partial(_text, point), classes.names, members))),
+            origins=((_ORIGIN, 0),),
+            cluster_names=number_names(dict.fromkeys(classes.names), used=()),
+        )
+        return pinned if by_name_alone else loosen(pinned, set(classes.names) - declared, build)
+
+
+def _text(point: Callable[[int], str], name: str, rows: list[int]) -> str:
+    more = f", ... {len(rows) - _ROWS_SHOWN:,} more" if len(rows) > _ROWS_SHOWN else ""
+    return f"In({{{', '.join(map(point, rows[:_ROWS_SHOWN]))}{more}}}, {quote(name)})"
 
 
 def _as_list(labels: Any, title: str) -> list[object]:

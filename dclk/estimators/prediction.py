@@ -16,6 +16,7 @@ from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
 from dclk.data.reading import Data
 from dclk.estimators import checks, enforcement, scores
+from dclk.estimators.cluster_names import numbers_of
 from dclk.estimators.constraints import (
     Constraints,
     gather,
@@ -26,7 +27,9 @@ from dclk.estimators.constraints import (
 from dclk.estimators.constraints.tables import table_for
 from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
 from dclk.estimators.partial_labels import read_classes
+from dclk.training.narrow_classes import narrow_classes, partial_labels
 from dclk.training.thread_limits import limited_threads
+from dclk_compiler.combining import as_named_by
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import ConflictWarning, DclkError, counted
 
@@ -38,6 +41,7 @@ class Predictor:
 
     layout_: Layout | None
     n_clusters_: int
+    _given_names: list[str]  # for each cluster, or an empty text
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """Each row's probability of each cluster. It runs on the CPU, and applies no constraint.
@@ -82,7 +86,7 @@ class Predictor:
             Any rows, in the form that `fit` was given. A table's columns are matched by name.
         constraints : Circuits, path or list of those, optional
             As in `fit`, about the rows and columns of this X. They are enforced whatever `enforce`
-            is.
+            is. A cluster's name is one of `cluster_names_`.
         must_link, cannot_link : array-like of shape (m, 2), optional
             Pairs of these rows that are together, and apart.
         ids : iterable, optional
@@ -170,6 +174,8 @@ class Predictor:
         if y is not None:
             found.append(scores.score_classes(read_classes(y, given, len(labels), "y"), labels))
         if circuits is not None:
+            if partial_labels(circuits).any():  # or one wrong row would cost its whole class
+                circuits = narrow_classes(circuits)
             found.append(scores.score_statements(circuits, labels))
         return fmean(found)
 
@@ -235,9 +241,11 @@ class Predictor:
                     f"the model has {counted(k, 'cluster')}, but the constraints were compiled "
                     f"for {each.n_clusters}\nhelp: compile them again, or give the `.dclk` source"
                 )
-        table = table_for(opened, given)
         circuits = gather(
-            opened, must_link, cannot_link, given.ids, n_rows, k, index=given.index, table=table
+            *(opened, must_link, cannot_link, given.ids, n_rows, k),
+            index=given.index,
+            table=table_for(opened, given),
+            rename=lambda part, _: as_named_by(part, numbers_of(self._given_names), "the model"),
         )
         return given, circuits
 

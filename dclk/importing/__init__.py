@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+OPENING = "# Imported from "  # of the source that an import writes
+
 
 def asked_pairs(
     path: PathLike, ids: Iterable[object] | None = None, *, encoding: str | None = None

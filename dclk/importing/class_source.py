@@ -1,41 +1,51 @@
 """Writes the statements for partial labels as source."""
 
-import io
 from collections import Counter
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
 
-from dclk.importing.class_statements import choose_statements, statement_name
 from dclk.importing.judgement_source import modifiers
-from dclk.importing.settings import CANNOT, MUST
 from dclk.importing.words import literal
-from dclk_runtime.errors import counted
+from dclk_compiler import limits
 
-SIZE = "size statement"
+LABEL = "in-cluster statement"
+
+_WIDTH = 100
+_INDENT = "    "
 
 
 def statements(classes: Mapping[str, list[str]], confidence: float) -> tuple[str, Counter[str]]:
     """`classes` has each one's points as source."""
-    ending = modifiers(1, confidence)
-    chosen = choose_statements(classes.values(), confidence)
-    text = io.StringIO()
-    counts = Counter[str]()
-    for name, points in zip(classes, chosen.chains, strict=True):
-        text.write(f"# Class {literal(name)}: {counted(len(points), 'row')}\n")
-        title = statement_name(name)
-        text.writelines(f"{title}: Together({a}, {b}){ending}\n" for a, b in pairwise(points))
-        text.write("\n")
-        counts[MUST] += len(points) - 1
-    if len(classes) < 2:
-        return text.getvalue(), counts
+    names = list(map(literal, classes))
+    declarations = [f"names {line}" for line in _wrap(names, _WIDTH - len("names "))]
+    if confidence < 1:  # a wide soft statement is all or nothing
+        ending = modifiers(1, confidence)
+        pairs = zip(names, classes.values(), strict=True)
+        written = [f"In({point}, {name}){ending}" for name, points in pairs for point in points]
+    else:
+        most = limits.MAX_SET_POINTS
+        written = [
+            _pin(points[start : start + most], name)
+            for name, points in zip(names, classes.values(), strict=True)
+            for start in range(0, len(points), most)
+        ]
+    text = "\n".join([*declarations, "", *written, ""])
+    return text.lstrip("\n"), Counter({LABEL: len(written)})
 
-    text.write("# No two classes share a cluster.\n")
-    if chosen.line_ups:
-        text.write(
-            "# Each `size(1)` holds a row of every class, and allows a cluster one of them.\n"
-        )
-    text.writelines(f"size(1) {{{', '.join(points)}}}{ending}\n" for points in chosen.line_ups)
-    text.writelines(f"Apart({a}, {b}){ending}\n" for a, b in chosen.cannot_links)
-    counts[CANNOT] = len(chosen.cannot_links)
-    counts[SIZE] = len(chosen.line_ups)
-    return text.getvalue(), counts
+
+def _pin(points: list[str], name: str) -> str:
+    if len(line := f"In({{{', '.join(points)}}}, {name})") <= _WIDTH:
+        return line
+    lines = (f"{_INDENT}{line},\n" for line in _wrap(points, _WIDTH - len(_INDENT) - 1))
+    return f"In({{\n{''.join(lines)}}}, {name})"
+
+
+def _wrap(items: Iterable[str], width: int) -> Iterator[str]:
+    """Lists with commas. No item is cut, even at a space."""
+    line = ""
+    for item in items:
+        if line and len(line) + len(", ") + len(item) > width:
+            yield line
+            line = ""
+        line = f"{line}, {item}" if line else item
+    if line:
+        yield line

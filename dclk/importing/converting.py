@@ -7,6 +7,7 @@ from typing import Any
 
 from dclk.data.names import listed
 from dclk.data.provenance import seal
+from dclk.importing import OPENING
 from dclk.importing.import_job import Job, Translation
 from dclk.importing.recognition import read
 from dclk.importing.settings import CANNOT, FORMS, MUST, TRIPLET, Settings
@@ -16,8 +17,6 @@ from dclk_compiler.pipeline import checked_count
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 from dclk_runtime.ids import GUESSED_ROWS
-
-OPENING = "# Imported from "
 
 
 @dataclass(frozen=True)
@@ -86,13 +85,8 @@ def import_constraints(
 
     Notes
     -----
-    Partial labels become these statements:
-
-    - A chain of `Together` joins each class.
-    - Up to 6 classes get an `Apart` for each two. More get `size(1)` statements on one row of every
-      class, up to about 1,200 points. With a `confidence`, pairs serve up to 100 classes, since a
-      wide soft statement hardly pulls.
-    - Each other row gets one `Apart` with a row of another class.
+    Partial labels become `names` for the classes, and one `In(rows, name)` for each. With a
+    `confidence`, each row gets a statement of its own, since a wide one is all or nothing.
 
     Examples
     --------

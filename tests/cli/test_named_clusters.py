@@ -43,14 +43,33 @@ def test_a_label_column_names_the_clusters_in_every_output(dclkc):
     assert pd.read_csv("new.csv")["name"].tolist() == GUARDED
 
 
-def test_it_is_the_same_fit_as_from_an_import(dclkc):
+def test_an_import_names_the_clusters_too(dclkc):
     dclkc(f"{FIT} -o direct.csv")
     dclkc("import shop.csv --id-column name --label-column kind --clusters 3 -o rules.dclk")
     dclkc(f"fit shop.csv rules.dclk --id-column name --ignore-columns kind {QUICK} -o long.csv")
-    pd.testing.assert_frame_equal(
-        pd.read_csv("direct.csv").drop(columns="name"),
-        pd.read_csv("long.csv").rename(columns={"name": "id"}),
-    )
+    assert pd.read_csv("direct.csv")["name"].tolist() == GUARDED
+    assert pd.read_csv("long.csv")["name"].tolist() == GUARDED
+
+
+def test_check_reads_a_name_as_the_labels_do(dclkc):
+    rows = [f"{row},{cluster},1,{name}" for row, (cluster, name) in enumerate(["2a", "0b", "2a"])]
+    Path("out.csv").write_text("\n".join(["row,cluster,probability,name", *rows]))
+
+    def check(rules, k=3):
+        Path("r.dclk").write_text(rules)
+        return dclkc(f"check r.dclk --clusters {k} --labels out.csv")
+
+    assert check('names "a", "b", "none"\nIn({0, 2}, "a")\nsize(0) all in "none"')[0] == 0
+    assert "violates 1 of 1" in check('names "b"\nIn(0, "b") or In(1, 2)')[1]
+    assert 'out.csv has no cluster named "d"' in check('names "c", "d"\nIn(0, "c")')[2]
+
+
+def test_imported_labels_check_a_clustering_without_names(dclkc):
+    Path("known.csv").write_text("label\na\nb\na\n")
+    dclkc("import known.csv --clusters 3")
+    for clusters, status in (("2\n0\n2\n", 0), ("2\n2\n2\n", 1)):
+        Path("out.txt").write_text(clusters)
+        assert dclkc("check known.dclk --labels out.txt")[0] == status
 
 
 @pytest.mark.parametrize("rows", ["--id-column name", "--ignore-columns name"])

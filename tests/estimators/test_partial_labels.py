@@ -9,11 +9,11 @@ import torch
 from sklearn.datasets import make_blobs
 
 import dclk
-from dclk.core.classes import Classes
 from dclk.data.reading import Data
 from dclk.estimators.cluster_names import fill_in_numbers, match_names
 from dclk.estimators.partial_labels import compile_classes, read_classes
 from dclk.review.report.findings import examine
+from dclk.training.narrow_classes import narrow_classes
 from helpers import quick, refusal
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)
@@ -56,16 +56,19 @@ def test_every_way_of_giving_labels_reads_alike(labels):
     assert classes.class_of.tolist() == [0, -1, 1, 0, -1, -1]
 
 
-@pytest.mark.parametrize("n_classes", [1, 3, 9])
-def test_the_statements_are_those_of_an_import(n_classes, tmp_path):
+@pytest.mark.parametrize(("n_classes", "widest"), [(1, 2), (3, 2), (9, 9)])
+def test_classes_are_a_few_statements_and_train_as_many_narrow_ones(n_classes, widest):
     labels = np.random.default_rng(0).integers(-1, n_classes, 90)
-    pd.DataFrame({"label": labels}).to_csv(tmp_path / "labels.csv", index=False)
-    imported = dclk.compile(dclk.import_constraints(tmp_path / "labels.csv"), 10)
-    built = compile_classes(read_classes(labels, Data(X), 90), 10, None)
-    assert [shape.formula for shape in built.shapes] == [s.formula for s in imported.shapes]
-    assert list(built.names) == list(imported.names)
-    np.testing.assert_array_equal(built.shape_of, imported.shape_of)
-    np.testing.assert_array_equal(built.rows, imported.rows)
+    built = compile_classes(read_classes(labels, Data(X), 90), 10, None, [])
+    assert len(built) == n_classes + (n_classes > 1)
+    assert built.statement(0).text.endswith(f' more}}, "{labels[labels >= 0][0]}")')
+    narrow = narrow_classes(built)
+    assert np.diff(narrow.offsets).max() == widest
+    for row in range(90):
+        moved = np.where(np.arange(90) == row, 9, labels % 10)
+        assert narrow.satisfied(moved).all() == built.satisfied(moved).all() == (labels[row] < 0)
+    merged = labels.clip(1)
+    assert narrow.satisfied(merged).all() == built.satisfied(merged).all() == (n_classes == 1)
 
 
 def test_they_combine_with_other_constraints_and_spare_clusters():
@@ -95,9 +98,9 @@ def test_a_warm_start_keeps_k_and_the_names():
 
 
 def test_no_two_clusters_share_a_name():
-    classes = Classes.from_names(["2", "2", "2", "b", "b", "c"])
-    names = match_names(classes, np.array([0, 0, 3, 1, 1, 1]), 4)
-    assert fill_in_numbers(names) == ["2", "b", "#2", "3"]
+    found = match_names({"2": np.array([0, 0, 3]), "b": np.array([1, 1]), "c": np.array([1, -1])})
+    assert found == {"2": 0, "b": 1}
+    assert fill_in_numbers(["2", "b", "", ""]) == ["2", "b", "#2", "3"]
 
 
 @pytest.mark.parametrize("library", [pd, pl])

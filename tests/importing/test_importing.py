@@ -187,7 +187,7 @@ def test_a_line_that_is_taken_for_a_header_is_named():
 @pytest.mark.parametrize("ending", ["\n", ",\n"])
 def test_classes_keep_their_ids_however_a_sheet_was_saved(ending):
     text = ending.join(["id,label", "a,caf\xe9", "b,", "c,cafe\u0301", ""])
-    assert statements(text) == ['class_caf: Together("a", "c")']
+    assert statements(text) == ['In({"a", "c"}, "caf\xe9")']
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ def test_a_first_triplet_that_counts_up_is_no_header():
 
 def test_rows_marked_as_having_no_class_are_not_linked():
     text = "id,label\na,None\nb,cat\nc,None\nd,cat\n"
-    assert statements(text) == ['class_cat: Together("b", "d")']
+    assert statements(text) == ['In({"b", "d"}, "cat")']
     assert "taken as unknown: 'None' (2 rows)" in source(text)
 
 
@@ -262,6 +262,7 @@ def test_ids_classes_and_file_names_stay_text():
     circuits = dclk.compile(text, ids=NASTY)
     assert circuits.satisfied(np.arange(8) // 2).all()
     assert set(circuits.rows) == set(range(8))
+    assert list(circuits.named_clusters) == ['say "hi"', "a Apart(0, 0)", "# no", "back\\"]
 
     from dclk.importing.converting import Job, Settings, convert
 
@@ -293,15 +294,16 @@ class TestLabels:
     )
     def test_two_together_one_apart_and_one_free(self, text, settings):
         circuits = dclk.compile(source(text, **settings), 3, ids=list("pqrs"))
-        for labels in itertools.product(range(3), repeat=4):
-            assert circuits.satisfied(labels).all() == (labels[0] == labels[1] != labels[2])
-        assert (len(circuits), set(circuits.rows)) == (3, {0, 1, 2})
+        every = itertools.product(range(3), repeat=4)
+        solutions = {labels[:3] for labels in every if circuits.satisfied(labels).all()}
+        assert solutions in ({(0, 0, 1)}, {(1, 1, 0)})
+        assert (len(circuits), set(circuits.rows)) == (2, {0, 1, 2})
 
     def test_a_parquet_table(self):
         columns = {"id": ["007", "8", "9", "10"], "x": [0.5] * 4, "y": [1.0, None, 1.0, 2.0]}
         parquet.write_table(pa.table(columns), "data.parquet")
         text = import_constraints("data.parquet", id_column="id", label_column="y")
-        assert 'class_1: Together("007", "9")' in text
+        assert 'In({"007", "9"}, "1")' in text
         assert "give --label-column" in refusal(import_constraints, "data.parquet")
 
     def test_rows_are_counted_as_in_a_fit(self):
@@ -313,7 +315,7 @@ class TestLabels:
         assert (circuits.n_points, circuits.statement(0).points) == (len(data.X), (0, 2))
 
     def test_an_empty_line_is_a_row(self):
-        assert statements("\n5\n\n5\n") == ["class_5: Together(1, 3)"]
+        assert statements("\n5\n\n5\n") == ['In({1, 3}, "5")']
 
     def test_the_number_of_rows_is_declared_where_it_is_known(self):
         assert "\npoints 4\n" in source("0\n0\n1\n-1\n")
@@ -321,16 +323,21 @@ class TestLabels:
         assert "\npoints" not in source("0\n0\n1\n\n")
 
     @pytest.mark.parametrize(("n", "k"), [(4000, 2), (4000, 77), (600, 300)])
-    def test_it_is_linear_and_says_just_what_the_labels_do(self, n, k):
+    def test_each_class_is_one_statement_that_bears_its_name(self, n, k):
         classes = np.random.default_rng(0).permutation(n) % k
-        circuits = dclk.compile(source("\n".join(map(str, classes))), k, check=False)
-        assert len(circuits) <= 2 * n
-        assert circuits.satisfied((classes + 1) % k).all()
-        for a, b in itertools.combinations(range(0, k, k // 9 + 1), 2):
-            assert not circuits.satisfied(np.where(classes == a, b, classes)).all()
+        text = source("\n".join(map(str, classes)))
+        assert max(len(line) for line in text.splitlines() if not line.startswith("#")) <= 100
+        circuits = dclk.compile(text, k)
+        assert len(circuits) == k
+        labels = np.array([circuits.named_clusters[str(each)] for each in classes])
+        assert circuits.satisfied(labels).all()
         for row in range(0, n, 199):
-            moved = (classes + (np.arange(n) == row)) % k
-            assert not circuits.satisfied(moved).all()
+            moved = (labels + (np.arange(n) == row)) % k
+            assert np.flatnonzero(~circuits.satisfied(moved)).tolist() == [labels[row]]
+
+    def test_a_class_too_large_for_one_statement_gets_several(self, monkeypatch):
+        monkeypatch.setattr("dclk_compiler.limits.MAX_SET_POINTS", 2)
+        assert statements("label\na\na\na\n") == ['In({0, 1}, "a")', 'In({2}, "a")']
 
     def test_a_few_labels_steer_a_fit(self):
         side = np.random.default_rng(0).integers(2, size=(200, 2))
@@ -340,10 +347,10 @@ class TestLabels:
             labels = quick("linear", 2).fit_predict(X, constraints=dclk.compile(text, 2))
             assert dclk.metrics.accuracy(classes, labels) > 0.95
 
-    def test_many_classes_are_lined_up_unless_the_labels_are_soft(self):
-        text = "\n".join(str(row % 20) for row in range(100))
-        assert source(text).count("\nsize(1) {") == 5
-        assert "\nsize" not in source(text, confidence=0.9)
+    def test_soft_labels_get_a_statement_for_each_row(self):
+        assert statements("label\na\nb\na\n", confidence=0.9) == [
+            f'In({row}, "{name}") confidence 0.9' for row, name in ((0, "a"), (2, "a"), (1, "b"))
+        ]
 
     @pytest.mark.parametrize("mark", ",;\t")
     def test_a_table_whose_labels_are_mostly_blank_is_no_single_column(self, mark):
@@ -354,7 +361,7 @@ class TestLabels:
             statements("\n".join([f"id{mark}label", *own])) for own in (lines, only_known)
         )
         assert whole == short
-        assert any('Together("r4", "r12")' in line for line in whole)
+        assert any('In({"r4", "r12"}, "cat")' in line for line in whole)
 
     def test_a_word_among_numbers_gets_a_warning(self):
         with pytest.warns(dclk.DclkWarning, match="2:3: warning: `unit` is read as a class"):

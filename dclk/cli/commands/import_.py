@@ -15,6 +15,7 @@ from dclk.cli.output import (
     summary_stream,
 )
 from dclk.data.provenance import sealed_kind
+from dclk.importing import OPENING
 from dclk.importing.settings import CHOICES, Settings
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import reporting, write_atomically
@@ -66,7 +67,7 @@ def register(add_parser: AddParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    from dclk.importing.converting import OPENING, convert
+    from dclk.importing.converting import convert
     from dclk.importing.import_job import Job
     from dclk.importing.words import literal
 

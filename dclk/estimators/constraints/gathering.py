@@ -1,7 +1,7 @@
 """Compiles or matches each of the constraints to the data, and combines them."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from dclk.core.classes import Classes
 from dclk.estimators.constraints.opening import (
     Constraints,
+    Opened,
     Source,
     open_all,
     shared_clusters,
@@ -45,15 +46,17 @@ def gather(
     classes: Classes | None = None,
     *,
     table: "pa.Table | None" = None,
-    outline: bool = False,
+    open_up_to: int | None = None,
+    rename: Callable[[Circuits, Opened], Circuits] | None = None,
 ) -> Circuits | None:
     """The circuits for data of `n_rows` rows: `constraints` in order, the pairs, the classes.
 
     `default_clusters` counts if nothing else names a number. `index` holds the labels of a
     DataFrame's rows, and `table` is from `tables.table_for`. The compiler is imported only if it is
-    needed. An `outline` is not held to `n_clusters`, and must be rebuilt for a k before it scores
-    anything.
+    needed. With `open_up_to`, the most that k may be, it gives an outline, which must be rebuilt
+    for a k before it scores anything. `rename` gives the names of each part other numbers.
     """
+    outline = open_up_to is not None
     names = None if ids is None else list(index_ids(ids))
     if names is not None and len(names) != n_rows:
         raise DclkError(f"the data has {counted(n_rows, 'row')} but {counted(len(names), 'id')}")
@@ -65,6 +68,8 @@ def gather(
         else _match_to_data(each, names, n_rows, k, index)
         for each in given
     ]
+    if rename is not None:
+        parts = list(map(rename, parts, given))
     if must_link is not None or cannot_link is not None:
         parts.append(_pairs(must_link, cannot_link, names, n_rows, k, index))
     if classes:
@@ -75,8 +80,10 @@ def gather(
     joint = wants_joint(given) and not outline
     if len(parts) < 2 and not joint:
         return parts[0] if parts else None
-    from dclk_compiler.combining import combine
+    from dclk_compiler.combining import combine, combine_outlines
 
+    if open_up_to is not None:
+        return combine_outlines(parts, open_up_to)
     return combine(*parts, joint=joint or None)
 
 

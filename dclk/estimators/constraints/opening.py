@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dclk.core.rule_column import RuleColumn, merge_uses
+from dclk.importing import OPENING
 from dclk_runtime import container
 from dclk_runtime.circuits import unpacking
 from dclk_runtime.circuits.by_row import CircuitsByRow
@@ -25,6 +26,11 @@ class Source:
     file: str
     text: str
     joint: bool = False  # whether the circuits that it becomes part of get joint scores
+
+    @property
+    def is_import(self) -> bool:
+        """Whether `dclkc import` wrote it, so that no one chose the order of its names."""
+        return self.text.startswith(OPENING)
 
     @cached_property
     def headers(self) -> dict[str, int]:

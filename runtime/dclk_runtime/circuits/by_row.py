@@ -8,6 +8,7 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk_runtime.circuits.merging.classes import cut_classes
 from dclk_runtime.circuits.statement_table import TableT
 from dclk_runtime.errors import counted
 from dclk_runtime.strings import Strings
@@ -57,16 +58,17 @@ class CircuitsByRow(Generic[TableT]):
         """The statements whose rows are all here.
 
         Where a row is here more than once, as in a bootstrap sample, they name its first entry.
+        A class of partial labels, such as a hard `In(rows, name)`, keeps the rows that are here.
 
         Returns
         -------
         Circuits
             With the rows numbered as here, and without joint scores.
         """
-        whole = self.whole
         present, firsts = np.unique(self.rows, return_index=True)
         place_of = np.full(self.n_rows, -1, np.int32)
         place_of[present] = firsts
+        whole = cut_classes(self.whole, place_of >= 0)
 
         absent_before = np.concatenate([[0], np.cumsum(place_of[whole.rows] < 0)])
         inside = whole.take(np.flatnonzero(np.diff(absent_before[whole.offsets]) == 0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from dclk_runtime import container
 from dclk_runtime.circuits.by_row import CircuitsByRow
-from dclk_runtime.circuits.merging import merge
+from dclk_runtime.circuits.merging.concatenation import merge
 from dclk_runtime.circuits.packing import KIND, VERSION, pack
 from dclk_runtime.circuits.statement_table import StatementTable
 from dclk_runtime.circuits.summaries.notebook import summary_html
@@ -31,6 +31,8 @@ class Circuits(StatementTable):
         The number of rows, if it was given.
     ids : sequence of str or None
         The rows' ids, if they were given.
+    named_clusters : dict of str to int
+        The number of each cluster that has a name. It may change when sets are combined.
     weights, confidences : ndarray of shape (statements,)
         Each statement's weight, and its confidence, which is 1 for a hard one.
     joint : Joint or None
@@ -46,6 +48,21 @@ class Circuits(StatementTable):
     [True, False]
     """
 
+    @property
+    def named_clusters(self) -> dict[str, int]:
+        r"""The number of each cluster that has a name, in the order in which they were declared.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> queues = dclk.compile('names "refund", "spam"\nIn(4, "spam")', n_clusters=4)
+        >>> queues.named_clusters
+        {'refund': 0, 'spam': 1}
+        >>> (queues + dclk.compile("In(7, 0)", n_clusters=4)).named_clusters
+        {'refund': 1, 'spam': 2}
+        """
+        return {each.name: each.number for each in self.cluster_names}
+
     def __repr__(self) -> str:
         return (
             f"<Circuits: {counted(len(self), 'statement')} in "
@@ -56,7 +73,7 @@ class Circuits(StatementTable):
         return summary_html(self)
 
     def __add__(self, other: "Circuits") -> "Circuits":
-        """`dclk.combine(self, other)`, for circuits without joint scores."""
+        """`dclk.combine(self, other)`, unless that needs the compiler, as joint scores do."""
         if not isinstance(other, Circuits):
             return NotImplemented
         if self.joint is not None or other.joint is not None:

@@ -225,10 +225,15 @@ class StatementTable:
             self._file_of(index),
         )
 
+    def with_own_places(self) -> Self:
+        """For messages: a statement with no line gets ~number, which its parts then inherit."""
+        numbers = np.arange(len(self), dtype=np.int32)
+        return replace(self, lines=np.where(self.lines > 0, self.lines, ~numbers))
+
     def _place(self, index: int) -> str:
         """`line 7` or `statement 6`, after the file's name where there are several sources."""
         line = int(self.lines[index])
-        place = f"line {line}" if line else f"statement {index}"
+        place = f"line {line}" if line > 0 else f"statement {~line if line else index}"
         file = self._file_of(index) if len(self.origins) > 1 else ""
         return f"{file}, {place}" if file else place
 

@@ -1,20 +1,11 @@
-"""Says that rows of one class are together, and that rows of different classes are apart.
-
-In many short statements, and not one wide one for each class: the estimators hold statements out to
-choose their settings, and a wrong label then shows in a report as a few lines. No cluster number is
-named, so the result combines with any other constraints.
-
-`class_source` writes this choice as source, and an estimator's `labels=` compiles it from arrays.
-"""
+"""Says in short statements that the rows of a class are together, and those of two are apart."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, combinations, cycle
-from typing import Generic, TypeVar
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, cycle, pairwise
 
-Point = TypeVar("Point", int, str)  # a row's number, or a point as source
+from dclk_runtime.circuits.formula import Apart, Size, Together
+from dclk_runtime.circuits.merging.splicing import Addition
 
 _FEW_CLASSES = 6
 _FEW_PAIRS = 5000
@@ -22,19 +13,25 @@ _LINE_UP_POINTS = 1200  # in all `size` statements, each of whose points costs a
 _STRIDE = (math.sqrt(5) - 1) / 2  # whose multiples scatter evenly
 
 
-@dataclass(frozen=True)
-class ClassStatements(Generic[Point]):
-    chains: list[list[Point]]  # each class's points, every one together with the next
-    line_ups: list[list[Point]]  # a point of every class, of which a cluster holds at most one
-    cannot_links: list[tuple[Point, Point]]
+def link_classes(
+    classes: Sequence[list[int]], owners: Sequence[tuple[int, str]], last: int, confidence: float
+) -> list[Addition]:
+    """A chain of must-links for each class, then line-ups or cannot-links between them.
 
-
-def choose_statements(classes: Iterable[list[Point]], confidence: float) -> ClassStatements[Point]:
-    """`classes` has each one's points."""
+    `classes` has each one's rows, and `owners` the parent and the name of its chain. `last` is
+    the parent of the rest. A line-up holds a row of every class, and allows a cluster one of them.
+    """
     # Neighbours in a file are often alike anyway, and a link between them would teach little.
-    groups = [_scatter(points) for points in classes]
+    groups = list(map(_scatter, classes))
+    additions = []
+    for points, (parent, name) in zip(groups, owners, strict=True):
+        if len(points) > 1:
+            links = list(pairwise(points))
+            additions.append(Addition(parent, Together((0, 1)), links, name, "", confidence))
+        elif name:  # it always holds, and bears the name
+            additions.append(Addition(parent, Together((0,)), [points], name))
     if len(groups) < 2:
-        return ClassStatements(groups, [], [])
+        return additions
     line_ups = []
     pairs = []
     turns = [cycle(points) for points in groups]
@@ -44,15 +41,14 @@ def choose_statements(classes: Iterable[list[Point]], confidence: float) -> Clas
     else:
         pairs = [(next(a), next(b)) for a, b in combinations(turns, 2)]
     pairs += _rivals(groups, set(chain(*line_ups, chain.from_iterable(pairs))))
-    return ClassStatements(groups, line_ups, pairs)
+    return [
+        *additions,
+        Addition(last, Size(len(groups), 0, 1, None), line_ups, confidence=confidence),
+        Addition(last, Apart((0, 1)), pairs, confidence=confidence),
+    ]
 
 
-def statement_name(class_name: str) -> str:
-    """That of a class's must-links. It is a valid name in the language."""
-    return re.sub("[^A-Za-z0-9]+", "_", f"class {class_name[:40]}").rstrip("_")
-
-
-def _needs_line_ups(groups: list[list[Point]], confidence: float) -> bool:
+def _needs_line_ups(groups: list[list[int]], confidence: float) -> bool:
     """With a pair for each two of many classes, training merges two and moves that one pair's row.
 
     But a soft statement pulls only where it nearly holds, which a wide one does not at the start.
@@ -62,7 +58,7 @@ def _needs_line_ups(groups: list[list[Point]], confidence: float) -> bool:
     return math.comb(len(groups), 2) > max(_FEW_PAIRS, sum(map(len, groups)))
 
 
-def _rivals(groups: list[list[Point]], used: set[Point]) -> Iterator[tuple[Point, Point]]:
+def _rivals(groups: list[list[int]], used: set[int]) -> Iterator[tuple[int, int]]:
     """A row of another class for each that has none yet. The others imply these; training gains."""
     points = [point for group in groups for point in group]
     start = 0
@@ -76,7 +72,7 @@ def _rivals(groups: list[list[Point]], used: set[Point]) -> Iterator[tuple[Point
         start += len(group)
 
 
-def _scatter(points: list[Point]) -> list[Point]:
+def _scatter(points: list[int]) -> list[int]:
     return [points[place] for place in sorted(range(len(points)), key=_spot)]
 
 

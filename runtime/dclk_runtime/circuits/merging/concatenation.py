@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.circuits.formula import Formula
+from dclk_runtime.circuits.formula import Formula, render
+from dclk_runtime.circuits.merging.renumbering import Build
+from dclk_runtime.circuits.merging.shared_names import share_names
+from dclk_runtime.circuits.merging.splicing import plain_shape
 from dclk_runtime.circuits.shapes import Shape
 from dclk_runtime.circuits.statement_table import StatementTable, TableT
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.strings import Strings
 
 
-def merge(parts: Sequence[TableT]) -> TableT:
-    """Without joint groups: they may cross the parts, and only the compiler plans them."""
-    titles = [_title(part, number) for number, part in enumerate(parts)]
+def merge(parts: Sequence[TableT], build: Build | None = None, most: int | None = None) -> TableT:
+    """Without joint groups: they may cross the parts, and only the compiler plans them.
+
+    `build` makes the shapes that names call for. Outlines may have up to `most` clusters.
+    """
+    titles = [title_of(part, number) for number, part in enumerate(parts)]
     k = _common_value([part.n_clusters for part in parts], titles, "cluster")
     n = _common_value([part.n_points for part in parts], titles, "point")
     assert k is not None
@@ -24,6 +31,8 @@ def merge(parts: Sequence[TableT]) -> TableT:
     for part, title in zip(parts, titles, strict=True):
         if n is not None and part.n_points is None:
             part.check_rows(n, f"cannot add {title}: the data of the others")
+    build = build or partial(_without_compiler, k=k)
+    parts = share_names(parts, titles, most or k, build, outline=most is not None)
 
     shapes: dict[Formula, tuple[int, Shape]] = {}
     shape_of: list[NDArray[np.int32]] = []
@@ -54,7 +63,16 @@ def merge(parts: Sequence[TableT]) -> TableT:
     )
 
 
-def _title(part: StatementTable, number: int) -> str:
+def _without_compiler(formula: Formula, k: int) -> Shape:
+    if (shape := plain_shape(formula, k)) is None:
+        raise DclkError(
+            f"for the sets to share their cluster names, `{render(formula)}` must be compiled"
+            "\nhelp: use `dclk.combine(a, b)`"
+        )
+    return shape
+
+
+def title_of(part: StatementTable, number: int) -> str:
     return " + ".join(file for file, _ in part.origins if file) or f"set {number + 1}"
 
 
