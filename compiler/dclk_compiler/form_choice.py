@@ -19,6 +19,8 @@ from dclk_compiler.sdd.worker import ExportedSdd
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins
 from dclk_runtime.circuits.formula import Apart, Atom, Formula, Span, Whole, atoms, count_slots
+from dclk_runtime.circuits.merging.classes import pinned_to
+from dclk_runtime.circuits.merging.splicing import plain_shape
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, whole_form
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
@@ -27,6 +29,7 @@ from dclk_runtime.errors import DclkError
 # Up to here an atom is part of an SDD, for the fused kernels' sake.
 _SMALL_GROUP = 32
 _SMALL_SDD = 20_000
+_FEW_CLUSTERS = 200
 
 
 def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = False) -> Shape:
@@ -41,6 +44,8 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
         form = simple
     elif isinstance(simple, Whole):
         form = whole_form(simple, k)
+    elif _is_pin_among_many(formula, k) and (plain := plain_shape(formula, k)):
+        return plain
     elif _has_large_atom(simple, k):
         work = partial(_large_form, simple, n_slots, k)
         form = worker.call(work) if remote else work()
@@ -55,7 +60,14 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
 
 def has_sdd(formula: Formula, k: int) -> bool:
     simple = simplify(formula, k)
-    return not isinstance(simple, bool | Whole) and not _has_large_atom(simple, k)
+    if isinstance(simple, bool | Whole) or _is_pin_among_many(formula, k):
+        return False
+    return not _has_large_atom(simple, k)
+
+
+def _is_pin_among_many(formula: Formula, k: int) -> bool:
+    """Labels have such a shape for each class, and each SDD takes a time that grows with k."""
+    return k > _FEW_CLUSTERS and pinned_to(formula) is not None
 
 
 def _has_large_atom(formula: Formula, k: int) -> bool:
