@@ -63,15 +63,16 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
     the last refresh. `IDECLK` and `SCANLK` refresh once an epoch. The others refresh once they have
     sampled that many rows, or less often if scores are costly.
 
-    - For `size`, a step scores up to 256 points of up to four sets exactly. The bounds are scaled
+    - For a sum, a step takes up to 256 points of each set, and 1,024 in all. The bounds are scaled
       to match, and shifted by how untypical the sample was at the refresh. It weighs as that
-      smaller statement does.
+      smaller statement does. A share or mean puts no pressure on a cluster's size.
+    - For `Apart` of sets, the refresh gives each cluster an owner, and the samples are as for sums.
     - For others, the sample follows each row's effect on the exact score at the refresh, where the
       mean gradient is exact. A row may gain only twice its share of the loss, or each would make up
       for the whole.
 
     Where hard sizes on all rows rule out equal clusters, training expects the most equal ones that
-    they allow.
+    they allow. Under a tight `total` and no `size`, it expects that of the totals.
 
     The estimators pass scikit-learn's checks, but for `check_estimator_sparse_array` and
     `check_estimator_sparse_matrix`, which take whatever has `predict_proba` for a classifier. Like

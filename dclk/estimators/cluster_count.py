@@ -179,6 +179,12 @@ def _fills_every_cluster(formula: Formula) -> bool:
     return formula.cluster is None and not formula.low <= 0 <= formula.high
 
 
+def _helps_to_rank(formula: Formula) -> bool:
+    """A total only bounds k. It would favour so many clusters that any cut meets it."""
+    is_total = isinstance(formula, Sum) and formula.word == "total"
+    return not is_total and not _fills_every_cluster(formula)
+
+
 def _allowing_empty(formula: Formula) -> Formula:
     """With bounds that an empty cluster meets, so that what can hold at k can hold at k + 1."""
     if isinstance(formula, Sum) and _fills_every_cluster(formula):
@@ -214,7 +220,7 @@ class OpenTask(Task):
         high = self.bounds.high
         if not (outline := self.circuits):
             return None, high
-        kept = np.array([not _fills_every_cluster(shape.formula) for shape in outline.shapes])
+        kept = np.array([_helps_to_rank(shape.formula) for shape in outline.shapes])
         if not kept.any():
             return None, high
         statements = np.flatnonzero(kept[outline.shape_of])

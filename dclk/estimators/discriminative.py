@@ -107,7 +107,7 @@ class DiscriminativeClustering(Estimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Each training row's cluster. Clusters bear the numbers that `In` and `size ... in` use.
+        Each training row's cluster. Clusters bear the numbers that `In` and `in` use.
     probabilities_ : ndarray of shape (n,)
         The model's probability for that cluster.
     n_clusters_ : int

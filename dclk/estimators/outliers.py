@@ -30,11 +30,16 @@ def find_outliers(
     """The rows with a high score, unless they have a class or a hard statement places them."""
     outliers = scores > _THRESHOLD
     if circuits:
-        placing = (circuits.confidences == 1) & ~_is_sum(circuits)
-        outliers[circuits.rows[np.repeat(placing, np.diff(circuits.offsets))]] = False
+        outliers[placed_rows(circuits)] = False
     if classes is not None:
         outliers[classes.known] = False
     return outliers
+
+
+def placed_rows(circuits: Circuits) -> NDArray[np.int32]:
+    """Those that a hard statement names, other than a sum."""
+    placing = (circuits.confidences == 1) & ~_is_sum(circuits)
+    return circuits.rows[np.repeat(placing, np.diff(circuits.offsets))]
 
 
 def label_probabilities(S: Floats, labels: NDArray[np.int64]) -> Floats:

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.training.surrogates.choice import is_of_kind, is_weighted_sum, is_wide_separation
-from dclk.training.surrogates.samples import Draw, Lookup, Sampling, Separations, Sums, sample
+from dclk.training.surrogates.samples import (
+    Draw,
+    Lookup,
+    Sampling,
+    Separations,
+    Sizes,
+    Sums,
+    sample,
+)
 from dclk_runtime.circuits.shapes import Tally
 from dclk_runtime.devices import working_dtype
 from dclk_runtime.loss.batches import Batch, cut
@@ -37,9 +45,9 @@ class Statements:
         sharpness: float = 1,
         most_sets: float = math.inf,
     ) -> None:
-        """`sharpness` multiplies the logits that a surrogate sees.
+        """`sharpness` multiplies the logits that sums and wide sets see.
 
-        A step's surrogates stand for the statements on at most `most_sets` sets of rows.
+        A step's samples of those stand for the statements on at most `most_sets` sets of rows.
         """
         self.expert = expert
         self.generator = generator
@@ -52,12 +60,13 @@ class Statements:
             widths[grouped] = joint.plans.plans[joint.group_of[grouped], 0]
             costs[grouped] = joint.plans.costs[joint.group_of[grouped]]
             self.is_size &= ~grouped
-        is_sum = is_of_kind(circuits, is_weighted_sum) | (self.is_size & (widths > step_rows))
+        is_sum = is_of_kind(circuits, is_weighted_sum)
         is_separation = is_of_kind(circuits, is_wide_separation)
         is_exact = ~is_sum & ~is_separation
-        is_wide = is_exact & ((widths > step_rows) | ((costs > _MOST_STEPS) & ~self.is_size))
+        is_wide_size = self.is_size & (widths > step_rows)
+        is_wide = is_exact & ~self.is_size & ((widths > step_rows) | (costs > _MOST_STEPS))
         self.exact = np.flatnonzero(is_exact)  # all that have no surrogate
-        self.narrow = np.flatnonzero(is_exact & ~is_wide)
+        self.narrow = np.flatnonzero(is_exact & ~is_wide & ~is_wide_size)
 
         sampling = Sampling(min(step_rows, _SAMPLED_ROWS), generator, sharpness, most_sets)
         self.surrogates: list[Sums | Separations] = []
@@ -65,15 +74,17 @@ class Statements:
             self.surrogates.append(Sums(circuits, np.flatnonzero(is_sum), sampling))
         if is_separation.any():
             self.surrogates.append(Separations(circuits, np.flatnonzero(is_separation), sampling))
-        self.parts: list[Messages | Sums | Separations] = []
+        sampled: list[Sizes | Sums | Separations] = [*self.surrogates]
+        if is_wide_size.any():
+            sampled.append(Sizes(circuits, np.flatnonzero(is_wide_size), sampling))
+        self.parts: list[Messages | Sizes | Sums | Separations] = [*sampled]
         if is_wide.any():
-            self.parts.append(Messages(expert, np.flatnonzero(is_wide), step_rows, generator))
-        self.parts += self.surrogates
+            self.parts.insert(0, Messages(expert, np.flatnonzero(is_wide), step_rows, generator))
         # What each statement's loss should be multiplied by, to weigh as it does in training.
         self.factors = np.ones(len(circuits))
-        for part in self.surrogates:
-            sampled = np.minimum(sampling.count / widths[part.statements], 1)
-            self.factors[part.statements] = part.share * sampled
+        for part in sampled:
+            drawn = np.minimum(sampling.count / widths[part.statements], 1)
+            self.factors[part.statements] = part.share * drawn
         # Steps between refreshes: one pass over the rows, or more if the scores are costly.
         leading = is_wide & (circuits.leaders == np.arange(len(circuits)))
         by_cost = math.sqrt(costs[leading].sum() / _REFRESH_STEPS)

@@ -7,6 +7,7 @@ import sys
 from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from scipy import sparse
@@ -36,10 +37,12 @@ def heads():
 
 @cache
 def wide(n_rows):
-    """Narrow statements, a wide formula, and more wide sizes than a step samples."""
+    """Narrow statements, a wide formula, wide sets, and more wide sums than a step samples."""
     sizes = "".join(f"size(..) {{{first}..{n_rows - 1}}}\n" for first in range(5))
     text = f"Apart(0, 1)\nIn(2, 1)\nIn({{0..{n_rows - 3}}}, {{0, 1}}) confidence 0.9\n{sizes}"
-    return dclk.compile(text.replace("(..)", f"({n_rows // 2})"), 3)
+    text += f"Apart({{3..40}}, {{41..80}})\ntotal(..{n_rows}) load\nmean(..1.8) load in 1"
+    loads = pa.table({"load": np.arange(n_rows) % 5})
+    return dclk.compile(text.replace("(..)", f"({n_rows // 2})"), 3, data=loads)
 
 
 def noisy_backbone():

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from filelock import FileLock
@@ -21,6 +22,7 @@ RULES = """
 Together(0, 1)\nApart(1, 2)\nApart(3, 4) weight 2\nApart(5, 6) confidence 0.9\nIn(7, 1)
 Triplet(8, 9, 10)\nTogether(11, 12)\nsize(2) {13..17}
 size(10..20) all in 0\nTogether({40..90}) confidence 0.99\nIn({20..60}, {0, 1}) confidence 0.99
+total(..70) load\nshare(10%..) {where load == 0} in 1\nApart({18..39}, {41..90}) confidence 0.99
 """
 
 
@@ -44,7 +46,8 @@ def ranks(folder):
 
 def launch(folder):
     np.save(folder / "X.npy", X)
-    dclk.compile(RULES, 3, len(X), joint=True).save(folder / "rules.dclkc")
+    loads = pa.table({"load": np.arange(len(X)) % 5})
+    dclk.compile(RULES, 3, joint=True, data=loads).save(folder / "rules.dclkc")
     loopback = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
     options = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
     launcher = [sys.executable, "-m", "torch.distributed.run", *options.split()]

@@ -36,7 +36,7 @@ def test_a_step_takes_a_bounded_number_of_rows():
     )
     statements.refresh(lambda rows: normal(len(rows), 3, 2))
     assert statements.narrow.tolist() == [0]
-    assert [len(draw.rows) for draw in statements.draws()] == [64, 4 * 64]
+    assert [len(draw.rows) for draw in statements.draws()] == [64] * 5
     assert statements.period >= N / 64
 
 

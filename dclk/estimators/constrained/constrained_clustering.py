@@ -54,7 +54,8 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         matrix of distances, dense or sparse, and for new rows their distances to the fitted ones.
     outliers : bool, default=False
         Whether a row with an outlier score above a half gets the label -1. It then counts in no
-        `size`. A row that has a class, or that any other hard statement names, is no outlier.
+        `size`, `total`, `share` or `mean`. A row that has a class, or that any other hard statement
+        names, is no outlier.
     n_init : int, default=4
         Random starts for each k-means, and for each search among heads.
     n_steps : int, default=200
@@ -77,7 +78,7 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Each training row's cluster. Clusters bear the numbers that `In` and `size ... in` use.
+        Each training row's cluster. Clusters bear the numbers that `In` and `in` use.
     probabilities_ : ndarray of shape (n,)
         The model's probability for that cluster, and 0 for an outlier.
     n_clusters_ : int

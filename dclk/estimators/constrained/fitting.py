@@ -22,6 +22,7 @@ from dclk.estimators.constrained.search.k_evidence import Evidence, weigh_counts
 from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.estimators.constrained.search.searching import Found, Lesson, Record, Search
 from dclk.estimators.constrained.teaching import Teaching
+from dclk.estimators.outliers import placed_rows
 from dclk.features.embedding import EmbeddedRows, embed
 from dclk.features.graph import Builder, build_graph, node_rows
 from dclk.features.views import Views
@@ -147,13 +148,15 @@ def _search(
     def search() -> dict[str, Any]:
         """As plain values, for a checkpoint."""
         proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
-        strays = _find_copies(rows) | (find_strays(rows.sample_placed) & settings.outliers)
+        far = find_strays(rows.sample_placed) & settings.outliers
+        strays = _find_copies(rows) | far
+        placed = rows.point_of[placed_rows(folds.circuits)] if folds else []
+        outliers = np.setdiff1d(np.flatnonzero(far), placed)
         start = None if init is None else _complete_init(init, rows, k)
         hide = None if run.verbose is None else not run.verbose
         with tqdm(desc="searching", unit="candidate", disable=hide, mininterval=0.5) as bar:
-            return asdict(
-                Search(proposals, rows.point_of, init, start, strays, bar.update).find(folds)
-            )
+            own = Search(proposals, rows.point_of, init, start, strays, outliers, bar.update)
+            return asdict(own.find(folds))
 
     fields = dict(run.kept("searching", search))
     lesson = fields.pop("lesson")

@@ -170,7 +170,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Each training row's cluster. Clusters bear the numbers that `In` and `size ... in` use.
+        Each training row's cluster. Clusters bear the numbers that `In` and `in` use.
     probabilities_ : ndarray of shape (n,)
         The model's probability for that cluster.
     n_clusters_ : int
@@ -210,7 +210,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     Above, w is the mean number of points in a batched statement over 8, and at least 1.
     Statements on many points so take many small steps, since one large step would wreck the
     codes. A wide statement's sample enters as a mean over its rows, times `expert_weight`, or 1
-    for "auto". `size` statements see eight times the logits, since IDEC's soft assignment is too
+    for "auto". Sums and wide sets see eight times the logits, since IDEC's soft assignment is too
     flat for its sums to be the clusters' sizes.
 
     An epoch trains on batches of statements, refreshes the target distribution, and trains
@@ -221,7 +221,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     The steps on many points and the sharper logits are additions to the paper, as are these:
 
     - `guided_start`.
-    - Centres are numbered to suit `In` and `size ... in`.
+    - Centres are numbered to suit `In` and `in`.
     - An empty cluster takes half of the one with the most violations, except in a constrained fit's
       last quarter.
 

@@ -162,7 +162,7 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Each training row's cluster. Clusters bear the numbers that `In` and `size ... in` use.
+        Each training row's cluster. Clusters bear the numbers that `In` and `in` use.
     probabilities_ : ndarray of shape (n,)
         The model's probability for that cluster.
     n_clusters_ : int

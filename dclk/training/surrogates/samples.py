@@ -20,8 +20,10 @@ from dclk.training.surrogates.sum_table import (
     times,
     with_entries,
 )
+from dclk_runtime.backends.large_forms import Host, tallies
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import ApartSets
+from dclk_runtime.circuits.shapes import Tally
 from dclk_runtime.ragged import ranges, starts_of
 
 Lookup = Callable[[Tensor], Tensor]  # from rows to their logits, (rows, k, heads)
@@ -76,6 +78,13 @@ class _Sampled:
             drawn = sample(int(widths[wide]), self.sampling.count, self.sampling.generator)
             places[starts[wide] : starts[wide + 1]] = drawn.numpy()
         return places, counts
+
+    def _samples(self, per_row: bool) -> Iterator[tuple[int, Ints, float]]:
+        """Each of a step's sets, with the places drawn within it and the factor of its loss."""
+        sets = self._next_sets()
+        places, counts = self._sample(sets)
+        for number, own in zip(sets.tolist(), np.split(places, counts.cumsum()[:-1]), strict=True):
+            yield number, own, self._scale(counts, per_row)
 
     def _scale(self, counts: Ints, per_row: bool) -> float:
         return 1 / counts.sum() if per_row else self.share * len(self.widths) / len(counts)
@@ -186,6 +195,61 @@ class Sums(_Sampled):
         return scale * (total - total.detach() + logits.new_tensor(value))
 
 
+class Sizes(_Sampled):
+    """As `Sums`, but a count on a sample is cheap to score exactly, and that trains better."""
+
+    def __init__(self, circuits: Circuits, statements: Ints, sampling: Sampling) -> None:
+        by_set: dict[bytes, list[int]] = {}
+        for _, numbers, table in circuits.tables(statements):
+            for number, rows in zip(numbers.tolist(), np.sort(table.astype(np.int64)), strict=True):
+                by_set.setdefault(rows.tobytes(), []).append(number)
+        sets = [np.frombuffer(key, np.int64) for key in by_set]
+        self.rows = torch.from_numpy(np.unique(np.concatenate(sets)))
+        self.places = [self.rows.numpy().searchsorted(rows) for rows in sets]
+        self.statements_of = list(by_set.values())
+        super().__init__(circuits, statements, np.array(list(map(len, self.places))), sampling)
+
+    def refresh(self, logits_of: Lookup) -> None:
+        self.chances = (self.sampling.sharpness * logits_of(self.rows)).softmax(1)
+        whole = len(self.rows)
+        self.means = [
+            (self.chances if len(p) == whole else self.chances[p]).mean(0) for p in self.places
+        ]
+
+    def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
+        for number, places, scale in self._samples(per_row):
+            drawn = self.places[number][places]
+            yield Draw(self.rows[drawn], partial(self._loss, number, drawn, scale, raw_scores))
+
+    def _loss(
+        self, number: int, drawn: Ints, scale: float, raw: bool, logits: Tensor, seen: Tensor | None
+    ) -> Tensor:
+        n = len(self.places[number])
+        count = len(drawn)
+        shifts = _array((self.chances[drawn].sum(0) - count * self.means[number]).T)
+        logs = (self.sampling.sharpness * logits.detach()).permute(2, 0, 1).cpu().double()
+        logs = logs.log_softmax(2)
+        require_finite(logs, "training")
+        total = value = logits.new_zeros(logits.shape[2])
+        for statement in self.statements_of[number]:
+            form = self.circuits.shapes[self.circuits.shape_of[statement]].form
+            assert isinstance(form, Tally)
+            lows, highs = (
+                np.where(bound == edge, edge * count // n, np.rint(bound * (count / n) + shifts))
+                .clip(0, count)
+                .astype(np.int32, order="C")
+                for bound, edge in ((form.lows, 0), (form.highs, n))
+            )
+            host = Host(logs, gradient := logs.new_zeros(logs.shape))
+            kernel = tallies(np.arange(count)[None], lows, highs)
+            losses = -host.run(kernel, 32 * logs[0].numel(), np.ones(1), np.ones((len(logs), 1))).T
+            own, factors = self._weigh(np.array([statement]), losses, seen, raw)
+            followed = (logits * gradient.permute(1, 2, 0).to(logits)).sum((0, 1))
+            total = total + logits.new_tensor(factors[0]) * followed
+            value = value + logits.new_tensor(own)
+        return scale * (total - total.detach() + value)
+
+
 class Separations(_Sampled):
     """The clusters get their owners at each refresh, and a sample of rows is drawn to its own."""
 
@@ -213,10 +277,7 @@ class Separations(_Sampled):
         return self._weighted(np.array(losses))
 
     def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
-        sets = self._next_sets()
-        places, counts = self._sample(sets)
-        scale = self._scale(counts, per_row)
-        for number, slots in zip(sets, np.split(places, counts.cumsum()[:-1]), strict=True):
+        for number, slots, scale in self._samples(per_row):
             loss = partial(self._loss, number, slots, scale, raw_scores)
             yield Draw(self.rows_of[number][slots], loss)
 

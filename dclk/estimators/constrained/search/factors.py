@@ -44,15 +44,21 @@ class Messages:
 
 
 class Factors:
-    def __init__(self, circuits: Circuits, point_of: Ints, n_points: int) -> None:
-        """`point_of` gives the point that stands for each row of the data."""
+    def __init__(
+        self, circuits: Circuits, point_of: Ints, n_points: int, outliers: Ints | None = None
+    ) -> None:
+        """`point_of` gives the point that stands for each row of the data.
+
+        `outliers` are points that will count in no sum.
+        """
         self.circuits = circuits
         self.point_of = point_of
         self.narrow = np.diff(circuits.offsets) <= _NARROW
         self.weights = circuits.weights
         self.telling = is_telling(circuits)
         self._confidences = circuits.confidences.clip(max=np.where(self.narrow, _SUREST, 1))
-        self.surrogates = Surrogates(circuits, point_of, n_points)
+        counted = np.isin(np.arange(n_points), () if outliers is None else outliers, invert=True)
+        self.surrogates = Surrogates(circuits, point_of, counted)
         self._exact = np.setdiff1d(np.arange(len(circuits)), self.surrogates.statements)
         self._scored = circuits.take(self._exact) if self.surrogates else circuits
         self._slot_points = point_of[self._scored.rows]

@@ -12,6 +12,7 @@ from dclk.estimators.constrained.search.cloud import Floats, Ints, members, soft
 from dclk.training.surrogates.sum_table import SumTable, doubted, times, with_entries
 from dclk_runtime.circuits.circuits import Circuits
 
+Flags = NDArray[np.bool_]
 Losses = NDArray[np.float64]
 
 _HIGHEST = 20.0  # nats, that a statement of weight 1 can charge a typical row
@@ -23,13 +24,16 @@ _KEPT = 0.5  # of its rows, or of a usual cluster's, that a cluster keeps agains
 
 
 class Prices:
-    def __init__(self, circuits: Circuits, statements: Ints, point_of: Ints, n_points: int) -> None:
-        """`statements` are sums. A point answers for all the rows that it stands for."""
+    def __init__(
+        self, circuits: Circuits, statements: Ints, point_of: Ints, counted: Flags
+    ) -> None:
+        """`statements` are sums. A `counted` point answers for all the rows that it stands for."""
+        n_points = len(counted)
         self.statements = statements
         self.table = table = SumTable.of(circuits, statements, len(point_of))
         self.weights = circuits.weights[statements]
         self.confidences = circuits.confidences[statements]
-        to_points = members(point_of, n_points).T.astype(np.float64)
+        to_points = members(point_of, n_points).T * counted.astype(np.float64)
         self._exact_terms = sparse.csr_array(table.terms @ to_points)
         self._squares = sparse.csr_array(table.squares @ to_points, dtype=np.float32)
         self._crowds = np.bincount(point_of, minlength=n_points).astype(np.float32)

@@ -54,6 +54,7 @@ class Search:
     init: Labels | None  # for the rows
     start: Ints | None  # the same, completed, for the points
     strays: NDArray[np.bool_]  # points that take no cluster of their own
+    outliers: Ints  # the points among those that will count in no sum
     tick: Callable[[], object]  # for each candidate
 
     def find(self, folds: Folds | None) -> Found:
@@ -71,7 +72,8 @@ class Search:
 
     def _pool(self, circuits: Circuits | None) -> Pool:
         k = self.proposals.k
-        factors = circuits and Factors(circuits, self.point_of, len(self.proposals.cloud))
+        n_points = len(self.proposals.cloud)
+        factors = circuits and Factors(circuits, self.point_of, n_points, self.outliers)
         numbering = Numbering(circuits, len(self.point_of), k, init=self.init)
         return Pool(self.proposals, factors or None, numbering, self.strays, self.tick)
 

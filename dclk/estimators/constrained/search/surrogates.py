@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
-from dclk.estimators.constrained.search.prices import Losses, Prices
+from dclk.estimators.constrained.search.prices import Flags, Losses, Prices
 from dclk.training.surrogates.choice import (
     FEW_ROWS,
     is_of_kind,
@@ -32,11 +31,12 @@ class Terms:
 
 
 class Surrogates:
-    def __init__(self, circuits: Circuits, point_of: Ints, n_points: int) -> None:
+    def __init__(self, circuits: Circuits, point_of: Ints, counted: Flags) -> None:
+        """`counted` are the points that count in sums."""
         sums = np.flatnonzero(is_of_kind(circuits, _is_priced))
         separations = np.flatnonzero(is_of_kind(circuits, is_wide_separation))
         self.statements = np.concatenate([sums, separations])
-        self.prices = Prices(circuits, sums, point_of, n_points) if len(sums) else None
+        self.prices = Prices(circuits, sums, point_of, counted) if len(sums) else None
         self._separations = [_Separation(circuits, each, point_of) for each in separations]
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class Surrogates:
         prices = self.prices.adjust(logits + heard, terms.prices, terms.limits, sharpness, rounds)
         return Terms(heard - self.prices.charges(prices), prices, terms.limits)
 
-    def satisfied(self, labels: Ints) -> NDArray[np.bool_]:
+    def satisfied(self, labels: Ints) -> Flags:
         of_sums = self.prices.excesses(labels) == 0 if self.prices else []
         return np.append(of_sums, [each.holds(labels) for each in self._separations]).astype(bool)
 
