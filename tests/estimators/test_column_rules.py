@@ -153,7 +153,7 @@ def test_a_written_number_is_still_ambiguous(frame, rules, line):
 
 @pytest.mark.parametrize("rule", RULES.splitlines()[1:])
 def test_compiled_rules_notice_another_table(frame, rule, tmp_path):
-    dclk.compile(rule, 2, data=frame).save(tmp_path / "r.dclkc")
+    (dclk.compile("", 2) + dclk.compile(rule, 2, data=frame)).save(tmp_path / "r.dclkc")
     read = {"columns": ["x", "y"]}
     frame.assign(load=frame.load / 7).to_csv(tmp_path / "t.csv", date_format="%d.%m.%Y")
     for alike in dclk.read_data(tmp_path / "t.csv", **read), frame[["x", "y"]]:

@@ -36,7 +36,7 @@ def _warn_of_other_table(circuits: Circuits, data: Data) -> None:
         return
     from dclk_compiler.frontend.columns.checksums import changed_columns
 
-    columns = [RuleColumn(name, is_ordered=True) for name, _ in circuits.checksums]
+    columns = [RuleColumn(name, is_ordered=True) for name in dict(circuits.checksums)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)
         try:

@@ -26,11 +26,12 @@ def column_checksums(table: DataTable, uses: Sequence[ColumnUse]) -> tuple[tuple
 def changed_columns(data: pa.Table, checksums: Sequence[tuple[str, int]]) -> list[str]:
     """Those that the table has, with other cells."""
     table = DataTable(data)
-    return [
+    changed = (
         name
         for name, checksum in checksums
         if name in table.names and checksum not in _checksums(_column(table, name), ordered=True)
-    ]
+    )
+    return list(dict.fromkeys(changed))
 
 
 def _column(table: DataTable, name: str) -> TypedColumn:

@@ -59,6 +59,7 @@ def merge(parts: Sequence[TableT], build: Build | None = None, most: int | None 
         texts=Strings.join([part.texts for part in parts]),
         origins=tuple(origins),
         columns=tuple(dict.fromkeys(use for part in parts for use in part.columns)),
+        checksums=tuple(dict.fromkeys(each for part in parts for each in part.checksums)),
         **columns,
     )
 
