@@ -1,5 +1,9 @@
 """The assignment step under hard totals, shares and means, or `Apart` of large sets."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 from scipy import sparse
 
@@ -15,9 +19,9 @@ from dclk_compiler.solving.problem import Factors, Floats, Ints, Problem
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import ApartSets, Size, Sum
 
-_QUICK = Effort(tries=100, patience=1)
-_THOROUGH = Effort(tries=1000, patience=100)
-_STEP_WORK = 0.2  # at most, in one step
+_QUICK = Effort(tries=100, patience=1, choices=5, rise=2.0)
+_THOROUGH = Effort(tries=1000, patience=100, choices=10, rise=1.4)
+_STEP_WORK = 1.0  # at most, in one step
 
 
 def needs_packing(circuits: Circuits) -> bool:
@@ -31,46 +35,77 @@ def needs_packing(circuits: Circuits) -> bool:
     return any(isinstance(table.formula, ApartSets) for table in factors)
 
 
+@dataclass(eq=False)
 class Packed:
-    """`In`, hard must-links, hard sums and `Apart` of sets, and pairs. It leaves out the others.
+    """`In`, hard must-links, hard sums and `Apart` of sets, and pairs. It leaves out the others."""
 
-    `temperature` is the cost that is worth one unit of log-probability.
-    """
+    variable_of: Ints  # for each row
+    fines: Floats  # (variables, k)
+    packer: Packer
+    owners: Owners | None  # for `Apart` of sets
+    account: Budget = field(default_factory=Budget)  # which is charged the work, and ends no step
+    effort: Effort = _QUICK
 
-    def __init__(self, circuits: Circuits, costs: Floats, temperature: float) -> None:
+    @classmethod
+    def of(cls, circuits: Circuits, costs: Floats, temperature: float) -> Self:
+        """`temperature` is the cost that is worth one unit of log-probability."""
         n, k = costs.shape
         penalties = violation_penalties(circuits, costs / temperature)
         network = Networks(circuits).of(np.arange(len(circuits)), temperature * penalties)
-        self.variable_of = _with_free_rows(network, n)
-        count = int(self.variable_of.max()) + 1
-        self.members = sparse.csr_array((np.ones(n), (self.variable_of, np.arange(n))), (count, n))
-        self.fines = np.zeros((count, k))
-        self.fines[: len(network)] = fines_of_variables(network, 1.0)
-        self.owners = Owners(Problem(self.fines, network.factors))
+        variable_of = _with_free_rows(network, n)
+        count = int(variable_of.max()) + 1
+        fines = np.zeros((count, k))
+        fines[: len(network)] = fines_of_variables(network, 1.0)
 
         bounds = all_bounds(filter(_is_hard_sum, network.factors), k)
         # No cluster may be emptied to meet a share or a mean.
         fewest = int(len(averaged_rows(circuits)) > 0)
         bounds.append(Bound(np.arange(count), np.full(count, -fewest), np.full(k, -fewest)))
         links = Links.of(list(filter(is_pair, network.factors)))
-        self.packer = Packer(Knapsacks.of(bounds, count), links)
-        self.effort = _QUICK
+        packer = Packer(Knapsacks.of(bounds, count), links)
+        owners = Owners(Problem(fines, network.factors))
+        return cls(variable_of, fines, packer, owners if owners.separations else None)
+
+    @property
+    def k(self) -> int:
+        return int(self.fines.shape[1])
+
+    def within(self, rows: Ints, clusters: Ints, account: Budget) -> Self:
+        """For these clusters and all their rows, under labels that fit. It has no owners."""
+        variables, variable_of = np.unique(self.variable_of[rows], return_inverse=True)
+        packer = self.packer
+        packer = Packer(packer.knapsacks.within(variables, clusters), packer.links.within(variables))
+        return type(self)(variable_of, self.fines[np.ix_(variables, clusters)], packer, None, account)
 
     def take_care(self) -> None:
         """For the last steps."""
         self.effort = _THOROUGH
 
     def assign(self, costs: Floats) -> Assigned:
-        pooled = self.members @ costs + self.fines
-        if self.owners.separations:
+        pooled = self._members @ costs + self.fines
+        if self.owners is not None:
             allowed = self.owners.allowed(pooled)
             pooled[~allowed & allowed.any(1, keepdims=True)] = np.inf
-        work = _STEP_WORK * (1 if self.effort is _QUICK else 5)
-        packing = self.packer.pack(pooled, self.effort, Budget(work=work))
-        labels = packing.labels[self.variable_of]
-        own = costs[np.arange(len(costs)), labels].sum()
+        budget = Budget(work=_STEP_WORK, parent=self.account)
+        packing = self.packer.pack(pooled, self.effort, budget)
+        assigned = self.priced(packing.labels[self.variable_of])
+        if not packing.excess:
+            return assigned
         # Labels that do not fit are ranked by how far they miss.
-        return Assigned(labels, packing.cost - own * (1 - packing.excess), int(packing.excess > 0))
+        return Assigned(assigned.labels, assigned.fines + packing.excess * abs(packing.cost), 1)
+
+    def priced(self, labels: Ints) -> Assigned:
+        """Labels that fit, with their fines."""
+        chosen = np.empty(len(self.fines), np.int64)
+        chosen[self.variable_of] = labels
+        fines = self.fines[np.arange(len(chosen)), chosen].sum() + self.packer.links.paid(chosen)
+        return Assigned(labels, float(fines))
+
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        n = len(self.variable_of)
+        entries = np.ones(n), (self.variable_of, np.arange(n))
+        return sparse.csr_array(entries, (len(self.fines), n))
 
 
 def _with_free_rows(network: Network, n: int) -> Ints:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from dclk.estimators.kmeans.assignment import Assigned, Assignment
 from dclk.estimators.kmeans.costs import Costs
+from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.problem import Floats, Ints
 
 Listener = Callable[[int, float], None]  # is told the steps of a descent, and the best value
@@ -88,13 +89,19 @@ class Search:
         solution = self._lloyd(centres, tolerance)
         if solution.is_too_wide and self.costs.limit is not None:
             solution = self._pull_in(solution, self.costs.limit)
-        if self.found and solution.rank <= self.best.rank:
-            self._n_returns = self._n_returns + 1 if solution.rank == self.best.rank else 0
-        if all(solution.rank != other.rank for other in self.found):
-            self.found = sorted([*self.found, solution], key=lambda each: each.rank)[:_KEPT]
+        self._keep(solution)
         self.on_descent(self.n_steps - earlier_steps, self.best.value)
 
-    def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf) -> None:
+    def keep(self, assigned: Assigned) -> None:
+        """Labels that were found in another way."""
+        self._keep(self._evaluate(assigned)[0])
+
+    def count(self, steps: int) -> None:
+        """Steps that were taken in another search."""
+        self.n_steps += steps
+        self.on_descent(steps, self.best.value)
+
+    def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf, budget: Budget | None = None,) -> None:
         """Descend from changes to the best solution, until they stop helping."""
         changes = [self._swapped, self._loosened, self._relocated]
         if renumbers:
@@ -108,7 +115,7 @@ class Search:
             patience = most_changes
         failures = 0
         for number in range(most_changes if k > 1 else 0):
-            if failures >= patience or self.n_steps >= most_steps:
+            if failures >= patience or self.n_steps >= most_steps or (budget and not budget.left):
                 break
             earlier = self.best.value
             self.descend(changes[number % len(changes)](self.best.labels))
@@ -118,6 +125,12 @@ class Search:
     def finish(self) -> None:
         """Descend until nothing moves."""
         self.descend(self.centres_of(self.best.labels), tolerance=0)
+
+    def _keep(self, solution: Solution) -> None:
+        if self.found and solution.rank <= self.best.rank:
+            self._n_returns = self._n_returns + 1 if solution.rank == self.best.rank else 0
+        if all(solution.rank != other.rank for other in self.found):
+            self.found = sorted([*self.found, solution], key=lambda each: each.rank)[:_KEPT]
 
     def _lloyd(self, centres: Floats, tolerance: float) -> Solution:
         """Means are pushed on past their last move, which saves steps and skips shallow minima."""

@@ -9,8 +9,10 @@ from dclk.estimators import enforcement
 from dclk.estimators.kmeans.assignment import Assignment, Decoder, Nearest, Relaxation
 from dclk.estimators.kmeans.costs import Costs, temperature
 from dclk.estimators.kmeans.packing import Packed, needs_packing
+from dclk.estimators.kmeans.regions import improve_regions
 from dclk.estimators.kmeans.search import FEW_ROWS, Listener, Search, Solution
 from dclk.training.starts.numbering import Numbering
+from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.problem import Floats, Ints
 from dclk_runtime.circuits.circuits import Circuits
@@ -21,6 +23,9 @@ _PILOT_STEPS = 5
 _MOST_DECODINGS = 60
 _DECODED_ENTRIES = 500_000
 _MOST_DECODINGS_IN_A_DESCENT = 20
+# What packing may take, for each of `n_swaps`: in all clusters at once, and then in regions.
+_WIDE_WORK = 0.02
+_REGIONAL_WORK = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +69,28 @@ class Stages:
 
     def _explore(self, assignment: Assignment, numbering: Numbering | None) -> list[Solution]:
         search = Search(self.costs, assignment, self.max_iter, self.rng, self.on_descent)
-        for centres in self._starts(search, numbering):
-            search.descend(centres)
-        if self.init is None or search.best.is_too_wide:
-            search.improve(self.n_swaps, renumbers=bool(numbering and numbering.matters))
         if isinstance(assignment, Packed):
-            assignment.take_care()
+            self._pack(search, assignment, numbering)
+        else:
+            for centres in self._starts(search, numbering):
+                search.descend(centres)
+            if self.init is None or search.best.is_too_wide:
+                search.improve(self.n_swaps, renumbers=bool(numbering and numbering.matters))
         search.finish()
         return search.found
+
+    def _pack(self, search: Search, packed: Packed, numbering: Numbering | None) -> None:
+        """A step may cost a hundred times a plain one here, so work limits the search too."""
+        packed.account = Budget(work=_WIDE_WORK * max(self.n_swaps, 10 * self.n_init))
+        for centres in self._starts(search, numbering):
+            search.descend(centres)
+            if not packed.account.left:
+                break
+        if self.init is None or search.best.is_too_wide:
+            renumbers = bool(numbering and numbering.matters)
+            search.improve(self.n_swaps, renumbers=renumbers, budget=packed.account)
+            improve_regions(search, packed, Budget(work=_REGIONAL_WORK * self.n_swaps))
+        packed.take_care()
 
     def _starts(self, search: Search, numbering: Numbering | None) -> Iterator[Floats]:
         for _ in range(self.n_init if self.init is None else 1):
@@ -103,7 +122,7 @@ class Stages:
 
 
 def _relax(circuits: Circuits, costs: Floats, temperature: float) -> Assignment:
-    return (Packed if needs_packing(circuits) else Relaxation)(circuits, costs, temperature)
+    return (Packed.of if needs_packing(circuits) else Relaxation)(circuits, costs, temperature)
 
 
 def _with_sums_soft_and_hard(circuits: Circuits) -> list[Circuits]:

@@ -47,6 +47,15 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def uncounted(function: F) -> F:
+    """`inline`, for one that makes no array. It then need not count references to its own.
+
+    With a tuple of many arrays as an argument, that counting costs more than the work.
+    """
+    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(F, numba.njit(**options)(function))
+
+
 @inline
 def unsigned(value: Any) -> Any:
     """As an index, this spares Numba's test for a negative one."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclk_compiler.solving.problem import Flags, Floats, Ints
-from dclk_runtime.backends.numba_support import inline, inner, kernel
+from dclk_runtime.backends.numba_support import kernel, uncounted
 
 _NOBODY = -1  # as one side of an exchange, which is then a plain move
 _LISTED = 16  # of a cluster's variables, by each of two measures, that may go to another
@@ -35,7 +35,8 @@ class Board(NamedTuple):
     # Each cluster's variables, as a list that is linked both ways. Node `variables + j` heads it.
     after: Ints
     before: Ints
-    stale: Flags  # (k, k): the pairs of clusters that may gain by an exchange
+    near: Flags  # (k, k), symmetric: the pairs of clusters that may exchange variables
+    stale: Flags  # (k,): the clusters that have changed since their exchanges were tried
     net: Ints  # (bounds,): scratch, which is all zero between uses
 
 
@@ -79,25 +80,33 @@ def choose_at_prices(
 
 @kernel
 def descend(board: Board, most_steps: int) -> int:
-    """Exchange variables between stale pairs of clusters while that pays. Returns the steps."""
-    k = len(board.stale)
+    """Exchange variables between stale clusters and near ones while that pays. Returns the steps."""
     listed = np.empty((2, 2 * _LISTED + 1), np.int64)
     floors = np.empty(listed.shape)
     ranks = np.empty((2, _LISTED))
     ranked = np.empty(ranks.shape, np.int64)
+    return _descend(board, most_steps, listed, floors, ranks, ranked)
+
+
+@uncounted
+def _descend(
+    board: Board, most_steps: int, listed: Ints, floors: Floats, ranks: Floats, ranked: Ints
+) -> int:
+    k = len(board.stale)
     steps = 0
     goes_on = True
     while goes_on:
         goes_on = False
-        steps += k * k // 8
         for a in range(k):
-            for b in range(a + 1, k):
-                if not (board.stale[a, b] or board.stale[b, a]):
+            if not board.stale[a]:
+                continue
+            if steps >= most_steps:
+                return steps
+            board.stale[a] = False
+            steps += k // 4
+            for b in range(k):
+                if b == a or not board.near[a, b] or (board.stale[b] and b > a):
                     continue
-                if steps >= most_steps:
-                    return steps
-                board.stale[a, b] = False
-                board.stale[b, a] = False
                 lowest_a, seen_a = _lowest_floor(board, a, b)
                 lowest_b, seen_b = _lowest_floor(board, b, a)
                 steps += seen_a + seen_b
@@ -114,7 +123,7 @@ def descend(board: Board, most_steps: int) -> int:
     return steps
 
 
-@inline
+@uncounted
 def _floor(board: Board, variable: int, source: int, target: int) -> float:
     """No more than the variable's move adds, alone or as its part of an exchange."""
     floor = board.costs[variable, target] - board.costs[variable, source]
@@ -130,7 +139,7 @@ def _floor(board: Board, variable: int, source: int, target: int) -> float:
     return float(floor)
 
 
-@inner
+@uncounted
 def _lowest_floor(board: Board, source: int, target: int) -> tuple[float, int]:
     """Among the source's variables and nobody; and the steps that this took."""
     lowest = 0.0
@@ -143,7 +152,7 @@ def _lowest_floor(board: Board, source: int, target: int) -> tuple[float, int]:
     return lowest, steps
 
 
-@inner
+@uncounted
 def _shortlist(
     board: Board,
     source: int,
@@ -186,7 +195,7 @@ def _shortlist(
     return length
 
 
-@inline
+@uncounted
 def _rank(ranks: Floats, ranked: Ints, row: int, count: int, rank: float, variable: int) -> None:
     """Insert it among the lowest of the `count` that came before."""
     place = min(count, _LISTED)
@@ -200,7 +209,7 @@ def _rank(ranks: Floats, ranked: Ints, row: int, count: int, rank: float, variab
         ranked[row, place] = variable
 
 
-@inner
+@uncounted
 def _exchange_best(
     board: Board, a: int, b: int, listed: Ints, floors: Floats, n_a: int, n_b: int
 ) -> tuple[bool, int]:
@@ -227,7 +236,7 @@ def _exchange_best(
     return best < 0, steps
 
 
-@inline
+@uncounted
 def _change(board: Board, a: int, b: int, from_a: int, from_b: int) -> tuple[float, int]:
     """What the exchange adds to the costs and the penalties, and the steps that this took."""
     change = 0.0
@@ -258,7 +267,7 @@ def _change(board: Board, a: int, b: int, from_a: int, from_b: int) -> tuple[flo
     return change + _EDGE * involved, steps
 
 
-@inner
+@uncounted
 def _move(board: Board, variable: int, target: int) -> None:
     source = board.labels[variable]
     board.labels[variable] = target
@@ -268,9 +277,8 @@ def _move(board: Board, variable: int, target: int) -> None:
     for link in range(board.links[variable], board.links[variable + 1]):
         board.costs[board.partners[link], source] -= board.fines[link]
         board.costs[board.partners[link], target] += board.fines[link]
-    for other in range(len(board.stale)):
-        board.stale[source, other] = True
-        board.stale[target, other] = True
+    board.stale[source] = True
+    board.stale[target] = True
 
     board.after[board.before[variable]] = board.after[variable]
     board.before[board.after[variable]] = board.before[variable]
@@ -287,7 +295,7 @@ def link_members(labels: Ints, after: Ints, before: Ints) -> None:
         _join(after, before, variable, len(labels) + labels[variable])
 
 
-@inline
+@uncounted
 def _join(after: Ints, before: Ints, variable: int, head: int) -> None:
     after[variable] = head
     before[variable] = before[head]

@@ -9,7 +9,7 @@ import numpy as np
 from dclk_compiler.solving.problem import Factors, Floats, Ints, gathered
 from dclk_runtime.circuits.formula import Sum
 from dclk_runtime.circuits.sums import inequalities
-from dclk_runtime.ragged import starts_of
+from dclk_runtime.ragged import ranges, starts_of
 
 NO_LIMIT = 2**61  # above any load
 
@@ -65,6 +65,16 @@ class Knapsacks:
         starts = starts_of(np.bincount(variables[kept], minlength=count))
         limits = np.column_stack([bound.limits for bound in bounds])
         return cls(starts, owners[kept], terms[kept], limits, typical)
+
+    def within(self, variables: Ints, clusters: Ints) -> Self:
+        """For just these, which are numbered anew."""
+        counts = np.diff(self.starts)[variables]
+        entries = ranges(self.starts[variables], counts)
+        kept, bounds = np.unique(self.bounds[entries], return_inverse=True)
+        limits = self.limits[np.ix_(clusters, kept)]
+        return type(self)(
+            starts_of(counts), bounds, self.terms[entries], limits, self.typical[kept]
+        )
 
     def charges(self, prices: Floats) -> Floats:
         """(variables, k): what these prices for a unit, (k, bounds), add to the costs."""

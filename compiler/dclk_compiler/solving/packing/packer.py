@@ -19,7 +19,7 @@ from dclk_compiler.solving.problem import Factors, Flags, Floats, Ints
 from dclk_runtime.circuits.kinds import kind_of
 from dclk_runtime.ragged import starts_of
 
-_STEPS_IN_A_UNIT = 1e9  # of work
+_STEPS_IN_A_UNIT = 4e8  # of work
 _STEPS_IN_A_ROUND = 20_000  # that its part in Python is worth
 _STEPS_IN_A_CALL = 10**8  # after which the clock and Ctrl-C get their turn
 _COLD_ROUNDS = 150  # of pricing
@@ -27,13 +27,15 @@ _WARM_ROUNDS = 20
 _NOISE = 1e-4  # of the typical regret: it lets prices part variables that are alike
 _FIRST_PENALTY = 0.03  # of the typical regret, above the price
 _HEAVIEST = 1e5  # penalty for the least violation, over the range of the costs
-_RISE = 1.4
+_STUCK = 10  # tries, after which a cluster that is at fault may exchange with all
 _FALL = 0.4
 
 
 class Effort(NamedTuple):
     tries: int  # rounds in a row without coming nearer, while nothing has fitted
     patience: int  # packings in a row that are no cheaper
+    choices: int  # a variable's cheapest clusters, which are near to its own
+    rise: float  # of a penalty in a round, on average
 
 
 class Packing(NamedTuple):
@@ -69,6 +71,22 @@ class Links:
         fines = np.concatenate(signed * 2)[order]
         return cls(ends[order], partners[order], np.nan_to_num(fines, posinf=0), np.isinf(fines))
 
+    def within(self, variables: Ints) -> Self:
+        """Among these, which are sorted, and are numbered anew."""
+        kept = np.isin(self.ends, variables) & np.isin(self.partners, variables)
+        ends = variables.searchsorted(self.ends[kept])
+        partners = variables.searchsorted(self.partners[kept])
+        return type(self)(ends, partners, self.fines[kept], self.is_hard[kept])
+
+    def clashes(self, labels: Ints) -> Ints:
+        """The entries of the hard cannot-links that these labels violate."""
+        return np.flatnonzero(self.is_hard & (labels[self.ends] == labels[self.partners]))
+
+    def paid(self, labels: Ints) -> float:
+        """For the soft pairs that these labels violate."""
+        violated = (labels[self.ends] == labels[self.partners]) == (self.fines > 0)
+        return float(np.abs(self.fines[violated]).sum() / 2)
+
 
 class Packer:
     """It keeps its prices, which nearly suit the next costs if those are alike."""
@@ -86,7 +104,7 @@ class Packer:
         Until something fits, it draws on the budget's reserve.
         """
         regret = _typical_regret(costs)
-        board = self._start(costs, regret, budget)
+        board = self._start(costs, regret, effort.choices, budget)
         scale = regret + float(np.ptp(costs[np.isfinite(costs)]) + np.abs(self.links.fines).sum())
         floors = _FIRST_PENALTY * regret / self.knapsacks.typical
         best = self._judge(board, costs)
@@ -105,7 +123,10 @@ class Packer:
             if steps >= _STEPS_IN_A_CALL:
                 continue
             if found.excess:
-                self._raise_penalties(board, _HEAVIEST * scale)
+                at_fault = self._raise_penalties(board, effort.rise, _HEAVIEST * scale)
+                if tries > _STUCK:
+                    board.near[at_fault] = True
+                    board.near[:, at_fault] = True
             else:
                 failures = 1 if is_better else failures + 1
                 self._lower_penalties(board, floors)
@@ -127,7 +148,7 @@ class Packer:
         budget.spend(rounds * steps / _STEPS_IN_A_UNIT)
         return noisy
 
-    def _start(self, costs: Floats, regret: float, budget: Budget) -> Board:
+    def _start(self, costs: Floats, regret: float, n_choices: int, budget: Budget) -> Board:
         knapsacks = self.knapsacks
         links = self.links
         count, k = costs.shape
@@ -146,7 +167,8 @@ class Packer:
             fines=np.zeros(len(links.ends)),
             after=after,
             before=before,
-            stale=np.ones((k, k), np.bool_),
+            near=_near_clusters(noisy + knapsacks.charges(self.prices), labels, n_choices),
+            stale=np.ones(k, np.bool_),
             net=np.zeros(len(knapsacks.typical), np.int64),
         )
         self._set_fines(board, np.arange(len(links.ends)), links.fines + regret * links.is_hard)
@@ -154,26 +176,23 @@ class Packer:
 
     def _judge(self, board: Board, costs: Floats) -> Packing:
         labels = board.labels.copy()
-        shared = self._shared(labels)
         beyond = np.maximum(board.loads - board.limits, 0) / self.knapsacks.typical
-        excess = beyond.sum() + np.count_nonzero(shared & self.links.is_hard) / 2
-        fines = self.links.fines
-        paid = (fines[shared & (fines > 0)].sum() - fines[~shared & (fines < 0)].sum()) / 2
-        return Packing(labels, excess, costs[np.arange(len(labels)), labels].sum() + paid)
+        excess = beyond.sum() + len(self.links.clashes(labels)) / 2
+        cost = costs[np.arange(len(labels)), labels].sum() + self.links.paid(labels)
+        return Packing(labels, float(excess), float(cost))
 
-    def _shared(self, labels: Ints) -> Flags:
-        return np.asarray(labels[self.links.ends] == labels[self.links.partners])
-
-    def _raise_penalties(self, board: Board, heaviest: float) -> None:
-        """Those of what is violated. Once one is at its most, all fall."""
+    def _raise_penalties(self, board: Board, rise: float, heaviest: float) -> Flags:
+        """Those of what is violated, whose clusters it returns. Once one is too heavy, all fall."""
         overfull = board.loads > board.limits
-        board.penalties[overfull] *= self._rng.uniform(1.1, 2 * _RISE - 1.1, overfull.sum())
-        board.stale[overfull.any(1)] = True
-        clashes = np.flatnonzero(self._shared(board.labels) & self.links.is_hard)
-        self._set_fines(board, clashes, _RISE * board.fines[clashes])
-        board.stale[board.labels[self.links.ends[clashes]]] = True
-        if max(board.penalties.max(), board.fines[clashes].max(initial=0)) > heaviest:
+        board.penalties[overfull] *= rise ** self._rng.uniform(0.3, 1.7, overfull.sum())
+        clashes = self.links.clashes(board.labels)
+        self._set_fines(board, clashes, rise * board.fines[clashes])
+        at_fault = np.asarray(overfull.any(1))
+        at_fault[board.labels[self.links.ends[clashes]]] = True
+        board.stale[at_fault] = True
+        if max(board.penalties.max(initial=0), board.fines[clashes].max(initial=0)) > heaviest:
             self._lower_penalties(board, np.zeros(1))
+        return at_fault
 
     def _lower_penalties(self, board: Board, floors: Floats) -> None:
         falls = self._rng.uniform(_FALL / 2, 3 * _FALL / 2, board.penalties.shape)
@@ -184,9 +203,19 @@ class Packer:
         board.stale[:] = True
 
     def _set_fines(self, board: Board, chosen: Ints, fines: Floats) -> None:
+        if not len(chosen):
+            return
         cells = self.links.ends[chosen], board.labels[self.links.partners[chosen]]
         np.add.at(board.costs, cells, fines - board.fines[chosen])
         board.fines[chosen] = fines
+
+
+def _near_clusters(priced: Floats, labels: Ints, n_choices: int) -> Flags:
+    k = priced.shape[1]
+    near = np.full((k, k), k <= 2 * n_choices)
+    if k > 2 * n_choices:
+        near[labels[:, None], np.argpartition(priced, n_choices, axis=1)[:, :n_choices]] = True
+    return np.asarray(near | near.T)
 
 
 def _typical_regret(costs: Floats) -> float:

@@ -15,7 +15,7 @@ from dclk_runtime.circuits.formula import Sum
 
 Solver = Callable[[Problem, Budget], Outcome]
 
-_EFFORT = Effort(tries=2000, patience=200)
+_EFFORT = Effort(tries=2000, patience=200, choices=20, rise=1.4)
 _TURNS = 8  # with other variables held still for the other factors' sake
 
 
