@@ -74,8 +74,12 @@ class Packed:
         """For these clusters and all their rows, under labels that fit. It has no owners."""
         variables, variable_of = np.unique(self.variable_of[rows], return_inverse=True)
         packer = self.packer
-        packer = Packer(packer.knapsacks.within(variables, clusters), packer.links.within(variables))
-        return type(self)(variable_of, self.fines[np.ix_(variables, clusters)], packer, None, account)
+        packer = Packer(
+            packer.knapsacks.within(variables, clusters), packer.links.within(variables)
+        )
+        return type(self)(
+            variable_of, self.fines[np.ix_(variables, clusters)], packer, None, account
+        )
 
     def take_care(self) -> None:
         """For the last steps."""

@@ -17,7 +17,7 @@ from dclk_compiler.solving.problem import Floats, Ints
 
 _FEWEST = 4  # clusters in a region
 _MOST = 9
-_CHANGES = 6  # that are tried in a region
+_CHANGES = (6, 30)  # that are tried in a region, in each pass
 _GAIN = 1e-4  # the least share of a region's value that counts
 _WORK_IN_A_STEP = 5e-4  # beside the packer's own, as is the next
 _WORK_FOR_A_COST = 1e-8
@@ -45,10 +45,16 @@ class _Within:
 
 
 def improve_regions(search: Search, packed: Packed, budget: Budget) -> None:
+    """Keep better labels in the search, if its best ones fit."""
+    if search.costs.k <= _FEWEST or search.best.rank[:2] != (0, False) or packed.owners is not None:
+        return
+    for n_changes in _CHANGES:
+        search.keep(packed.priced(_one_pass(search, packed, n_changes, budget)))
+
+
+def _one_pass(search: Search, packed: Packed, n_changes: int, budget: Budget) -> Ints:
     """Each cluster is the middle of a region once, and again whenever it has changed."""
     k = search.costs.k
-    if k <= _FEWEST or search.best.rank[:2] != (0, False) or packed.owners is not None:
-        return
     labels = search.best.labels.copy()
     centres = search.centres_of(labels)
     waiting = search.rng.permutation(k).tolist()
@@ -61,17 +67,18 @@ def improve_regions(search: Search, packed: Packed, budget: Budget) -> None:
         if len(rows) <= count:
             continue
         own = clusters.searchsorted(labels[rows])
-        better = _search_region(search, packed.within(rows, clusters, budget), rows, own, budget)
+        region = packed.within(rows, clusters, budget)
+        better = _search_region(search, region, rows, own, n_changes)
         if better is not None:
             labels[rows] = clusters[better]
             centres = search.centres_of(labels)
             budget.spend(_WORK_FOR_A_COST * centres.size)
             waiting += [cluster for cluster in clusters.tolist() if cluster not in waiting]
-    search.keep(packed.priced(labels))
+    return labels
 
 
 def _search_region(
-    whole: Search, packed: Packed, rows: Ints, labels: Ints, budget: Budget
+    whole: Search, packed: Packed, rows: Ints, labels: Ints, n_changes: int
 ) -> Ints | None:
     """Better labels for these rows, if any are found."""
     weights = whole.costs.weights
@@ -81,7 +88,9 @@ def _search_region(
     search.keep(packed.priced(labels))
     earlier = search.best.value
     search.descend(search.centres_of(labels))
-    search.improve(_CHANGES, renumbers=False)
-    budget.spend(search.n_steps * (_WORK_IN_A_STEP + _WORK_FOR_A_COST * len(weights) * packed.k))
+    search.shake(n_changes)
+    packed.account.spend(
+        search.n_steps * (_WORK_IN_A_STEP + _WORK_FOR_A_COST * len(weights) * packed.k)
+    )
     whole.count(search.n_steps)
     return search.best.labels if search.best.value < (1 - _GAIN) * earlier else None

@@ -101,7 +101,14 @@ class Search:
         self.n_steps += steps
         self.on_descent(steps, self.best.value)
 
-    def improve(self, most_changes: int, *, renumbers: bool, most_steps: float = math.inf, budget: Budget | None = None,) -> None:
+    def improve(
+        self,
+        most_changes: int,
+        *,
+        renumbers: bool,
+        most_steps: float = math.inf,
+        budget: Budget | None = None,
+    ) -> None:
         """Descend from changes to the best solution, until they stop helping."""
         changes = [self._swapped, self._loosened, self._relocated]
         if renumbers:
@@ -121,6 +128,12 @@ class Search:
             self.descend(changes[number % len(changes)](self.best.labels))
             gained = self.best.value < (1 - _GAIN) * earlier
             failures = 0 if gained or self.best.is_too_wide else failures + 1
+
+    def shake(self, n_changes: int) -> None:
+        """Descend from centres moved to other rows, where only the statements may want them."""
+        for number in range(n_changes):
+            change = self._relocated if number % 3 == 0 else self._displaced
+            self.descend(change(self.best.labels))
 
     def finish(self) -> None:
         """Descend until nothing moves."""
@@ -215,6 +228,13 @@ class Search:
             gains = self.rng.random(gains.shape)
         cluster, candidate = np.unravel_index(gains.argmax(), gains.shape)
         centres[:, cluster] = columns[:, candidate]
+        return centres
+
+    def _displaced(self, labels: Ints) -> Floats:
+        """With any one centre moved to a costly row."""
+        centres = self.centres_of(labels)
+        row = self._draw(centres[self._everyone, labels], 1)
+        centres[:, [self.rng.integers(self.costs.k)]] = self.costs.at_rows(row)
         return centres
 
     def _swapped(self, labels: Ints) -> Floats:

@@ -25,7 +25,7 @@ _DECODED_ENTRIES = 500_000
 _MOST_DECODINGS_IN_A_DESCENT = 20
 # What packing may take, for each of `n_swaps`: in all clusters at once, and then in regions.
 _WIDE_WORK = 0.02
-_REGIONAL_WORK = 0.04
+_REGIONAL_WORK = 0.06
 
 
 @dataclass(frozen=True, eq=False)
