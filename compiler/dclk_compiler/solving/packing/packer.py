@@ -22,6 +22,7 @@ from dclk_runtime.ragged import starts_of
 _STEPS_IN_A_UNIT = 4e8  # of work
 _STEPS_IN_A_ROUND = 20_000  # that its part in Python is worth
 _STEPS_IN_A_CALL = 10**8  # after which the clock and Ctrl-C get their turn
+_FIRST_STEPS = 5e7  # towards any packing, past the budget: compiling the kernels may have used it
 _COLD_ROUNDS = 150  # of pricing
 _WARM_ROUNDS = 20
 _NOISE = 1e-4  # of the typical regret: it lets prices part variables that are alike
@@ -110,15 +111,18 @@ class Packer:
         best = self._judge(board, costs)
         tries = 0
         failures = 0
+        taken = 0
         while tries < effort.tries and failures <= effort.patience:
             purse = (budget.reserve or budget) if best.excess else budget
             steps = descend(board, _STEPS_IN_A_CALL)
-            purse.spend((steps + _STEPS_IN_A_ROUND + len(costs)) / _STEPS_IN_A_UNIT)
+            in_all = steps + _STEPS_IN_A_ROUND + len(costs)
+            purse.spend(in_all / _STEPS_IN_A_UNIT)
+            taken += in_all
             found = self._judge(board, costs)
             is_better = (found.excess, found.cost) < (best.excess, best.cost - 1e-9 * regret)
             best = found if is_better else best
             tries = 0 if is_better or not found.excess else tries + 1
-            if not purse.left:
+            if not purse.left and (taken > _FIRST_STEPS or not best.excess):
                 break
             if steps >= _STEPS_IN_A_CALL:
                 continue
