@@ -14,7 +14,7 @@ from dclk_compiler.joint import with_joint
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.conflicts import conflict_among, glance
 from dclk_compiler.solving.decoding import Decoding
-from dclk_compiler.solving.filling import best_filled_labels
+from dclk_compiler.solving.fitted_labels import fitted_labels
 from dclk_compiler.solving.judgements import Suspects, find_suspects, is_judgement
 from dclk_compiler.solving.trust import estimate_trust
 from dclk_runtime.circuits.circuits import Circuits
@@ -116,7 +116,7 @@ def decode_new_rows(
 
 def _search(suspects: Suspects, costs: Floats) -> tuple[Decoding, str]:
     budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-    return best_filled_labels(suspects, costs, budget)
+    return fitted_labels(suspects, costs, budget)
 
 
 def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:

@@ -111,10 +111,13 @@ def decode(
        the atom's clusters.
     3. Only `size`, on disjoint or nested sets: a linear program.
     4. `size` and more: prices for the bounds, and CP-SAT on the cheapest moves.
-    5. A dense group: violated statements added in rounds, a descent, and CP-SAT.
+    5. `total`, `share` or `mean`: prices, a local search that moves and swaps rows under penalties
+       that rise and fall, and CP-SAT on the cheapest moves.
+    6. `Apart` of large sets: a local search for each cluster's set, and CP-SAT.
+    7. A dense group: violated statements added in rounds, a descent, and CP-SAT.
 
-    The first and third are always optimal, to 1e-6. The others are so given time, and the fourth
-    also at its lower bound. If OR-Tools cannot be imported, a descent and SciPy's integer
+    The first and third are always optimal, to 1e-6. The others are so given time, or at a lower
+    bound. If OR-Tools cannot be imported, a descent and SciPy's integer
     programming stand in, with a warning, and prove less.
 
     Where judgements conflict, a file's share of wrong ones is estimated as the share that the model
@@ -208,7 +211,7 @@ def _attempt(
     circuits = networks.circuits
     labels = costs.argmin(1)
     network = networks.of(np.arange(len(circuits)), penalties)
-    problem = _problem(network, costs)
+    problem = network_problem(network, costs)
     chosen = problem.costs.argmin(1)
     optimal = True
     contradictory = False
@@ -232,7 +235,7 @@ def _attempt(
     return _Attempt(labels, optimal, failed, contradictory)
 
 
-def _problem(network: Network, costs: Floats, dire: float = np.inf) -> Problem:
+def network_problem(network: Network, costs: Floats, dire: float = np.inf) -> Problem:
     summed = np.zeros((len(network), network.k))
     np.add.at(summed, network.variable_of, costs[network.points])
     return Problem(summed, network.factors, dire).within(network.allowed())
@@ -283,7 +286,7 @@ def _give_way(
 
     # A descent tries hardest to meet what is dire, and takes all of that to be alike.
     for dire in sorted({judgement_cost, rule_cost}):
-        problem = _problem(network, costs, dire)
+        problem = network_problem(network, costs, dire)
         found = solve(problem, budget)
         earlier = labels[network.points]
         if problem.value(found.labels) <= problem.value(earlier) and found.labels is not None:

@@ -3,7 +3,7 @@
 A local search chooses the owners, and the general solver has the last word.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,8 @@ Solver = Callable[[Problem, Budget], Outcome]
 
 _SWAPS_TRIED = 8  # in one step: those that promise most
 _MOST_STEPS = 200
+_MOST_RESTARTS = 12
+_RESTARTED_COSTS = 500_000  # in all the restarts
 
 
 def hard_separations(problem: Problem) -> list[Flags]:
@@ -35,8 +37,9 @@ def solve_with_owners(problem: Problem, budget: Budget, solve: Solver) -> Outcom
         spread = 1 + np.ptp(problem.costs[np.isfinite(problem.costs)])
         guides.append(problem.costs + spread * (np.arange(problem.k) != free.labels[:, None]))
     best = free.labels
+    restarts = min(_RESTARTED_COSTS // problem.costs.size, _MOST_RESTARTS)
     for guide in guides:
-        found = solve(rest.within(owners.allowed(guide)), budget.share(1 / 2)).labels
+        found = solve(rest.within(owners.allowed(guide, restarts)), budget.share(1 / 2)).labels
         best = best if found is None else min(best, found, key=problem.value)
     floor = rest.value(free.labels) if free.proven else -np.inf
     return refine(problem, problem.costs, best, floor, budget)
@@ -54,19 +57,19 @@ class Owners:
             for sets in _each_separation(problem)
         ]
 
-    def allowed(self, costs: Floats) -> Flags:
+    def allowed(self, costs: Floats, restarts: int = 0) -> Flags:
         """(variables, k), under owners that suit these costs. It may leave a variable nothing."""
         allowed: Flags = np.isfinite(costs)
         barred = len(costs) * (1 + np.ptp(costs[allowed])) + costs[allowed].max()
         for sets, needs in self.separations:
             tables = [np.where(allowed[members], costs[members], barred) for members in sets]
-            owners = choose_owners(tables, needs)
+            owners = _choose_owners(tables, needs, restarts)
             for number, members in enumerate(sets):
                 allowed[members] &= owners == number
         return allowed
 
 
-def choose_owners(tables: Sequence[Floats], needs: Ints) -> Ints:
+def _choose_owners(tables: Sequence[Floats], needs: Ints, restarts: int) -> Ints:
     """Each cluster's set, given the finite costs of each set's variables.
 
     A set gets the number of clusters that it `needs`, if there are enough for all.
@@ -75,9 +78,19 @@ def choose_owners(tables: Sequence[Floats], needs: Ints) -> Ints:
 
     k = tables[0].shape[1]
     needs = needs if needs.sum() <= k else np.ones_like(needs)
-    owners = np.full(k, -1)
+    start = np.full(k, -1)
     sets, clusters = linear_sum_assignment(np.array([table.sum(0) for table in tables]))
-    owners[clusters] = sets
+    start[clusters] = sets
+    best = _descend(tables, needs, start)
+    rng = np.random.default_rng(0)
+    found = [best, *(_descend(tables, needs, rng.permutation(start)) for _ in range(restarts))]
+    return min(found, key=lambda owners: _cost(tables, owners, range(len(tables))))
+
+
+def _descend(tables: Sequence[Floats], needs: Ints, start: Ints) -> Ints:
+    """From one cluster for each set. The others, -1 in `start`, go to those that gain most."""
+    k = len(start)
+    owners = start.copy()
     # What each set's cost would fall by with each cluster, and rise by without each of its own.
     gains = np.empty((len(tables), k))
     losses = np.zeros(k)
@@ -103,6 +116,10 @@ def choose_owners(tables: Sequence[Floats], needs: Ints) -> Ints:
     return owners
 
 
+def _cost(tables: Sequence[Floats], owners: Ints, sets: Iterable[int]) -> float:
+    return float(sum(tables[number][:, owners == number].min(1).sum() for number in sets))
+
+
 def _gains_and_losses(costs: Floats, own: Flags) -> tuple[Floats, Floats]:
     """A set that loses its only cluster is taken to go to the best other one."""
     held = costs[:, own]
@@ -123,15 +140,12 @@ def _improve(tables: Sequence[Floats], needs: Ints, owners: Ints, savings: Float
         taker, cluster = divmod(int(handed.argmax()), k)
         return np.where(np.arange(k) == cluster, taker, owners)
 
-    def cost(own: Ints, numbers: Ints) -> float:
-        return float(sum(tables[n][:, own == n].min(1).sum() for n in numbers))
-
     promises = np.where(np.tri(k, dtype=np.bool_), -np.inf, savings[owners] + savings[owners].T)
     for place in np.argsort(-promises, axis=None)[:_SWAPS_TRIED]:
         pair = np.array(divmod(place, k))
         swapped = owners.copy()
         swapped[pair] = owners[pair[::-1]]
-        if cost(swapped, owners[pair]) < cost(owners, owners[pair]) - 1e-9:
+        if _cost(tables, swapped, owners[pair]) < _cost(tables, owners, owners[pair]) - 1e-9:
             return swapped
     return None
 

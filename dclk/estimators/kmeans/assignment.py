@@ -14,7 +14,7 @@ from dclk.estimators.kmeans.flow import assign_within
 from dclk.estimators.kmeans.pairs import Pairs
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.decoding import Decoding, violation_penalties
-from dclk_compiler.solving.filling import best_filled_labels
+from dclk_compiler.solving.fitted_labels import fitted_labels
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.network import Network, Networks
 from dclk_compiler.solving.problem import Floats, Ints
@@ -162,7 +162,7 @@ class Decoder:
         circuits = self.suspects.circuits
         scaled = costs / self.temperature
         budget = Budget(work=_STEP_WORK, reserve=self.reserve)
-        decoding, warning = best_filled_labels(self.suspects, scaled, budget)
+        decoding, warning = fitted_labels(self.suspects, scaled, budget)
 
         penalties = violation_penalties(circuits, scaled)
         penalties[decoding.overruled] = _OVERRULING_PENALTY * circuits.weights[decoding.overruled]

@@ -10,7 +10,7 @@ from scipy import sparse
 from dclk.estimators.kmeans.assignment import Assigned, fines_of_variables
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.decoding import violation_penalties
-from dclk_compiler.solving.filling import averaged_rows
+from dclk_compiler.solving.fitted_labels import averaged_rows
 from dclk_compiler.solving.network import Network, Networks
 from dclk_compiler.solving.ownership import Owners
 from dclk_compiler.solving.packing.knapsacks import Bound, Knapsacks, all_bounds

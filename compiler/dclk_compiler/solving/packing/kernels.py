@@ -80,7 +80,7 @@ def choose_at_prices(
 
 @kernel
 def descend(board: Board, most_steps: int) -> int:
-    """Exchange variables between stale clusters and near ones while that pays. Returns the steps."""
+    """Exchange variables between stale and near clusters while that pays. Returns the steps."""
     listed = np.empty((2, 2 * _LISTED + 1), np.int64)
     floors = np.empty(listed.shape)
     ranks = np.empty((2, _LISTED))

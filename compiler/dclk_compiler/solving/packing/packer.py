@@ -28,6 +28,7 @@ _WARM_ROUNDS = 20
 _NOISE = 1e-4  # of the typical regret: it lets prices part variables that are alike
 _FIRST_PENALTY = 0.03  # of the typical regret, above the price
 _HEAVIEST = 1e5  # penalty for the least violation, over the range of the costs
+_TRIES_FOR_A_VARIABLE = 10
 _STUCK = 10  # tries, after which a cluster that is at fault may exchange with all
 _FALL = 0.4
 
@@ -46,7 +47,11 @@ class Packing(NamedTuple):
 
 
 def is_pair(table: Factors) -> bool:
-    return table.width == 2 and kind_of(table.formula) in ("must-link", "cannot-link")
+    """Whether they are cannot-links, or soft must-links, of two variables."""
+    kind = kind_of(table.formula) if table.width == 2 else ""
+    return kind == "cannot-link" or (
+        kind == "must-link" and bool(np.isfinite(table.penalties).all())
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +65,7 @@ class Links:
 
     @classmethod
     def of(cls, tables: list[Factors]) -> Self:
-        """From tables that pass `is_pair`. A hard one is a cannot-link."""
+        """From tables that pass `is_pair`."""
         pairs = [np.zeros((0, 2), np.int64)]
         signed = [np.zeros(0)]
         for table in tables:
@@ -112,7 +117,8 @@ class Packer:
         tries = 0
         failures = 0
         taken = 0
-        while tries < effort.tries and failures <= effort.patience:
+        most_tries = min(effort.tries, _TRIES_FOR_A_VARIABLE * len(costs))
+        while tries < most_tries and failures <= effort.patience:
             purse = (budget.reserve or budget) if best.excess else budget
             steps = descend(board, _STEPS_IN_A_CALL)
             in_all = steps + _STEPS_IN_A_ROUND + len(costs)
@@ -190,7 +196,7 @@ class Packer:
         overfull = board.loads > board.limits
         board.penalties[overfull] *= rise ** self._rng.uniform(0.3, 1.7, overfull.sum())
         clashes = self.links.clashes(board.labels)
-        self._set_fines(board, clashes, rise * board.fines[clashes])
+        self._set_fines(board, clashes, np.minimum(rise * board.fines[clashes], 2 * heaviest))
         at_fault = np.asarray(overfull.any(1))
         at_fault[board.labels[self.links.ends[clashes]]] = True
         board.stale[at_fault] = True

@@ -1,0 +1,83 @@
+"""`ConstrainedKMeans` under totals, shares, means and `Apart` of sets."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import dclk
+
+
+def fit(X, rules, k, data, **settings):
+    circuits = dclk.compile(rules, k, data=data, check=False)
+    settings = {"n_init": 2, "n_swaps": 5, "random_state": 0, **settings}
+    return dclk.ConstrainedKMeans(**settings).fit(X, constraints=circuits)
+
+
+def test_a_small_capacitated_median_problem_is_solved_to_its_optimum():
+    rng = np.random.default_rng(0)
+    X = rng.random((9, 2))
+    demand = rng.integers(1, 20, 9)
+    capacity = demand.sum() // 3 + 2
+    distances = cdist(X, X)
+    least = min(
+        sum(distances[np.ix_(y == j, y == j)].sum(0).min() for j in range(3))
+        for y in map(np.array, itertools.product(range(3), repeat=9))
+        if np.bincount(y, demand).max() <= capacity
+    )
+    data = {"demand": demand}
+    model = fit(X, f"total(..{capacity}) demand", 3, data, centers="medoid", n_swaps=40)
+    assert model.inertia_ == pytest.approx(least)
+
+
+def test_regions_lower_the_inertia_and_keep_every_rule(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((240, 2))
+    demand = rng.integers(1, 100, 240)
+    rules = f"total(..{demand.sum() // 28}) demand\nApart(0, 1, 2)\nTogether(3, 4)\nIn(5, 7)"
+    searched = fit(X, rules, 30, {"demand": demand}, centers="medoid")
+    monkeypatch.setattr("dclk.estimators.kmeans.stages.improve_regions", lambda *_: None)
+    plain = fit(X, rules, 30, {"demand": demand}, centers="medoid")
+    assert searched.circuits_.satisfied(searched.labels_).all()
+    assert searched.inertia_ < plain.inertia_
+
+
+def test_sets_that_are_apart_each_get_compact_clusters():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) + 10 * np.eye(3, 2)[np.arange(300) % 3]
+    age = rng.choice([10, 70], 300)
+    rules = "Apart({where age < 18}, {where age >= 65})"
+    model = fit(X, rules, 6, {"age": age}, n_swaps=20)
+    assert dclk.metrics.accuracy(np.arange(300) % 3 + 3 * (age > 18), model.labels_) == 1
+
+
+def test_no_cluster_is_emptied_to_meet_a_share():
+    X = np.random.default_rng(0).normal(size=(62, 2))
+    X[:2] += 100
+    data = {"sex": ["F", "F"] + ["F", "M"] * 30}
+    rules = 'share(40%..60%) {where sex == "F"}'
+    model = fit(X, rules, 3, data)
+    assert len(set(model.labels_)) == 3
+    assert model.circuits_.satisfied(model.labels_).all()
+
+
+def test_new_rows_keep_a_cluster_that_the_most_probable_labels_would_empty():
+    X = np.array([[0.0], [0.1], [5], [5.1]])
+    model = dclk.ConstrainedKMeans(2, random_state=0).fit(X)
+    rows = np.array([[0.0]] * 9 + [[2.7]])
+    circuits = dclk.compile("mean(0.4..0.6) girl", 2, data={"girl": [0, 1] * 5})
+    assert len(set(dclk.decode(circuits, model.predict_proba(rows)).labels)) == 1
+    labels = model.predict(rows, constraints=circuits)
+    assert sorted(np.bincount(labels)) == [2, 8]
+
+
+def test_a_capacity_that_cannot_be_kept_is_passed_by_little():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 2))
+    X[:3] += 50 * np.eye(3, 2) + 50
+    load = np.full(40, 10)
+    rules = "total(..101) load\ntotal(..95) load in 0"
+    with pytest.warns(dclk.ConflictWarning, match="load sums to 400, and the 4 clusters hold 398"):
+        model = fit(X, rules, 4, {"load": load}, n_swaps=0)
+    assert np.bincount(model.labels_, load).max() <= 110
