@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,7 +42,7 @@ def splice(
         if count and number_of.setdefault(each.formula, len(shapes)) == len(shapes):
             shapes.append(build(each.formula))
 
-    def column(earlier: NDArray[np.generic], added: list[float]) -> NDArray[np.generic]:
+    def column(earlier: NDArray[Any], added: list[float]) -> NDArray[Any]:
         return np.concatenate([earlier, np.array(added, earlier.dtype).repeat(counts)])
 
     def strings(earlier: Strings, added: list[str]) -> Strings:
