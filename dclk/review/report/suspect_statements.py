@@ -217,7 +217,7 @@ def _odd(formula: f.Formula, labels: Ints) -> NDArray[np.bool_]:
             return np.isin(labels, np.flatnonzero(counts > 1))
         case f.ApartSets():
             set_of, owners = owning_sets(formula, labels, len(counts) + 1)
-            return (labels != OUTLIER) & (owners[labels] != set_of)
+            return np.asarray((labels != OUTLIER) & (owners[labels] != set_of))
     return np.zeros(len(labels), np.bool_)
 
 

@@ -114,7 +114,7 @@ def _excess(terms: Ints) -> float:
     sizes = np.abs(terms)
     most = max(_UNITS_IN_ALL // len(terms), _UNITS_IN_A_ROW)
     longest = float(sizes.max())
-    mean = float(sizes.sum()) / max(np.count_nonzero(sizes), 1)
+    mean = float(sizes.sum()) / max(int(np.count_nonzero(sizes)), 1)
     return max(min(longest / most, mean / _UNITS_IN_A_MEAN_ROW), longest / _UNITS_IN_A_LONG_ROW)
 
 

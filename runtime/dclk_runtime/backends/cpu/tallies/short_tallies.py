@@ -43,6 +43,7 @@ def run_short_tallies(
     sides = np.empty((3, n))
     odds = sides[2]
     none = np.empty(0)
+    no_core = int(np.int64(NO_CORE))  # not a constant, for which Numba would compile anew
     slopes = np.zeros((k, n if summed.size else 0))
     for head in range(heads):
         for item, points in enumerate(table):
@@ -50,7 +51,7 @@ def run_short_tallies(
             log_score = 0.0
             for j in clusters:
                 read_cluster(logs[head], points, rows, j, sides)
-                steps, _ = plan_steps(odds, 0.0, event, order, math.inf, np.int64(NO_CORE))
+                steps, _ = plan_steps(odds, 0.0, event, order, math.inf, no_core)
                 layers, met, _ = go_forward(steps, len(steps[0]), odds, 0.0, event, math.inf, tape)
                 log_score += max(met, LOG_FLOOR)
                 if summed.size and met > -math.inf:

@@ -92,16 +92,18 @@ def plan_steps(
 def go_forward(
     steps: Steps, count: int, tilted: Floats, tilt: float, event: Event, depth: float, tape: Tape
 ) -> tuple[Ints, float, int]:
-    """Take `count` steps. Returns the layers, the log weight that met the limits, and the number
-    of ways pruned. There are no layers if the states were too many.
+    """The layers of `count` steps, the log weight that met the limits, and the ways pruned.
+
+    There are no layers if the states were too many.
     """
     rooms, weights, _ = tape
     rooms[0, 0] = usual_room(tilted, event[0], event[2])
     rooms[0, 1] = usual_room(tilted, event[1], event[3])
     weights[0] = 0.0
     layers = np.empty((count + 1, 3), np.int64)
-    start = saved = work = pruned = np.int64(0)
-    size = np.int64(1)
+    # Numba would compile the callees once more for plain constants.
+    start = saved = work = pruned = int(np.int64(0))
+    size = start + 1
     total = -math.inf
     for step in range(count):
         work += size
@@ -140,7 +142,7 @@ def _advance(
         if not flips and flipped < end:
             lead = rooms[flipped, 0] - rooms[stayed, 0] - whole[_SHIFT]
             flips = (lead or rooms[flipped, 1] - rooms[stayed, 1] - whole[_SHIFT + 1]) < 0
-        side = np.int64(flips)
+        side = 1 if flips else 0
         parent = flipped if flips else stayed
         flipped += side
         stayed += 1 - side

@@ -11,6 +11,7 @@ The choosing is plain Python. As one kernel it took three times as long to compi
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,7 @@ class WeightedScorer:
         k = logs.shape[2]
         rows = log_odds.empty_rows(n, k)
         cluster = _Cluster(np.empty((3, n)), tape, bool(summed.size))
-        for head, item in np.ndindex(log_scores.shape):
+        for head, item in product(range(len(logs)), range(len(table))):
             points = table[item]
             log_odds.read_rows(logs[head], points, rows)
             slopes = np.zeros((k, n if summed.size else 0))
