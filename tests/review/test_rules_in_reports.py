@@ -115,8 +115,8 @@ def test_fit_names_the_wrongly_labelled_row(dclkc, tmp_path):
     frame = pd.DataFrame({"id": [f"t-{row}" for row in range(90)], "x": X[:, 0], "y": X[:, 1]})
     frame.to_csv("rows.csv", index=False)
     (tmp_path / "rules.dclk").write_text("clusters 3\n" + WRONG_LABEL["pinned"])
-    line = "fit rows.csv rules.dclk --id-column id --method discriminative --enforce -o labels.csv"
-    assert """In(a, "a")\n    row 40 ('t-40') looks like """ in dclkc(line)[1]
+    line = "fit rows.csv rules.dclk --id-column id -o labels.csv"
+    assert """In(a, "a")\n    row 40 ('t-40') looks like 'b'""" in dclkc(line)[1]
     assert [each["at_fault"] for each in json.loads(dclkc(f"{line} --json")[1])["doubted"]] == [
         [40]
     ]
@@ -128,3 +128,10 @@ def test_labelled_rows_are_settled_and_every_class_is_heeded(form):
     rows = np.array([0, 19, 30, 39, 79, 89])
     assert knowledge.relations(rows)[1].tolist() == [1, 1, -1, -1, -1, 0]
     assert np.bincount(knowledge.latest_rows(24) // 30).tolist() == [8, 8, 8]
+
+
+def test_a_wrong_partial_label_is_found_as_its_row():
+    labels = np.where(np.arange(90) % 2, None, np.array(["a", "b", "c"])[Y])
+    labels[40] = "a"
+    model = quick("linear", enforce=True).fit(X, labels=labels)
+    assert [row.row for row in examine(model, X).misplaced.listed] == [40]
