@@ -36,6 +36,7 @@ from dclk.training.memory import memory_advice
 from dclk.training.run import Run, require_finite
 from dclk.training.starts.numbering import kept_numbers
 from dclk.training.starts.warm_start import Labels
+from dclk.training.surrogates.households import split_households
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
@@ -321,7 +322,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         self, task: Task, suspects: Suspects | None, run: Run
     ) -> tuple[Tensor, Decoding | None, str]:
         """The logits, the enforced labels if any are wanted, and a warning that may be empty."""
-        logits = self._run_training(task, enforcement.soften(suspects), run)
+        logits = self._run_training(task, split_households(enforcement.soften(suspects)), run)
         outliers = self._fitted_outliers(task)
         return logits, *enforcement.decode(suspects, logits, outliers, run, enforce=self.enforce)
 

@@ -7,6 +7,7 @@ import torch
 
 import dclk
 from dclk.training.objectives import Balance
+from dclk.training.surrogates.households import split_households
 from dclk.training.surrogates.ownership import Ownership
 from dclk.training.wide_statements import Statements
 from helpers import loss_and_gradient, normal
@@ -89,3 +90,14 @@ def test_balance_is_in_the_load_under_a_tight_total():
     assert tight.masses.tolist() == pytest.approx(loads / loads.mean())
     assert float(named.shares[2]) == pytest.approx(90 / loads.sum())
     assert tight.shares is loose.masses is sized.masses is None
+
+
+def test_a_hard_household_becomes_pairs_that_say_the_same():
+    text = "Together({0..99}) weight 2\nTogether({100..107})\nTogether({110..130}) confidence 0.9"
+    whole = dclk.compile(text, 3, N)
+    split = split_households(whole)
+    assert np.diff(split.offsets).tolist() == [2] * 99 + [8, 21]
+    assert split.weights.tolist() == [2] * 99 + [1, 1]
+    for row in (0, 1, 50, 99):
+        labels = (np.arange(N) == row).astype(int)
+        assert not split.satisfied(labels)[:99].all()

@@ -1,1 +1,1 @@
-"""Cheap stand-ins for the exact scores of sums and of `Apart` of sets, for use at every step."""
+"""What training takes in place of statements that are costly to score, or that train poorly."""

@@ -23,12 +23,12 @@ from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
 from dclk.estimators.constrained.search.surrogates import Surrogates, Terms
 from dclk.training.surrogates.choice import is_of_kind
 from dclk.training.surrogates.dealer import with_private_rows
+from dclk.training.surrogates.households import NARROW
 from dclk.training.surrogates.sum_table import doubted
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Whole
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
-_NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
 _SUREST = 0.99  # the confidence of a narrow statement, so that no wrong one decides alone
 _FLOOR = 1e-3  # of the factor that a wide statement gives a cluster
 _LONGEST_ODDS = 12.0  # as a logarithm, that a narrow one gives
@@ -53,7 +53,7 @@ class Factors:
         """
         self.circuits = circuits
         self.point_of = point_of
-        self.narrow = np.diff(circuits.offsets) <= _NARROW
+        self.narrow = np.diff(circuits.offsets) <= NARROW
         self.weights = circuits.weights
         self.telling = is_telling(circuits)
         self._confidences = circuits.confidences.clip(max=np.where(self.narrow, _SUREST, 1))
