@@ -140,9 +140,9 @@ def _narrow(outline: Circuits, low: int, high: int) -> tuple[int, int]:
         )
     for name in outline.cluster_names:
         if name.number >= high:
-            most = f", and the statements allow {high:,}" if "high" in setters else ""
+            allowed = f", and the statements allow {high:,}" if "high" in setters else ""
             raise DclkError(
-                f"{no_number} has room for {name.name!r}, which needs {name.number + 1:,}{most}"
+                f"{no_number} has room for {name.name!r}, which needs {name.number + 1:,}{allowed}"
                 "\nhelp: name fewer clusters or lower numbers, or allow more clusters"
             )
         low = max(low, name.number + 1)

@@ -39,7 +39,7 @@ def find_outliers(
 def placed_rows(circuits: Circuits) -> NDArray[np.int32]:
     """Those that a hard statement names, other than a sum."""
     placing = (circuits.confidences == 1) & ~_is_sum(circuits)
-    return circuits.rows[np.repeat(placing, np.diff(circuits.offsets))]
+    return np.asarray(circuits.rows[np.repeat(placing, np.diff(circuits.offsets))])
 
 
 def label_probabilities(S: Floats, labels: NDArray[np.int64]) -> Floats:

@@ -150,7 +150,7 @@ def _search(
         proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
         far = find_strays(rows.sample_placed) & settings.outliers
         strays = _find_copies(rows) | far
-        placed = rows.point_of[placed_rows(folds.circuits)] if folds else []
+        placed = rows.point_of[placed_rows(folds.circuits)] if folds else np.zeros(0, np.int64)
         outliers = np.setdiff1d(np.flatnonzero(far), placed)
         start = None if init is None else _complete_init(init, rows, k)
         hide = None if run.verbose is None else not run.verbose

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from dclk_runtime.ragged import starts_of
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.int64]
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 _LEAST_VARIANCE = 0.05  # of a cluster's sum, so that a sure model still has a finite loss
 _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
@@ -139,6 +140,6 @@ def with_entries(matrix: sparse.csr_array, entries: Floats) -> sparse.csr_array:
     return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def along_first(values: NDArray[np.generic], other: Floats) -> Floats:
+def along_first(values: NDArray[Scalar], other: Floats) -> NDArray[Scalar]:
     """`values`, to be broadcast along the leading axes of `other`."""
     return values.reshape(values.shape + (1,) * (other.ndim - values.ndim))

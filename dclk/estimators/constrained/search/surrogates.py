@@ -37,7 +37,7 @@ class Surrogates:
         separations = np.flatnonzero(is_of_kind(circuits, is_wide_separation))
         self.statements = np.concatenate([sums, separations])
         self.prices = Prices(circuits, sums, point_of, counted) if len(sums) else None
-        self._separations = [_Separation(circuits, each, point_of) for each in separations]
+        self._separations = [_Separation(circuits, int(each), point_of) for each in separations]
 
     def __len__(self) -> int:
         return len(self.statements)
@@ -64,7 +64,7 @@ class Surrogates:
 
     def hard_losses(self, probabilities: Floats) -> Losses:
         """Without weights and confidences. `probabilities` are those of all points."""
-        of_sums = self.prices.hard_losses(probabilities) if self.prices else []
+        of_sums = self.prices.hard_losses(probabilities) if self.prices else np.zeros(0)
         return np.append(of_sums, [each.hard_losses(probabilities) for each in self._separations])
 
 
