@@ -17,8 +17,8 @@ from dclk.training.loops import Loop
 from dclk.training.objectives import Balance, confidence, neighbour_loss
 from dclk.training.run import Run, adam, descend, require_finite
 from dclk.training.starts.warm_start import Labels
-from dclk.training.surrogates.samples import Lookup
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.samples import Lookup
+from dclk.training.wide.statements import Statements
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.loss.batches import Batch, cut
 from dclk_runtime.loss.expert_loss import ExpertLoss

@@ -11,7 +11,7 @@ from dclk.metrics import accuracy
 from dclk.simulate import pair_lines
 from dclk.training.run import Run
 from dclk.training.starts.k_means import first_centres
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from helpers import STORED, normal, refusal
 
 X, CLASSES = make_blobs(90, 4, centers=3, random_state=1)

@@ -9,7 +9,7 @@ import dclk
 from dclk.training.objectives import Balance
 from dclk.training.surrogates.households import split_households
 from dclk.training.surrogates.ownership import Ownership
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from helpers import loss_and_gradient, normal
 
 N = 300

@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.training.objectives import Balance
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from helpers import loss_and_gradient, normal, quick
 
 N = 1200

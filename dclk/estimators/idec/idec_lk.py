@@ -30,7 +30,7 @@ from dclk.training.starts.k_means import first_centres, first_near_the_fewest
 from dclk.training.starts.numbering import Numbering
 from dclk.training.starts.warm_start import Labels, cluster_means, completed
 from dclk.training.thread_limits import limited_threads
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike

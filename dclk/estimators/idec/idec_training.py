@@ -17,7 +17,7 @@ from dclk.training.loops import Loop
 from dclk.training.parallel import Learner, spread
 from dclk.training.run import Losses, Run, adam, require_finite, settled
 from dclk.training.starts.k_means import first_centres
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from dclk_runtime.loss.batches import Batch
 
 _STAGE = "IDEC training"

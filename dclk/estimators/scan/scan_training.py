@@ -18,7 +18,7 @@ from dclk.training.parallel import Learner, spread
 from dclk.training.run import Losses, Run, adam, require_finite, set_training, settled
 from dclk.training.starts.numbering import Numbering
 from dclk.training.starts.warm_start import Labels
-from dclk.training.wide_statements import Statements
+from dclk.training.wide.statements import Statements
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.loss.expert_loss import ExpertLoss
 from dclk_runtime.ragged import ranges

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.training.surrogates.choice import is_of_kind, is_weighted_sum, is_wide_separation
-from dclk.training.surrogates.samples import (
+from dclk.training.wide.samples import (
     Draw,
     Lookup,
     Sampling,

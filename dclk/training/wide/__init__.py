@@ -1,0 +1,1 @@
+"""Training on statements that are wider than a step."""
