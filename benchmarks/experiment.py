@@ -34,6 +34,7 @@ _FEATURES = {
 _FORMATS = {
     "ARI": ".2f",
     "ECE": ".3f",
+    "gap %": ".2f",
     "k": ".0f",
     "score": ".3f",
     "score without": ".3f",
