@@ -69,10 +69,10 @@ class Conflict:
         if self.status == "unknown":
             return f"time ran out before it was known whether the hard statements can hold {with_k}"
         some = "" if self.minimal else ", though some of them may play no part"
-        return (
-            f"these {len(self.statements):,} hard statements cannot all hold {with_k}{some}:\n"
-            f"{self.circuits.describe(self.statements, most)}{self._reason()}"
-        )
+        verdict = f"these {len(self.statements):,} hard statements cannot all hold {with_k}{some}"
+        if len(self.statements) == 1:
+            verdict = f"this hard statement cannot hold {with_k}"
+        return f"{verdict}:\n{self.circuits.describe(self.statements, most)}{self._reason()}"
 
     def _reason(self) -> str:
         """A last line, where counting shows why."""

@@ -94,7 +94,7 @@ def why_impossible(formula: Sum, k: int) -> str:
         terms = inequality.terms
         least = int(terms.clip(max=0).sum())
         if least > inequality.limit or (sharing and int(terms.sum()) > sharing * inequality.limit):
-            return _explain_whole(formula, sharing)
+            return _explain_whole(formula, inequality, sharing)
         if sharing and least + int(terms.max()) > inequality.limit:
             return _explain_one_row(formula)
     if not _some_total_fits(formula):
@@ -170,7 +170,7 @@ def _some_total_fits(formula: Sum) -> bool:
     return width > 0 and bool(reachable >> first & (1 << width) - 1)
 
 
-def _explain_whole(formula: Sum, sharing: int) -> str:
+def _explain_whole(formula: Sum, inequality: Inequality, sharing: int) -> str:
     """`sharing` is the number of clusters that take all the rows, or 0 for one among several."""
     word = formula.word
     values = values_of(formula)
@@ -188,6 +188,10 @@ def _explain_whole(formula: Sum, sharing: int) -> str:
     has = f"{formula.subject} sums to {spell_measure(word, total)}"
     is_over = total - sharing * formula.high > sharing * formula.low - total
     bound = formula.high if is_over else formula.low
+    if sharing * formula.low <= total <= sharing * formula.high:  # but not in whole units
+        is_over = inequality.terms @ values > 0
+        bound = inequality.limit * inequality.unit * (1 if is_over else -1)
+        has += f" in multiples of {spell_measure(word, inequality.unit)}"
     each = f"{'' if is_over else 'at least '}{spell_measure(word, bound)}"
     verb = ("hold" if is_over else "need") + "s" * (sharing == 1)
     in_all = spell_measure(word, sharing * bound)

@@ -150,6 +150,8 @@ class _Count:
             lows[own] = np.maximum(lows[own], stated.formula.low)
             highs[own] = np.minimum(highs[own], stated.formula.high)
         total = math.fsum(values)
+        if lows.sum() <= total <= highs.sum():
+            return f"{formula.subject} comes in steps that cannot fill the clusters to their bounds"
         verb, ends = ("hold", highs) if total > highs.sum() else ("need", lows)
         has = f"{formula.subject} sums to" if formula.subject else "the set has"
         return (

@@ -286,12 +286,12 @@ def _move(board: Board, variable: int, target: int) -> None:
 
 
 @kernel
-def link_members(labels: Ints, after: Ints, before: Ints) -> None:
-    """Fill in a board's lists."""
+def link_members(labels: Ints, movable: Ints, after: Ints, before: Ints) -> None:
+    """Fill in a board's lists. A variable that is in none of them stays where it is."""
     for head in range(len(labels), len(after)):
         after[head] = head
         before[head] = head
-    for variable in range(len(labels)):
+    for variable in movable:
         _join(after, before, variable, len(labels) + labels[variable])
 
 

@@ -28,6 +28,10 @@ _WARM_ROUNDS = 20
 _NOISE = 1e-4  # of the typical regret: it lets prices part variables that are alike
 _FIRST_PENALTY = 0.03  # of the typical regret, above the price
 _HEAVIEST = 1e5  # penalty for the least violation, over the range of the costs
+# Only the variables that are most in doubt may move, and more of them whenever it is stuck.
+_FIRST_MOVABLE = 2000
+_MOVABLE_FOR_A_CLUSTER = 30
+_MOVABLE_FOR_AN_EXCESS = 8
 _TRIES_FOR_A_VARIABLE = 10
 _STUCK = 10  # tries, after which a cluster that is at fault may exchange with all
 _FALL = 0.4
@@ -110,7 +114,11 @@ class Packer:
         Until something fits, it draws on the budget's reserve.
         """
         regret = _typical_regret(costs)
-        board = self._start(costs, regret, effort.choices, budget)
+        noisy = self._price(costs, regret, budget)
+        board, by_doubt = self._start(costs, noisy, regret, effort.choices)
+        movable = _FIRST_MOVABLE + _MOVABLE_FOR_A_CLUSTER * costs.shape[1]
+        movable += int(_MOVABLE_FOR_AN_EXCESS * self._judge(board, costs).excess)
+        link_members(board.labels, np.sort(by_doubt[:movable]), board.after, board.before)
         scale = regret + float(np.ptp(costs[np.isfinite(costs)]) + np.abs(self.links.fines).sum())
         floors = _FIRST_PENALTY * regret / self.knapsacks.typical
         best = self._judge(board, costs)
@@ -137,6 +145,11 @@ class Packer:
                 if tries > _STUCK:
                     board.near[at_fault] = True
                     board.near[:, at_fault] = True
+                if tries and tries % (3 * _STUCK) == 0 and movable < len(costs):
+                    movable *= 4
+                    link_members(
+                        board.labels, np.sort(by_doubt[:movable]), board.after, board.before
+                    )
             else:
                 failures = 1 if is_better else failures + 1
                 self._lower_penalties(board, floors)
@@ -158,16 +171,15 @@ class Packer:
         budget.spend(rounds * steps / _STEPS_IN_A_UNIT)
         return noisy
 
-    def _start(self, costs: Floats, regret: float, n_choices: int, budget: Budget) -> Board:
+    def _start(
+        self, costs: Floats, noisy: Floats, regret: float, n_choices: int
+    ) -> tuple[Board, Ints]:
+        """A board with empty lists, and the variables from the most doubtful to the surest."""
         knapsacks = self.knapsacks
         links = self.links
         count, k = costs.shape
-        noisy = self._price(costs, regret, budget)
         labels, loads, _ = choices(noisy, knapsacks, self.prices)
-
-        after = np.empty(count + k, np.int64)
-        before = np.empty(count + k, np.int64)
-        link_members(labels, after, before)
+        priced = noisy + knapsacks.charges(self.prices)
         board = Board(
             *(costs.copy(), labels, knapsacks.starts, knapsacks.bounds, knapsacks.terms),
             *(knapsacks.limits, loads, self.prices),
@@ -175,14 +187,18 @@ class Packer:
             links=starts_of(np.bincount(links.ends, minlength=count)),
             partners=links.partners,
             fines=np.zeros(len(links.ends)),
-            after=after,
-            before=before,
-            near=_near_clusters(noisy + knapsacks.charges(self.prices), labels, n_choices),
+            after=np.empty(count + k, np.int64),
+            before=np.empty(count + k, np.int64),
+            near=_near_clusters(priced, labels, n_choices),
             stale=np.ones(k, np.bool_),
             net=np.zeros(len(knapsacks.typical), np.int64),
         )
         self._set_fines(board, np.arange(len(links.ends)), links.fines + regret * links.is_hard)
-        return board
+        if count <= _FIRST_MOVABLE:
+            return board, np.arange(count)
+        regrets = _regrets(priced)
+        regrets[links.ends[(labels[links.ends] == labels[links.partners]) != (links.fines < 0)]] = 0
+        return board, np.argsort(regrets, kind="stable")
 
     def _judge(self, board: Board, costs: Floats) -> Packing:
         labels = board.labels.copy()
@@ -228,10 +244,14 @@ def _near_clusters(priced: Floats, labels: Ints, n_choices: int) -> Flags:
     return np.asarray(near | near.T)
 
 
+def _regrets(costs: Floats) -> Floats:
+    """What each variable loses by its second choice."""
+    cheapest = np.partition(costs, min(1, costs.shape[1] - 1), axis=1)[:, :2]
+    return np.asarray(cheapest[:, -1] - cheapest[:, 0])
+
+
 def _typical_regret(costs: Floats) -> float:
-    """What a variable loses by its second choice. It is above 0."""
-    sample = costs[:: len(costs) // 200 + 1]
-    cheapest = np.partition(sample, min(1, costs.shape[1] - 1), axis=1)[:, :2]
-    regrets = cheapest[:, -1] - cheapest[:, 0]
+    """It is above 0."""
+    regrets = _regrets(costs[:: len(costs) // 200 + 1])
     regrets = regrets[np.isfinite(regrets) & (regrets > 0)]
     return float(np.median(regrets)) if len(regrets) else 1.0

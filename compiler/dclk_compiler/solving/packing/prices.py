@@ -11,6 +11,7 @@ from dclk_compiler.solving.packing.knapsacks import Knapsacks
 from dclk_compiler.solving.problem import Floats, Ints
 
 _GROWTH = 1.3
+_ROUNDS_IN_A_RUN = 30
 _LONGEST = 1e8  # step, over the first
 
 
@@ -33,7 +34,9 @@ def find_prices(
     earlier = np.zeros(start.shape)
     best = np.zeros(start.shape)
     highest = choices(costs, knapsacks, best)[2]
-    for _ in range(rounds):
+    for number in range(1, rounds + 1):
+        if number % _ROUNDS_IN_A_RUN == 0:  # steps die away on a ridge, long before its top
+            steps = np.maximum(steps, first * 0.5 ** (number // _ROUNDS_IN_A_RUN))
         _, loads, bound = choices(costs, knapsacks, prices)
         if bound >= highest:
             best = prices
