@@ -14,7 +14,7 @@ from dclk_runtime.circuits.merging.splicing import Addition, splice
 
 NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
 
-_SPOKES = 32  # of one row. Along a chain, news would take a round of messages for each link.
+_SPOKES = 256  # of one row. Along a chain, news would take a round of messages for each link.
 
 
 def split_households(circuits: Circuits | None) -> Circuits | None:
