@@ -17,10 +17,10 @@ from dclk.estimators.constrained.outlier_scores import OutlierScale, find_strays
 from dclk.estimators.constrained.relevance import weigh_columns
 from dclk.estimators.constrained.search.cloud import Cloud
 from dclk.estimators.constrained.search.criterion import misfit
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.k_evidence import Evidence, weigh_counts
 from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.estimators.constrained.search.searching import Found, Lesson, Record, Search
+from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.estimators.constrained.teaching import Teaching
 from dclk.estimators.outliers import placed_rows
 from dclk.features.embedding import EmbeddedRows, embed

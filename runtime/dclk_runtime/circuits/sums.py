@@ -189,7 +189,7 @@ def _explain_whole(formula: Sum, inequality: Inequality, sharing: int) -> str:
     is_over = total - sharing * formula.high > sharing * formula.low - total
     bound = formula.high if is_over else formula.low
     if sharing * formula.low <= total <= sharing * formula.high:  # but not in whole units
-        is_over = inequality.terms @ values > 0
+        is_over = bool(inequality.terms @ values > 0)
         bound = inequality.limit * inequality.unit * (1 if is_over else -1)
         has += f" in multiples of {spell_measure(word, inequality.unit)}"
     each = f"{'' if is_over else 'at least '}{spell_measure(word, bound)}"

@@ -6,12 +6,12 @@ import numpy as np
 
 from dclk.estimators.constrained.folds import FOLDS, Folds
 from dclk.estimators.constrained.search.cloud import Ints, align
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.merging import Parts
 from dclk.estimators.constrained.search.mixtures import Mixture, refine
 from dclk.estimators.constrained.search.pool import Candidate, Losses, Pool
 from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
 from dclk.estimators.constrained.search.spreading import Seeds
+from dclk.estimators.constrained.search.statements.factors import Factors
 
 ROUND = Mixture("round")
 FULL = Mixture("full")

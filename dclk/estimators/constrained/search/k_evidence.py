@@ -10,13 +10,13 @@ from scipy import sparse
 
 from dclk.estimators.constrained.folds import Folds
 from dclk.estimators.constrained.search.candidates import FULL, cut_all
-from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints
 from dclk.estimators.constrained.search.criterion import log_conductance, silhouette
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.mixtures import refine
 from dclk.estimators.constrained.search.pool import nats_for_misfit
 from dclk.estimators.constrained.search.proposals import Proposals
+from dclk.estimators.constrained.search.statements.chance import Chance
+from dclk.estimators.constrained.search.statements.factors import Factors
 
 Evidence = dict[str, float]
 

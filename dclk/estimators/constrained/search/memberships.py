@@ -12,8 +12,8 @@ from dclk.estimators.constrained.search.cloud import (
     softmax,
     squared_distances,
 )
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.pool import Pool
+from dclk.estimators.constrained.search.statements.factors import Factors
 
 _TEMPERATURE = 0.4  # of the candidates' losses
 _RIVALS = 10

@@ -12,7 +12,7 @@ from dclk.estimators.constrained.search.cloud import (
     softmax,
     squared_distances,
 )
-from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.statements.factors import Factors
 
 FULL_WIDTH = 16  # the leading components that a full covariance covers
 _ROUNDS = 15

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dclk.estimators.constrained.search.chance import Chance
 from dclk.estimators.constrained.search.cloud import Ints, members, one_hot
 from dclk.estimators.constrained.search.criterion import misfit
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.proposals import FEW_CLUSTERS, Proposals
+from dclk.estimators.constrained.search.statements.chance import Chance
+from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.training.starts.numbering import Numbering
 
 Losses = NDArray[np.float64]

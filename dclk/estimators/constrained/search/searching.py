@@ -11,10 +11,10 @@ from dclk.estimators.constrained.folds import FOLDS, Errors, Folds, brier
 from dclk.estimators.constrained.search.candidates import Shaping, add_plain
 from dclk.estimators.constrained.search.cloud import Floats, Ints
 from dclk.estimators.constrained.search.criterion import imbalance
-from dclk.estimators.constrained.search.factors import Factors
 from dclk.estimators.constrained.search.memberships import average_candidates, heed_statements
 from dclk.estimators.constrained.search.pool import Pool
 from dclk.estimators.constrained.search.proposals import Proposals
+from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.training.starts.numbering import Numbering
 from dclk.training.starts.warm_start import Labels
 from dclk_runtime.circuits.circuits import Circuits

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints
-from dclk.estimators.constrained.search.factors import Factors
+from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.training.surrogates.dealer import Dealer
 from dclk_runtime.circuits.formula import In, Sum, atoms
 from dclk_runtime.circuits.kinds import kind_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
-from dclk.estimators.constrained.search.prices import Flags, Losses, Prices
+from dclk.estimators.constrained.search.statements.prices import Flags, Losses, Prices
 from dclk.training.surrogates.choice import (
     FEW_ROWS,
     is_of_kind,

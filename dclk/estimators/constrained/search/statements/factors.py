@@ -20,7 +20,7 @@ from scipy.special import expit, logit
 from dclk.estimators.constrained.folds import is_telling
 from dclk.estimators.constrained.links import linked_rows
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
-from dclk.estimators.constrained.search.surrogates import Surrogates, Terms
+from dclk.estimators.constrained.search.statements.surrogates import Surrogates, Terms
 from dclk.training.surrogates.choice import is_of_kind
 from dclk.training.surrogates.dealer import with_private_rows
 from dclk.training.surrogates.households import NARROW

@@ -1,0 +1,1 @@
+"""What the statements tell the search: messages, prices, and their evidence beyond chance."""
