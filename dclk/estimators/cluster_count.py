@@ -32,7 +32,8 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import ApartSets, Formula, Sum, clusters_named
 from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
-from dclk_runtime.circuits.sums import inequalities, why_impossible
+from dclk_runtime.circuits.summaries.bounds import why_impossible
+from dclk_runtime.circuits.sums import inequalities
 from dclk_runtime.errors import DclkError, counted
 
 Evidence = list[dict[str, object]]

@@ -14,7 +14,8 @@ from dclk_compiler.solving.judgements import Suspects
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Formula, Size, Sum
 from dclk_runtime.circuits.shapes import Shape, whole_form
-from dclk_runtime.circuits.sums import inequalities, pack_values, values_of, why_impossible
+from dclk_runtime.circuits.summaries.bounds import why_impossible
+from dclk_runtime.circuits.sums import inequalities, pack_values, values_of
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import counted
 

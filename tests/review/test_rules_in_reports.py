@@ -135,3 +135,10 @@ def test_a_wrong_partial_label_is_found_as_its_row():
     labels[40] = "a"
     model = quick("linear", enforce=True).fit(X, labels=labels)
     assert [row.row for row in examine(model, X).misplaced.listed] == [40]
+
+
+def test_values_that_cancel_are_shown_as_0():
+    circuits = dclk.compile("total(..1) v", 2, data={"v": [0.1, 0.2, -0.3, 0.9]})
+    labels = np.array([0, 0, 0, 1])
+    [bounded] = read_bounds(circuits, circuits.satisfied(labels), labels).listed
+    assert values(bounded) == ["0", "0.9"]

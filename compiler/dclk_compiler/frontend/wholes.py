@@ -23,7 +23,8 @@ from dclk_grammar.source import one_line
 from dclk_runtime.circuits.formula import ApartSets, Size, Sum
 from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
-from dclk_runtime.circuits.sums import MAX_VALUE, pack_values, why_impossible
+from dclk_runtime.circuits.summaries.bounds import why_impossible
+from dclk_runtime.circuits.sums import MAX_VALUE, pack_values
 from dclk_runtime.errors import counted
 
 _LONGEST_SUBJECT = 60  # characters of a set's source that a formula keeps

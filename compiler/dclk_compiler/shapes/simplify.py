@@ -63,7 +63,8 @@ def _simplest(atom: Atom, k: int) -> Formula | bool:
             return k == 1 or (low == 0 and high >= count) or atom
         case f.Sum():
             # Here, since the SDD worker imports this module and does without NumPy.
-            from dclk_runtime.circuits.sums import inequalities, why_impossible
+            from dclk_runtime.circuits.summaries.bounds import why_impossible
+            from dclk_runtime.circuits.sums import inequalities
 
             return not why_impossible(atom, k) and (k == 1 or not inequalities(atom) or atom)
         case f.ApartSets(sizes):

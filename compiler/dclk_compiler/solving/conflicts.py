@@ -12,6 +12,7 @@ from dclk_compiler.solving.problem import Flags, Ints
 from dclk_compiler.solving.unsatisfiable_cores import Undecided, core
 from dclk_runtime.circuits.circuits import Circuits, require_circuits
 from dclk_runtime.circuits.formula import Sum, Together
+from dclk_runtime.circuits.summaries.wording import cluster_namer
 from dclk_runtime.errors import counted
 
 _GLANCE_TRIES = 60  # at making a conflict smaller, where it is found in passing
@@ -78,7 +79,7 @@ class Conflict:
         """A last line, where counting shows why."""
         network = Networks(self.circuits).of(np.array(self.statements))
         sums = [table for table in network.factors if isinstance(table.formula, Sum)]
-        clash = find_clash(network, sums)
+        clash = find_clash(network, sums, cluster_namer(self.circuits))
         return f"\nwhy: {clash.reason}" if clash else ""
 
 

@@ -17,13 +17,13 @@ from dclk_compiler.solving.decoding import (
 )
 from dclk_compiler.solving.judgements import Suspects
 from dclk_compiler.solving.network import Networks
-from dclk_compiler.solving.problem import Floats, Ints
+from dclk_compiler.solving.problem import Flags, Floats, Ints
 from dclk_compiler.solving.search import solve
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Size, Sum
 from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.shapes import Shape, whole_form
-from dclk_runtime.circuits.sums import values_of
+from dclk_runtime.circuits.sums import cluster_measures
 from dclk_runtime.strings import Strings
 
 # A missed bound gives way by 2^-x of its violation, and x is found by halving an interval.
@@ -56,12 +56,13 @@ def _with_clusters_filled(
     best, trouble = best_labels(circuits, costs, budget, suspects)
     rows = averaged_rows(circuits)
     liked = np.unique(costs[rows].argmin(1))
-    emptied = np.setdiff1d(liked, best.labels)
-    if not len(emptied):
+    fills = _has_a_preference(costs)
+    if np.isin(liked, best.labels[fills]).all():
         return best, trouble
 
     # Filling just those might empty others. A cluster that holds other rows needs none of these.
-    at_risk = np.setdiff1d(liked, np.delete(best.labels, rows))
+    fills[rows] = False
+    at_risk = np.setdiff1d(liked, best.labels[fills])
     filled = replace(circuits, joint=None) + _one_row_in_each(circuits, rows, at_risk)
     flags = np.pad(suspects.flags, (0, len(at_risk)))
     again = Budget(budget.deadline, work, reserve=reserve)
@@ -71,6 +72,11 @@ def _with_clusters_filled(
     if not broken <= set(best.violated):
         return best, trouble
     return replace(found, optimal=False), other
+
+
+def _has_a_preference(costs: Floats) -> Flags:
+    """Any other row, such as an outlier, has a label only as a matter of form."""
+    return np.asarray(costs.min(1) < costs.max(1))
 
 
 def _one_row_in_each(circuits: Circuits, rows: Ints, clusters: Ints) -> Circuits:
@@ -102,6 +108,7 @@ def _nearer_to_bounds(circuits: Circuits, costs: Floats, best: Decoding) -> Deco
         return best
     kept = np.flatnonzero(missed | ~violated | ~is_hard)
     penalties = violation_penalties(circuits, costs)
+    fills = _has_a_preference(costs)
     nearest = best.labels
     fits = 0.0
     fails = _MOST_HALVINGS
@@ -116,7 +123,7 @@ def _nearer_to_bounds(circuits: Circuits, costs: Floats, best: Decoding) -> Deco
         fits = halvings
         labels = best.labels.copy()
         labels[network.points] = found[network.variable_of]
-        nearest = labels if np.isin(best.labels, labels).all() else nearest
+        nearest = labels if np.isin(best.labels[fills], labels[fills]).all() else nearest
     broken = np.flatnonzero(~circuits.satisfied(nearest)).tolist()
     overruled = sorted({*best.overruled} & {*broken})
     return replace(best, labels=nearest, optimal=False, violated=broken, overruled=overruled)
@@ -131,19 +138,10 @@ def _eased(circuits: Circuits, statements: Ints, labels: Ints, easing: float) ->
         formula = shape.formula
         assert isinstance(formula, Sum)
         own = labels[circuits.rows[slice(*circuits.offsets[statement : statement + 2])]]
-        measures = _measures(formula, own, circuits.n_clusters)
-        low = formula.low - easing * max(formula.low - measures.min(), 0)
-        high = formula.high + easing * max(measures.max() - formula.high, 0)
+        measures = cluster_measures(formula, own, circuits.n_clusters)
+        measures = measures if formula.cluster is None else measures[[formula.cluster]]
+        low = formula.low - easing * max(formula.low - np.nanmin(measures), 0)
+        high = formula.high + easing * max(np.nanmax(measures) - formula.high, 0)
         shape_of[statement] = len(shapes)
         shapes.append(replace(shape, formula=replace(formula, low=low, high=high)))
     return replace(circuits, shapes=tuple(shapes), shape_of=shape_of)
-
-
-def _measures(formula: Sum, labels: Ints, k: int) -> Floats:
-    """Of the clusters that it bounds. An empty one has no average."""
-    bounded = (np.arange(k) == formula.cluster) | (formula.cluster is None)
-    totals = np.bincount(labels, values_of(formula), k).astype(np.float64)
-    if not MEASURES[formula.word].is_average:
-        return np.asarray(totals[bounded])
-    sizes = np.bincount(labels, minlength=k)
-    return np.asarray((totals / sizes.clip(min=1))[bounded & (sizes > 0)])

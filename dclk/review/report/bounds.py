@@ -10,8 +10,9 @@ from dclk.review.report.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Size, Sum
 from dclk_runtime.circuits.measures import MEASURES
-from dclk_runtime.circuits.sums import spell_bounds, spell_measure, values_of
-from dclk_runtime.circuits.truth import OUTLIER, out_of_bounds
+from dclk_runtime.circuits.summaries.bounds import spell_bounds, spell_measure
+from dclk_runtime.circuits.sums import cluster_measures
+from dclk_runtime.circuits.truth import out_of_bounds
 
 _MOST_STATEMENTS = 30
 _MOST_CLUSTERS = 60  # of each
@@ -64,26 +65,22 @@ def read_statement(circuits: Circuits, number: int, labels: Ints) -> Bounded:
     k = circuits.n_clusters
     own = labels[np.array(found.points)]
     outside = out_of_bounds(formula, own[None], k)[0]
-    counts = np.bincount(own - OUTLIER, minlength=k + 1)[1:]
-    sums = np.bincount(own - OUTLIER, values_of(formula), k + 1)[1:]
+    measures = cluster_measures(formula, own, k)
     clusters = np.arange(k) if formula.cluster is None else np.array([formula.cluster])
     shown = np.sort(clusters[np.argsort(~outside[clusters], kind="stable")[:_MOST_CLUSTERS]])
     readings = tuple(
-        Reading(j, _spell(formula.word, sums[j], counts[j], outside[j]), bool(outside[j]))
+        Reading(j, _spell(formula.word, measures[j], outside[j]), bool(outside[j]))
         for j in shown.tolist()
     )
     where = number, found.file, found.line, clipped(found.text, LONGEST_TEXT)
     return Bounded(*where, _in_words(formula), len(clusters), int(outside.sum()), readings)
 
 
-def _spell(word: str, total: float, count: int, in_full: bool) -> str:
-    if not MEASURES[word].is_average:
-        return spell_measure(word, total)
-    if not count:
+def _spell(word: str, measure: float, in_full: bool) -> str:
+    if np.isnan(measure):
         return ""
-    average = total / count
-    is_short = not in_full and abs(average) < 10**_DIGITS
-    return spell_measure(word, float(f"{average:.{_DIGITS}g}") if is_short else average)
+    is_short = MEASURES[word].is_average and not in_full and abs(measure) < 10**_DIGITS
+    return spell_measure(word, float(f"{measure:.{_DIGITS}g}") if is_short else measure)
 
 
 def _in_words(formula: Sum) -> str:

@@ -13,9 +13,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dclk_runtime.circuits.formula import Size, Sum
+from dclk_runtime.circuits.formula import Sum
 from dclk_runtime.circuits.measures import MEASURES
-from dclk_runtime.errors import counted
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -33,7 +32,6 @@ _UNITS_IN_ALL = 2**17
 _UNITS_IN_A_ROW = 1024
 _UNITS_IN_A_MEAN_ROW = 128
 _UNITS_IN_A_LONG_ROW = 2**15 - 1
-_MOST_BITS = 2**29  # rows x sums, for a search among the totals that some rows can make
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +51,24 @@ def pack_values(values: ArrayLike) -> bytes:
 
 def values_of(formula: Sum) -> Floats:
     return np.frombuffer(formula.values, "<f8") if formula.values else np.ones(formula.count)
+
+
+def measure_of(word: str, values: Floats) -> float:
+    """Of these rows, to be shown and not judged. An average of none is NaN."""
+    is_average = MEASURES[word].is_average
+    if not values.any():
+        return math.nan if is_average and not len(values) else 0.0
+    # Past these places lies only binary noise, which would be all that is left of 0.1 + 0.2 - 0.3.
+    places = _MOST_DIGITS - 1 - math.ceil(math.log10(np.abs(values).max()))
+    total = round(math.fsum(values), places) + 0.0
+    return total / len(values) if is_average else total
+
+
+def cluster_measures(formula: Sum, labels: NDArray[np.integer], k: int) -> Floats:
+    """(k,): `measure_of` the slots in each cluster. Those with a negative label are in none."""
+    order = np.argsort(labels, kind="stable")
+    parts = np.split(values_of(formula)[order], labels[order].searchsorted(np.arange(k)))
+    return np.array([measure_of(formula.word, values) for values in parts[1:]])
 
 
 @lru_cache(maxsize=256)
@@ -78,35 +94,18 @@ def rounded(inequality: Inequality) -> Inequality:
     limit = inequality.limit
     if len(terms) <= FEW_ROWS or _excess(terms) <= 1:
         return inequality
-    # A term that settles the matter, whatever the others do, need be no longer than that takes.
-    terms = terms.clip(max=max(limit - int(terms.clip(max=0).sum()), 0) + 1)
-    terms = terms.clip(min=min(limit - int(terms.clip(min=0).sum()), 0))
-    excess = max(_excess(terms), 1)
+    excess = max(_excess(_shortened(terms, limit)), 1)
     power = 10 ** math.floor(math.log10(excess))
     step = next(digit * power for digit in (1, 2, 5, 10) if digit * power >= excess)
-    return Inequality(terms // step, limit // step, inequality.unit * step)
+    # Shortened first, a term that is far too long would be rounded down into the limit.
+    limit //= step
+    return Inequality(_shortened(terms // step, limit), limit, inequality.unit * step)
 
 
-def why_impossible(formula: Sum, k: int) -> str:
-    """Why no labels meet the bounds, in the user's terms. It is empty unless that is plain."""
-    sharing = k if formula.cluster is None or k == 1 else 0  # the clusters that take all the rows
-    for inequality in inequalities(formula):
-        terms = inequality.terms
-        least = int(terms.clip(max=0).sum())
-        if least > inequality.limit or (sharing and int(terms.sum()) > sharing * inequality.limit):
-            return _explain_whole(formula, inequality, sharing)
-        if sharing and least + int(terms.max()) > inequality.limit:
-            return _explain_one_row(formula)
-    if not _some_total_fits(formula):
-        return f"no rows' {formula.subject} sums to {spell_bounds(formula)}"
-    return ""
-
-
-def spell_measure(word: str, value: float) -> str:
-    """`1,310` or `6.25`, and `45%` for a share."""
-    if MEASURES[word].subject == "set":
-        return f"{100 * value:.6g}%"
-    return f"{value:,.7g}" if MEASURES[word].is_average else f"{value:,.13g}"
+def _shortened(terms: Ints, limit: int) -> Ints:
+    """A term that settles the matter, whatever the others do, need be no longer than that takes."""
+    terms = terms.clip(max=max(limit - int(terms.clip(max=0).sum()), 0) + 1)
+    return terms.clip(min=min(limit - int(terms.clip(min=0).sum()), 0))
 
 
 def _excess(terms: Ints) -> float:
@@ -147,71 +146,6 @@ def _in_units(values: Floats) -> tuple[Ints, int]:
         units = np.rint(values * 10.0**places)
         if (units / 10.0**places == values).all():
             return units.astype(np.int64), places
-    return np.floor(values * 10.0**most).astype(np.int64), most
-
-
-def _some_total_fits(formula: Sum) -> bool:
-    """Whether some rows' total lies between two bounds. Where that is hard to tell, it may."""
-    bounds = inequalities(formula)
-    if isinstance(formula, Size) or len(bounds) < 2 or all(each.limit >= 0 for each in bounds):
-        return True
-    upper, lower = bounds
-    if not np.array_equal(upper.terms, -lower.terms):
-        return True
-    sizes = np.abs(upper.terms)
-    width = upper.limit + lower.limit + 1
-    # Sums can step from the least to the greatest by one row at a time.
-    if width >= sizes.max() or len(sizes) * int(sizes.sum()) > _MOST_BITS:
-        return width > 0
-    reachable = 1  # bit s stands for the least sum plus s
-    for size in sizes.tolist():
-        reachable |= reachable << size
-    first = -lower.limit - int(upper.terms.clip(max=0).sum())
-    return width > 0 and bool(reachable >> first & (1 << width) - 1)
-
-
-def _explain_whole(formula: Sum, inequality: Inequality, sharing: int) -> str:
-    """`sharing` is the number of clusters that take all the rows, or 0 for one among several."""
-    word = formula.word
-    values = values_of(formula)
-    total = math.fsum(values)
-    if MEASURES[word].is_average:
-        whole = spell_measure(word, total / len(values))
-        return (
-            f"the {word} of {formula.subject} is {whole} over all {counted(len(values), 'row')}, "
-            f"so it cannot be {spell_bounds(formula)} in every cluster"
-        )
-    if not sharing:
-        least = spell_measure(word, math.fsum(values.clip(max=0)))
-        most = spell_measure(word, math.fsum(values.clip(min=0)))
-        return f"in one cluster, {formula.subject} can only sum to between {least} and {most}"
-    has = f"{formula.subject} sums to {spell_measure(word, total)}"
-    is_over = total - sharing * formula.high > sharing * formula.low - total
-    bound = formula.high if is_over else formula.low
-    if sharing * formula.low <= total <= sharing * formula.high:  # but not in whole units
-        is_over = bool(inequality.terms @ values > 0)
-        bound = inequality.limit * inequality.unit * (1 if is_over else -1)
-        has += f" in multiples of {spell_measure(word, inequality.unit)}"
-    each = f"{'' if is_over else 'at least '}{spell_measure(word, bound)}"
-    verb = ("hold" if is_over else "need") + "s" * (sharing == 1)
-    in_all = spell_measure(word, sharing * bound)
-    return f"{has}, and {counted(sharing, 'cluster')} of {each} {verb} {in_all}"
-
-
-def _explain_one_row(formula: Sum) -> str:
-    values = values_of(formula)
-    is_over = values.max() - formula.high > formula.low - values.min()
-    value = spell_measure(formula.word, values.max() if is_over else values.min())
-    return (
-        f"one row alone has {formula.subject} {value}, "
-        f"and a cluster's {formula.word} must be {spell_bounds(formula)}"
-    )
-
-
-def spell_bounds(formula: Sum) -> str:
-    low, high = (spell_measure(formula.word, end) for end in (formula.low, formula.high))
-    if formula.low == formula.high:
-        return low
-    if math.isinf(formula.low):
-        return f"at most {high}"
-    return f"at least {low}" if math.isinf(formula.high) else f"between {low} and {high}"
+    # The floor of the product would be 1 too high wherever that is rounded up to a whole number.
+    units = np.rint(values * 10.0**most)
+    return (units - (units / 10.0**most > values)).astype(np.int64), most

@@ -113,3 +113,18 @@ def test_a_rule_has_no_data_and_no_names(text, words):
     report = refusal(dclk.Rule, text)
     assert words in report
     assert "help:" in report
+
+
+@pytest.mark.parametrize(("rule", "sign"), [("total(100..120)", 1), ("total(-120..-100)", -1)])
+def test_the_row_that_is_blamed_is_the_one_that_fits_nowhere(rule, sign):
+    table = pa.table({"load": [sign * load for load in (130, 1, 50, 40)]})
+    report = refusal(dclk.compile, f"{rule} load", 2, data=table)
+    assert f"one row alone has load {sign * 130}," in report
+
+
+def test_a_value_of_many_digits_meets_a_bound_that_equals_it():
+    for tenths in range(1, 40):
+        value = tenths * 0.1  # such as 1.9000000000000001
+        for rule in (f"total({value}..) load in 0", f"total(..{value}) load in 0"):
+            circuits = dclk.compile(rule, 2, data={"load": [value, 1 / 3]}, check=False)
+            assert circuits.satisfied([0, 1]).all()

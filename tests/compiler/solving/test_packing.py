@@ -223,3 +223,20 @@ def test_linked_rows_in_two_sets_that_are_apart():
     ]
     circuits = dclk.compile("\n".join(lines), 4, check=False)
     assert dclk.find_conflict(circuits).statements == [0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("rules", "why"),
+    [
+        ("total(..70) kg\ntotal(..10000) grams in 0", "the clusters must share 20 rows, whose"),
+        (
+            'names "van"\ntotal(..70) kg\ntotal(..50000) grams in "van"\nIn({0, 3}, "van")',
+            'cluster "van" must hold 2 rows, whose total of grams is 60,000, but its total must be '
+            "at most 50,000",
+        ),
+    ],
+)
+def test_a_reason_mixes_no_units_and_uses_the_clusters_names(rules, why):
+    kg = np.array([40, 40, 40, 20, 10, 10] + [1] * 14)
+    with pytest.warns(dclk.ConflictWarning, match=f"why: {why}"):
+        dclk.compile(rules, 3, data={"kg": kg, "grams": 1000 * kg})

@@ -258,6 +258,14 @@ def test_rounding_never_scores_a_true_labelling_0(seed):
     assert dclk.ExpertLoss(circuits)(logits=1e4 * torch.eye(3)[labels]) < 1e-6
 
 
+def test_rounding_lets_no_huge_value_into_the_bounds():
+    values = np.append(np.linspace(1, 99, 19).round(4), 1e6)
+    circuits = compiled("total(..300) value in 0", 2, value=values)
+    assert circuits.shapes[0].form.unit
+    alone = torch.eye(2, dtype=torch.float64)[[1] * 19 + [0]]
+    assert dclk.ExpertLoss(circuits)(logits=50 * alone).item() == pytest.approx(50)
+
+
 def test_one_huge_value_does_not_round_the_others_away():
     values = np.append(np.arange(200) % 9 + 1.0, 1e12)
     huge, plain = (

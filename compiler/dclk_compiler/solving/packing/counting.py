@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from dclk_compiler.solving.packing.knapsacks import NO_LIMIT, Bound, bounds_of
 from dclk_compiler.solving.problem import Factors, Flags, Floats, Ints
 from dclk_runtime.circuits.formula import Size, Sum
 from dclk_runtime.circuits.measures import MEASURES
-from dclk_runtime.circuits.sums import spell_bounds, spell_measure, values_of
+from dclk_runtime.circuits.summaries.bounds import spell_bounds, spell_measure
+from dclk_runtime.circuits.sums import measure_of, values_of
 from dclk_runtime.errors import counted
 
 _MOST_SUMS = 2000  # that are looked at, the widest first
@@ -31,15 +32,37 @@ class _Stated(NamedTuple):
     statement: int
     bound: Bound
 
+    @property
+    def measure(self) -> str:
+        formula = self.formula
+        return "size" if isinstance(formula, Size) else f"{formula.word} of {formula.subject}"
 
-def find_clash(network: Network, sums: list[Factors]) -> Clash | None:
-    """Bounds on one sum that leave no room, or that its merged and pinned rows cannot keep."""
+    def values(self, variables: Ints) -> Floats:
+        return values_of(self.formula)[np.isin(self.slots, variables)]
+
+    def measured(self, variables: Ints) -> str:
+        """Such as "3 rows, whose total of demand is 130"."""
+        values = self.values(variables)
+        word = self.formula.word
+        rows = counted(len(values), "row")
+        if isinstance(self.formula, Size):
+            return f"{rows} of the set"
+        return f"{rows}, whose {self.measure} is {spell_measure(word, measure_of(word, values))}"
+
+
+def find_clash(
+    network: Network, sums: list[Factors], name_of: Callable[[int], str] = str
+) -> Clash | None:
+    """Bounds on one sum that leave no room, or that its merged and pinned rows cannot keep.
+
+    `name_of` spells a cluster in the reason.
+    """
     alike: dict[tuple[bytes, bytes], list[_Stated]] = defaultdict(list)
     for stated in islice(_each_bound(sums, network.k), _MOST_SUMS):
         alike[stated.bound.variables.tobytes(), stated.bound.terms.tobytes()].append(stated)
     for (variables, _), group in alike.items():
         opposite = alike.get((variables, (-group[0].bound.terms).tobytes()), [])
-        if (clash := _Count(network, group, opposite).clash()) is not None:
+        if (clash := _Count(network, group, opposite, name_of).clash()) is not None:
             return clash
     return None
 
@@ -55,15 +78,17 @@ def _each_bound(sums: list[Factors], k: int) -> Iterator[_Stated]:
 @dataclass(frozen=True, eq=False)
 class _Count:
     network: Network
-    group: list[_Stated]  # with the same terms
+    group: list[_Stated]  # with the same terms, though they may measure other columns or units
     opposite: list[_Stated]  # with those terms negated
+    name_of: Callable[[int], str]
 
     def clash(self) -> Clash | None:
         variables, terms, _ = self.group[0].bound
         limits = _lowest_limits(self.group, self.network.k)
         floors = -_lowest_limits(self.opposite, self.network.k)
         if (crossed := floors > limits).any():
-            reason = f"in cluster {crossed.argmax()}, no {self._measure} meets all their bounds"
+            name = self.name_of(int(crossed.argmax()))
+            reason = f"in cluster {name}, no {self.group[0].measure} meets all their bounds"
             return self._clash(reason, variables[:0], self.opposite)
         if sum(limits.clip(max=terms.clip(min=0).sum()).tolist()) < int(terms.sum()):
             return self._clash(self._explain_all(), variables[:0])
@@ -100,11 +125,12 @@ class _Count:
         if not overfull.any():
             return None
         first = overfull.argmax()
+        stated = self.group[0]
         crowd = variables[order[: counts[first]]]
-        noun = "rows" if len(self._values(crowd)) == len(crowd) else "groups of linked rows"
+        noun = "rows" if len(stated.values(crowd)) == len(crowd) else "groups of linked rows"
         reason = (
             f"of the {len(crowd):,} largest {noun}, some cluster must take {shares[first] + 1:,}, "
-            f"and no {shares[first] + 1:,} of them keep the {self._measure} within its bound"
+            f"and no {shares[first] + 1:,} of them keep the {stated.measure} within its bound"
         )
         return self._clash(reason, crowd)
 
@@ -112,35 +138,12 @@ class _Count:
         statements = [stated.statement for stated in self.group + (more or [])]
         return Clash(np.union1d(statements, self.network.behind(variables)), reason)
 
-    @property
-    def _formula(self) -> Sum:
-        return self.group[0].formula
-
-    @property
-    def _measure(self) -> str:
-        formula = self._formula
-        return "size" if isinstance(formula, Size) else f"{formula.word} of {formula.subject}"
-
-    def _values(self, variables: Ints) -> Floats:
-        return values_of(self._formula)[np.isin(self.group[0].slots, variables)]
-
-    def _measured(self, variables: Ints) -> str:
-        """Such as "3 rows, whose total of demand is 130"."""
-        values = self._values(variables)
-        word = self._formula.word
-        rows = counted(len(values), "row")
-        if isinstance(self._formula, Size):
-            return f"{rows} of the set"
-        value = math.fsum(values) / (max(len(values), 1) if MEASURES[word].is_average else 1)
-        return f"{rows}, whose {self._measure} is {spell_measure(word, value)}"
-
     def _explain_all(self) -> str:
-        formula = self._formula
-        rows = self._measured(self.group[0].bound.variables)
-        if MEASURES[formula.word].is_average or any(
-            stated.formula.word != formula.word for stated in self.group
-        ):
-            return f"the clusters must share {rows}"
+        first = self.group[0]
+        formula = first.formula
+        are_alike = all(stated.measure == first.measure for stated in self.group)
+        if MEASURES[formula.word].is_average or not are_alike:
+            return f"the clusters must share {first.measured(first.bound.variables)}"
         k = self.network.k
         values = values_of(formula)
         lows = np.full(k, math.fsum(values.clip(max=0)))
@@ -149,7 +152,7 @@ class _Count:
             own = stated.bound.limits < NO_LIMIT
             lows[own] = np.maximum(lows[own], stated.formula.low)
             highs[own] = np.minimum(highs[own], stated.formula.high)
-        total = math.fsum(values)
+        total = measure_of(formula.word, values)
         if lows.sum() <= total <= highs.sum():
             return f"{formula.subject} comes in steps that cannot fill the clusters to their bounds"
         verb, ends = ("hold", highs) if total > highs.sum() else ("need", lows)
@@ -161,15 +164,16 @@ class _Count:
 
     def _explain_cluster(self, cluster: int, there: Flags, is_pinned: Flags) -> str:
         stated = min(self.group, key=lambda stated: stated.bound.limits[cluster])
-        rows = self._measured(stated.bound.variables[there])
+        rows = stated.measured(stated.bound.variables[there])
         verb = "must hold" if there.any() and is_pinned[there].all() else "can at best hold"
         return (
-            f"cluster {cluster} {verb} {rows}, "
+            f"cluster {self.name_of(cluster)} {verb} {rows}, "
             f"but its {stated.formula.word} must be {spell_bounds(stated.formula)}"
         )
 
     def _explain_variable(self, variable: Ints) -> str:
-        return f"one cluster must take {self._measured(variable)}, and none has room for that"
+        rows = self.group[0].measured(variable)
+        return f"one cluster must take {rows}, and none has room for that"
 
 
 def _lowest_limits(group: list[_Stated], k: int) -> Ints:

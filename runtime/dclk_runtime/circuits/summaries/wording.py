@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dclk_runtime.circuits.formula import Sum
 from dclk_runtime.circuits.shapes import Shape, WeightedTally
 from dclk_runtime.circuits.statement_table import StatementTable
-from dclk_runtime.circuits.sums import spell_measure
+from dclk_runtime.circuits.summaries.bounds import spell_measure
 
 _ROLES = {"key": "grouped by", "summed": "summed", "share": "in a share", "condition": "tested"}
 _LONGEST_NAME = 60
