@@ -159,11 +159,21 @@ class Decoder:
         self.reserve = Budget(work=_SATISFYING_WORK)
 
     def assign(self, costs: Floats) -> Assigned:
-        circuits = self.suspects.circuits
         scaled = costs / self.temperature
         budget = Budget(work=_STEP_WORK, reserve=self.reserve)
-        decoding, warning = fitted_labels(self.suspects, scaled, budget)
+        return self._priced(*fitted_labels(self.suspects, scaled, budget), scaled)
 
+    def adopt(self, labels: Ints, costs: Floats) -> Assigned | None:
+        """Labels that were found in another way, if they call for no warning."""
+        circuits = self.suspects.circuits
+        violated = np.flatnonzero(~circuits.satisfied(labels))
+        if self.suspects or (circuits.confidences[violated] == 1).any():
+            return None
+        decoding = Decoding(labels, optimal=False, violated=violated.tolist())
+        return self._priced(decoding, "", costs / self.temperature)
+
+    def _priced(self, decoding: Decoding, warning: str, scaled: Floats) -> Assigned:
+        circuits = self.suspects.circuits
         penalties = violation_penalties(circuits, scaled)
         penalties[decoding.overruled] = _OVERRULING_PENALTY * circuits.weights[decoding.overruled]
         due = penalties[decoding.violated]

@@ -107,6 +107,8 @@ class Stages:
         decoder = Decoder(suspects, self._temperature(found[0][0].labels))
         max_iter = min(self.max_iter, _MOST_DECODINGS_IN_A_DESCENT)
         search = Search(self.costs, decoder, max_iter, self.rng, self.on_descent)
+        if needs_packing(suspects.circuits) and not _first_step_holds(search, decoder, found[0][0]):
+            return search.best  # other centres would fail as well, and each failure is slow
         for solutions in found:
             search.descend(search.centres_of(solutions[0].labels))
 
@@ -119,6 +121,19 @@ class Stages:
         if self.init is None or search.best.is_too_wide:
             search.improve(self.n_swaps, renumbers=numbering.matters, most_steps=most_steps)
         return search.best
+
+
+def _first_step_holds(search: Search, decoder: Decoder, packed: Solution) -> bool:
+    """Whether the decoder keeps every rule. It may miss tight labels, so those packed stay too."""
+    centres = search.centres_of(packed.labels)
+    fits = not packed.assigned.broken_rules
+    if fits and (adopted := decoder.adopt(packed.labels, centres)) is not None:
+        search.keep(adopted)
+    decoded = decoder.assign(centres)
+    search.keep(decoded)
+    search.count(1)
+    fills_all = len(np.unique(decoded.labels)) == search.costs.k
+    return not decoded.broken_rules and (fits or fills_all)
 
 
 def _relax(circuits: Circuits, costs: Floats, temperature: float) -> Assignment:

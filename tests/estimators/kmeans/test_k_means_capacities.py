@@ -4,9 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.distance import cdist
 
 import dclk
+from dclk.estimators.enforcement import decode_new_rows
+from dclk.estimators.kmeans import assignment
 
 
 def fit(X, rules, k, data, **settings):
@@ -81,3 +84,39 @@ def test_a_capacity_that_cannot_be_kept_is_passed_by_little():
     with pytest.warns(dclk.ConflictWarning, match="load sums to 400, and the 4 clusters hold 398"):
         model = fit(X, rules, 4, {"load": load}, n_swaps=0)
     assert np.bincount(model.labels_, load).max() <= 110
+
+
+@pytest.mark.parametrize(
+    ("rules", "warning"),
+    [
+        ("total(..8) load\ntotal(..1) load in 0", "load sums to 18, and the 3 clusters hold 17"),
+        ("mean(3..) load in 0", "only 2 of the 3 clusters hold any row"),
+    ],
+)
+def test_rules_that_cannot_hold_are_decoded_once(rules, warning, monkeypatch):
+    steps = []
+    decode = assignment.fitted_labels
+    monkeypatch.setattr(assignment, "fitted_labels", lambda *a: steps.append(1) or decode(*a))
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    with pytest.warns(dclk.DclkWarning, match=warning):
+        fit(X, rules, 3, {"load": [1, 2] * 6}, n_swaps=0)
+    assert len(steps) == 1
+
+
+def test_packed_labels_that_hold_outlive_a_decoder_that_misses_them(monkeypatch):
+    def miss(suspects, costs, budget):
+        return dclk.Decoding(costs.argmin(1), False, [0]), "no labels were found"
+
+    monkeypatch.setattr(assignment, "fitted_labels", miss)
+    X = np.arange(12.0)[:, None] ** 3
+    rules = "total(..6) load\nTogether(0, 11) confidence 0.51"
+    model = fit(X, rules, 3, {"load": [1, 2] * 6}, n_swaps=0)
+    assert model.circuits_.satisfied(model.labels_).tolist() == [True, False]
+    assert model.decoding_.violated == [1]
+
+
+def test_an_outlier_does_not_pass_for_a_clusters_last_row():
+    logits = torch.tensor([[0.0, 9]] * 9 + [[1, 0], [0, 0]], dtype=torch.float64)
+    circuits = dclk.compile("mean(0.4..0.6) girl", 2, data={"girl": [0, 1] * 5 + [0]})
+    labels, _ = decode_new_rows(circuits, logits, np.arange(11) == 10)
+    assert np.bincount(labels + 1).tolist() == [1, 2, 8]
