@@ -137,8 +137,8 @@ def test_a_wrong_partial_label_is_found_as_its_row():
     assert [row.row for row in examine(model, X).misplaced.listed] == [40]
 
 
-def test_values_that_cancel_are_shown_as_0():
-    circuits = dclk.compile("total(..1) v", 2, data={"v": [0.1, 0.2, -0.3, 0.9]})
+def test_totals_are_shown_without_noise():
+    circuits = dclk.compile("total(..0.7) v", 2, data={"v": [0.1, 0.2, -0.3, 2 / 3]})
     labels = np.array([0, 0, 0, 1])
     [bounded] = read_bounds(circuits, circuits.satisfied(labels), labels).listed
-    assert values(bounded) == ["0", "0.9"]
+    assert values(bounded) == ["0", "0.6666667"]

@@ -16,7 +16,9 @@ from dclk_runtime.circuits.truth import out_of_bounds
 
 _MOST_STATEMENTS = 30
 _MOST_CLUSTERS = 60  # of each
-_DIGITS = 4  # of an average that is within its bounds
+# Of a value that is within its bounds.
+_DIGITS_OF_AN_AVERAGE = 4
+_DIGITS_OF_A_TOTAL = 7
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,9 @@ def read_statement(circuits: Circuits, number: int, labels: Ints) -> Bounded:
 def _spell(word: str, measure: float, in_full: bool) -> str:
     if np.isnan(measure):
         return ""
-    is_short = MEASURES[word].is_average and not in_full and abs(measure) < 10**_DIGITS
-    return spell_measure(word, float(f"{measure:.{_DIGITS}g}") if is_short else measure)
+    digits = _DIGITS_OF_AN_AVERAGE if MEASURES[word].is_average else _DIGITS_OF_A_TOTAL
+    is_short = not in_full and abs(measure) < 10**digits
+    return spell_measure(word, float(f"{measure:.{digits}g}") if is_short else measure)
 
 
 def _in_words(formula: Sum) -> str:
