@@ -1,6 +1,7 @@
 """What an estimator does with hard statements: before training, and when it chooses labels."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,8 @@ def decode(
         return None, _explain_unenforced(suspects, logits)
 
     def search() -> tuple[dict[str, Any], str]:
-        decoding, trouble = decode_without(outliers, suspects, -logits.numpy(), _search)
+        filling = partial(_search, fills_all=True)
+        decoding, trouble = decode_without(outliers, suspects, -logits.numpy(), filling)
         return vars(decoding), trouble
 
     fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
@@ -114,9 +116,9 @@ def decode_new_rows(
     return decoding.labels, "\n".join(filter(None, troubles))
 
 
-def _search(suspects: Suspects, costs: Floats) -> tuple[Decoding, str]:
+def _search(suspects: Suspects, costs: Floats, *, fills_all: bool = False) -> tuple[Decoding, str]:
     budget = Budget(work=_IMPROVING_WORK, reserve=Budget(work=_SATISFYING_WORK))
-    return fitted_labels(suspects, costs, budget)
+    return fitted_labels(suspects, costs, budget, fills_all=fills_all)
 
 
 def _explain_unenforced(suspects: Suspects, logits: Tensor) -> str:

@@ -194,3 +194,14 @@ def test_an_open_k_that_cannot_be_had_is_refused(frame, model, other, words):
     second = dclk.compile("Apart(0, 1)", 3) if other is None else Source("b", other)
     given = [Source("a", "clusters 2..4"), second]
     assert words in refusal(model.fit, frame[["x", "y"]], constraints=given)
+
+
+def test_a_cluster_that_training_empties_for_a_share_is_filled_again():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 2)) + 4 * rng.integers(0, 3, (120, 2))
+    data = {"east": X[:, 0] > np.median(X[:, 0])}
+    circuits = dclk.compile("share(45%..55%) {where east == true}", 4, data=data)
+    model = quick("linear", 4, enforce=True).fit(X, constraints=circuits)
+    assert len(set(model.predict(X))) < 4
+    assert len(set(model.labels_)) == 4
+    assert circuits.satisfied(model.labels_).all()

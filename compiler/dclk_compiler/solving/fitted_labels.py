@@ -40,29 +40,36 @@ def averaged_rows(circuits: Circuits) -> Ints:
     return np.unique(circuits.rows[np.repeat(chosen, np.diff(circuits.offsets))]).astype(np.int64)
 
 
-def fitted_labels(suspects: Suspects, costs: Floats, budget: Budget) -> tuple[Decoding, str]:
-    """As `best_labels`, with the same warning."""
-    best, trouble = _with_clusters_filled(suspects, costs, budget)
+def fitted_labels(
+    suspects: Suspects, costs: Floats, budget: Budget, *, fills_all: bool = False
+) -> tuple[Decoding, str]:
+    """As `best_labels`, with the same warning.
+
+    A cluster that some averaged row likes best keeps a row, if it can. With `fills_all` every
+    cluster does, since training on an average may already have emptied one.
+    """
+    best, trouble = _with_clusters_filled(suspects, costs, budget, fills_all)
     return _nearer_to_bounds(suspects.circuits, costs, best), trouble
 
 
 def _with_clusters_filled(
-    suspects: Suspects, costs: Floats, budget: Budget
+    suspects: Suspects, costs: Floats, budget: Budget, fills_all: bool
 ) -> tuple[Decoding, str]:
-    """A cluster that some averaged row likes best keeps a row, if it can."""
     circuits = suspects.circuits
     reserve = budget.reserve
     work = budget.work
     best, trouble = best_labels(circuits, costs, budget, suspects)
     rows = averaged_rows(circuits)
-    liked = np.unique(costs[rows].argmin(1))
+    if not len(rows):
+        return best, trouble
+    wanted = np.arange(circuits.n_clusters) if fills_all else np.unique(costs[rows].argmin(1))
     fills = _has_a_preference(costs)
-    if np.isin(liked, best.labels[fills]).all():
+    if np.isin(wanted, best.labels[fills]).all():
         return best, trouble
 
     # Filling just those might empty others. A cluster that holds other rows needs none of these.
     fills[rows] = False
-    at_risk = np.setdiff1d(liked, best.labels[fills])
+    at_risk = np.setdiff1d(wanted, best.labels[fills])
     filled = replace(circuits, joint=None) + _one_row_in_each(circuits, rows, at_risk)
     flags = np.pad(suspects.flags, (0, len(at_risk)))
     again = Budget(budget.deadline, work, reserve=reserve)
