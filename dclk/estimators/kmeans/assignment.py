@@ -25,6 +25,7 @@ from dclk_runtime.circuits.truth import holds
 # Counts of work and not a clock, so that a seed repeats. A unit takes a few seconds.
 _STEP_WORK = 0.02  # for cheaper labels, in one step
 _SATISFYING_WORK = 20.0  # for any labels that violate nothing, in all steps together
+_STRUGGLING_WORK = 0.5  # of that
 _OVERRULING_PENALTY = np.log(9)  # as for a confidence of 0.9
 
 
@@ -157,6 +158,11 @@ class Decoder:
         self.suspects = suspects
         self.temperature = temperature
         self.reserve = Budget(work=_SATISFYING_WORK)
+
+    @property
+    def has_struggled(self) -> bool:
+        """Whether its steps so far were long in finding any labels."""
+        return self.reserve.work < _SATISFYING_WORK - _STRUGGLING_WORK
 
     def assign(self, costs: Floats) -> Assigned:
         scaled = costs / self.temperature

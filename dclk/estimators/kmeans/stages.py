@@ -47,15 +47,16 @@ class Stages:
         numbering = Numbering(circuits, len(self.costs.weights), self.costs.k, init=self.init)
         pilot = self._pilot(self.init).best.labels
         costs = self.costs.of(self.costs.terms(pilot))
+        variants = _with_sums_soft_and_hard(circuits)
         found = [
             self._explore(_relax(each, costs, self._temperature(pilot)), numbering)
-            for each in _with_sums_soft_and_hard(circuits)
+            for each in variants
         ]
         best = found[0][0]
         is_unfined = abs(best.assigned.fines) <= 1e-9 * best.value
         if is_unfined and not suspects and circuits.satisfied(best.labels).all():
             return best
-        return self._decode(suspects, found, numbering)
+        return self._decode(suspects, found, numbering, packs=needs_packing(variants[-1]))
 
     def _pilot(self, init: Ints | None) -> Search:
         """A few steps without the statements."""
@@ -101,14 +102,17 @@ class Stages:
                 yield search.centres_of(numbering.numbers(labels)[labels])
 
     def _decode(
-        self, suspects: Suspects, found: list[list[Solution]], numbering: Numbering
+        self, suspects: Suspects, found: list[list[Solution]], numbering: Numbering, *, packs: bool
     ) -> Solution:
         """Descend again from the best of each relaxation, and as work allows, from other starts."""
         decoder = Decoder(suspects, self._temperature(found[0][0].labels))
         max_iter = min(self.max_iter, _MOST_DECODINGS_IN_A_DESCENT)
         search = Search(self.costs, decoder, max_iter, self.rng, self.on_descent)
-        if needs_packing(suspects.circuits) and not _first_step_holds(search, decoder, found[0][0]):
-            return search.best  # other centres would fail as well, and each failure is slow
+        if packs:
+            holds = [_first_step_holds(search, decoder, solutions[0]) for solutions in found]
+            # Bounds that are out of reach, hard or soft, fail slowly at any other centres too.
+            if not any(holds) or decoder.has_struggled:
+                return search.best
         for solutions in found:
             search.descend(search.centres_of(solutions[0].labels))
 

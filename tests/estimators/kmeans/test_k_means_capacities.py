@@ -10,12 +10,22 @@ from scipy.spatial.distance import cdist
 import dclk
 from dclk.estimators.enforcement import decode_new_rows
 from dclk.estimators.kmeans import assignment
+from dclk.estimators.kmeans.regions import improve_regions
 
 
 def fit(X, rules, k, data, **settings):
     circuits = dclk.compile(rules, k, data=data, check=False)
     settings = {"n_init": 2, "n_swaps": 5, "random_state": 0, **settings}
     return dclk.ConstrainedKMeans(**settings).fit(X, constraints=circuits)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """It gains an item at each of the decoder's steps."""
+    taken = []
+    decode = assignment.fitted_labels
+    monkeypatch.setattr(assignment, "fitted_labels", lambda *a: taken.append(1) or decode(*a))
+    return taken
 
 
 def test_a_small_capacitated_median_problem_is_solved_to_its_optimum():
@@ -39,11 +49,18 @@ def test_regions_lower_the_inertia_and_keep_every_rule(monkeypatch):
     X = rng.random((240, 2))
     demand = rng.integers(1, 100, 240)
     rules = f"total(..{demand.sum() // 28}) demand\nApart(0, 1, 2)\nTogether(3, 4)\nIn(5, 7)"
-    searched = fit(X, rules, 30, {"demand": demand}, centers="medoid")
-    monkeypatch.setattr("dclk.estimators.kmeans.stages.improve_regions", lambda *_: None)
-    plain = fit(X, rules, 30, {"demand": demand}, centers="medoid")
-    assert searched.circuits_.satisfied(searched.labels_).all()
-    assert searched.inertia_ < plain.inertia_
+    solutions = []
+
+    def watched(search, *arguments):
+        solutions.append(search.best)
+        improve_regions(search, *arguments)
+        solutions.append(search.best)
+
+    monkeypatch.setattr("dclk.estimators.kmeans.stages.improve_regions", watched)
+    model = fit(X, rules, 30, {"demand": demand}, centers="medoid")
+    before, after = solutions
+    assert model.circuits_.satisfied(after.labels).all()
+    assert after.value < before.value
 
 
 def test_sets_that_are_apart_each_get_compact_clusters():
@@ -93,14 +110,20 @@ def test_a_capacity_that_cannot_be_kept_is_passed_by_little():
         ("mean(3..) load in 0", "only 2 of the 3 clusters hold any row"),
     ],
 )
-def test_rules_that_cannot_hold_are_decoded_once(rules, warning, monkeypatch):
-    steps = []
-    decode = assignment.fitted_labels
-    monkeypatch.setattr(assignment, "fitted_labels", lambda *a: steps.append(1) or decode(*a))
+def test_rules_that_cannot_hold_are_decoded_once(rules, warning, steps):
     X = np.random.default_rng(0).normal(size=(12, 2))
     with pytest.warns(dclk.DclkWarning, match=warning):
         fit(X, rules, 3, {"load": [1, 2] * 6}, n_swaps=0)
     assert len(steps) == 1
+
+
+def test_a_soft_bound_that_is_out_of_reach_is_not_tried_at_every_step(steps, monkeypatch):
+    monkeypatch.setattr(assignment, "_STRUGGLING_WORK", 0.02)
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    rules = "total(..16) load\ntotal(..6) load in 0 confidence 0.9"
+    model = fit(X, rules, 4, {"load": [1, 2] * 20}, n_init=1, n_swaps=0)
+    assert model.decoding_.violated == [1]
+    assert len(steps) == 2  # from the centres that ignore it, and from those that try to keep it
 
 
 def test_packed_labels_that_hold_outlive_a_decoder_that_misses_them(monkeypatch):
