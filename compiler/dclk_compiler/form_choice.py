@@ -12,13 +12,22 @@ from math import comb
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.counting.closed_forms import closed_form
+from dclk_compiler.counting.closed_forms import closed_form, together_program
 from dclk_compiler.counting.sweeps import sweep
 from dclk_compiler.sdd.isolation import SddWorker
 from dclk_compiler.sdd.worker import ExportedSdd
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins
-from dclk_runtime.circuits.formula import Apart, Atom, Formula, Span, Whole, atoms, count_slots
+from dclk_runtime.circuits.formula import (
+    Apart,
+    Atom,
+    Formula,
+    Span,
+    Together,
+    Whole,
+    atoms,
+    count_slots,
+)
 from dclk_runtime.circuits.merging.classes import pinned_to
 from dclk_runtime.circuits.merging.splicing import plain_shape
 from dclk_runtime.circuits.plans import Plans
@@ -30,6 +39,8 @@ from dclk_runtime.errors import DclkError
 _SMALL_GROUP = 32
 _SMALL_SDD = 20_000
 _FEW_CLUSTERS = 200
+_SMALL_HOUSEHOLD = 8
+_FEW_INPUTS = 200  # points times clusters
 
 
 def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = False) -> Shape:
@@ -49,6 +60,8 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
     elif _has_large_atom(simple, k):
         work = partial(_large_form, simple, n_slots, k)
         form = worker.call(work) if remote else work()
+    elif _is_wide_household(formula, k):
+        form = together_program(n_slots, k)
     else:
         (slots, steps, root), order, sdd_size, _ = worker.compile(simple, k)
         code = np.array(steps, np.int32).reshape(-1, 3)
@@ -62,12 +75,20 @@ def has_sdd(formula: Formula, k: int) -> bool:
     simple = simplify(formula, k)
     if isinstance(simple, bool | Whole) or _is_pin_among_many(formula, k):
         return False
-    return not _has_large_atom(simple, k)
+    return not (_has_large_atom(simple, k) or _is_wide_household(formula, k))
 
 
 def _is_pin_among_many(formula: Formula, k: int) -> bool:
     """Labels have such a shape for each class, and each SDD takes a time that grows with k."""
     return k > _FEW_CLUSTERS and pinned_to(formula) is not None
+
+
+def _is_wide_household(formula: Formula, k: int) -> bool:
+    """A loop has a lone `Together` of each size, and each SDD would only find the same program."""
+    if not isinstance(formula, Together):
+        return False
+    n = len(set(formula.slots))
+    return n == count_slots(formula) > _SMALL_HOUSEHOLD and n * k > _FEW_INPUTS
 
 
 def _has_large_atom(formula: Formula, k: int) -> bool:
@@ -98,14 +119,11 @@ def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> ExportedSdd
     `among` is its file's shapes, since it may have taken its variable order from one of them.
     """
     simple = simplify(shape.formula, k)
-    if isinstance(simple, bool) or not shape.order:
-        reason = (
-            "it always holds" if isinstance(simple, bool) else "its atoms are too large for one"
-        )
-        raise DclkError(f"this statement has no SDD: {reason}")
+    if isinstance(simple, bool) or not isinstance(shape.form, Program):
+        raise DclkError(f"this statement has no SDD: {_why_no_sdd(simple)}")
     alike = [s.formula for s in among if (s.order, s.sdd_size) == (shape.order, shape.sdd_size)]
     original = None
-    if twin := find_twins([*alike, shape.formula], k).get(len(alike)):
+    if shape.order and (twin := find_twins([*alike, shape.formula], k).get(len(alike))):
         earlier = simplify(alike[twin.original], k)
         assert not isinstance(earlier, bool)
         original = earlier, twin.slots
@@ -114,6 +132,14 @@ def export_sdd(shape: Shape, k: int, among: Sequence[Shape] = ()) -> ExportedSdd
             return worker.export(simple, k, original)
     except limits.TooLarge as error:
         raise DclkError(f"this statement is too large to export: {error}") from None
+
+
+def _why_no_sdd(simple: Formula | bool) -> str:
+    if isinstance(simple, bool):
+        return "it always holds"
+    if isinstance(simple, Whole):
+        return "sums and `Apart` of sets are scored cluster by cluster, at any size"
+    return "its atoms are too large for one"
 
 
 def _is_large(atom: Atom, k: int) -> bool:

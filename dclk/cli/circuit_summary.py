@@ -125,4 +125,6 @@ def _form(shape: Shape) -> str:
         return "weighted sum" if shape.form.unit is None else "weighted sum, rounded"
     if isinstance(shape.form, Separation):
         return "closed form, by set"
-    return f"SDD, {shape.order}" if shape.order else "constant"
+    if shape.order:
+        return f"SDD, {shape.order}"
+    return "closed form" if shape.form.n_slots else "constant"

@@ -82,6 +82,16 @@ def test_the_sdds_are_those_of_theorem_1(tmp_path):
         assert root.id == (~together if negated else together).id
 
 
+@pytest.mark.parametrize(("n", "k"), [(9, 23), (32, 7)])
+def test_a_household_is_scored_without_its_sdd(n, k, tmp_path):
+    circuits = dclk.compile(f"Together({{0..{n - 1}}})", k)
+    assert (circuits.shapes[0].order, circuits.shapes[0].cost) == ("", (n - 1) * k)
+    circuits.save(tmp_path / "a.dclkc")
+    S = normal(n, k).double().softmax(1)
+    loss = dclk.ExpertLoss(dclk.load(tmp_path / "a.dclkc"))(S)
+    assert float(loss) == pytest.approx(-float(S.prod(0).sum().log()))
+
+
 @pytest.mark.parametrize(
     "text", ["span(2) {0..39}", "not span(2) {0..39}", "Apart(0, 1) implies span(2..3) {1..39}"]
 )
