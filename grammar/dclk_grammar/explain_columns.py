@@ -19,6 +19,7 @@ MEASURE_EXAMPLES = {
 _CONDITION_HELP = 'a condition looks like `age >= 65 and town in {"Lyon", "Nice"}`'
 _BACKTICKS = "a name with spaces or signs goes in backticks, as in {where `home town` is missing}"
 _TEXT_HELP = 'a text goes in straight double quotes: "Lyon"'
+_NUMBER_HELP = "a number has a decimal point, and no mark between its thousands: 1200.5"
 _IN_A_CONDITION = {
     r"<>": "write `!=`",
     r"=>": "write `>=`",
@@ -169,6 +170,7 @@ def _in_condition(
         advice = 'a date goes in double quotes: "2024-03-01"; there is no arithmetic'
     elif found == ",":
         advice = "`where` runs to the closing brace; join conditions with `and`"
+        advice += f"; {_NUMBER_HELP}" * (last.type == "INT")
     elif last.type == "NAME":
         advice = advice or _TEXT_HELP
     closer = "`)`" if "RPAR" in expected else "`}`"
@@ -210,12 +212,18 @@ def _in_measure(
         subject = "a set" if word == "share" else "a column"
         if found is not None and found.type == "STRING" and word != "share":
             return subject, f"a column is written bare or in backticks: `{found[1:-1][:40]}`"
+        if found is not None and found.type == "INT" and word != "share":
+            return subject, f"a column whose name is a number goes in backticks: `{found[:40]}`"
         return subject, f"it looks like {MEASURE_EXAMPLES[word]}"
     opened = [token.type for token in read[-_RECENT:] if token.type in ("MEASURE", "RPAR")]
     if opened[-1] == "MEASURE":
-        return "`)`" if "RPAR" in expected else "a number or `..`", _bounds_help(word)
+        advice = _bounds_help(word) + f"; {_NUMBER_HELP}" * (found == ",")
+        return "`)`" if "RPAR" in expected else "a number or `..`", advice
     if found is None or found.lower() == "where":
         return None
+    if found.lower() in ("by", "per") and "$END" in expected:
+        advice = "for each value of a column: `for each g by ward: total(..120) demand of g`"
+        return "the end of the line", advice
     if word == "share" and (read[-1].lower() == "where" or found.type in ("COMPARISON", "_EQUALS")):
         return "the end of the line", f"a condition stands in braces: {MEASURE_EXAMPLES[word]}"
     if "OF" in expected and found.type in ("NAME", "STRAY", "LBRACE", "ALL"):

@@ -166,6 +166,8 @@ def test_each_mistake_about_columns_has_its_fix(request):
         ('names " "', 7, "cannot be empty"),
         ('names "a" = 3', 13, "out of range"),
         ('names "a", "b" = 0, "c"\nIn(0, 1)', 21, "help: allow 4 clusters"),
+        ('names "a", "b" = 0, "c"\nIn(0, 1)', 21, '`names "c" = 1`'),
+        ('names "a", "b", "c", "d"', 22, "allow 4 clusters, or remove a name"),
         ("clusters 30..5", 10, "help: write `5..30`"),
         ("clusters 0..5", 10, "between 1 and 10,000"),
         ("clusters 5..", 13, "`clusters 5..30` or `clusters auto`"),

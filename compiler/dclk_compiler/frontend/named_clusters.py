@@ -58,15 +58,19 @@ class NamedClusters:
         }
         names = number_names(given, used)
         homeless = [each.name for each in names if k is not None and each.number >= k]
-        if k is not None and homeless:
-            raise Mistake(
-                self.declared[homeless[0]].name.at,
-                f"no cluster is free for the name {quoted(homeless[0])}: of "
-                f"{counted(k, 'cluster')}, each has another name or is used by its number",
-                f"allow {k + len(homeless):,} clusters, or say which it is, "
-                f'as in `names "{quoted(homeless[0])[1:-1]}" = 0`',
-            )
-        return names
+        if k is None or not homeless:
+            return names
+        name = homeless[0]
+        reason = "each has another name"
+        advice = "remove a name"
+        if unnamed := set(range(k)).difference(each.number for each in names):
+            reason += " or is used by its number"
+            advice = f'say which it is, as in `names "{quoted(name)[1:-1]}" = {min(unnamed)}`'
+        raise Mistake(
+            self.declared[name].name.at,
+            f"no cluster is free for the name {quoted(name)}: of {counted(k, 'cluster')}, {reason}",
+            f"allow {k + len(homeless):,} clusters, or {advice}",
+        )
 
     def _advise(self, use: syntax.Id) -> str:
         if guess := closest(use.value, self.declared):

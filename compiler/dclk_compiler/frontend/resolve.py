@@ -43,6 +43,9 @@ def resolve(text: str, scope: Scope, report: Report, exact_points: bool) -> Stat
     if not report.stopped_early:
         resolver.take(parser.finish())
     resolver.statements.pack()
+    if scope.selector is not None:
+        for misspelling in scope.selector.misspellings.found:
+            report.warn(misspelling)
     return resolver.statements
 
 

@@ -120,6 +120,7 @@ def selected(selection, table):
     return list(circuits.statement(0).points)
 
 
+@pytest.mark.filterwarnings("ignore:.*no cell of")
 def test_conditions_select_as_the_oracle_does():
     outcomes = Outcomes()
     for seed in seeds(12):
@@ -199,3 +200,35 @@ def test_the_limits_of_conditions(monkeypatch):
     monkeypatch.setattr(limits, "MAX_TESTED_CELLS", 30)
     chain = " or ".join(["x == 1"] * 1010)
     assert "limit of 1,010 parts" in refusal(selected, f"{{where {chain}}}", table)
+
+
+TOWNS = {"town": ["Lyon", "Nice", "Nice", "Pau"], "ward": ["Ward 1", "Ward 1", "Ward 2", "Ward 2"]}
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ['town in {"Nice", "Lyons"}', 'town != "lyon"', 'town == "Nice" or town == "Lion"'],
+)
+def test_a_misspelt_text_is_noticed_where_rows_are_still_selected(condition):
+    with pytest.warns(dclk.DclkWarning, match='(?s)no cell of `town` is .*did you mean "Lyon"'):
+        dclk.compile(f"Together({{where {condition}}})", 2, data=TOWNS)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ['town in {"Nice", "Brest"}', 'town in {"Lyon", "Lyons", "Pau"}', 'ward != "Ward 3"'],
+)
+def test_a_text_that_is_merely_absent_is_no_slip(condition):
+    assert len(dclk.compile(f"Together({{where {condition}}})", 2, data=TOWNS)) == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "test", "words"),
+    [
+        (["008", "007"], "== 7", 'for the text, write "007"'),
+        (["yes", "no"], "== true", 'in double quotes, such as "yes"'),
+        (["15 kg", "9 kg"], "> 10", "row 0 has `15 kg`, which is no number"),
+    ],
+)
+def test_the_fix_for_a_clash_quotes_a_cell(cells, test, words):
+    assert words in refusal(dclk.compile, f"Together({{where x {test}}})", 2, data={"x": cells})

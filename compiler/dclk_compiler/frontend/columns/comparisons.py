@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dclk_compiler.frontend.columns.spelling import spell_cells
 from dclk_compiler.frontend.columns.table import Kind, TypedColumn
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake, quoted
@@ -127,12 +128,21 @@ def _clash(column: TypedColumn, value: syntax.Value) -> Mistake:
         "true and false": "write `true` or `false`, with no quotes",
         "other things": "only `is missing` applies to it; convert it to numbers or texts",
     }.get(column.kind)
-    if advice is None:
-        spelt = value.text if isinstance(value, syntax.Number) else str(value.value).lower()
-        advice = f'for the text, write "{spelt}"'
-        if isinstance(value, syntax.Number) and (obstacle := column.text_advice()):
-            advice = f"{obstacle}; {advice}"
+    advice = advice or _beside_texts(column, value)
     return Mistake(value.at, f"{column.holds()}, but this is {what[type(value)]}", advice)
+
+
+def _beside_texts(column: TypedColumn, value: syntax.Value) -> str:
+    """The advice for a number or a truth value. It quotes a cell, so that the fix selects a row."""
+    spelt = value.text if isinstance(value, syntax.Number) else str(value.value)
+    alike = pc.match_substring_regex(column.cells, f"(?i)^0*{re.escape(spelt[:40])}$")
+    if len(cells := column.cells.filter(alike)):
+        advice = f"for the text, write {spell_cells(cells[:1])[0]}"
+    else:
+        example = spell_cells(column.cells.drop_null()[:1])[0]
+        advice = f"compare it with a text in double quotes, such as {example}"
+    obstacle = column.text_advice() if isinstance(value, syntax.Number) else ""
+    return f"{obstacle}; {advice}" if obstacle else advice
 
 
 def _ticks(column: TypedColumn, text: syntax.Text) -> tuple[Fraction, bool]:

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from dclk_compiler import limits
 from dclk_compiler.frontend.columns.comparisons import compare_columns, compare_with_value, is_among
+from dclk_compiler.frontend.columns.misspellings import Misspellings, nearest_cell
 from dclk_compiler.frontend.columns.spelling import spell_cells
 from dclk_compiler.frontend.columns.table import DataTable, TypedColumn
 from dclk_compiler.frontend.refusals import FileTooLarge
 from dclk_grammar import syntax
-from dclk_grammar.diagnostics import Mistake, closest, quoted
+from dclk_grammar.diagnostics import Mistake, quoted
 
 _WORDS_FOR_MISSING = ("missing", "null", "none", "nan", "na")
 _LISTED = 5  # values, in a message
-_SPELLINGS = 20_000  # that a text is compared with
 _EXAMINED = 20  # tests of a condition that selects nothing
 
 
@@ -26,6 +26,7 @@ class Selector:
 
     def __init__(self, table: pa.Table) -> None:
         self.table = DataTable(table)
+        self.misspellings = Misspellings(self.table)
         self._tests_left = limits.MAX_TESTS + limits.MAX_TESTED_CELLS // table.num_rows
         self._most_tests = self._tests_left
         self._bits: dict[syntax.Extent, NDArray[np.uint8]] = {}
@@ -56,7 +57,9 @@ class Selector:
         if condition.at not in self._bits:
             truth = self._truth(condition, 0).fill_null(False)
             self._bits[condition.at] = np.packbits(truth.to_numpy(zero_copy_only=False))
-            if not truth.true_count:
+            if truth.true_count:
+                self.misspellings.examine(condition)
+            else:
                 self._empty.add(condition.at)
         return self._bits[condition.at]
 
@@ -107,10 +110,9 @@ def _describe_cells(column: TypedColumn, test: syntax.Comparison | syntax.Member
         ends = pa.array(list(pc.min_max(column.cells).values()), column.cells.type)
         return "{} runs from {} to {}".format(name, *spell_cells(ends).to_pylist())
     present = column.cells.drop_null().unique()
-    known = present[:_SPELLINGS].to_pylist()
     wanted = test.values if isinstance(test, syntax.Membership) else (test.other,)
     for text in wanted[:_LISTED]:
-        if isinstance(text, syntax.Text) and (guess := closest(text.value, known)):
-            return f"did you mean {spell_cells(present.slice(known.index(guess), 1))[0]}?"
+        if isinstance(text, syntax.Text) and (guess := nearest_cell(text.value, present)):
+            return f"did you mean {guess}?"
     more = f" and {len(present) - _LISTED:,} more" * (len(present) > _LISTED)
     return f"{name} holds {', '.join(spell_cells(present[:_LISTED]).to_pylist())}{more}"

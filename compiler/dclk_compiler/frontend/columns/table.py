@@ -43,7 +43,7 @@ class TypedColumn:
         row = pc.index(is_number, False).as_py()
         if row < 0:
             return "its cells look like numbers, but are stored as text: convert the column"
-        if not pc.any(is_number).as_py():
+        if not pc.any(pc.match_substring_regex(self.cells, r"^\s*[-+]?\.?\d")).as_py():
             return ""
         return f"row {row} has {quoted(self.cells[row].as_py())}, which is no number"
 
