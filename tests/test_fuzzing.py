@@ -390,8 +390,9 @@ SETTINGS = st.lists(st.sampled_from(list(FLAGS)), max_size=2).flatmap(
 
 def ids_in(source):
     atoms = (statement.formula for statement in statements_in(source))
-    terms = (a.points.members if isinstance(a, syntax.Size) else a.arguments for a in atoms)
-    return {term.value for own in terms for term in own if isinstance(term, syntax.Id)}
+    points = (atom.arguments[: 1 if atom.name.value == "in" else None] for atom in atoms)
+    nodes = (node for own in points for term in own for node in syntax.walk(term))
+    return {node.value for node in nodes if isinstance(node, syntax.Id)}
 
 
 def test_an_import_is_refused_or_compiles(path):

@@ -347,6 +347,11 @@ class TestLabels:
             labels = quick("linear", 2).fit_predict(X, constraints=dclk.compile(text, 2))
             assert dclk.metrics.accuracy(classes, labels) > 0.95
 
+    def test_a_header_of_the_users_own_words_is_no_class(self):
+        rows = "t-1,spam\nt-2,\nt-3,ham\n"
+        assert statements(f"ticket,tag\n{rows}", form="labels") == statements(f"id,label\n{rows}")
+        assert 'In({"intro", "t-1"}, "spam")' in statements(f"intro,spam\n{rows}", form="labels")
+
     def test_soft_labels_get_a_statement_for_each_row(self):
         assert statements("label\na\nb\na\n", confidence=0.9) == [
             f'In({row}, "{name}") confidence 0.9' for row, name in ((0, "a"), (2, "a"), (1, "b"))

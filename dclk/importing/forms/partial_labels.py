@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 from dclk.data.columns.roles import points_by
@@ -23,6 +23,8 @@ from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import counted
 
 _CODE = re.compile("[A-Z]{2,5}")
+_DIGIT = re.compile(r"\d")
+_FEWEST_BELOW = 3  # lines that show the first to be unlike them
 
 PointLabel = tuple[int, str, str]  # a line, a point as source, and its cell
 
@@ -37,8 +39,17 @@ def read_partial_labels(job: Job) -> Translation:
     if has_header is None and not (has_header := job.settings.names_columns):
         first = job.cells.rows[0]
         known = any(fold(name) in LABEL_NAMES or points_by(name) for name in first)
-        has_header = known or not first[0]
+        has_header = known or not first[0] or _opens_with_names(job.cells.rows)
     return read_label_table(job, job.table(has_header))
+
+
+def _opens_with_names(rows: Sequence[Sequence[str]]) -> bool:
+    """As `ticket,tag` does above `t-1,spam`: the one point with no digit has a class to itself."""
+    first = rows[0]
+    below = [cells for cells in rows[1:] if len(cells) > 1 and cells[0]]
+    if len(first) < 2 or len(below) < _FEWEST_BELOW or _DIGIT.search(first[0]):
+        return False
+    return all(_DIGIT.search(cells[0]) and cells[1] != first[1] for cells in below)
 
 
 def _column(job: Job) -> Translation:
