@@ -85,12 +85,6 @@ def as_singletons(labels: NDArray[np.int64], k: int) -> NDArray[np.int64]:
     return np.where(labels == OUTLIER, k + np.arange(labels.shape[-1]), labels)
 
 
-def cluster_sizes(labels: NDArray[np.integer], k: int) -> NDArray[np.int64]:
-    """(statements, k): how many of each row's labels name each cluster."""
-    keys = labels + k * np.arange(len(labels))[:, None]
-    return np.bincount(keys.ravel(), minlength=k * len(labels)).reshape(-1, k)
-
-
 def _distinct(labels: NDArray[np.integer]) -> NDArray[np.int64]:
     changes: NDArray[np.int64] = np.count_nonzero(np.diff(np.sort(labels, axis=1), axis=1), axis=1)
     return changes + 1
