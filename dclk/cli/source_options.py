@@ -42,6 +42,7 @@ def read_rows(options: argparse.Namespace, rules: "Sequence[Opened]") -> Rows:
     from dclk.data.options import Options
     from dclk.data.reading import find_ids, open_table
     from dclk.estimators.constraints import known_ids, source_columns
+    from dclk.estimators.constraints.tables import warn_of_other_table
 
     reading = Options(
         id_column=None if options.ids else options.id_column,
@@ -54,4 +55,5 @@ def read_rows(options: argparse.Namespace, rules: "Sequence[Opened]") -> Rows:
         ids, _ = find_ids(table, reading, known_ids(rules), needs_ids=True)
     else:
         check_id_count(options, ids, len(table))
+    warn_of_other_table(rules, lambda columns: typed_table(table, columns, reading), ids)
     return Rows(ids, table, typed_table(table, reading.rule_columns, reading))

@@ -126,11 +126,10 @@ class ArgumentReader(Predictor):
         rules = rule_columns(opened)
         layout = self.layout_ if self._resumes() else None
         features = partial_labels.without_label_column(X, labels)
-        if features is not X:
+        whole = None if features is X else X
+        with source_errors_first(opened, ids, whole):
             given = unpack(features, ids, layout, known_ids(opened), rules)
-            return replace(given, origin=Origin(X, Options()))
-        with source_errors_first(opened, ids):
-            return unpack(X, ids, layout, known_ids(opened), rules)
+        return given if whole is None else replace(given, origin=Origin(whole, Options()))
 
     def _with_earlier_numbers(self, has_init: bool, part: Circuits, given: Opened) -> Circuits:
         """Imported classes leave the numbers to an `init`, as those of `labels=` do.

@@ -50,6 +50,27 @@ def test_compiled_rules_need_no_data_and_keep_their_columns_out(dclkc):
     assert dclkc("check r.dclk --data t.csv --labels labels.csv")[0] == 0
 
 
+@pytest.mark.parametrize("named", ["", "--id-column stop"])
+def test_check_notices_that_compiled_rules_had_another_table(dclkc, named):
+    dclkc(f"compile r.dclk --data t.csv {named}")
+    line = f"check r.dclkc --data t.csv {named}"
+    assert dclkc(line)[::2] == (0, "")
+    Path("t.csv").write_text(TABLE.replace("2,5;8", "9;8"))
+    assert "compiled for a table with other cells in 'load'" in dclkc(line)[2]
+
+
+def test_inspect_tells_each_form_without_an_sdd(dclkc):
+    lines = ["Apart({0, 1}, {2})", "size(1) {0..3}", "In(0, 7)", "Together({0..8})"]
+    Path("wide.dclk").write_text("\n".join(lines))
+    dclkc("compile wide.dclk --clusters 201")
+    for line in 1, 2:
+        errors = dclkc(f"inspect wide.dclkc --line {line} --dot a.dot")[2]
+        assert "no SDD: sums and `Apart` of sets" in errors
+    for line in 3, 4:
+        status, printed, _ = dclkc(f"inspect wide.dclkc --line {line} --sdd a.sdd")
+        assert (status, "closed form" in printed) == (0, True)
+
+
 def test_a_misspelt_column_is_located(dclkc):
     Path("r.dclk").write_text(RULES.replace("goods", "good") + 'Apart("a", "f")')
     errors = dclkc(f"fit t.csv r.dclk --id-column stop {FIT}")[2]

@@ -54,9 +54,9 @@ def test_an_import_combines_with_a_rule_that_takes_a_number(row, confidence, fil
 
 @pytest.mark.parametrize("k", [3, "auto", (2, 4)])
 def test_two_annotators_may_have_their_own_names(k, file):
-    second = [name.upper() if 10 <= row < 30 else None for row, name in enumerate(NAMES)]
+    second = [f"{name}!" if 10 <= row < 30 else None for row, name in enumerate(NAMES)]
     model = quick("default", k).fit(X, constraints=[file(LABELS), file(second)])
-    assert {name.lower() for name in named(model)} == set(NAMES)
+    assert {name.rstrip("!") for name in named(model)} == set(NAMES)
     assert dclk.metrics.ari(CLASSES, model.labels_) == 1
 
 
@@ -142,3 +142,11 @@ def test_a_rule_about_a_name_is_not_given_up_for_a_pair(file):
     with pytest.warns(dclk.ConflictWarning):
         model = k_means().fit(X, constraints=rules, cannot_link=[(TEA[0], OIL[0])])
     assert named(model)[OIL[0]] == "tea"
+
+
+@pytest.mark.parametrize("spelt", ["Tea", "teas"])
+def test_a_name_that_is_nearly_another_files_gets_a_warning(file, spelt):
+    rules = file(f'names "{spelt}"\nIn({TEA[-1]}, "{spelt}")')
+    for given in {"labels": LABELS, "constraints": rules}, {"constraints": [rules, file(LABELS)]}:
+        with pytest.warns(dclk.DclkWarning, match=f"'{spelt}' and 'tea' are read as different"):
+            k_means(4).fit(X, **given)

@@ -119,6 +119,14 @@ def test_a_rule_may_read_the_labels_column(frame, rules):
     assert model.circuits_.statement(0).points == tuple(range(1, 23))
 
 
+def test_a_slip_in_a_rule_is_located_beside_the_labels_column(frame, rules):
+    frame = frame.assign(kind=["a", *[None] * 22, "b"])
+    source = rules(RULES.replace("sex", "sx") + "size(11) {where kind is missing}")
+    message = refusal(k_means().fit, frame, labels=frame["kind"], constraints=source)
+    assert "rules.dclk:4:24: error: unknown column `sx`" in message
+    assert message.count("error:") == 1
+
+
 def test_what_follows_a_fit_agrees_with_it(frame, rules, tmp_path):
     k_means().fit(frame, constraints=rules()).save(tmp_path / "m.dclkm")
     model = dclk.load_model(tmp_path / "m.dclkm")
@@ -162,6 +170,16 @@ def test_compiled_rules_notice_another_table(frame, rule, tmp_path):
     for run in k_means().fit, model.predict:
         with pytest.warns(dclk.DclkWarning, match="were compiled for a table with other cells"):
             run(shuffled, constraints=tmp_path / "r.dclkc")
+
+
+def test_compiled_rules_with_ids_notice_other_cells_in_any_order(frame):
+    frame = frame[["x", "y", "load"]].set_axis([f"r{row}" for row in range(24)])
+    circuits = dclk.compile("total(..40) load", 2, data=frame)
+    shuffled = frame.sample(frac=1, random_state=0)
+    k_means().fit(shuffled, constraints=circuits)
+    shuffled.loc["r3", "load"] = 30
+    with pytest.warns(dclk.DclkWarning, match="other cells in 'load', and still"):
+        k_means().fit(shuffled, constraints=circuits)
 
 
 def test_a_search_compiles_the_source_for_each_fold(frame, rules):

@@ -1,7 +1,7 @@
 """Compiles or matches each of the constraints to the data, and combines them."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dclk.core.classes import Classes
+from dclk.data.names import listed, loose_spelling
 from dclk.estimators.constraints.opening import (
     Constraints,
     Opened,
@@ -68,6 +69,9 @@ def gather(
         else _match_to_data(each, names, n_rows, k, index)
         for each in given
     ]
+    _warn_of_near_names(
+        [*(part.named_clusters for part in parts), classes.names if classes else ()]
+    )
     if rename is not None:
         parts = list(map(rename, parts, given))
     if must_link is not None or cannot_link is not None:
@@ -85,6 +89,23 @@ def gather(
     if open_up_to is not None:
         return combine_outlines(parts, open_up_to)
     return combine(*parts, joint=joint or None)
+
+
+def _warn_of_near_names(declared: list[Collection[str]]) -> None:
+    """Each file declares its own names, so a slip in one would quietly make another cluster."""
+    earlier: dict[str, list[str]] = {}
+    for names in declared:
+        stems = {name: loose_spelling(name).removesuffix("s") for name in names}
+        for name, stem in stems.items():
+            if name not in (alike := earlier.get(stem, [name])) and alike[0] not in stems:
+                warnings.warn(
+                    f"the names {listed(alike[:1])} and {listed([name])} are read as different "
+                    "clusters\nhelp: if they are one, spell them alike",
+                    DclkWarning,
+                    stacklevel=2,
+                )
+        for name, stem in stems.items():
+            earlier.setdefault(stem, []).append(name)
 
 
 def _match_to_data(

@@ -1,20 +1,24 @@
 """Sets the constraints against the data's table: the columns that they read, and their slips."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import pyarrow as pa
 
 from dclk.core.rule_column import RuleColumn
 from dclk.data.for_rules.opening import table_for_rules
 from dclk.data.for_rules.typed_table import typed_table
+from dclk.data.formats.columnar import Frame, from_frame
 from dclk.data.names import listed
+from dclk.data.options import Options
 from dclk.data.reading import ColumnError, Data
-from dclk.data.tables import warn
+from dclk.data.tables import Table, warn
 from dclk.estimators.constraints.opening import Opened, Source, source_columns, title_of
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning
+from dclk_runtime.ids import index_ids
 
 
 def table_for(given: Sequence[Opened], data: Data) -> pa.Table | None:
@@ -22,53 +26,75 @@ def table_for(given: Sequence[Opened], data: Data) -> pa.Table | None:
 
     Compiled rules are only checked against theirs.
     """
-    for each in given:
-        if isinstance(each, Circuits):
-            _warn_of_other_table(each, data)
-    if data.origin is None or not (columns := source_columns(given)):
+    if data.origin is None:
         return None
-    return table_for_rules(data, columns)
+    warn_of_other_table(given, partial(table_for_rules, data), data.ids)
+    columns = source_columns(given)
+    return table_for_rules(data, columns) if columns else None
 
 
-def _warn_of_other_table(circuits: Circuits, data: Data) -> None:
-    """Without ids, compiled rules hold the positions and values of the table that they had."""
-    if not circuits.checksums or circuits.ids is not None or data.origin is None:
-        return
+def warn_of_other_table(
+    given: Sequence[Opened],
+    read: Callable[[Sequence[RuleColumn]], pa.Table],
+    ids: Sequence[str] | None,
+) -> None:
+    """Compiled rules hold the rows and values of the table that they had. `read` gives this one."""
+    for each in given:
+        if isinstance(each, Circuits) and (changed := _changed_columns(each, read, ids)):
+            order = ", or another order of rows" if each.ids is None or ids is None else ""
+            warn(
+                f"{title_of(each)} were compiled for a table with other cells in "
+                f"{listed(changed)}{order}, and still speak of that one"
+                "\nhelp: give the `.dclk` source, or compile it again for this table"
+            )
+
+
+def _changed_columns(
+    circuits: Circuits, read: Callable[[Sequence[RuleColumn]], pa.Table], ids: Sequence[str] | None
+) -> list[str]:
+    if not circuits.checksums:
+        return []
     from dclk_compiler.frontend.columns.checksums import changed_columns
 
-    columns = [RuleColumn(name, is_ordered=True) for name in dict(circuits.checksums)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)
         try:
-            table = table_for_rules(data, columns)
+            table = read([RuleColumn(name, is_ordered=True) for name in dict(circuits.checksums)])
         except DclkError:  # compiled rules do not need the table
-            return
-    if len(table) == circuits.n_points and (changed := changed_columns(table, circuits.checksums)):
-        warn(
-            f"{title_of(circuits)} were compiled for a table with other cells in "
-            f"{listed(changed)}, or another order of rows, and still speak of that one"
-            "\nhelp: give the `.dclk` source, or compile it again for this table"
-        )
+            return []
+    if len(table) != circuits.n_points:
+        return []
+    if circuits.ids is not None and ids is not None:
+        row_of = index_ids(ids)
+        if len(ids) != len(table) or not all(name in row_of for name in circuits.ids):
+            return []
+        table = table.take([row_of[name] for name in circuits.ids])
+    return changed_columns(table, circuits.checksums)
 
 
 @contextmanager
-def source_errors_first(given: Sequence[Opened], ids: Iterable[object] | None) -> Iterator[None]:
+def source_errors_first(
+    given: Sequence[Opened], ids: Iterable[object] | None, whole: Frame | None = None
+) -> Iterator[None]:
     """A column of text is left to the rules only if they parse, and spell its name rightly.
 
-    `ids` are those that do not come from the table.
+    `ids` are those that do not come from the table. `whole` is the frame that the rules read, if
+    the features are made from only a part of it.
     """
     try:
         yield
     except ColumnError as error:
+        table = error.table if whole is None else from_frame(whole)
+        names = error.ids if ids is None or isinstance(ids, str) else ids
         try:
-            _check_sources(given, error, error.ids if ids is None or isinstance(ids, str) else ids)
+            _check_sources(given, table, error.options, names)
         except DclkError as slip:
             raise slip from None
         raise
 
 
 def _check_sources(
-    given: Sequence[Opened], found: ColumnError, ids: Iterable[object] | None
+    given: Sequence[Opened], table: Table, options: Options, ids: Iterable[object] | None
 ) -> None:
     if not (sources := [each for each in given if isinstance(each, Source)]):
         return
@@ -77,6 +103,6 @@ def _check_sources(
     names = None if ids is None else list(ids)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)
-        table = typed_table(found.table, source_columns(given), found.options)
+        typed = typed_table(table, source_columns(given), options)
         for source in sources:
-            compile_source(source.text, source.file, 2, None, names, data=table, outline=True)
+            compile_source(source.text, source.file, 2, None, names, data=typed, outline=True)
