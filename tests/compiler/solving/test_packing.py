@@ -11,7 +11,9 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 import dclk
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.decoding import best_labels
+from dclk_compiler.solving.decoding import best_labels, network_problem
+from dclk_compiler.solving.network import Networks
+from dclk_compiler.solving.search import solve
 from helpers import seeds
 from oracle import Case, assignments, listed, random_atom, random_pair, source, truth_table
 
@@ -240,3 +242,12 @@ def test_a_reason_mixes_no_units_and_uses_the_clusters_names(rules, why):
     kg = np.array([40, 40, 40, 20, 10, 10] + [1] * 14)
     with pytest.warns(dclk.ConflictWarning, match=f"why: {why}"):
         dclk.compile(rules, 3, data={"kg": kg, "grams": 1000 * kg})
+
+
+def test_no_work_goes_into_packing_what_the_clusters_cannot_hold():
+    load = np.tile([1, 2], 200)
+    circuits = dclk.compile("total(..150) v\ntotal(..149) v in 0", 4, data={"v": load}, check=False)
+    costs = distances(np.random.default_rng(0), 400, 4)
+    budget = Budget(work=0.1, reserve=Budget(work=1))
+    found = solve(network_problem(Networks(circuits).of(np.arange(2)), costs), budget)
+    assert (found.labels, found.proven, budget.reserve.work) == (None, True, 1)

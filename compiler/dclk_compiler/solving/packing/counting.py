@@ -90,7 +90,7 @@ class _Count:
             name = self.name_of(int(crossed.argmax()))
             reason = f"in cluster {name}, no {self.group[0].measure} meets all their bounds"
             return self._clash(reason, variables[:0], self.opposite)
-        if sum(limits.clip(max=terms.clip(min=0).sum()).tolist()) < int(terms.sum()):
+        if Bound(variables, terms, limits).lacks_room:
             return self._clash(self._explain_all(), variables[:0])
 
         _, firsts, kinds = np.unique(self.network.domain_of[variables], True, True)

@@ -21,6 +21,12 @@ class Bound(NamedTuple):
     terms: Ints
     limits: Ints  # (k,)
 
+    @property
+    def lacks_room(self) -> bool:
+        """Whether all the clusters together cannot take the terms."""
+        rooms = self.limits.clip(max=self.terms.clip(min=0).sum())
+        return sum(rooms.tolist()) < int(self.terms.sum())
+
 
 def bounds_of(formula: Sum, variables: Ints, k: int) -> Iterator[Bound]:
     """`variables` has one for each slot."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import independent, move_costs
-from dclk_compiler.solving.packing.knapsacks import Knapsacks, all_bounds
+from dclk_compiler.solving.packing.knapsacks import Bound, Knapsacks, all_bounds
 from dclk_compiler.solving.packing.packer import Effort, Links, Packer, is_pair
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.solvers.refinement import refine
@@ -25,6 +25,8 @@ def solve_with_sums(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
     free = solve(rest, budget.share(1 / 8))
     if free.labels is None or problem.value(free.labels) < np.inf:
         return free
+    if any(bound.lacks_room for bound in _hard_bounds(problem)):
+        return Outcome(None, True)
     packer = packer_for(problem)
     floor = packer.set_prices(problem.costs, budget)
     costliest = problem.costs.max(1, where=np.isfinite(problem.costs), initial=-np.inf).sum()
@@ -42,9 +44,8 @@ def solve_with_sums(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
 
 def packer_for(problem: Problem) -> Packer:
     """For its hard sums, of which it has some, and its pairs."""
-    bounds = all_bounds(problem.where(_hard_sums(problem)).factors, problem.k)
     links = Links.of(list(filter(is_pair, problem.factors)))
-    return Packer(Knapsacks.of(bounds, len(problem)), links)
+    return Packer(Knapsacks.of(_hard_bounds(problem), len(problem)), links)
 
 
 def pack(problem: Problem, packer: Packer, start: Ints, budget: Budget) -> Ints:
@@ -73,6 +74,10 @@ def pack(problem: Problem, packer: Packer, start: Ints, budget: Budget) -> Ints:
         if not (budget.reserve or budget if least[0] else budget).left:
             break
     return best
+
+
+def _hard_bounds(problem: Problem) -> list[Bound]:
+    return all_bounds(problem.where(_hard_sums(problem)).factors, problem.k)
 
 
 def _hard_sums(problem: Problem) -> list[Flags]:
