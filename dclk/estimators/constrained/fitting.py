@@ -1,5 +1,6 @@
 """The default estimator's fit: embed the rows, search plain clusterings, and teach if need be."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from dclk.estimators.constrained.outlier_scores import OutlierScale, find_strays
 from dclk.estimators.constrained.relevance import weigh_columns
 from dclk.estimators.constrained.search.cloud import Cloud
 from dclk.estimators.constrained.search.criterion import misfit
+from dclk.estimators.constrained.search.households import Households
 from dclk.estimators.constrained.search.k_evidence import Evidence, weigh_counts
 from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.estimators.constrained.search.searching import Found, Lesson, Record, Search
@@ -63,10 +65,38 @@ def fit_clusters(
     builder = builder_for(run)
     rows = _embed(X, circuits, k, settings, seed, builder)
     folds = Folds(circuits, seed) if circuits else None
-    found = _search(rows, folds, k, init, settings, seed, run)
-    if folds is None or found.lesson is None:
+    make_search = partial(_make_search, rows, folds, k, init, settings, seed)
+    found = _search(make_search, folds, run)
+    if folds is None:
         return _keep_plain(rows, found, found.candidates)
+    fitted = _teach(X, rows, folds, found, init, settings, run, builder)
+    households = Households.find(folds.circuits, rows.point_of, len(rows.sample))
+    if households is None:
+        return fitted
 
+    search = make_search(lambda: None)
+    labels = fitted.logits.argmax(1).numpy()[rows.sample]
+    if (better := households.better_labels(search.proposals.cloud, labels, k, seed)) is None:
+        return fitted
+    found = search.adopt("k-means of groups", better, folds.circuits)
+    return _keep_plain(rows, found, found.candidates + _not_chosen(fitted.candidates))
+
+
+def _teach(
+    X: Matrix,
+    rows: EmbeddedRows,
+    folds: Folds,
+    found: Found,
+    init: Labels | None,
+    settings: Settings,
+    run: Run,
+    builder: Builder,
+) -> Fitted:
+    """A head, if one is called for and does better. Otherwise the plain clustering."""
+    if found.lesson is None:
+        return _keep_plain(rows, found, found.candidates)
+    circuits = folds.circuits
+    k = circuits.n_clusters
     views = Views(rows.embedding)
     problem = Problem(
         views.fit(X, rows, k, run.reseed(), builder),
@@ -83,9 +113,15 @@ def fit_clusters(
     if (heads := teaching.train()) is None:
         return _keep_plain(rows, found, found.candidates + teaching.candidates)
     weights = heads.linear_map(0)
-    candidates = [record | {"chosen": False} for record in found.candidates] + teaching.candidates
     logits = problem.logits(weights).cpu()
+    if len(logits.argmax(1).unique()) < len(np.unique(found.lesson.starts[0])):
+        return _keep_plain(rows, found, found.candidates + _not_chosen(teaching.candidates))
+    candidates = _not_chosen(found.candidates) + teaching.candidates
     return _keep(rows, Head(views, weights.cpu()), logits, heads.history(0), candidates)
+
+
+def _not_chosen(records: list[Record]) -> list[Record]:
+    return [record | {"chosen": False} for record in records]
 
 
 def weigh_cluster_counts(
@@ -136,27 +172,32 @@ def _embed(
     return embed(X, k, seed, builder, metric=settings.metric, weigh=weigh, most_nodes=most_nodes)
 
 
-def _search(
+def _make_search(
     rows: EmbeddedRows,
     folds: Folds | None,
     k: int,
     init: Labels | None,
     settings: Settings,
     seed: int,
-    run: Run,
+    tick: Callable[[], object],
+) -> Search:
+    proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
+    far = find_strays(rows.sample_placed) & settings.outliers
+    strays = _find_copies(rows) | far
+    placed = rows.point_of[placed_rows(folds.circuits)] if folds else np.zeros(0, np.int64)
+    outliers = np.setdiff1d(np.flatnonzero(far), placed)
+    start = None if init is None else _complete_init(init, rows, k)
+    return Search(proposals, rows.point_of, init, start, strays, outliers, tick)
+
+
+def _search(
+    make_search: Callable[[Callable[[], object]], Search], folds: Folds | None, run: Run
 ) -> Found:
     def search() -> dict[str, Any]:
         """As plain values, for a checkpoint."""
-        proposals = Proposals(Cloud.of(rows, seed), k, settings.n_init, seed)
-        far = find_strays(rows.sample_placed) & settings.outliers
-        strays = _find_copies(rows) | far
-        placed = rows.point_of[placed_rows(folds.circuits)] if folds else np.zeros(0, np.int64)
-        outliers = np.setdiff1d(np.flatnonzero(far), placed)
-        start = None if init is None else _complete_init(init, rows, k)
         hide = None if run.verbose is None else not run.verbose
         with tqdm(desc="searching", unit="candidate", disable=hide, mininterval=0.5) as bar:
-            own = Search(proposals, rows.point_of, init, start, strays, outliers, bar.update)
-            return asdict(own.find(folds))
+            return asdict(make_search(bar.update).find(folds))
 
     fields = dict(run.kept("searching", search))
     lesson = fields.pop("lesson")

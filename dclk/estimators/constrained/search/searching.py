@@ -70,6 +70,15 @@ class Search:
         lesson = self._lesson(data_only, pool, folds) if _needs_teaching(pool) else None
         return Found(memberships, _history(pool), _records(pool, lesson), lesson)
 
+    def adopt(self, method: str, labels: Ints, circuits: Circuits) -> Found:
+        """As if these labels were the only candidate."""
+        pool = self._pool(circuits)
+        pool.add(method, labels)
+        assert pool.factors is not None
+        return Found(
+            heed_statements(pool, pool.factors), _history(pool), _records(pool, None), None
+        )
+
     def _pool(self, circuits: Circuits | None) -> Pool:
         k = self.proposals.k
         n_points = len(self.proposals.cloud)
