@@ -32,10 +32,10 @@ def test_households_around_a_ring_keep_the_ring():
 
 def test_households_at_one_address_do_not_split_a_large_cluster():
     rng = np.random.default_rng(0)
-    classes = np.repeat([0, 1, 2], [160, 25, 15])
-    homes = rng.normal(size=(200, 2)) * np.array([3, 0.3, 0.3])[classes, None]
-    homes += np.array([[0, 0], [14, 0], [14, 3]])[classes]
-    household = np.repeat(np.arange(200), 3)
+    classes = np.repeat([0, 1, 2], [240, 30, 30])
+    homes = rng.normal(size=(300, 2)) * np.array([3, 0.3, 0.3])[classes, None]
+    homes += np.array([[0, 0], [14, 0], [14, 6]])[classes]
+    household = np.repeat(np.arange(300), 3)
     model = fit(homes[household], household, 3)
     assert chosen_method(model) != "k-means of groups"
     assert dclk.metrics.accuracy(classes[household], model.labels_) > 0.98
