@@ -33,6 +33,7 @@ class Table:
     index: tuple[int, ...] = ()  # the columns that pandas keeps as its index
     delimiter: str | None = None
     decimal: str | None = None  # the mark of the columns that are numbers already
+    ranked: frozenset[str] = frozenset()  # the categories whose order is not that of their texts
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -208,6 +208,27 @@ def test_times_are_compared_as_times(column):
     assert selected('c < "10:00"', column("9:30", "10:15", "08:00")) == (0, 2)
 
 
+def test_a_time_of_day_equals_itself_with_or_without_seconds(column):
+    times = [datetime.time(9), datetime.time(10), datetime.time(10, 0, 30), None]
+    for data in {"c": times}, column("9:00:00", "10:00:00", "10:00:30"):
+        assert selected('c <= "10:00"', data) == (0, 1)
+        assert selected('c == "10:00"', data) == selected('c == "10:00:00"', data) == (1,)
+        assert selected('c >= "10:00:30"', data) == (2,)
+
+
+def test_a_category_with_its_own_order_is_not_ordered_by_letters():
+    levels = ["low", "mid", "high"]
+    for data in (
+        pd.DataFrame({"c": pd.Categorical(levels, levels, ordered=True)}),
+        pl.DataFrame({"c": pl.Series(levels, dtype=pl.Enum(levels))}),
+    ):
+        assert "an order of its own" in refusal(selected, 'c >= "mid"', data)
+        assert selected('c in {"mid", "high"}', data) == (1, 2)
+    assert selected('c > "A"', pd.DataFrame({"c": pd.Categorical(["A", "B"], ordered=True)})) == (
+        1,
+    )
+
+
 def test_a_frames_text_is_read_as_numbers_only_for_a_rule_that_wants_them():
     assert selected("c > 9", {"c": ["10", "8,5", None]}) == (0,)
     assert selected('c > "9"', {"c": ["10", "91"]}) == (1,)

@@ -10,6 +10,7 @@ from dclk.data import numbers
 from dclk.data.columns.kinds import without_missing
 from dclk.data.names import loose_spelling, tidy
 from dclk.data.tables import Table, warn
+from dclk_runtime.errors import DclkError
 
 # What programs write for a missing cell, and nobody for a value.
 _MARKERS = {"N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "\\N"}
@@ -19,9 +20,15 @@ _UNTIDY = r"[^ -~]|  "
 
 def text_values(table: Table, place: int, rule: RuleColumn) -> pa.ChunkedArray:
     """With null in the empty cells. A text that a rule quotes is always a value."""
+    if rule.is_ordered and rule.texts and table.names[place] in table.ranked:
+        raise DclkError(
+            f"{table.title}: {table.mention(place)} is a category with an order of its own, but "
+            "`<` and `>` order texts by their letters"
+            '\nhelp: list the values that you mean, as in {where level in {"mid", "high"}}'
+        )
     text = _respell(table.text(place), rule)
-    if rule.is_ordered and all(re.fullmatch(_CLOCK, each) for each in rule.texts):
-        text = pc.replace_substring_regex(text, r"^(\d:\d\d)", r"0\1")  # 9:30 is before 10:00
+    if all(re.fullmatch(_CLOCK, each) for each in rule.texts):
+        text = _respell_times(text, rule)
     absent = {""}
     if table.lines is not None:
         absent |= _missing_in_file(table, place, text, rule)
@@ -41,6 +48,17 @@ def _respell(text: pa.ChunkedArray, rule: RuleColumn) -> pa.ChunkedArray:
         for cell in different.to_pylist()
     ]
     return pc.take(pa.array(spelt, text.type), pc.index_in(text, different))
+
+
+def _respell_times(text: pa.ChunkedArray, rule: RuleColumn) -> pa.ChunkedArray:
+    """So that 9:30 is before 10:00, and 10:00:00 is not after it."""
+    if rule.is_ordered:
+        text = pc.replace_substring_regex(text, r"^(\d:\d\d)", r"0\1")
+    for quoted in rule.texts:
+        if time := re.fullmatch(r"(\d\d:\d\d)(:\d\d)?", quoted):
+            seconds = "(:00)?" if time[2] in (None, ":00") else time[2]
+            text = pc.replace_substring_regex(text, rf"^{time[1]}{seconds}(\.0+)?$", quoted)
+    return text
 
 
 def _missing_in_file(table: Table, place: int, text: pa.ChunkedArray, rule: RuleColumn) -> set[str]:

@@ -72,6 +72,8 @@ def _convert(
 ) -> pa.ChunkedArray | None:
     """None after a fault."""
     column = table.columns[place]
+    if pa.types.is_time(column.type):
+        return text_values(table, place, rule)
     if not is_text(column):
         return _plain_numbers(column) if kind is Kind.NUMBERS else column
     if kind is Kind.TEXT:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence, Set, Sized
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -154,7 +155,18 @@ def _table(
 ) -> Table:
     if not columns or not len(columns[0]):
         raise DclkError(f"{title} has no {'rows' if columns else 'columns'}")
-    return Table(title, distinct(names), list(map(_plain, columns)), index=tuple(index))
+    names = distinct(names)
+    ranked = frozenset(compress(names, map(_has_own_order, columns)))
+    return Table(title, names, list(map(_plain, columns)), index=tuple(index), ranked=ranked)
+
+
+def _has_own_order(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether it is an ordered category such as low, mid, high."""
+    if not pa.types.is_dictionary(column.type) or not column.type.ordered:
+        return False
+    first = column.chunk(0) if isinstance(column, pa.ChunkedArray) else column
+    levels = list(map(str, first.dictionary.to_pylist()))
+    return levels != sorted(levels)
 
 
 def _plain(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
