@@ -1,7 +1,7 @@
-"""Takes each hard `Together` of many rows apart into pairs, which say the same and train better.
+"""Takes each `Together` of many rows apart into pairs, which train better.
 
 A wide one is improbable even where nothing is wrong, cannot be held out in part, and is scored
-apart from those of every other width.
+apart from those of every other width. The pairs of a soft one each have its confidence.
 """
 
 import numpy as np
@@ -23,13 +23,14 @@ def split_households(circuits: Circuits | None) -> Circuits | None:
         return circuits
     is_together = is_of_kind(circuits, lambda shape: isinstance(shape.formula, Together))
     is_wide = np.diff(circuits.offsets) > NARROW
-    if not len(households := np.flatnonzero(is_together & is_wide & (circuits.confidences == 1))):
+    if not len(households := np.flatnonzero(is_together & is_wide)):
         return circuits
     additions = []
     for shape, statements, table in circuits.tables(households):
         spokes = np.arange(1, shape.n_slots)
         links = table[:, np.column_stack([(spokes - 1) // _SPOKES, spokes])]
         for statement, pairs in zip(statements.tolist(), links, strict=True):
-            additions.append(Addition(statement, Together((0, 1)), pairs))
+            confidence = float(circuits.confidences[statement])
+            additions.append(Addition(statement, Together((0, 1)), pairs, confidence=confidence))
     with shape_builder(circuits.n_clusters) as build:
         return splice(circuits, households, additions, build)

@@ -8,8 +8,8 @@ import dclk
 from helpers import chosen_method, quick
 
 
-def fit(X, household, k):
-    circuits = dclk.compile("for each g by h: Together(g)", k, data={"h": household})
+def fit(X, household, k, ending=""):
+    circuits = dclk.compile(f"for each g by h: Together(g) {ending}", k, data={"h": household})
     return quick("default", k).fit(X, constraints=circuits)
 
 
@@ -39,3 +39,10 @@ def test_households_at_one_address_do_not_split_a_large_cluster():
     model = fit(homes[household], household, 3)
     assert chosen_method(model) != "k-means of groups"
     assert dclk.metrics.accuracy(classes[household], model.labels_) > 0.98
+
+
+def test_soft_households_leave_no_cluster_empty():
+    household = np.repeat(np.arange(12), np.arange(15, 27))
+    X = np.random.default_rng(0).normal(size=(len(household), 2)) + household[:, None] * [3, 0]
+    model = fit(X, household, 12, "confidence 0.9")
+    assert dclk.metrics.accuracy(household, model.labels_) > 0.9

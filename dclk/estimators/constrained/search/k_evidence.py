@@ -57,7 +57,7 @@ class _Trials:
         self.proposals = proposals
         self.cloud = proposals.cloud
         self.factors = factors
-        self.chance = None if factors is None else Chance(factors)
+        self.chance = None if factors is None else Chance(factors, proposals.cloud)
         self._structures: dict[int, float] = {}
         self._costs: dict[int, float] = {}
         self._violations: dict[int, float] = {}

@@ -125,7 +125,7 @@ class Pool:
     @cached_property
     def _chance(self) -> Chance:
         assert self.factors is not None
-        return Chance(self.factors)
+        return Chance(self.factors, self.cloud)
 
     def statement_losses(self, labels: Ints) -> Losses:
         """A point at a border may well belong with its neighbours."""

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from dclk.estimators.constrained.search.cloud import Floats, Ints
+from dclk.estimators.constrained.search.cloud import Cloud, Floats, Ints
 from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.training.surrogates.dealer import Dealer
+from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import In, Sum, atoms
 from dclk_runtime.circuits.kinds import kind_of
 
@@ -18,7 +19,7 @@ _COLLAPSED = 0.99  # the share of the one cluster
 
 
 class Chance:
-    def __init__(self, factors: Factors) -> None:
+    def __init__(self, factors: Factors, cloud: Cloud) -> None:
         circuits = factors.circuits
         self.weights = circuits.weights
         self.k = circuits.n_clusters
@@ -31,6 +32,9 @@ class Chance:
         kinds = np.array([kind_of(shape.formula) for shape in circuits.shapes])[circuits.shape_of]
         self._must = kinds == "must-link"
         self._cannot = kinds == "cannot-link"
+        # Rows at one address share a cluster whatever the sizes, so chance has no part in that.
+        if len(links := np.flatnonzero(self._must & self.relative)):
+            self.relative[links] = ~_are_neighbours(circuits.take(links), factors.point_of, cloud)
         equal = np.full(self.k, 1 / self.k, np.float32)
         collapsed = (1 - _COLLAPSED) * equal + _COLLAPSED * (np.arange(self.k) == 0)
         collapsed = collapsed.astype(np.float32)
@@ -78,6 +82,16 @@ class Chance:
 
     def _cost_of_dealing(self, chances: NDArray[np.float64]) -> float:
         return float((self.weights * self.relative) @ -np.log(chances))
+
+
+def _are_neighbours(circuits: Circuits, point_of: Ints, cloud: Cloud) -> NDArray[np.bool_]:
+    """For each statement, whether all its rows lie within its first row's neighbourhood."""
+    points = point_of[circuits.rows]
+    firsts = np.repeat(points[circuits.offsets[:-1]], np.diff(circuits.offsets))
+    is_near = (points == firsts) | (cloud.neighbours[firsts] == points[:, None]).any(1)
+    # A copy has the neighbours of the row that it equals, and is listed as that row.
+    is_near |= (cloud.neighbours[firsts] == cloud.neighbours[points]).all(1)
+    return np.asarray(np.logical_and.reduceat(is_near, circuits.offsets[:-1]))
 
 
 def _shares(labels: Ints) -> Floats:
