@@ -81,7 +81,8 @@ def test_two_rounds(dclkc, facts):
     assert dclkc("import ask.csv")[0] == 0
 
     second = facts(f"{FIT} known.dclk ask.dclk --init one.csv -o two.csv --model m --seed 5")
-    assert (second["statements"], second["violated"]) == (first["statements"] + 10, 0)
+    # Beside --init, the three classes keep their numbers, and one more statement parts them.
+    assert (first["statements"], second["statements"], second["violated"]) == (3, 4 + 10, 0)
     assert clusters("two.csv") == clusters("one.csv")
     assert dclkc("suggest m shop.csv -o again.csv -n 200 --asked ask.csv")[0] == 0
     asked, again = (

@@ -35,7 +35,9 @@ def linked(text, **settings):
     groups = {}
     for name, a, b in re.findall(r"^(\w*):? ?Together\((.*), (.*)\)", source, re.MULTILINE):
         groups.setdefault(name, set()).update([json.loads(a), json.loads(b)])
-    return sorted(map(sorted, groups.values()))
+    classes = re.findall(r"^In\(\{(.*)\}, ", source, re.MULTILINE)
+    sets = [*groups.values(), *(json.loads(f"[{points}]") for points in classes)]
+    return sorted(sorted(points) for points in sets if len(points) > 1)
 
 
 class TestUnknown:

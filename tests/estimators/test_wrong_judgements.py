@@ -158,10 +158,11 @@ def test_a_rule_is_never_given_up_for_pairs():
 
 
 def test_sizes_hold_against_a_chain_that_only_the_solver_refutes():
-    chains = [f"Together({a}, {a + 1})" for first in (0, 3, 6) for a in (first, first + 1)]
-    circuits = dclk.compile("\n".join(["size(4..5) all", *chains]), 2, 9)
-    best, _ = decoded(circuits, 4.0 * np.eye(2)[[0] * 6 + [1] * 3])
-    assert sorted(np.bincount(best.labels)) == [4, 5]
+    # Chains of 2, 2, 2, 2 and 2 rows pass every count, but cannot make 3 and 7.
+    chains = [f"Together({a}, {a + 1})" for a in range(0, 10, 2)]
+    circuits = dclk.compile("\n".join(["size(3..3) all in 0", *chains]), 2, 10)
+    best, _ = decoded(circuits, 4.0 * np.eye(2)[[0] * 4 + [1] * 6])
+    assert np.bincount(best.labels).tolist() == [3, 7]
     assert best.violated == best.overruled != []
 
 

@@ -261,7 +261,7 @@ def test_a_kept_checkpoint_holds_the_whole_fit(path, monkeypatch):
     monkeypatch.setattr(checkpoint_file, "monotonic", lambda: next(clock))
     fit = partial(quick("default").fit, X, constraints=PAIRS, checkpoint=path)
     expected = outcome(fit(keep_checkpoint=True))
-    monkeypatch.setattr("dclk.estimators.enforcement.best_labels", None)
+    monkeypatch.setattr("dclk.estimators.enforcement.fitted_labels", None)
     assert steps_of(lambda: np.testing.assert_equal(outcome(fit(resume=True)), expected)) == 0
     assert not path.exists()
 

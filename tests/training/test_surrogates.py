@@ -93,10 +93,10 @@ def test_balance_is_in_the_load_under_a_tight_total():
 
 
 def test_a_hard_household_becomes_pairs_that_say_the_same():
-    text = "Together({0..99}) weight 2\nTogether({100..107})\nTogether({110..130}) confidence 0.9"
+    text = "Together({0..99}) weight 2\nTogether({100..107})\nTogether({110..180}) confidence 0.9"
     whole = dclk.compile(text, 3, N)
     split = split_households(whole)
-    assert np.diff(split.offsets).tolist() == [2] * 99 + [8, 21]
+    assert np.diff(split.offsets).tolist() == [2] * 99 + [8, 71]
     assert split.weights.tolist() == [2] * 99 + [1, 1]
     for row in (0, 1, 50, 99):
         labels = (np.arange(N) == row).astype(int)

@@ -1,7 +1,8 @@
 """Takes each `Together` of many rows apart into pairs, which train better.
 
 A wide one is improbable even where nothing is wrong, cannot be held out in part, and is scored
-apart from those of every other width. The pairs of a soft one each have its confidence.
+apart from those of every other width. The pairs of a soft one each have its confidence, and together
+pull harder than it would, so a large one stays whole.
 """
 
 import numpy as np
@@ -14,6 +15,7 @@ from dclk_runtime.circuits.merging.splicing import Addition, splice
 
 NARROW = 8  # rows. A statement on more is improbable even where nothing is wrong.
 
+_WIDEST_SOFT = 64
 _SPOKES = 256  # of one row. Along a chain, news would take a round of messages for each link.
 
 
@@ -22,7 +24,8 @@ def split_households(circuits: Circuits | None) -> Circuits | None:
     if not circuits or circuits.joint is not None:
         return circuits
     is_together = is_of_kind(circuits, lambda shape: isinstance(shape.formula, Together))
-    is_wide = np.diff(circuits.offsets) > NARROW
+    widths = np.diff(circuits.offsets)
+    is_wide = (widths > NARROW) & ((circuits.confidences == 1) | (widths <= _WIDEST_SOFT))
     if not len(households := np.flatnonzero(is_together & is_wide)):
         return circuits
     additions = []

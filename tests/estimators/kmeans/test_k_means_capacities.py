@@ -120,8 +120,9 @@ def test_rules_that_cannot_hold_are_decoded_once(rules, warning, steps):
 def test_a_soft_bound_that_is_out_of_reach_is_not_tried_at_every_step(steps, monkeypatch):
     monkeypatch.setattr(assignment, "_STRUGGLING_WORK", 0.02)
     X = np.random.default_rng(0).normal(size=(40, 2))
-    rules = "total(..16) load\ntotal(..6) load in 0 confidence 0.9"
-    model = fit(X, rules, 4, {"load": [1, 2] * 20}, n_init=1, n_swaps=0)
+    # There is room for 179 of 175, but in threes only for 172. No prices show that.
+    rules = "total(..47) load\ntotal(..38) load in 0 confidence 0.9"
+    model = fit(X, rules, 4, {"load": [3, 6] * 19 + [3, 1]}, n_init=1, n_swaps=0)
     assert model.decoding_.violated == [1]
     assert len(steps) == 2  # from the centres that ignore it, and from those that try to keep it
 

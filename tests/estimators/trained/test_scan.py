@@ -105,6 +105,7 @@ def test_images_repeat_for_a_seed_in_either_layout():
 def test_a_users_module_is_trained_as_a_copy():
     X, classes = make_blobs(90, 4, centers=3, random_state=1)
     X = np.column_stack([X, np.ones(90)])
+    torch.manual_seed(0)
     module = nn.Sequential(nn.Linear(5, 16), nn.Dropout(0.1), nn.ReLU())
     before = copy.deepcopy(module.state_dict())
     first, again = (scan(3, backbone=module, max_epochs=40).fit(X) for _ in range(2))
