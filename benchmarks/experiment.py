@@ -123,7 +123,7 @@ class Results:
         lines = [
             [
                 *row,
-                sum("ACC" in run for run in runs),
+                sum("ACC" in run or "ACC" not in columns for run in runs),
                 *(summary(runs, column) for column in columns),
             ]
             + ([paper.get(row, "")] if paper else [])

@@ -1,8 +1,8 @@
 """Takes each `Together` of many rows apart into pairs, which train better.
 
 A wide one is improbable even where nothing is wrong, cannot be held out in part, and is scored
-apart from those of every other width. The pairs of a soft one each have its confidence, and together
-pull harder than it would, so a large one stays whole.
+apart from those of every other width. The pairs of a soft one each have its confidence, and
+together pull harder than it would, so a large one stays whole.
 """
 
 import numpy as np
