@@ -18,7 +18,7 @@ from benchmarks import experiment
 from benchmarks.experiment import Record, Results
 from dclk.datasets import Dataset
 from dclk.estimators import enforcement
-from dclk_compiler.solving.decoding import best_labels
+from dclk_compiler.solving.fitted_labels import fitted_labels
 
 PAIRS = 6000
 COLUMNS = ["fit s", "enforcing s", "added %", "violated before", "violated", "optimal"]
@@ -37,14 +37,14 @@ def measure(data: Dataset, circuits: dclk.Circuits, seed: int) -> Record:
     """Both times come from one fit. The first run's includes importing the solvers."""
     seconds = []
 
-    def timed(*arguments: Any) -> Any:
+    def timed(*arguments: Any, **keywords: Any) -> Any:
         started = time.perf_counter()
-        result = best_labels(*arguments)
+        result = fitted_labels(*arguments, **keywords)
         seconds.append(time.perf_counter() - started)
         return result
 
     model = dclk.ConstrainedClustering(random_state=seed)
-    with mock.patch.object(enforcement, "best_labels", timed):
+    with mock.patch.object(enforcement, "fitted_labels", timed):
         started = time.perf_counter()
         model.fit(data.X, constraints=circuits)
         training = time.perf_counter() - started - seconds[0]
