@@ -64,6 +64,15 @@ def loss_and_gradient(expert, x, *, logits=False, device="cpu"):
     return loss.detach().cpu(), leaf.grad
 
 
+def mean_gradient(statements, logits, steps):
+    leaf = logits[..., None].clone().requires_grad_()
+    statements.refresh(leaf.__getitem__)
+    for _ in range(steps):
+        for draw in statements.draws():
+            draw.loss(leaf[draw.rows], None).sum().backward()
+    return leaf.grad[..., 0] / steps
+
+
 def assert_exact(circuits, logits, loss, gradient, single=True):
     """The documented accuracy. With `single`, the logits are float32 values, and both types run."""
     expert = dclk.ExpertLoss(circuits)

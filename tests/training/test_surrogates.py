@@ -10,7 +10,7 @@ from dclk.training.objectives import Balance
 from dclk.training.surrogates.households import split_households
 from dclk.training.surrogates.ownership import Ownership
 from dclk.training.wide.statements import Statements
-from helpers import loss_and_gradient, normal
+from helpers import loss_and_gradient, mean_gradient, normal
 
 N = 300
 RNG = np.random.default_rng(0)
@@ -27,15 +27,6 @@ TABLE = pa.table(
 def sampled(text, step_rows=N):
     expert = dclk.ExpertLoss(dclk.compile(text, 3, data=TABLE))
     return Statements(expert, step_rows, torch.Generator().manual_seed(0))
-
-
-def mean_gradient(statements, logits, steps):
-    leaf = logits[..., None].clone().requires_grad_()
-    statements.refresh(leaf.__getitem__)
-    for _ in range(steps):
-        for draw in statements.draws():
-            draw.loss(leaf[draw.rows], None).sum().backward()
-    return leaf.grad[..., 0] / steps
 
 
 @pytest.mark.parametrize(

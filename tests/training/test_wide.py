@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 import dclk
 from dclk.training.objectives import Balance
 from dclk.training.wide.statements import Statements
-from helpers import loss_and_gradient, normal, quick
+from helpers import loss_and_gradient, mean_gradient, normal, quick
 
 N = 1200
 SQUARE = np.random.default_rng(0).random((N, 2))
@@ -17,15 +17,6 @@ SQUARE = np.random.default_rng(0).random((N, 2))
 def split(text, step_rows, **settings):
     expert = dclk.ExpertLoss(dclk.compile(text, 3, N, **settings))
     return Statements(expert, step_rows, torch.Generator().manual_seed(0))
-
-
-def mean_gradient(statements, logits, steps):
-    leaf = logits[..., None].clone().requires_grad_()
-    statements.refresh(leaf.__getitem__)
-    for _ in range(steps):
-        for draw in statements.draws():
-            draw.loss(leaf[draw.rows], None).sum().backward()
-    return leaf.grad[..., 0] / steps
 
 
 def test_a_step_takes_a_bounded_number_of_rows():

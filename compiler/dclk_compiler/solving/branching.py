@@ -14,10 +14,17 @@ from dclk_compiler.shapes.simplify import rewrite
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import is_existential
 from dclk_compiler.solving.network import localise
-from dclk_compiler.solving.problem import WIDE, Factors, Floats, Outcome, Problem, memberships
+from dclk_compiler.solving.problem import (
+    WIDE,
+    Factors,
+    Floats,
+    Outcome,
+    Problem,
+    Solver,
+    memberships,
+)
 from dclk_runtime.circuits import formula as f
 
-Solver = Callable[[Problem, Budget], Outcome]
 CasePicker = Callable[[Problem], tuple[int, int] | None]
 Case = tuple[float, float, Problem]  # a lower bound, the penalties paid so far, and what is left
 

@@ -1,17 +1,14 @@
 """Size bounds beside other factors. Prices stand in for the bounds while the others are solved."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import independent, move_costs
-from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem
+from dclk_compiler.solving.problem import Factors, Floats, Ints, Outcome, Problem, Solver
 from dclk_compiler.solving.solvers.refinement import GAP, refine
 from dclk_compiler.solving.solvers.transport import SizeBounds, transport
-
-Solver = Callable[[Problem, Budget], Outcome]
 
 _ROUNDS = 3
 _WORK_FOR_A_COST = 3e-7  # in one round

@@ -20,7 +20,7 @@ from dclk_compiler.solving.network import Networks
 from dclk_compiler.solving.problem import Flags, Floats, Ints
 from dclk_compiler.solving.search import solve
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import Size, Sum
+from dclk_runtime.circuits.formula import Size, Sum, has_values
 from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.shapes import Shape, whole_form
 from dclk_runtime.circuits.sums import cluster_measures
@@ -108,9 +108,9 @@ def _one_row_in_each(circuits: Circuits, rows: Ints, clusters: Ints) -> Circuits
 def _nearer_to_bounds(circuits: Circuits, costs: Floats, best: Decoding) -> Decoding:
     """Under the tightest wider bounds that are found to fit, with no other statement given up."""
     violated = np.isin(np.arange(len(circuits)), best.violated)
-    has_values = [isinstance(s.formula, Sum) and bool(s.formula.values) for s in circuits.shapes]
+    is_weighted = np.array([has_values(shape.formula) for shape in circuits.shapes])
     is_hard = circuits.confidences == 1
-    missed = violated & is_hard & np.array(has_values)[circuits.shape_of]
+    missed = violated & is_hard & is_weighted[circuits.shape_of]
     if not missed.any():
         return best
     kept = np.flatnonzero(missed | ~violated | ~is_hard)

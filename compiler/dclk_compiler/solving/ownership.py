@@ -3,17 +3,15 @@
 A local search chooses the owners, and the general solver has the last word.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
-from dclk_compiler.solving.packing.knapsacks import Bound, all_bounds
-from dclk_compiler.solving.problem import Flags, Floats, Ints, Outcome, Problem
+from dclk_compiler.solving.packing.knapsacks import Bound, hard_bounds
+from dclk_compiler.solving.problem import Flags, Floats, Ints, Outcome, Problem, Solver
 from dclk_compiler.solving.solvers.refinement import refine
-from dclk_runtime.circuits.formula import ApartSets, Sum
-
-Solver = Callable[[Problem, Budget], Outcome]
+from dclk_runtime.circuits.formula import ApartSets
 
 _SWAPS_TRIED = 8  # in one step: those that promise most
 _MOST_STEPS = 200
@@ -21,13 +19,9 @@ _MOST_RESTARTS = 12
 _RESTARTED_COSTS = 500_000  # in all the restarts
 
 
-def hard_separations(problem: Problem) -> list[Flags]:
-    return [np.isinf(t.penalties) & isinstance(t.formula, ApartSets) for t in problem.factors]
-
-
 def solve_with_owners(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
     """`solve` is for what has no hard `Apart` of sets."""
-    rest = problem.where([~flags for flags in hard_separations(problem)])
+    rest = problem.where([~flags for flags in problem.hard(ApartSets)])
     free = solve(rest, budget.share(1 / 4))
     if free.labels is None or problem.value(free.labels) < np.inf:
         return free
@@ -49,8 +43,7 @@ class Owners:
     """For the hard `Apart` of sets in one problem."""
 
     def __init__(self, problem: Problem) -> None:
-        sums = [np.isinf(t.penalties) & isinstance(t.formula, Sum) for t in problem.factors]
-        bounds = all_bounds(problem.where(sums).factors, problem.k)
+        bounds = hard_bounds(problem)
         capacities = [each for each in bounds if each.terms.min() >= 0 and each.limits.max() > 0]
         self.separations = [
             (sets, np.array([_clusters_needed(members, capacities) for members in sets]))
@@ -151,7 +144,7 @@ def _improve(tables: Sequence[Floats], needs: Ints, owners: Ints, savings: Float
 
 
 def _each_separation(problem: Problem) -> Iterator[list[Ints]]:
-    for table in problem.where(hard_separations(problem)).factors:
+    for table in problem.where(problem.hard(ApartSets)).factors:
         assert isinstance(table.formula, ApartSets)
         for row in table.variables:
             yield [np.unique(row[slots.start : slots.stop]) for slots in table.formula.sets]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk_compiler.solving.budget import Budget
 from dclk_runtime.circuits.formula import Formula
 from dclk_runtime.circuits.truth import holds
 
@@ -78,6 +79,10 @@ class Problem:
         )
         return float(self.costs[np.arange(len(self)), labels].sum() + sum(paid))
 
+    def hard(self, kind: type) -> list[Flags]:
+        """The factors that must hold, and whose formula is of this kind."""
+        return [np.isinf(t.penalties) & isinstance(t.formula, kind) for t in self.factors]
+
     def having(self, factors: Iterable[Factors]) -> Problem:
         return replace(self, factors=[table for table in factors if len(table)])
 
@@ -122,6 +127,9 @@ class Problem:
             variables = order[starts[part] : starts[part + 1]]
             own = [table[span] for table, span in pieces.pop(part, ())]
             yield variables, Problem(self.costs[variables], own, self.dire), part == len(chosen) - 1
+
+
+Solver = Callable[[Problem, Budget], Outcome]
 
 
 def components(count: int, tables: Iterable[NDArray[np.integer]]) -> Ints:

@@ -7,11 +7,11 @@ import numpy as np
 from dclk_compiler.solving.branching import by_cases, next_medium, next_wide, prune_choices
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import descend
-from dclk_compiler.solving.ownership import hard_separations, solve_with_owners
+from dclk_compiler.solving.ownership import solve_with_owners
 from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.solvers.elimination import eliminate
 from dclk_compiler.solving.solvers.general import search
-from dclk_runtime.circuits.formula import Size, Span, Sum
+from dclk_runtime.circuits.formula import ApartSets, Size, Span, Sum
 
 _SMALL_SUM = 8  # points in a sum that is treated like any other factor
 _FEW_SPANS = 3  # whose cases are each worth a linear program
@@ -42,7 +42,7 @@ def solve_connected(problem: Problem, budget: Budget) -> Outcome:
         return Outcome(None, True)
     if (exact := eliminate(problem)) is not None:
         return exact
-    if any(flags.any() for flags in hard_separations(problem)):
+    if any(flags.any() for flags in problem.hard(ApartSets)):
         return solve_with_owners(problem, budget, solve)
     spans = sum(len(t) for t in problem.factors if isinstance(t.formula, Span))
     if spans > _FEW_SPANS and any(flags.any() for flags in _large_sums(problem)):

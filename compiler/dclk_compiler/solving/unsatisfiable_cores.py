@@ -11,7 +11,7 @@ from dclk_compiler.solving.packing.counting import find_clash
 from dclk_compiler.solving.problem import Factors, Flags, Ints, Outcome, Problem
 from dclk_compiler.solving.search import improved, satisfy, solve, troubled
 from dclk_compiler.solving.solvers.elimination import eliminate
-from dclk_runtime.circuits.formula import Size, Sum, Whole
+from dclk_runtime.circuits.formula import Sum, Whole, has_values
 
 _PEELING_ROUNDS = 100
 _LONG_DESCENT = 100_000  # rounds
@@ -110,14 +110,10 @@ def _among(network: Network, factors: list[Factors], budget: Budget | None) -> I
     return None
 
 
-def _has_values(table: Factors) -> bool:
-    return isinstance(table.formula, Sum) and not isinstance(table.formula, Size)
-
-
 def _decide(problem: Problem, hint: Ints, budget: Budget) -> Outcome:
     tied = [table for table in problem.factors if not isinstance(table.formula, Whole)]
     # Rows with unlike values are not interchangeable, so they too make a search large.
-    is_packing = any(_has_values(table) for table in problem.factors)
+    is_packing = any(has_values(table.formula) for table in problem.factors)
     unlike = problem if is_packing else problem.having(tied)
     if len(tied) < len(problem.factors) and unlike.n_slots * problem.k > _FEW_TIED:
         # Under made-up costs, prices spread the points over the clusters far sooner than a search.

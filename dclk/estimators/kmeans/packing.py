@@ -13,11 +13,11 @@ from dclk_compiler.solving.decoding import violation_penalties
 from dclk_compiler.solving.fitted_labels import averaged_rows
 from dclk_compiler.solving.network import Network, Networks
 from dclk_compiler.solving.ownership import Owners
-from dclk_compiler.solving.packing.knapsacks import Bound, Knapsacks, all_bounds
+from dclk_compiler.solving.packing.knapsacks import Bound, Knapsacks, hard_bounds
 from dclk_compiler.solving.packing.packer import Effort, Links, Packer, is_pair
-from dclk_compiler.solving.problem import Factors, Floats, Ints, Problem
+from dclk_compiler.solving.problem import Floats, Ints, Problem
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import ApartSets, Size, Sum
+from dclk_runtime.circuits.formula import ApartSets, has_values
 
 _QUICK = Effort(tries=100, patience=1, choices=5, rise=2.0)
 _THOROUGH = Effort(tries=1000, patience=100, choices=10, rise=1.4)
@@ -27,7 +27,7 @@ _STEP_WORK = 1.0  # at most, in one step
 def needs_packing(circuits: Circuits) -> bool:
     hard = np.unique(circuits.shape_of[circuits.confidences == 1])
     formulas = [circuits.shapes[shape].formula for shape in hard]
-    if any(isinstance(each, Sum) and not isinstance(each, Size) for each in formulas):
+    if any(map(has_values, formulas)):
         return True
     if not any(isinstance(each, ApartSets) for each in formulas):
         return False
@@ -57,13 +57,14 @@ class Packed:
         fines = np.zeros((count, k))
         fines[: len(network)] = fines_of_variables(network, 1.0)
 
-        bounds = all_bounds(filter(_is_hard_sum, network.factors), k)
+        problem = Problem(fines, network.factors)
+        bounds = hard_bounds(problem)
         # No cluster may be emptied to meet a share or a mean.
         fewest = int(len(averaged_rows(circuits)) > 0)
         bounds.append(Bound(np.arange(count), np.full(count, -fewest), np.full(k, -fewest)))
         links = Links.of(list(filter(is_pair, network.factors)))
         packer = Packer(Knapsacks.of(bounds, count), links)
-        owners = Owners(Problem(fines, network.factors))
+        owners = Owners(problem)
         return cls(variable_of, fines, packer, owners if owners.separations else None)
 
     @property
@@ -119,7 +120,3 @@ def _with_free_rows(network: Network, n: int) -> Ints:
     free = variable_of < 0
     variable_of[free] = len(network) + np.arange(free.sum())
     return variable_of
-
-
-def _is_hard_sum(table: Factors) -> bool:
-    return isinstance(table.formula, Sum) and bool(np.isinf(table.penalties).all())

@@ -157,6 +157,11 @@ def count_slots(formula: Formula) -> int:
     return 1 + max(max(atom.slots) for atom in atoms(formula))
 
 
+def has_values(formula: Formula) -> bool:
+    """Whether it is a sum other than a `size`."""
+    return isinstance(formula, Sum) and not isinstance(formula, Size)
+
+
 def clusters_named(formula: Formula) -> list[tuple[int, ...]]:
     """The sets of cluster numbers that it speaks of."""
     if isinstance(formula, Sum):
@@ -279,8 +284,8 @@ def from_json(data: object, depth: int = 0) -> Formula:
         case [str(word), int(count), low, high, int() | None as cluster, str(subject)]:
             low = _bound(low, -math.inf)
             high = _bound(high, math.inf)
-            has_values = word in MEASURES and MEASURES[word].subject is not None
-            if depth == 0 and has_values and low <= high and (cluster or 0) >= 0:
+            takes_values = word in MEASURES and MEASURES[word].subject is not None
+            if depth == 0 and takes_values and low <= high and (cluster or 0) >= 0:
                 return Sum(count, low, high, cluster, word, subject=subject)
         case ["apart sets", list(sizes)] if depth == 0:
             if len(_indices(sizes)) > 1 and all(sizes):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dclk_compiler.solving.problem import Factors, Floats, Ints, gathered
+from dclk_compiler.solving.problem import Factors, Floats, Ints, Problem, gathered
 from dclk_runtime.circuits.formula import Sum
 from dclk_runtime.circuits.sums import inequalities
 from dclk_runtime.ragged import ranges, starts_of
@@ -36,7 +36,7 @@ def bounds_of(formula: Sum, variables: Ints, k: int) -> Iterator[Bound]:
         yield Bound(*gathered(variables, inequality.terms), limits)
 
 
-def all_bounds(tables: Iterable[Factors], k: int) -> list[Bound]:
+def _all_bounds(tables: Iterable[Factors], k: int) -> list[Bound]:
     """Those of these sums. Bounds with the same terms become one, with the lowest limits."""
     found: dict[tuple[bytes, bytes], Bound] = {}
     for table in tables:
@@ -47,6 +47,10 @@ def all_bounds(tables: Iterable[Factors], k: int) -> list[Bound]:
                 limits = found.setdefault(key, bound).limits
                 np.minimum(limits, bound.limits, out=limits)
     return list(found.values())
+
+
+def hard_bounds(problem: Problem) -> list[Bound]:
+    return _all_bounds(problem.where(problem.hard(Sum)).factors, problem.k)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,16 @@
 """Hard sums of any values, beside other factors."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.moves import independent, move_costs
-from dclk_compiler.solving.packing.knapsacks import Bound, Knapsacks, all_bounds
+from dclk_compiler.solving.packing.knapsacks import Knapsacks, hard_bounds
 from dclk_compiler.solving.packing.packer import Effort, Links, Packer, is_pair
-from dclk_compiler.solving.problem import Flags, Ints, Outcome, Problem
+from dclk_compiler.solving.problem import Ints, Outcome, Problem, Solver
 from dclk_compiler.solving.solvers.refinement import refine
 from dclk_runtime.circuits.formula import Sum
-
-Solver = Callable[[Problem, Budget], Outcome]
 
 _EFFORT = Effort(tries=2000, patience=200, choices=20, rise=1.4)
 _TURNS = 8  # with other variables held still for the other factors' sake
@@ -21,11 +18,11 @@ _TURNS = 8  # with other variables held still for the other factors' sake
 
 def solve_with_sums(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
     """`solve` is for what has no hard sum."""
-    rest = problem.where([~flags for flags in _hard_sums(problem)])
+    rest = problem.where([~flags for flags in problem.hard(Sum)])
     free = solve(rest, budget.share(1 / 8))
     if free.labels is None or problem.value(free.labels) < np.inf:
         return free
-    if any(bound.lacks_room for bound in _hard_bounds(problem)):
+    if any(bound.lacks_room for bound in hard_bounds(problem)):
         return Outcome(None, True)
     packer = packer_for(problem)
     floor = packer.set_prices(problem.costs, budget)
@@ -45,7 +42,7 @@ def solve_with_sums(problem: Problem, budget: Budget, solve: Solver) -> Outcome:
 def packer_for(problem: Problem) -> Packer:
     """For its hard sums, of which it has some, and its pairs."""
     links = Links.of(list(filter(is_pair, problem.factors)))
-    return Packer(Knapsacks.of(_hard_bounds(problem), len(problem)), links)
+    return Packer(Knapsacks.of(hard_bounds(problem), len(problem)), links)
 
 
 def pack(problem: Problem, packer: Packer, start: Ints, budget: Budget) -> Ints:
@@ -53,7 +50,7 @@ def pack(problem: Problem, packer: Packer, start: Ints, budget: Budget) -> Ints:
 
     The packer knows only sums and pairs. So of each other factor, one variable at a time may move.
     """
-    rest = problem.where([~flags for flags in _hard_sums(problem)])
+    rest = problem.where([~flags for flags in problem.hard(Sum)])
     others = rest.having(table for table in rest.factors if not is_pair(table))
     if not others.factors:
         return packer.pack(problem.costs, _EFFORT, budget).labels
@@ -74,11 +71,3 @@ def pack(problem: Problem, packer: Packer, start: Ints, budget: Budget) -> Ints:
         if not (budget.reserve or budget if least[0] else budget).left:
             break
     return best
-
-
-def _hard_bounds(problem: Problem) -> list[Bound]:
-    return all_bounds(problem.where(_hard_sums(problem)).factors, problem.k)
-
-
-def _hard_sums(problem: Problem) -> list[Flags]:
-    return [np.isinf(table.penalties) & isinstance(table.formula, Sum) for table in problem.factors]
