@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dclk.estimators.constraints import Opened
 
 DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
+LABELS_HELP = "the labels, as CSV; or as .xlsx, beside the columns of DATA"
 
 _DIALECT = ("header", "delimiter", "skip_lines")
 _ARRAYS = (b"\x93NUMPY", b"PK\3\4", b"\0\0")  # the last is idx
@@ -37,6 +38,7 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     add("--columns", **listed, help="cluster on these alone, even if a rule sums or groups by one")
     add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
     add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
+    add("--text-model", metavar="NAME", help="a sentence model for sentences; default: tf-idf")
 
     add_dialect(parser, "DATA")
 
@@ -82,7 +84,9 @@ def read(
     from dclk.estimators.constraints.tables import source_errors_first
 
     choice = _given(
-        options, "id_column", "ignore_columns", "columns", "categories", "missing", "decimal"
+        options,
+        *("id_column", "ignore_columns", "columns", "categories", "missing", "decimal"),
+        "text_model",
     )
     side_columns = _given(options, "label_column", "weight_column").values()
     if side_columns and not is_array(options.data):
@@ -110,9 +114,10 @@ def read_ids_and_columns(
     options: argparse.Namespace, columns: Sequence[RuleColumn] = ()
 ) -> "tuple[list[str], Origin | None]":
     """The ids of --ids. If that is a table, also its columns for the rules beside an array."""
+    from dclk.data.formats.opening import open_table
     from dclk.data.id_files import read_ids
     from dclk.data.options import Options
-    from dclk.data.reading import kept_for_rules, open_table
+    from dclk.data.reading import kept_for_rules
 
     reading = Options(**dialect(options, options.ids))
     if not (columns and options.id_column):

@@ -13,8 +13,8 @@ from dclk.data.names import listed
 from dclk.data.reading import Data
 from dclk.data.tables import Table
 from dclk.estimators.base import Estimator
+from dclk.review.doubts.misplaced_rows import Misplaced
 from dclk.review.report.findings import describe_choice, strongly_doubted
-from dclk.review.report.misplaced_rows import Misplaced
 from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 

@@ -14,6 +14,7 @@ from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import counted
 
 if TYPE_CHECKING:
+    from dclk.data.reading import Data
     from dclk.estimators.base import Estimator
 
 
@@ -22,7 +23,7 @@ class Labelling:
     labels: NDArray[np.int64]
     chances: NDArray[np.float64]
     model: "Estimator"
-    ids: list[str] | None
+    data: "Data"
     id_column: str | None
 
     def write(self, path: Path) -> None:
@@ -32,11 +33,11 @@ class Labelling:
             names = self.model.cluster_names_[self.labels]
             columns["name"] = np.where(self.labels == OUTLIER, "", names)
         heading = self.id_column or "id"
-        if self.ids is None:
+        if self.data.ids is None:
             heading = "row"
         elif heading.lower() in ("row", *columns):
             heading = "id"
-        keys = np.arange(len(self.labels)) if self.ids is None else self.ids
+        keys = np.arange(len(self.labels)) if self.data.ids is None else self.data.ids
         write_csv(path, [heading, *columns], [keys, *columns.values()])
 
     def summary(self, path: Path | None) -> Outcome:

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -26,6 +27,7 @@ class FittedModel(Protocol):
     history_: list[dict[str, float]]
     k_evidence_: list[dict[str, object]] | None  # None where k was given
     outlier_scores_: NDArray[np.float64] | None
+    changes_: pa.Table | None  # row, before, after, reason; None unless the fit had an `init`
     _given_names: list[str]  # for each cluster, or an empty text
 
     def get_params(self, deep: bool = True) -> dict[str, object]: ...

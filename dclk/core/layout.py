@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 VERSION = 1
 DECIMALS = ("point", "comma")
+
+ColumnKind = Literal["number", "list", "category", "date", "text"]
 
 _MOST_ENTRIES = 2**24
 
@@ -18,6 +20,12 @@ class Column:
     length: int | None = None
     categories: tuple[str, ...] | None = None  # each becomes a column of 0 and 1
     fill: tuple[float, ...] | None = None  # what an empty cell becomes; None makes it an error
+
+    @property
+    def kind(self) -> ColumnKind:
+        if self.categories is not None:
+            return "category"
+        return "list" if self.length else "number"
 
     @property
     def width(self) -> int:

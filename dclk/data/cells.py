@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from dclk.core.layout import Layout
 from dclk.data.formats.content import as_utf8, read_bytes
+from dclk.data.formats.opening import open_table
 from dclk.data.options import Options
-from dclk.data.reading import open_table
 from dclk_compiler import limits
 from dclk_grammar.source import normalise
 from dclk_runtime.files import PathLike

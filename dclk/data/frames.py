@@ -53,7 +53,7 @@ def unpack(
         given = replace(given, X=_align(given.X, given.layout, layout))
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
-    return Data(given.X, found, layout or given.layout, given.index, origin=given.origin)
+    return replace(given, ids=found, layout=layout or given.layout, left_out=None)
 
 
 def places_by_id(column: Any, ids: Sequence[str], id_column: str | None = None) -> list[int] | None:

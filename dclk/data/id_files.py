@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from dclk.data.cells import read_text
+from dclk.data.formats.opening import open_table
 from dclk.data.options import Options
-from dclk.data.reading import open_table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 

@@ -28,6 +28,8 @@ class Options:
     skip_lines: int | None = None
     layout: Layout | None = None
     rule_columns: Sequence[RuleColumn] = ()
+    sheet: str | None = None
+    text_model: str | None = None
 
     def __post_init__(self) -> None:
         self.id_column = None if self.id_column in (None, "") else str(self.id_column)
@@ -42,6 +44,7 @@ class Options:
             ("header", self.header in (None, True, False), "True or False"),
             ("delimiter", isinstance(self.delimiter, str | None), "one character"),
             ("encoding", isinstance(self.encoding, str | None), "an encoding's name"),
+            ("sheet", isinstance(self.sheet, str | None), "a sheet's name"),
             ("skip_lines", isinstance(lines, Integral) and lines >= 0, "a number of lines"),
             ("layout", isinstance(self.layout, Layout | None), "a fitted model's layout_"),
         ]:

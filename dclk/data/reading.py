@@ -1,4 +1,4 @@
-"""Reads a data file, recognising its format by its first bytes."""
+"""Reads a table or an array as a matrix, with its rows' ids."""
 
 import os
 import stat
@@ -15,11 +15,8 @@ from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.formats import array_files
-from dclk.data.formats.columnar import PARQUET, Frame, from_frame, is_frame, read_parquet, snapshot
-from dclk.data.formats.content import read_bytes
-from dclk.data.formats.csv_table import read_sheet
-from dclk.data.formats.delimited import Body
+from dclk.data.formats.columnar import Frame, is_frame, snapshot
+from dclk.data.formats.opening import open_data
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.options import OF_TEXT, Options
 from dclk.data.tables import Table, warn
@@ -77,6 +74,7 @@ class Data:
     index: NDArray[np.int64] | None = field(default=None, repr=False)  # from `integer_index`
     left_out: Table | None = field(default=None, repr=False)  # other columns, if there are no ids
     origin: Origin | None = field(default=None, repr=False)
+    table: Table | None = field(default=None, repr=False)  # all columns, as they were read
 
 
 def read_data(
@@ -94,12 +92,14 @@ def read_data(
     delimiter: str | None = None,
     encoding: str | None = None,
     skip_lines: int | None = None,
+    sheet: str | None = None,
+    text_model: str | None = None,
     layout: Layout | None = None,
     known_ids: Sequence[str] | None = None,
 ) -> Data:
     """Read a table or an array as a matrix, with its rows' ids.
 
-    Each keyword from `id_column` to `skip_lines`, but `flatten`, is a flag of `dclkc fit`.
+    Each keyword from `id_column` to `text_model`, but `flatten`, is a flag of `dclkc fit`.
 
     Parameters
     ----------
@@ -132,6 +132,10 @@ def read_data(
         Such as "cp1251".
     skip_lines : int, optional
         The number of lines above the header, or above the first row.
+    sheet : str, optional
+        Which sheet of a workbook.
+    text_model : str, optional
+        The name or folder of a sentence model, for the columns of sentences.
     layout : Layout, optional
         A fitted model's `layout_`. The table is then read as the training data was.
     known_ids : sequence of str, optional
@@ -153,7 +157,9 @@ def read_data(
     try:
         chosen = id_column, ignore_columns, () if columns is None else columns, categories
         options = Options(
-            *chosen, missing, header, decimal, delimiter, encoding, skip_lines, layout
+            *(*chosen, missing, header, decimal, delimiter, encoding, skip_lines, layout),
+            sheet=sheet,
+            text_model=text_model,
         )
         return read_with(path, options, array, flatten=flatten, known_ids=known_ids)
     except DclkError as error:
@@ -171,7 +177,7 @@ def read_with(
     known_ids: Sequence[str] | None = None,
 ) -> Data:
     stamp = file_stamp(path) if isinstance(path, str | os.PathLike) else None
-    if isinstance(found := _open(path, options, array), Table):
+    if isinstance(found := open_data(path, options, array), Table):
         data = from_table(found, options, known_ids)
         if data.origin is None:
             source = snapshot(path) if is_frame(path) else Path(path).absolute()
@@ -186,12 +192,6 @@ def read_with(
     if found.ndim == 1 or (flatten and found.ndim > 2):
         found = found.reshape(found.shape[0], -1)
     return Data(found)
-
-
-def open_table(path: PathLike, options: Options) -> Table:
-    if not isinstance(table := _open(path, options, None), Table):
-        raise DclkError(f"{path} is an array and has no named columns")
-    return table
 
 
 def file_stamp(path: PathLike) -> tuple[int, int] | None:
@@ -233,7 +233,8 @@ def from_table(
     if known_ids and left_out is not None:
         refuse_other_ids(left_out, known_ids)
     origin = kept_for_rules(table, options, layout.decimal) if options.rule_columns else None
-    return Data(X, ids, replace(layout, id_column=name), left_out=left_out, origin=origin)
+    layout = replace(layout, id_column=name)
+    return Data(X, ids, layout, left_out=left_out, origin=origin, table=table)
 
 
 def find_ids(
@@ -285,27 +286,3 @@ def _unused_columns(table: Table, layout: Layout) -> Table | None:
     names = [table.names[place] for place in places]
     columns = [table.columns[place] for place in places]
     return replace(table, names=names, columns=columns, index=()) if places else None
-
-
-def _open(path: PathLike | Frame, options: Options, array: str | None) -> Table | Matrix:
-    """A table or an array. The file's bytes are let go on return, before a matrix is made."""
-    if is_frame(path):
-        return _not_text(from_frame(path), options)
-    if not isinstance(path, str | os.PathLike):
-        raise DclkError(f"read_data takes a path or a DataFrame, not {type(path).__name__}")
-    if not array and (values := array_files.map_npy(path)) is not None:
-        return values
-    content = read_bytes(path)
-    if (values := array_files.decode_array(content, path, array)) is not None:
-        return values
-    if content.startswith(PARQUET):
-        return _not_text(read_parquet(content, path), options)
-    body = Body(content, path, options)
-    del content  # the body has a copy
-    return read_sheet(body, options)
-
-
-def _not_text(table: Table, options: Options) -> Table:
-    if given := options.given_flags(*OF_TEXT):
-        raise DclkError(f"{table.title} is not a CSV file, so leave out {given}")
-    return table

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -104,6 +105,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
     probabilities_: NDArray[np.float64]
     circuits_: Circuits | None
     decoding_: Decoding | None
+    changes_: pa.Table | None = None
     history_: list[dict[str, float]]
     k_evidence_: Evidence | None  # None where k was given
     outlier_scores_: NDArray[np.float64] | None  # `_train` sets them, if it has any

@@ -1,5 +1,6 @@
-"""The only calls from an estimator to what lies above it: `suggest`, `report` and `save`."""
+"""The only calls from an estimator to what lies above it, such as `report` and `save`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from numpy.typing import ArrayLike
@@ -11,12 +12,45 @@ from dclk.training.thread_limits import limited_threads
 from dclk_runtime.files import PathLike
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from dclk.estimators.base import Estimator
     from dclk.review.questions.question_sheet import Questions
 
 
 class ReviewMixin:
     """Each method imports what it needs when it is called, since that imports the estimators."""
+
+    def describe(self, X: ArrayLike) -> "pa.Table":
+        """Say what each cluster is, in the data's own columns and units.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame
+            The data that the model was fitted on.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each `cluster`: its short `name`, its `size`, a `summary` of what sets it
+            apart, and its most typical rows as `exemplars`, by id where there are ids. Where a
+            short condition picks out its rows faithfully, that is its `rule`, with the rule's
+            `precision` and `recall`. Otherwise those three are null.
+
+        Examples
+        --------
+        >>> import dclk
+        >>> from sklearn.datasets import load_iris
+        >>> X = load_iris(as_frame=True).data
+        >>> model = dclk.ConstrainedClustering(3, random_state=0).fit(X)
+        >>> model.describe(X).column_names[:5]
+        ['cluster', 'name', 'size', 'summary', 'exemplars']
+        """
+        from dclk.review.descriptions.describing import describe
+
+        check_is_fitted(self, "labels_")
+        with limited_threads(), config_context(transform_output="default"):
+            return describe(cast(FittedModel, self), X)
 
     def suggest(
         self, X: ArrayLike, n_questions: int = 50, *, asked: ArrayLike | None = None
@@ -69,7 +103,15 @@ class ReviewMixin:
         check_is_fitted(self, "labels_")
         return suggest(cast(FittedModel, self), X, n_questions, asked)
 
-    def report(self, X: ArrayLike, path: PathLike, *, title: str | None = None) -> None:
+    def report(
+        self,
+        X: ArrayLike,
+        path: PathLike,
+        *,
+        title: str | None = None,
+        show: Sequence[str] | None = None,
+        command: str | None = None,
+    ) -> None:
         """Write one HTML page about this fit.
 
         Parameters
@@ -80,6 +122,10 @@ class ReviewMixin:
             The file to write.
         title : str, optional
             The page's title.
+        show : sequence of str, optional
+            The columns of X whose cells the page holds. By default those that were clustered on.
+        command : str, optional
+            The command line that applies the reader's edits. By default the page shows Python.
 
         Notes
         -----
@@ -109,7 +155,7 @@ class ReviewMixin:
 
         check_is_fitted(self, "labels_")
         with limited_threads(), config_context(transform_output="default"):
-            write_report(cast(FittedModel, self), X, path, title)
+            write_report(cast(FittedModel, self), X, path, title, show, command)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model, without pickle, for `dclk.load_model` and `dclkc predict`.

@@ -1,4 +1,4 @@
 """How a model file names itself."""
 
 KIND = "model"
-VERSION = 2
+VERSION = 3

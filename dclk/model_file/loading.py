@@ -1,6 +1,5 @@
 """Opens a model file."""
 
-import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dclk.core.layout import Layout
 from dclk.core.sections import Section
 from dclk.estimators.base import Estimator
 from dclk.model_file.estimator_sections import KINDS, Attributes, Known
 from dclk.model_file.format_version import KIND, VERSION
+from dclk.model_file.layout_section import read_layout
 from dclk.model_file.parameters import read_parameters
 from dclk.model_file.plain_values import read_records
 from dclk_compiler.solving.decoding import Decoding
@@ -24,8 +23,6 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
-
-_WIDEST_UNTIED = 2**16  # a layout is wider than the model if its matrix was reduced before `fit`
 
 
 def load_model(
@@ -119,7 +116,8 @@ def _read_result(root: Section) -> Attributes:
         "probabilities_": probabilities,
         "ids_": root.strings("ids", len(labels)) if root.has("ids") else None,
         "history_": history,
-        **dict.fromkeys(("layout_", "circuits_", "decoding_", "k_evidence_", "outlier_scores_")),
+        "layout_": read_layout(root, n_features),
+        **dict.fromkeys(("circuits_", "decoding_", "k_evidence_", "outlier_scores_")),
     }
     if root.has("k evidence"):
         fitted["k_evidence_"] = _read_evidence(root)
@@ -127,10 +125,6 @@ def _read_result(root: Section) -> Attributes:
         scores = root.array("outlier scores", np.float64, len(labels))
         root.require(0 <= scores.min() <= scores.max() <= 1, "outlier scores")
         fitted["outlier_scores_"] = scores
-    if root.has("layout"):
-        layout = Layout.from_json(json.loads(root.vector("layout", np.uint8).tobytes()))
-        root.require(layout.width <= max(n_features, _WIDEST_UNTIED), "layout")
-        fitted["layout_"] = layout
     if root.has("feature names"):
         fitted["feature_names_in_"] = np.array(root.strings("feature names", n_features), object)
     return fitted

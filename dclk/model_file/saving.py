@@ -1,13 +1,12 @@
 """Writes a fitted estimator."""
 
-import json
-
 import numpy as np
 
 from dclk.core.sections import Tree, flattened, narrow, strings_tree
 from dclk.estimators.base import Estimator
 from dclk.model_file.estimator_sections import KINDS
 from dclk.model_file.format_version import KIND, VERSION
+from dclk.model_file.layout_section import layout_tree
 from dclk.model_file.parameters import parameters_tree
 from dclk.model_file.plain_values import records_tree
 from dclk_compiler.solving.decoding import Decoding
@@ -26,13 +25,12 @@ def save_model(model: Estimator, path: PathLike) -> None:
             "as one of dclk's own estimators\nhelp: a subclass can be pickled"
         )
     names = getattr(model, "feature_names_in_", None)
-    layout = model.layout_
     tree = {
         "method": method,
         "k": int(model.n_clusters_),
         "features": int(model.n_features_in_),
         "feature names": None if names is None else strings_tree(list(names)),
-        "layout": layout and np.frombuffer(json.dumps(layout.to_json()).encode(), np.uint8),
+        **layout_tree(model.layout_),
         "labels": narrow(model.labels_),
         "probabilities": model.probabilities_,
         "ids": None if model.ids_ is None else strings_tree(model.ids_),

@@ -12,8 +12,9 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.data.reading import Data
-from dclk.review.report import misplaced_rows, sample, suspect_statements
-from dclk.review.report.bounds import Reading
+from dclk.review import sample
+from dclk.review.bounds import Reading
+from dclk.review.doubts import misplaced_rows, suspect_statements
 from dclk.review.report.findings import examine
 from dclk.review.report.satisfaction import Satisfaction, satisfaction
 from helpers import quick, refusal

@@ -9,9 +9,9 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import dclk
+from dclk.review.bounds import read_bounds
+from dclk.review.doubts import misplaced_rows
 from dclk.review.questions.knowledge import Knowledge
-from dclk.review.report import misplaced_rows
-from dclk.review.report.bounds import read_bounds
 from dclk.review.report.findings import examine, strongly_doubted
 from helpers import quick
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import dclk
 from dclk.cli import label_column, method_options, side_columns
 from dclk.cli.commands.compile import JOINT_HELP
-from dclk.cli.data_options import DATA_HELP, add_data_options, id_column, read
+from dclk.cli.data_options import DATA_HELP, LABELS_HELP, add_data_options, id_column, read
 from dclk.cli.fit_results import Part, explain, write_parts
 from dclk.cli.output import (
     AddParser,
@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from dclk_runtime.circuits.circuits import Circuits
 
 
+SHOW_HELP = "the columns of DATA that the report holds; default: those clustered on; '' for none"
+
+
 def register(add_parser: AddParser) -> None:
     summary = "cluster a data file, under constraints if there are any"
     parser = add_parser(
@@ -46,9 +49,7 @@ def register(add_parser: AddParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help=DATA_HELP)
     add("rules", type=Path, metavar="RULES", nargs="*", help=".dclk or .dclkc files")
-    add(
-        "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
-    )
+    add("-o", "--output", type=output_file, metavar="FILE", required=True, help=LABELS_HELP)
     add(
         "--clusters",
         type=open_clusters,
@@ -57,6 +58,7 @@ def register(add_parser: AddParser) -> None:
     )
     add("--outliers", action="store_true", help="give rows far from every cluster the label -1")
     add("--report", type=output_file, metavar="FILE", help="write an HTML page about the result")
+    add("--show", metavar="A,B", action="append", help=SHOW_HELP)
     add(
         "--model",
         type=output_file,
@@ -228,14 +230,12 @@ def _write(
     from dclk.cli.fit_summary import ColumnRoles, doubted_statements, summary_facts, summary_lines
     from dclk.cli.labels_file import Labelling
 
-    result = Labelling(
-        model.labels_, model.probabilities_, model, data.ids, id_column(options, data)
-    )
+    result = Labelling(model.labels_, model.probabilities_, model, data, id_column(options, data))
     writers = {
         "labels": result.write,
         "model": model.save,
         "autoencoder": lambda path: model.autoencoder_.save(path),
-        "report": lambda path: model.report(data, path, title=options.data.name),
+        "report": lambda path: model.report(data, path, title=options.data.name, show=options.show),
     }
     outputs = _outputs(options)
     parts = [Part(name, output, writers[name]) for name, output in outputs.items() if output.path]

@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> Outcome:
     model, data = model_and_data(options, rules)
     given, circuits = model._read_new(data, rules)
     labels, chances = model._label_new(given, circuits)
-    result = Labelling(labels, chances, model, data.ids, id_column(options, data))
+    result = Labelling(labels, chances, model, data, id_column(options, data))
     stream = summary_stream(options.output)
     result.write(options.output)
 

@@ -98,6 +98,8 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         How far each row is from its nearest rows, beside what is usual, from 0 to 1.
     circuits_ : Circuits or None
         The constraints as they were used.
+    changes_ : pyarrow.Table or None
+        After a fit with `init`, each `row` that changed: `before`, `after` and the `reason`.
     decoding_ : Decoding or None
         The enforced labels, with `optimal`, `violated`, `overruled` and `wrong_share`.
     ids_ : list of str or None
@@ -227,7 +229,7 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         return matrix
 
     def _settings(self) -> Settings:
-        return Settings(self.metric, self.outliers, self.n_init, self.n_steps)
+        return Settings(self.metric, self.outliers, self.n_init, self.n_steps, self.layout_)
 
     def _rank_cluster_counts(
         self, X: Matrix, circuits: Circuits | None, low: int, high: int, run: Run

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.estimators.constrained.assigner import Assigner, Head, Memberships
 from dclk.estimators.constrained.folds import Folds
@@ -47,6 +48,7 @@ class Settings:
     outliers: bool
     n_init: int
     n_steps: int
+    layout: Layout | None  # of the table that X was made from
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def fit_clusters(
 ) -> Fitted:
     seed = run.reseed()
     builder = builder_for(run)
-    rows = _embed(X, circuits, k, settings, seed, builder)
+    rows = embed_rows(X, circuits, k, settings, seed, builder)
     folds = Folds(circuits, seed) if circuits else None
     make_search = partial(_make_search, rows, folds, k, init, settings, seed)
     found = _search(make_search, folds, run)
@@ -130,11 +132,13 @@ def weigh_cluster_counts(
     seed = run.reseed()
     most_nodes = max(_COUNTING_NODES, 10 * high)
     resolved = _resolvable(X.shape[0])
-    rows = _embed(X, circuits, resolved, settings, seed, builder_for(run), most_nodes)
+    rows = embed_rows(X, circuits, resolved, settings, seed, builder_for(run), most_nodes)
     nodes = len(rows.embedding.graph.firsts)
     if 2 * low < nodes < len(rows.sample):  # copies would make every gap look sure
         if _resolvable(nodes) < resolved:
-            rows = _embed(X, circuits, _resolvable(nodes), settings, seed, Builder(), most_nodes)
+            rows = embed_rows(
+                X, circuits, _resolvable(nodes), settings, seed, Builder(), most_nodes
+            )
         cloud = Cloud.of_nodes(rows, seed)
         high = min(high, max(len(cloud) // 3, low))
         factors = Factors(circuits, rows.node_of, len(cloud)) if circuits else None
@@ -159,7 +163,7 @@ def score_rows(X: Matrix, assigner: Assigner, k: int) -> float:
     return -misfit(cloud, assigner.assign(sample)[0].argmax(1).numpy(), k)
 
 
-def _embed(
+def embed_rows(
     X: Matrix,
     circuits: Circuits | None,
     k: int,

@@ -179,6 +179,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         A text for each cluster: its class in `fit`'s `labels`, or else its number.
     circuits_ : Circuits or None
         The constraints as they were used.
+    changes_ : pyarrow.Table or None
+        After a fit with `init`, each `row` that changed: `before`, `after` and the `reason`.
     decoding_ : Decoding or None
         The enforced labels, with `optimal`, `violated`, `overruled` and `wrong_share`.
     ids_ : list of str or None

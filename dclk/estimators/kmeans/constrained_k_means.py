@@ -107,6 +107,8 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         The number of clusters, k.
     circuits_ : Circuits or None
         The constraints as they were used.
+    changes_ : pyarrow.Table or None
+        After a fit with `init`, each `row` that changed: `before`, `after` and the `reason`.
     decoding_ : Decoding or None
         The labels, with the statements that they violate.
     ids_ : list of str or None

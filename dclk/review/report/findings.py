@@ -10,26 +10,26 @@ from typing import cast
 import numpy as np
 
 from dclk.core.fitted_model import FittedModel
-from dclk.review.fitted_data import fitted_matrix
-from dclk.review.report.bounds import Bounds, read_bounds
-from dclk.review.report.misplaced_rows import (
+from dclk.review.bounds import Bounds, read_bounds
+from dclk.review.doubts.misplaced_rows import (
     Misplaced,
     MisplacedRows,
     find_misplaced,
     slots_to_judge,
 )
-from dclk.review.report.sample import Floats, Ints, Sample, take_sample
-from dclk.review.report.satisfaction import Satisfaction, satisfaction
-from dclk.review.report.suspect_statements import (
+from dclk.review.doubts.suspect_statements import (
     Doubts,
     least_believable,
     shortlist,
 )
-from dclk.review.report.wording import LONGEST_TEXT, clipped
+from dclk.review.exemplars import typical_rows
+from dclk.review.fitted_data import fitted_matrix
+from dclk.review.report.satisfaction import Satisfaction, satisfaction
+from dclk.review.sample import Floats, Ints, Sample, take_sample
+from dclk.review.wording import LONGEST_TEXT, clipped
 from dclk_compiler.solving.conflicts import glance
 from dclk_runtime.circuits.truth import OUTLIER
 
-_TYPICAL_ROWS = 3  # of each cluster
 _MOST_UNSURE = 200  # rows that are listed
 _LEAST_CERTAIN = 30  # rows that are listed where none is unsure
 _MOST_OVERRULED = 1000  # statements that are listed
@@ -186,7 +186,7 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
             model._given_names[cluster],
             size,
             total / size if size else None,
-            tuple(Row(row, id_of(row)) for row in _typical(sample, cluster).tolist()),
+            tuple(Row(row, id_of(row)) for row in typical_rows(sample, cluster).tolist()),
         )
         for cluster, (size, total) in enumerate(zip(sizes, sums, strict=True))
     )
@@ -253,15 +253,6 @@ def _overruled(model: FittedModel, number: int) -> Overruled:
 
 def _least(values: Floats, count: int) -> Ints:
     return np.argsort(values, kind="stable")[:count]
-
-
-def _typical(sample: Sample, cluster: int) -> Ints:
-    """Not the surest rows: those lie at a cluster's far edge."""
-    if not len(members := np.flatnonzero(sample.labels == cluster)):
-        return members
-    points = sample.features[members]
-    distances = np.square(points - np.median(points, axis=0)).sum(1)
-    return sample.rows[members[_least(distances, _TYPICAL_ROWS)]]
 
 
 def _plain(setting: object) -> str:

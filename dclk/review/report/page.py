@@ -10,19 +10,26 @@ from markupsafe import Markup
 
 from dclk.core.fitted_model import FittedModel
 from dclk.core.version import __version__
-from dclk.review.report import wording
+from dclk.review import wording
+from dclk.review.doubts.suspect_statements import NARROW
 from dclk.review.report.curves import curves_of
 from dclk.review.report.findings import Cluster, examine_with_sample
 from dclk.review.report.satisfaction import MEANINGS
 from dclk.review.report.scatter_map import draw
-from dclk.review.report.suspect_statements import NARROW
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, check_writable, write_atomically
 
 _MOST_CLUSTERS = 200  # that are listed, and numbered on the map
 
 
-def write_report(model: FittedModel, X: object, path: PathLike, title: str | None = None) -> None:
+def write_report(
+    model: FittedModel,
+    X: object,
+    path: PathLike,
+    title: str | None = None,
+    show: Sequence[str] | None = None,
+    command: str | None = None,
+) -> None:
     if not isinstance(title, str | None):
         raise DclkError(f"title must be text, not {title!r}")
     check_writable(path)

@@ -10,9 +10,9 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
+from dclk.review.doubts.suspect_statements import Doubt
 from dclk.review.report.findings import Cluster, Findings
-from dclk.review.report.sample import Floats, Ints, Sample, stratified
-from dclk.review.report.suspect_statements import Doubt
+from dclk.review.sample import Floats, Ints, Sample, stratified
 
 _MAP_ROWS = 2000  # beside those that the page names
 _COLOURS, _SHAPES = 10, 5  # as in page.css and map.html

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk.review.report.sample import Ints
-from dclk.review.report.wording import LONGEST_TEXT, clipped
+from dclk.review.sample import Ints
+from dclk.review.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Size, Sum
 from dclk_runtime.circuits.measures import MEASURES

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from dclk.review.report.sample import Floats, Ints, Sample
-from dclk.review.report.wording import LONGEST_TEXT, clipped
+from dclk.review.sample import Floats, Ints, Sample
+from dclk.review.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits import formula as f
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dclk.review.report.bounds import Reading, read_statement
-from dclk.review.report.misplaced_rows import owning_sets
-from dclk.review.report.sample import Floats, Ints, Sample
-from dclk.review.report.wording import LONGEST_TEXT, clipped
+from dclk.review.bounds import Reading, read_statement
+from dclk.review.doubts.misplaced_rows import owning_sets
+from dclk.review.sample import Floats, Ints, Sample
+from dclk.review.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits import formula as f
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.kinds import kind_of

@@ -1,0 +1,1 @@
+"""Which statements and rows the data speaks against."""
