@@ -11,11 +11,22 @@ from dataclasses import asdict, is_dataclass, replace
 from pathlib import Path
 
 import dclk
-from dclk.cli.commands import check, compile, demo, fit, import_, inspect, predict, suggest
+from dclk.cli.commands import (
+    check,
+    compile,
+    demo,
+    describe,
+    edit,
+    fit,
+    import_,
+    inspect,
+    predict,
+    suggest,
+)
 from dclk.cli.output import Outcome
 from dclk_runtime.errors import DclkError, SourceWarning
 
-_COMMANDS = (fit, predict, suggest, import_, compile, check, inspect, demo)
+_COMMANDS = (fit, describe, edit, predict, suggest, import_, compile, check, inspect, demo)
 _INTERRUPTED = 130
 
 

@@ -1,0 +1,7 @@
+"""`dclkc edit`."""
+
+from dclk.cli.output import AddParser
+
+
+def register(add_parser: AddParser) -> None:
+    """Adds the command's parser."""
