@@ -1,6 +1,7 @@
 import gc
 import importlib.util
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -113,6 +114,23 @@ def dclkc(tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A headless Chromium that stays off the network.
+
+    It ends with each module, since playwright keeps an event loop running in this thread, and a
+    child process, which later tests must not find.
+    """
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    off = "gpu", "quic", "background-networking", "component-update", "sync"
+    flags = ["--no-first-run", *(f"--disable-{name}" for name in off)]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 def pytest_addoption(parser):
