@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from dclk.data.reading import Data, Origin
     from dclk.estimators.constraints import Opened
 
-DATA_HELP = "CSV, TSV, Parquet, .npy, .npz (dense or sparse) or idx, with one row for each point"
+DATA_HELP = "CSV, .xlsx, .ods, Parquet, .npy, .npz (dense or sparse) or idx; a row for each point"
 LABELS_HELP = "the labels, as CSV; or as .xlsx, beside the columns of DATA"
+SHEET_HELP = "the sheet of a workbook; default: the one that plainly is the table"
 
-_DIALECT = ("header", "delimiter", "skip_lines")
+_DIALECT = ("header", "delimiter", "skip_lines", "sheet")
 _ARRAYS = (b"\x93NUMPY", b"PK\3\4", b"\0\0")  # the last is idx
-_BINARY = (*_ARRAYS, b"PAR1")
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
@@ -44,8 +44,9 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
 
 
 def add_dialect(parser: argparse.ArgumentParser, table: str) -> None:
-    ambiguous = parser.add_argument_group(f"if {table} is a text file that is ambiguous")
+    ambiguous = parser.add_argument_group(f"if {table} is ambiguous")
     add = ambiguous.add_argument
+    add("--sheet", metavar="NAME", help=SHEET_HELP)
     add("--header", action=argparse.BooleanOptionalAction, help="the table starts with its names")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--delimiter", metavar="CHARACTER", help="what separates the cells")
@@ -64,7 +65,8 @@ def add_encoding(parser: "argparse._ActionsContainer") -> None:
 def dialect(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     """The keywords for reading DATA or --ids. Beside an array, the flags describe --ids."""
     described = options.data or options.ids  # `compile` may have no data
-    if options.ids and options.id_column and _starts_with(described, _BINARY):
+    has_table = options.ids and (options.id_column or options.sheet)
+    if has_table and (is_array(described) or _starts_with(described, (b"PAR1",))):
         described = options.ids
     flags = _given(options, *_DIALECT) if path == described else {}
     return {**flags, "encoding": options.encoding}
@@ -163,7 +165,9 @@ def model_and_data(
 
 def is_array(path: Path) -> bool:
     """Whether the file holds bare numbers, with no named columns. A workbook is a zip file too."""
-    return path.suffix.lower() not in (".xlsx", ".ods") and _starts_with(path, _ARRAYS)
+    from dclk.data.formats.content import is_workbook_file
+
+    return _starts_with(path, _ARRAYS) and not is_workbook_file(path)
 
 
 def _starts_with(path: Path, openings: tuple[bytes, ...]) -> bool:

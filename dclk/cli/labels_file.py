@@ -1,21 +1,29 @@
 """The labels file that `fit` and `predict` write, and its summary."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.cli.output import Outcome
-from dclk.data.writing import write_csv
+from dclk.data.provenance import LABELS
+from dclk.data.results.labelled_table import check_labelled_table, write_labelled_table
+from dclk.data.results.saving import names_workbook, write_table
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import counted
 
 if TYPE_CHECKING:
     from dclk.data.reading import Data
     from dclk.estimators.base import Estimator
+
+
+def check_room(path: Path, data: "Data") -> None:
+    """Refuse before the work what a workbook cannot hold."""
+    if names_workbook(path):
+        check_labelled_table(path, data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +35,21 @@ class Labelling:
     id_column: str | None
 
     def write(self, path: Path) -> None:
-        columns: dict[str, Iterable[object]] = {"cluster": self.labels}
-        columns["probability"] = self.chances.round(6)
+        added = {"cluster": pa.array(self.labels), "probability": pa.array(self.chances.round(6))}
         if any(self.model._given_names):
             names = self.model.cluster_names_[self.labels]
-            columns["name"] = np.where(self.labels == OUTLIER, "", names)
+            added["name"] = pa.array(np.where(self.labels == OUTLIER, "", names))
         heading = self.id_column or "id"
         if self.data.ids is None:
             heading = "row"
-        elif heading.lower() in ("row", *columns):
+        elif heading.lower() in ("row", *added):
             heading = "id"
         keys = np.arange(len(self.labels)) if self.data.ids is None else self.data.ids
-        write_csv(path, [heading, *columns], [keys, *columns.values()])
+        labels = pa.table({heading: keys, **added})
+        if names_workbook(path):
+            write_labelled_table(path, self.data, labels)
+        else:
+            write_table(path, labels, LABELS)
 
     def summary(self, path: Path | None) -> Outcome:
         """`path` is None if the labels could not be written."""

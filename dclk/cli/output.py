@@ -17,7 +17,7 @@ from dclk_runtime.files import check_writable
 AddParser = Callable[..., argparse.ArgumentParser]
 
 _STANDARD_OUTPUT = Path("/dev/stdout")
-_FORMATS = (".dclk", ".parquet", ".npy", ".npz", ".xlsx", ".xls", ".ods")
+_FORMATS = (".dclk", ".parquet", ".npy", ".npz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,11 @@ def check_outputs(
             continue
         if role := taken.get(identity := _identity(path)):
             raise DclkError(f"cannot write {path}: it is also {role}; choose another name")
-        if (suffix := path.suffix.lower()) in _FORMATS and suffix not in formats:
+        written = [*formats, ".xlsx"] if kind.sheet else formats
+        if (suffix := path.suffix.lower()) in _FORMATS and suffix not in written:
+            advice = "name it .csv or .xlsx" if kind.sheet else "give it a name of its own"
             raise DclkError(
-                f"cannot write {path}: this output is not a {suffix} file"
-                "\nhelp: give it a name of its own; labels and questions are .csv"
+                f"cannot write {path}: this output is not a {suffix} file\nhelp: {advice}"
             )
         taken[identity] = "another output"
         check_writable(path)

@@ -25,7 +25,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--clusters", type=fixed_clusters, metavar="K", help="overrides the `clusters` line")
     add("--points", type=int, metavar="N", help="overrides the `points` line")
-    add("--data", type=Path, metavar="FILE", help="the CSV or Parquet table that the rules read")
+    add("--data", type=Path, metavar="FILE", help="the table that the rules read")
     add("--ids", type=Path, metavar="FILE", help="the rows' ids, one on each line, in row order")
     add("--id-column", metavar="NAME", help="holds the ids: in the table of --ids, or else --data")
     add_dialect(parser, "--data, or else the table of --ids,")
@@ -35,6 +35,8 @@ def read_rows(options: argparse.Namespace, rules: "Sequence[Opened]") -> Rows:
     """What --data and --ids say. As in `fit`, a column that has the circuits' ids needs no flag."""
     if options.decimal and not options.data:
         options.parser.error("--decimal needs --data")
+    if options.sheet and not (options.data or options.ids):
+        options.parser.error("--sheet needs --data or --ids")
     ids = read_ids_and_columns(options)[0] if options.ids else None
     if not options.data:
         return Rows(ids)

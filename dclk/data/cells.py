@@ -25,9 +25,10 @@ def read_columns(
     delimiter: str | None = None,
     encoding: str | None = None,
     skip_lines: int | None = None,
+    sheet: str | None = None,
     layout: Layout | None = None,
 ) -> dict[str, list[str]]:
-    """Some columns of a CSV or Parquet file as text, with the rows that `read_data` finds there.
+    """Some columns of a table as text, with the rows that `read_data` finds there.
 
     Each of `names` may be a list, `a,b`. A model's `layout` tells whether empty lines are rows.
     """
@@ -37,6 +38,7 @@ def read_columns(
         delimiter=delimiter,
         encoding=encoding,
         skip_lines=skip_lines,
+        sheet=sheet,
         layout=layout,
     )
     table = open_table(path, options)

@@ -1,6 +1,7 @@
 """Reads the labels that `dclkc check --labels` and `dclkc fit --init` are given."""
 
-import re
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
@@ -12,25 +13,21 @@ from numpy.typing import NDArray
 from dclk.core.classes import Classes
 from dclk.data.columns import conversion
 from dclk.data.columns.faults import Faults
+from dclk.data.columns.result_columns import latest_result
 from dclk.data.columns.roles import points_by
 from dclk.data.formats.array_files import decode_array
-from dclk.data.formats.columnar import PARQUET, read_parquet
 from dclk.data.formats.content import read_bytes
-from dclk.data.formats.csv_table import read_sheet
-from dclk.data.formats.delimited import Body
+from dclk.data.formats.label_files import CLUSTER_NAMES, open_labels
 from dclk.data.names import INDEX, listed
 from dclk.data.numbers import is_number
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk.data.writing import unguard
 from dclk_runtime.circuits.truth import OUTLIER
-from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
 
-_CLUSTER_NAMES = ("cluster", "label")
-_KNOWN_NAMES = (*_CLUSTER_NAMES, "probability")
-_WITH_NAMES = ["cluster", "probability", "name"]  # as `dclkc fit` writes them
-_SLIP = re.compile(r"^#[A-Z]|\s\d+$")  # a label such as `#VALUE!` or `about 3` is no header
+_KNOWN_NAMES = (*CLUSTER_NAMES, "probability")
 _LARGEST = 2**31
 
 
@@ -68,12 +65,28 @@ def read_named_clusters(path: PathLike, encoding: str | None) -> dict[str, NDArr
     content = read_bytes(path)
     if decode_array(content, path, None) is not None:
         return {}
-    table = _read_table(content, path, encoding)
-    if table.names[1:4] != _WITH_NAMES:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DclkWarning)  # reading the labels gives them
+        table, _ = open_labels(content, path, encoding)
+    if "name" not in (result := latest_result(table.names)):
         return {}
-    names = Classes.from_names(_cells(table, 3))
-    clusters = _counts(table, 1, False).astype(np.int64)
+    names = Classes.from_names(_cells(table, result["name"]))
+    clusters = np.nan_to_num(_counts(table, result["cluster"], True), nan=OUTLIER).astype(np.int64)
     return {name: clusters[rows] for name, rows in zip(names.names, names.members(), strict=True)}
+
+
+def read_cluster_names(path: PathLike, encoding: str | None = None) -> dict[int, str]:
+    """The name of each cluster that has one. A row that was moved by hand may bear its old one."""
+    votes = Counter(
+        (cluster, name)
+        for name, clusters in read_named_clusters(path, encoding).items()
+        for cluster in clusters.tolist()
+    )
+    names: dict[int, str] = {}
+    for (cluster, name), _ in votes.most_common():
+        if cluster != OUTLIER and name not in names.values():
+            names.setdefault(cluster, name)
+    return {cluster: name for cluster, name in sorted(names.items()) if name != str(cluster)}
 
 
 def in_order(labels: Labels, ids: Sequence[str], path: PathLike) -> Labels:
@@ -99,8 +112,12 @@ def read_init(
     n_rows: int,
     id_column: str | None = None,
     encoding: str | None = None,
+    table: Table | None = None,
 ) -> NDArray[np.int64]:
-    """An earlier round's cluster for each of the data's rows, or -1 where the file has none."""
+    """An earlier round's cluster for each of the data's rows, or -1 where the file has none.
+
+    The data's `table` may itself be that round's workbook, sorted since.
+    """
     labels = _read(path, id_column, ids, encoding, partial=True)
     clusters, rows = labels.clusters, labels.rows
     if labels.ids is not None:
@@ -125,6 +142,8 @@ def read_init(
                 "an empty line counts as a row"
             )
         rows = np.arange(n_rows)
+    elif table is not None and (place := latest_result(table.names).get("row")) is not None:
+        rows, _ = _match_ids(list(map(str, rows)), table.cells(place))
     elif rows.max() >= n_rows:
         raise DclkError(
             f"{path} has a label for row {rows.max()}, but the data has {counted(n_rows, 'row')}"
@@ -162,20 +181,26 @@ def _read(
         if (wrong := _not_counts(array := array.ravel().astype(np.float64), partial)).any():
             raise DclkError(f"{path}: row {wrong.argmax()} has the label {array[wrong][0]:g}")
         return Labels(array)
-    table = _read_table(content, path, encoding)
+    table, stated = open_labels(content, path, encoding)
     if len(table.names) == 1 or (len(table.names) == 2 and table.ends_in_delimiter):
         return Labels(_counts(table, 0, partial))
-    header = [unguard(name) for name in table.names]
-    if header[1:] == _WITH_NAMES:  # the cluster's name, and not the row's
-        del header[-1]
+    header = table.names if table.sheet_cells else [unguard(name) for name in table.names]
     names = [name.lower() for name in header]
-    if not (found := [name for name in _CLUSTER_NAMES if name in names]):
+    result = latest_result(table.names)
+    if "name" in result:  # the cluster's, and not the row's
+        names[result["name"]] = "label"
+    if "row" in result:  # the table may have a `row` of its own
+        names = ["own row" if name == "row" else name for name in names]
+        names[result["row"]] = "row"
+    if not (found := [name for name in CLUSTER_NAMES if name in names]):
         starts = f"it starts with {listed(header)}" if table.named else "it has no header"
         raise DclkError(
             f"{path} has no column named `cluster`; {starts}"
             "\nhelp: give the output of `dclkc fit`, or a file with one cluster number on each line"
         )
     clusters = _counts(table, names.index(found[0]), partial)
+    if stated in header and (id_column not in header or id_column == "cluster"):
+        return Labels(clusters, _ids(table, header.index(stated)))
     if id_column in header and id_column.lower() not in (found[0], "probability"):
         return Labels(clusters, _ids(table, header.index(id_column)))
     if table.text_index is not None:
@@ -200,30 +225,6 @@ def _read(
     if named:
         return Labels(clusters, _ids(table, named[0]))
     return Labels(clusters, None, tuple(header[place] for place in others))
-
-
-def _read_table(content: bytes, path: PathLike, encoding: str | None) -> Table:
-    if content.startswith(PARQUET):
-        return read_parquet(content, path)
-    return _read_text(content, path, encoding)
-
-
-def _read_text(content: bytes, path: PathLike, encoding: str | None) -> Table:
-    """No flag says where these rows start, so no advice may name one."""
-    try:
-        body = Body(content, path, Options(encoding=encoding))
-        first = body.dialect.records[0]
-        is_slip = first.reach == 1 and _SLIP.search(first.cells[0])
-        options = Options(columns=_CLUSTER_NAMES, header=False if is_slip else None)
-        return read_sheet(body, options, typed=False)
-    except DclkError as error:
-        cause, _, advice = str(error).partition("\nhelp:")
-        if not any(flag in advice for flag in ("--header", "--skip-lines", "--delimiter")):
-            raise
-        raise DclkError(
-            f"{cause}\nhelp: start the file with a header that has a column `cluster`, and leave "
-            "only rows below it"
-        ) from None
 
 
 def _counts_rows(index: list[str], ids: Sequence[str] | None) -> bool:
@@ -261,7 +262,8 @@ def _tells_rows_apart(cells: list[str]) -> bool:
 
 
 def _cells(table: Table, place: int) -> list[str]:
-    return list(map(unguard, table.cells(place)))
+    cells = table.cells(place)
+    return cells if table.sheet_cells else list(map(unguard, cells))
 
 
 def _ids(table: Table, place: int) -> list[str]:

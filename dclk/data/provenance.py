@@ -1,8 +1,9 @@
 """Tells the files that dclk wrote, and that nobody has worked on since, from all others.
 
 Only the file itself is asked, so the answer stays right after it is copied or moved. Text that can
-hold a comment carries a checksum on its first line. A table must have just the form that dclk
-writes, which an added column, an answer, or saving it from a spreadsheet all change.
+hold a comment carries a checksum on its first line, and a workbook in its zip file's comment. CSV
+must have just the form that dclk writes, which an added column, an answer, or saving it from a
+spreadsheet all change.
 """
 
 import mmap
@@ -33,6 +34,7 @@ _REPORT = rb'(?s)\s*<!DOCTYPE html>.{,1000}<meta name="generator" content="dclk 
 class FileKind:
     name: str  # with its article
     is_untouched: Callable[[Path], bool]
+    sheet: str | None = None  # its name in a workbook, if the file may be one
 
 
 def check_replaceable(path: PathLike, kind: FileKind, flag: str = "--force") -> None:
@@ -49,7 +51,28 @@ def is_foreign(path: PathLike, kind: FileKind) -> bool:
         file = Path(path)
         if is_stream(file) or not file.is_file() or not file.stat().st_size:
             return False
-        return not kind.is_untouched(file)
+        return not (_is_sealed_workbook(file, kind) or kind.is_untouched(file))
+
+
+def seal_workbook(content: bytes, kind: FileKind) -> bytes:
+    """`content` is a zip file with no comment, so it ends in that comment's length."""
+    archive = content[:-2]
+    return archive + _workbook_seal(zlib.crc32(archive), kind)
+
+
+def _workbook_seal(checksum: int, kind: FileKind) -> bytes:
+    comment = f"dclk {kind.sheet} {checksum:08x}".encode()
+    return len(comment).to_bytes(2, "little") + comment
+
+
+def _is_sealed_workbook(path: Path, kind: FileKind) -> bool:
+    if kind.sheet is None:
+        return False
+    size = len(_workbook_seal(0, kind))
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content[:2] != b"PK" or content[-size:-8] != _workbook_seal(0, kind)[:-8]:
+            return False
+        return content[-size:] == _workbook_seal(zlib.crc32(content[:-size]), kind)
 
 
 def seal(text: str) -> str:
@@ -117,8 +140,8 @@ def _is_labels(path: Path) -> bool:
     return len(named) == len({cluster for cluster, _ in named})
 
 
-LABELS = FileKind("a file of labels", _is_labels)
-QUESTIONS = FileKind("a sheet of unanswered questions", _has_no_answers)
+LABELS = FileKind("a file of labels", _is_labels, "Labels")
+QUESTIONS = FileKind("a sheet of unanswered questions", _has_no_answers, "Questions")
 REPORT = FileKind("a report", lambda path: _matches(path, _REPORT))
 CIRCUITS = _container_kind("a file of circuits", "circuit")
 MODEL = _container_kind("a model", "model")

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,15 +25,16 @@ _MOST_SPELT = 12
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    title: str  # the path, or FRAME
+    title: str  # the path, `path[sheet]`, or FRAME
     names: list[str]
     columns: list[pa.ChunkedArray]
     named: bool = True  # otherwise the names are 1, 2, ...
-    lines: NDArray[np.int64] | None = None  # on which each row starts, in a text file
+    lines: NDArray[np.int64] | None = None  # on which each row starts, in a text file or a sheet
     index: tuple[int, ...] = ()  # the columns that pandas keeps as its index
     delimiter: str | None = None
     decimal: str | None = None  # the mark of the columns that are numbers already
     ranked: frozenset[str] = frozenset()  # the categories whose order is not that of their texts
+    sheet_cells: Mapping[str, NDArray[np.object_]] | None = None  # a workbook's, each of its type
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dclk.cli.data_options import (
     DATA_HELP,
+    LABELS_HELP,
     add_data_options,
     add_model_and_data,
     id_column,
@@ -35,7 +36,7 @@ def register(add_parser: AddParser) -> None:
     about = ".dclk or .dclkc files about these rows, to be enforced"
     parser.add_argument("rules", type=Path, metavar="RULES", nargs="*", help=about)
     parser.add_argument(
-        "-o", "--output", type=output_file, metavar="FILE", required=True, help="the labels, as CSV"
+        "-o", "--output", type=output_file, metavar="FILE", required=True, help=LABELS_HELP
     )
     add_force(parser)
     add_data_options(parser, fitting=False)
@@ -47,11 +48,12 @@ def run(options: argparse.Namespace) -> Outcome:
     check_outputs([Output(options.output, LABELS)], inputs, force=options.force)
     import numpy as np
 
-    from dclk.cli.labels_file import Labelling
+    from dclk.cli.labels_file import Labelling, check_room
     from dclk.estimators.constraints import opened
 
     rules = [opened(path, options.encoding) for path in options.rules]
     model, data = model_and_data(options, rules)
+    check_room(options.output, data)
     given, circuits = model._read_new(data, rules)
     labels, chances = model._label_new(given, circuits)
     result = Labelling(labels, chances, model, data, id_column(options, data))

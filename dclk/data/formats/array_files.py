@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dclk.core.matrix import Matrix
 from dclk.data import memory_maps
-from dclk.data.formats.content import read_bytes, refuse_workbook, reporting_damage
+from dclk.data.formats.content import is_workbook, read_bytes, reporting_damage
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -38,9 +38,8 @@ class _NoSuchArray(DclkError):
 
 
 def decode_array(content: bytes, path: PathLike, name: str | None) -> Matrix | None:
-    """The array in `content`, or None if that may be text."""
-    refuse_workbook(content, path)
-    zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    """The array in `content`, or None if that may be a table."""
+    zipped = content.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not is_workbook(content)
     if name and not zipped:
         raise DclkError(f"{path} is not an .npz file, so it has no array named {name}")
     with reporting_damage(path):

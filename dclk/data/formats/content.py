@@ -13,6 +13,7 @@ from dclk_runtime.text import to_utf8
 MAX_UNZIPPED_BYTES = 2**32
 
 _CHUNK = 2**24
+_END = 2**16
 
 
 def read_bytes(path: PathLike, *, unzip: bool = True, most: int | None = None) -> bytes:
@@ -47,20 +48,28 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
         raise DclkError(f"{path} is truncated or damaged: {error}") from None
 
 
-def refuse_workbook(content: bytes, path: PathLike) -> None:
-    zipped = content.startswith(b"PK\x03\x04")
-    if content.startswith(b"\xd0\xcf\x11\xe0") or (
-        zipped and (b"xl/workbook" in content or b"opendocument.spreadsheet" in content[:200])
-    ):
-        raise DclkError(
-            f"{path} is a spreadsheet's workbook, which dclk does not read"
-            "\nhelp: save the sheet as CSV"
-        )
+def is_workbook(content: bytes) -> bool:
+    """Whether it is .xlsx, .xlsb, .ods or .xls, or one of them that is cut short or encrypted."""
+    if content.startswith(b"PK\x03\x04"):
+        is_excel = b"xl/workbook" in content or b"xl/worksheets/" in content
+        return is_excel or b"opendocument.spreadsheet" in content[:200]
+    return content.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def is_workbook_file(path: PathLike) -> bool:
+    """By its two ends, where a zip file lists its parts. A pipe is not asked."""
+    if not Path(path).is_file():
+        return False
+    with reporting("read", path), Path(path).open("rb") as file:
+        start = file.read(_END)
+        file.seek(max(file.seek(0, io.SEEK_END) - _END, 0))
+        return is_workbook(start + file.read())
 
 
 def as_utf8(content: bytes, path: PathLike, encoding: str | None = None) -> bytes:
     """`to_utf8` for a file of rows, which must be no workbook and have no hole in it."""
-    refuse_workbook(content, path)
+    if is_workbook(content):
+        raise DclkError(f"{path} is a workbook, and a text file is needed here")
     text = to_utf8(content, path, encoding)
     if (hole := text.find(0)) >= 0:  # a crash leaves zeros where rows were
         line = text.count(b"\n", 0, hole) + 1

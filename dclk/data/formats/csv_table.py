@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from dclk.data import numbers
 from dclk.data.formats import preamble, stray_lines
-from dclk.data.formats.delimited import Body
+from dclk.data.formats.delimited import Lines
 from dclk.data.formats.dialect import Dialect, Record, by_column
 from dclk.data.formats.headers import FirstCells, FirstLine, holds_numbers, judge_first_line
 from dclk.data.names import distinct, split_lists, tidy
@@ -20,7 +20,7 @@ _FEWEST_ROWS = 10
 _NO_MARK = "\x01"  # as the decimal mark, this lets only whole numbers through
 
 
-def read_sheet(body: Body, options: Options, *, typed: bool = True) -> Table:
+def read_sheet(body: Lines, options: Options, *, typed: bool = True) -> Table:
     """With `typed`, the columns that plainly hold numbers are floats. All others are text."""
     if options.skip_lines is None:
         body.dialect = preamble.skip_shape(body)

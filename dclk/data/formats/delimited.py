@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from dclk.data.formats.content import as_utf8
-from dclk.data.formats.dialect import Record, sniff
+from dclk.data.formats.dialect import Dialect, Record, sniff
 from dclk.data.numbers import MISSING, is_number
 from dclk.data.options import Options
 from dclk_runtime.errors import DclkError, counted
@@ -49,6 +50,19 @@ class Cells:
     rows: list[list[str]]  # equally long, with no spaces around a cell; the header too, if any
     lines: list[int]  # on which each row starts, from 1
     delimiter: str
+
+
+class Lines(Protocol):
+    """What a table is found in: a text file's `Body`, or a workbook's sheet."""
+
+    path: PathLike
+    dialect: Dialect
+    is_double_spaced: bool
+
+    def count_lines(self, first: Record) -> int: ...
+    def line_texts(self, lines: Collection[int]) -> dict[int, bytes]: ...
+    def parse_typed(self, first: Record, numeric: Collection[int], decimal: str) -> Grid | None: ...
+    def parse_text(self, first: Record) -> Grid: ...
 
 
 class Body:

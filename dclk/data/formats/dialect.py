@@ -80,9 +80,16 @@ def sniff(
         if len(records) < len(lines) and any(line.cells[0].strip() for line in lines):
             raise DclkError(f"{path}:{lines[0].line}: this is no table; is a quote left open?")
         raise DclkError(f"{path} is empty" + (" after --skip-lines" if skip_lines else ""))
-    start = _count_titles(filled, delimiter) if skip_lines is None else 0
-    table = filled[start:]
     blanks = [record for record in records if not record.reach]
+    return find_table(filled, blanks, delimiter, has_titles=skip_lines is None)
+
+
+def find_table(
+    filled: list[Record], blanks: list[Record], delimiter: str, *, has_titles: bool
+) -> Dialect:
+    """From a file's first records. Without `has_titles`, the table starts at the first."""
+    start = _count_titles(filled, delimiter) if has_titles else 0
+    table = filled[start:]
     return Dialect(delimiter, _width(table), table, filled[:start], blanks)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dclk.data.formats.delimited import Body
+from dclk.data.formats.delimited import Lines
 from dclk.data.formats.dialect import Dialect, Record, by_column
 from dclk.data.formats.headers import has_fractions, holds_numbers
 from dclk.data.numbers import rough_values
@@ -20,7 +20,7 @@ _SYMBOL = (
 _UNIT = re.compile(rf"\[.*\]|\(\D.*\)|(?:{_SYMBOL})(?:[/ ·*](?:{_SYMBOL}))*")
 
 
-def skip_shape(body: Body) -> Dialect:
+def skip_shape(body: Lines) -> Dialect:
     """Takes a first line such as `150 4 3` (rows, columns, clusters) for a title."""
     dialect = body.dialect
     first = dialect.records[0]
@@ -56,7 +56,7 @@ def skip_shape(body: Body) -> Dialect:
     return dialect
 
 
-def is_units(line: Record, rows: Sequence[Record], body: Body) -> bool:
+def is_units(line: Record, rows: Sequence[Record], body: Lines) -> bool:
     """Whether this line below the header gives the units of the columns. A warning says so."""
     filled = [cell for cell in line.cells if cell]
     if not rows or not all(cell in _DASHES or _UNIT.fullmatch(cell) for cell in filled):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dclk.data import numbers
 from dclk.data.columns.roles import is_id_name
-from dclk.data.formats.delimited import Body, Grid
+from dclk.data.formats.delimited import Grid, Lines
 from dclk.data.formats.totals import Totals
 from dclk.data.options import Options
 from dclk.data.tables import is_text, warn
@@ -21,7 +21,7 @@ _NOTE = re.compile(r"[*#©†]|(sources?|notes?|quelle|fuente)\b.*:", re.IGNOREC
 
 
 def find_empty_rows(
-    blank: Sequence[int], rows: Grid, body: Body, names: Sequence[str], options: Options
+    blank: Sequence[int], rows: Grid, body: Lines, names: Sequence[str], options: Options
 ) -> set[int]:
     """The `blank` lines that are rows too. A line of empty cells is one, unless rows have ids.
 
@@ -97,7 +97,7 @@ def drop_footer(grid: Grid, measures: Sequence[int], decimal: str, path: PathLik
     return grid.without(grid.lines[end:].tolist())
 
 
-def check_short(grid: Grid, body: Body, measures: Sequence[int], *, headed: bool) -> None:
+def check_short(grid: Grid, body: Lines, measures: Sequence[int], *, headed: bool) -> None:
     """A line with too few cells is a row whose last ones are empty, if it can be nothing else."""
     if not grid.short:
         return

@@ -1,0 +1,129 @@
+"""One sheet's cells, each with its type, and spelt as in CSV so that the same rules read both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+class Kind(IntEnum):
+    EMPTY = 0
+    TEXT = 1
+    NUMBER = 2
+    TRUTH = 3
+    DATE = 4
+    TIMESTAMP = 5
+    TIME = 6
+    DURATION = 7
+    ERROR = 8  # such as #DIV/0!
+    UNSOLVED = 9  # a formula whose value the file does not hold
+
+
+class Unsolved:
+    def __str__(self) -> str:
+        return "=formula"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Cells that are merged into one. Rows and columns count from 0."""
+
+    rows: range
+    columns: range
+
+
+_KINDS = {
+    type(None): Kind.EMPTY,
+    str: Kind.TEXT,
+    float: Kind.NUMBER,
+    int: Kind.NUMBER,
+    bool: Kind.TRUTH,
+    date: Kind.DATE,
+    datetime: Kind.TIMESTAMP,
+    time: Kind.TIME,
+    timedelta: Kind.DURATION,
+    Unsolved: Kind.UNSOLVED,
+}
+_LARGEST_WHOLE = 2.0**63
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    title: str  # the path and the sheet's name
+    cells: NDArray[np.object_]  # (rows, columns), from row 1 on; None where empty
+    kinds: NDArray[np.int8]  # (rows, columns)
+    letters: Sequence[int]  # each column's place in the whole sheet
+    merged: Sequence[Span] = ()  # in the whole sheet's columns
+    hidden_rows: Sequence[int] = field(default=())
+
+    @cached_property
+    def filled(self) -> NDArray[np.bool_]:
+        filled: NDArray[np.bool_] = self.kinds != Kind.EMPTY
+        return filled
+
+    def address(self, row: int, place: int) -> str:
+        return f"{column_letters(self.letters[place])}{row + 1}"
+
+    def spell_row(self, row: int) -> list[str]:
+        return [spell(cell).strip() for cell in self.cells[row]]
+
+    def spell_column(self, place: int, decimal: str = ".") -> pa.Array:
+        """Each cell's text. A number has all its digits, with this mark and no other."""
+        cells, kinds = self.cells[:, place], self.kinds[:, place]
+        text = pa.array(np.where(kinds == Kind.TEXT, cells, ""), pa.string())
+        if (is_number := kinds == Kind.NUMBER).any():
+            spelt = _spell_numbers(cells[is_number].astype(np.float64), decimal)
+            text = pc.replace_with_mask(text, is_number, spelt)
+        if (is_other := kinds > Kind.NUMBER).any():
+            spelt = pa.array(map(spell, cells[is_other]), pa.string())
+            text = pc.replace_with_mask(text, is_other, spelt)
+        return text
+
+
+def kinds_of(cells: NDArray[np.object_]) -> NDArray[np.int8]:
+    """A cell of spaces is empty, as is a formula that gives an empty text."""
+    found = [_KINDS.get(kind, Kind.ERROR) for kind in map(type, cells.flat)]
+    kinds = np.array(found, np.int8).reshape(cells.shape)
+    is_text = kinds == Kind.TEXT
+    kinds[is_text] = [Kind.TEXT if text.strip() else Kind.EMPTY for text in cells[is_text]]
+    return kinds
+
+
+def spell(cell: object) -> str:
+    """As a spreadsheet saves it in CSV, whatever format it is shown in.
+
+    >>> [spell(cell) for cell in (12.0, 0.5, True, date(2024, 1, 31), timedelta(hours=30), None)]
+    ['12', '0.5', 'TRUE', '2024-01-31', '30:00:00', '']
+    """
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float):
+        return str(int(cell) if cell.is_integer() and abs(cell) < _LARGEST_WHOLE else cell)
+    if isinstance(cell, timedelta):
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell < timedelta())}{hours:02}{str(rest)[1:]}"
+    return "" if cell is None else str(getattr(cell, "value", cell))
+
+
+def _spell_numbers(values: NDArray[np.float64], decimal: str) -> pa.Array:
+    is_whole = (values == np.floor(values)) & (np.abs(values) < _LARGEST_WHOLE)
+    whole = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.string())
+    if is_whole.all():
+        return whole
+    fractions = pc.replace_substring(pa.array(values).cast(pa.string()), ".", decimal)
+    return pc.if_else(is_whole, whole, fractions)
+
+
+def column_letters(place: int) -> str:
+    """
+    >>> column_letters(0), column_letters(26)
+    ('A', 'AA')
+    """
+    before, last = divmod(place, 26)
+    return (column_letters(before - 1) if before else "") + chr(ord("A") + last)

@@ -1,0 +1,160 @@
+"""Reads a sheet as the same table in CSV would be read, and gives the cells their types back."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dclk.data import numbers
+from dclk.data.columns import conversion
+from dclk.data.formats.csv_table import read_sheet
+from dclk.data.formats.workbooks.body import SheetBody, sheet_dialect
+from dclk.data.formats.workbooks.extent import crop, refuse_second_table
+from dclk.data.formats.workbooks.merged import fill_down, join_header
+from dclk.data.formats.workbooks.sheet import Kind, Sheet
+from dclk.data.names import match_column, split_lists
+from dclk.data.options import Options
+from dclk.data.tables import Table, warn
+from dclk_runtime.errors import DclkError, counted
+
+_TYPES = {
+    frozenset([Kind.NUMBER]): pa.float64(),
+    frozenset([Kind.TRUTH]): pa.bool_(),
+    frozenset([Kind.DATE]): pa.date32(),
+    frozenset([Kind.TIMESTAMP]): pa.timestamp("us"),
+    frozenset([Kind.DATE, Kind.TIMESTAMP]): pa.timestamp("us"),
+    frozenset([Kind.TIME]): pa.time64("us"),
+    frozenset([Kind.DURATION]): pa.duration("us"),
+}
+_MOST_TITLE_ROWS = 3  # with several cells; more may be a table
+
+
+def read_table(sheet: Sheet, options: Options) -> Table:
+    if options.delimiter is not None:
+        raise DclkError(f"{sheet.title} is not a CSV file, so leave out --delimiter")
+    sheet = crop(sheet, options.skip_lines)
+    if options.header is not False:
+        sheet, row = join_header(sheet, options.skip_lines)
+        if row is not None:
+            options = replace(options, header=True, skip_lines=row)
+    dialect = sheet_dialect(sheet, options.skip_lines)
+    top = dialect.records[0].line - 1
+    sheet = fill_down(sheet, top)
+    if options.header is None and _is_header(sheet, top):
+        options = replace(options, header=True)
+    decimal = options.decimal or _decimal_of_texts(sheet, top)
+    body = SheetBody(sheet, options.skip_lines, numbers.MARKS[decimal or "point"])
+    table = read_sheet(body, replace(options, decimal=decimal or "point"), typed=False)
+    assert table.lines is not None
+    rows = table.lines - 1
+    refuse_second_table(sheet, rows)
+    _refuse_unsolved(sheet, table, top, options)
+    _warn_of_unseen(sheet, rows, top)
+    return _with_types(table, sheet, replace(options, decimal=decimal))
+
+
+def _is_header(sheet: Sheet, row: int) -> bool:
+    """Whether the types settle it: texts such as `2024` or `400` are names above numbers."""
+    kinds = sheet.kinds[row:][: _MOST_TITLE_ROWS + 1]
+    is_word = [cell.lower() not in numbers.MISSING for cell in sheet.spell_row(row)]
+    above_values = (kinds[1:] == Kind.NUMBER).all(0) & is_word
+    return bool(len(kinds) > 1 and (kinds[0] <= Kind.TEXT).all() and above_values.any())
+
+
+def _decimal_of_texts(sheet: Sheet, top: int) -> str | None:
+    """The mark of the numbers that are stored as text. True numbers have none."""
+    columns = []
+    for cells, kinds in zip(sheet.cells[top + 1 :].T, sheet.kinds[top + 1 :].T, strict=True):
+        text = pa.chunked_array([cells[kinds == Kind.TEXT]], pa.string())
+        if (kinds == Kind.NUMBER).any() or numbers.are_numbers(text[:100]).sum() > len(
+            text[:100]
+        ) / 2:
+            columns.append(text)
+    return numbers.shown_decimal(columns)
+
+
+def _refuse_unsolved(sheet: Sheet, table: Table, top: int, options: Options) -> None:
+    assert table.lines is not None
+    rows = np.append(top, table.lines - 1)
+    unsolved = sheet.kinds[rows] == Kind.UNSOLVED
+    unsolved[:, sorted(_unused(table, options))] = False
+    if unsolved.any():
+        row, place = np.argwhere(unsolved)[0].tolist()
+        raise DclkError(
+            f"{table.title}:{rows[row] + 1}: the file holds no value for the formula in "
+            f"{sheet.address(rows[row], place)}"
+            + (f", nor for {unsolved.sum() - 1:,} more" if unsolved.sum() > 1 else "")
+            + "\nhelp: open it in a spreadsheet, recalculate it and save it; or leave the column "
+            f"out with {table.spell('ignore_columns', [table.names[place]])}"
+        )
+
+
+def _unused(table: Table, options: Options) -> set[int]:
+    """The columns that the options rule out."""
+
+    def places(items: list[str]) -> set[int]:
+        found = (match_column(name, table.names) for name in split_lists(items, table.names))
+        return {place for place in found if place is not None}
+
+    known = options.known
+    chosen = [column.name for column in known.columns] if known else list(options.columns)
+    unused = set(range(len(table.names))) - places(chosen) if chosen else set()
+    unused |= places(list(options.ignore_columns))
+    needed = [options.id_column or "", *options.categories]
+    return unused - places(needed + [rule.name for rule in options.rule_columns])
+
+
+def _warn_of_unseen(sheet: Sheet, rows: NDArray[np.int64], top: int) -> None:
+    """Of rows that are read though the user does not see them, and the reverse."""
+    if len(hidden := np.intersect1d(rows, sheet.hidden_rows)):
+        warn(
+            f"{sheet.title}:{int(hidden[0]) + 1}: read {counted(len(hidden), 'hidden row')} with "
+            "the others\nhelp: to leave them out, copy the visible rows to a new sheet"
+        )
+    if (sheet.filled[:top].sum(1) > 1).sum() > _MOST_TITLE_ROWS:
+        warn(
+            f"{sheet.title}:{top + 1}: the table starts here, and the lines above are skipped"
+            "\nhelp: if those are the table, give it a sheet of its own"
+        )
+
+
+def _with_types(table: Table, sheet: Sheet, options: Options) -> Table:
+    """A column of one type gets that type. Any other stays text, as it would in CSV."""
+    assert table.lines is not None
+    columns = list(table.columns)
+    as_written = {}
+    texts = {}  # of the columns that hold numbers too
+    for place, name in enumerate(table.names):
+        cells = sheet.cells[table.lines - 1, place]
+        kinds = sheet.kinds[table.lines - 1, place]
+        is_missing = _are_missing(columns[place], kinds)
+        found = frozenset(np.unique(kinds[~is_missing]).tolist())
+        if (kind := _TYPES.get(found)) is not None:
+            columns[place] = _typed(np.where(is_missing, None, cells), kind)
+        elif Kind.NUMBER in found:
+            texts[place] = pc.if_else(kinds == Kind.TEXT, columns[place], "")
+        as_written[name] = np.where(kinds >= Kind.ERROR, table.columns[place].to_numpy(), cells)
+    decimal = None
+    if texts:
+        places = sorted(texts.keys() - _unused(table, options))
+        of_texts = replace(table, columns=[texts.get(p, c) for p, c in enumerate(columns)])
+        decimal = conversion.decimal_mark(of_texts, places, options)
+    return replace(table, columns=columns, decimal=decimal, sheet_cells=as_written)
+
+
+def _are_missing(text: pa.ChunkedArray, kinds: NDArray[np.int8]) -> NDArray[np.bool_]:
+    """Empty cells; and among values of another type, the likes of `n/a` and `#N/A`."""
+    is_missing: NDArray[np.bool_] = kinds == Kind.EMPTY
+    is_word = (kinds == Kind.TEXT) | (kinds == Kind.ERROR)
+    if is_word.any() and not (is_word | is_missing).all():
+        words = pc.utf8_lower(pc.utf8_trim_whitespace(text.filter(is_word)))
+        is_missing[is_word] = pc.is_in(words, pa.array(numbers.MISSING)).to_numpy()
+    return is_missing
+
+
+def _typed(cells: NDArray[np.object_], kind: pa.DataType) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(kind):  # a time at midnight comes as a date
+        return pa.chunked_array([[cell and str(cell) for cell in cells]], pa.string()).cast(kind)
+    return pa.chunked_array([pa.array(cells, kind)])
