@@ -112,9 +112,11 @@ def read_init(
     n_rows: int,
     id_column: str | None = None,
     encoding: str | None = None,
+    *,
     table: Table | None = None,
+    absent: int = -1,
 ) -> NDArray[np.int64]:
-    """An earlier round's cluster for each of the data's rows, or -1 where the file has none.
+    """An earlier round's cluster for each of the data's rows, or `absent` where the file has none.
 
     The data's `table` may itself be that round's workbook, sorted since.
     """
@@ -149,8 +151,8 @@ def read_init(
             f"{path} has a label for row {rows.max()}, but the data has {counted(n_rows, 'row')}"
             "\nhelp: rows count from 0; where rows come and go, match them with --id-column"
         )
-    start = np.full(n_rows + 1, -1, np.int64)  # the last, -1, is for the ids that are gone
-    start[rows] = np.nan_to_num(clusters, nan=-1)
+    start = np.full(n_rows + 1, absent, np.int64)  # the last, -1, is for the ids that are gone
+    start[rows] = np.nan_to_num(clusters, nan=absent)
     return start[:-1]
 
 

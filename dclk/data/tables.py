@@ -35,6 +35,7 @@ class Table:
     decimal: str | None = None  # the mark of the columns that are numbers already
     ranked: frozenset[str] = frozenset()  # the categories whose order is not that of their texts
     sheet_cells: Mapping[str, NDArray[np.object_]] | None = None  # a workbook's, each of its type
+    categorical: frozenset[str] = frozenset()  # the columns that a frame keeps as categories
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -162,7 +162,7 @@ def fail(*_, **__):
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        ("l.csv", "dclk.cli.labels_file.write_csv"),
+        ("l.csv", "dclk.cli.labels_file.write_table"),
         ("m2", "dclk.IDECLK.save"),
         ("ae", "dclk.Autoencoder.save"),
         ("r.html", "dclk.IDECLK.report"),

@@ -127,6 +127,7 @@ def test_a_refusal_names_the_flag_that_deals_with_it(read, content, words, keywo
         ("id,x\na,\nb,1\nc,\nd,\n", ":2: column 'x' has no value at row 0, as in 2 more rows"),
         ("id,x\na,1\nb,inf\nc,inf\n", "which is not a finite number, as in 1 more row\n"),
         (CLEAN.replace("id", "ids"), "did you mean 'ids'"),
+        (b"PK\x03\x04xl/workbook.xml", "truncated or damaged"),
         (SAVED["Parquet"][:-9], "truncated or damaged"),
         (as_parquet({"id": IDS[:3], "e": [[1, 2], [3], [4, 5]]}), "1 number at row 1, and not 2"),
     ],

@@ -157,7 +157,9 @@ def _table(
         raise DclkError(f"{title} has no {'rows' if columns else 'columns'}")
     names = distinct(names)
     ranked = frozenset(compress(names, map(_has_own_order, columns)))
-    return Table(title, names, list(map(_plain, columns)), index=tuple(index), ranked=ranked)
+    categorical = frozenset(compress(names, (pa.types.is_dictionary(c.type) for c in columns)))
+    plain = list(map(_plain, columns))
+    return Table(title, names, plain, index=tuple(index), ranked=ranked, categorical=categorical)
 
 
 def _has_own_order(column: pa.Array | pa.ChunkedArray) -> bool:
