@@ -1,0 +1,40 @@
+"""What comes round again in a column of dates: the time of day, the weekday and the month."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dclk.review.descriptions.variables import MISSING, Category, Measure
+from dclk.review.sample import Ints
+
+DAY = 86_400  # seconds
+
+_TIMES = (
+    *("at night (0 to 6 h)", "in the morning (6 to 12 h)"),
+    *("in the afternoon (12 to 18 h)", "in the evening (18 to 24 h)"),
+)
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+_FIRST_WEEKDAY = 3  # 1970 began on a Thursday
+
+
+def cycles(dates: Measure) -> Iterator[Category]:
+    """Only those that the dates pass through more than once. Otherwise the date says the same."""
+    is_empty = np.isnan(dates.values)
+    seconds = np.nan_to_num(dates.values).astype(np.int64)
+    days = np.ptp(seconds[~is_empty]) / DAY
+
+    def cycle(steps: Ints, levels: tuple[str, ...]) -> Category:
+        codes = np.where(is_empty, MISSING, steps % len(levels) + 1).astype(np.uint16)
+        return Category(dates.name, codes, levels, is_derived=True)
+
+    if days > 2 and (seconds % DAY).any():
+        yield cycle(seconds // (DAY // len(_TIMES)), _TIMES)
+    if days > 21:
+        yield cycle(seconds // DAY + _FIRST_WEEKDAY, tuple(f"on {day}" for day in _DAYS))
+    if days > 600:
+        months = seconds.astype("M8[s]").astype("M8[M]").astype(np.int64)
+        yield cycle(months, tuple(f"in {month}" for month in _MONTHS))

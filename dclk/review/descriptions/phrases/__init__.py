@@ -1,0 +1,1 @@
+"""The key phrases of each cluster, for a column of sentences."""

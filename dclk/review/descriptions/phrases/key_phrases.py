@@ -1,0 +1,162 @@
+"""Finds the phrases that are common in a cluster and rare outside it.
+
+A word weighs p log(p / q), where p and q are the shares of the texts that hold it, in the cluster
+and outside. A phrase is a run of words that some of the cluster's texts have. It is worth its
+words' weights, and less the rarer it is. Once it is chosen its words are spent, so that the next
+one says something new.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from dclk.review.descriptions.evidence import Partition, is_real, shares
+from dclk.review.descriptions.phrases.words import Role, Word, is_unspaced, read_words, tokens
+from dclk.review.descriptions.variables import Text
+from dclk.review.sample import stratified
+from dclk_runtime.circuits.truth import OUTLIER
+
+_ROWS = 16_000  # whose words are counted
+_CHARACTERS = 3_000_000  # of all those rows together; a long text is read from its start
+_PHRASE_ROWS = 200  # of a cluster, in which phrases are looked for
+_MOST_PHRASES = 4
+_MOST_WORDS = 4
+_MOST_CHARACTERS = 7  # of a phrase in a script without spaces
+_LEAST_SHARE = 0.06  # of a cluster's texts, that hold a phrase
+_RARITY = 0.25  # a phrase's worth goes with this power of its share
+_BESIDE_BEST = 0.1  # the least worth of a further phrase, as a share of the first's
+_SECOND_IN_NAME = 0.25  # the same, for one that joins a name of a single word
+
+Stems = frozenset[str]
+
+
+@dataclass(frozen=True)
+class KeyPhrases:
+    phrases: tuple[str, ...] = ()  # the most telling first
+    names: tuple[str, ...] = ()  # from the best on
+    gap: float = 0  # the share of the cluster that has its best word, less that of the other rows
+
+
+def find_key_phrases(text: Text, partition: Partition) -> list[KeyPhrases]:
+    """For each cluster. It has none if no word is more common in it than chance would make it."""
+    rows = stratified(partition.labels, _ROWS)
+    cells = pc.utf8_slice_codeunits(text.cells.take(rows), 0, _CHARACTERS // len(rows) * 2)
+    cut = [tokens(cell or "") for cell in cells.to_pylist()]
+    lexicon = read_words(cut)
+    texts = [[lexicon[token] for token in each] for each in cut]
+    sampled = Partition(partition.labels[rows], partition.k)
+    spelling = _spellings(texts)
+    found = []
+    for members, (weights, gap) in zip(sampled.members, _word_weights(texts, sampled), strict=True):
+        chosen = members[:: max(len(members) // _PHRASE_ROWS, 1)]
+        found.append(_Phrases([texts[row] for row in chosen], weights, spelling).best(gap))
+    return found
+
+
+def _word_weights(
+    texts: Sequence[Sequence[Word]], partition: Partition
+) -> Iterator[tuple[dict[str, float], float]]:
+    """For each cluster, the weights of the stems that mark it, and the largest gap of one."""
+    places: dict[str, int] = {}
+    held = [{places.setdefault(w.stem, len(places)) for w in text if w.stem} for text in texts]
+    groups = np.repeat(partition.labels - OUTLIER, list(map(len, held)))
+    entries = np.fromiter((place for each in held for place in each), np.int64, len(groups))
+    counts = sparse.csr_array(
+        (np.ones(len(groups)), (groups, entries)), (partition.k + 1, max(len(places), 1))
+    )
+    totals = counts.sum(0)
+    stems = list(places)
+    for cluster, size in enumerate(partition.sizes.tolist()):
+        own = counts[[cluster + 1]]
+        hits = own.data
+        other_hits = totals[own.indices] - hits
+        rest = len(texts) - size
+        inside, outside = shares(hits, size), (other_hits + 0.5) / (rest + 1)
+        weights = inside * np.log(inside / outside)
+        tests = int(np.count_nonzero(totals > 1))
+        is_clear = is_real(hits, size, other_hits, rest, tests * partition.k) & (weights > 0)
+        # Beside a word that is beyond doubt, others need only be likely.
+        is_kept = is_real(hits, size, other_hits, rest, len(hits)) & (weights > 0) & is_clear.any()
+        kept = zip(own.indices[is_kept].tolist(), weights[is_kept].tolist(), strict=True)
+        gap = float((inside - outside)[is_clear].max(initial=0))
+        yield {stems[place]: weight for place, weight in kept}, gap
+
+
+def _spellings(texts: Sequence[Sequence[Word]]) -> dict[str, str]:
+    """Each word in the case that it mostly has inside a sentence: `PIN`, `Lyon`, `card`."""
+    inner = Counter(
+        word.text for text in texts for last, word in pairwise(text) if last.role is not Role.BREAK
+    )
+    return {text.lower(): text for text, _ in reversed(inner.most_common())}
+
+
+class _Phrases:
+    """Those of one cluster. Phrases with the same stems are one, in its commonest wording."""
+
+    def __init__(
+        self, texts: Sequence[Sequence[Word]], weights: dict[str, float], spelling: dict[str, str]
+    ) -> None:
+        self.weights = weights
+        self.spelling = spelling
+        self.wordings: dict[Stems, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for text in texts if weights else ():
+            for stems, wording in dict(_runs(text, weights)).items():
+                self.wordings[stems][wording] += 1
+        counts = {stems: wordings.total() for stems, wordings in self.wordings.items()}
+        least = max(2, _LEAST_SHARE * len(texts))
+        self.shares = {stems: n / len(texts) for stems, n in counts.items() if n >= least}
+
+    def best(self, gap: float) -> KeyPhrases:
+        chosen: list[tuple[Stems, float]] = []
+        spent: Stems = frozenset()
+        while self.shares and len(chosen) < _MOST_PHRASES:
+            stems = self._ranked(spent)[0]
+            worth = self._worth(stems, spent)
+            if worth <= (_BESIDE_BEST * chosen[0][1] if chosen else 0):
+                break
+            chosen.append((stems, worth))
+            spent |= stems
+        if not chosen:
+            return KeyPhrases()
+        phrases = [self._spelt(stems) for stems, _ in chosen]
+        names = [phrases[0], *(f"{phrases[0]}, {other}" for other in phrases[1:])]
+        is_curt = len(chosen[0][0]) == 1 and len(chosen) > 1
+        if is_curt and chosen[1][1] >= _SECOND_IN_NAME * chosen[0][1]:
+            del names[0]
+        return KeyPhrases(tuple(phrases), tuple(names), gap)
+
+    def _ranked(self, spent: Stems) -> list[Stems]:
+        return sorted(self.shares, key=lambda stems: -self._worth(stems, spent))
+
+    def _worth(self, stems: Stems, spent: Stems) -> float:
+        weight = sum(self.weights.get(stem, 0) for stem in sorted(stems - spent))
+        return float(weight * self.shares[stems] ** _RARITY)
+
+    def _spelt(self, stems: Stems) -> str:
+        [(wording, _)] = self.wordings[stems].most_common(1)
+        words = [self.spelling.get(word, word) for word in wording]
+        return ("" if all(map(is_unspaced, words)) else " ").join(words)
+
+
+def _runs(
+    text: Sequence[Word], weights: dict[str, float]
+) -> Iterator[tuple[Stems, tuple[str, ...]]]:
+    """The phrases in a text that hold a weighty word, each with its wording."""
+    words = [word for word in text if word.role is not Role.FILLER]
+    for start, first in enumerate(words):
+        if first.role not in (Role.CONTENT, Role.NEGATION):
+            continue
+        most = _MOST_CHARACTERS if is_unspaced(first.text) else _MOST_WORDS
+        stems: list[str] = []
+        for end, last in enumerate(words[start : start + most], start + 1):
+            if last.role is Role.BREAK:
+                break
+            stems += [last.stem] * bool(last.stem)
+            is_whole = last.role in (Role.CONTENT, Role.PARTICLE)
+            if is_whole and not weights.keys().isdisjoint(stems):
+                yield frozenset(stems), tuple(word.text.lower() for word in words[start:end])

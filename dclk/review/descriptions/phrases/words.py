@@ -1,0 +1,130 @@
+"""Cuts a text into words, and tells which carry its meaning and which are forms of one word."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import chain
+from typing import NamedTuple
+
+from dclk.review.descriptions.phrases.languages import ENGLISH, LANGUAGES, Language
+
+NOT = "not"  # the stem of every negation
+
+_HAN = "\u3400-\u9fff"
+_HIRAGANA = "\u3041-\u309f"
+_KATAKANA = "\u30a1-\u30fa\u30fc"
+_UNSPACED = f"{_HAN}{_HIRAGANA}{_KATAKANA}"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0e4e"  # which \w lacks
+_LETTERS = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])++"
+_TOKEN = re.compile(
+    rf"https?://\S++|[\w.]++@\S++|{_LETTERS}(?:'{_LETTERS})?"
+    rf"|[{_HAN}]|[{_HIRAGANA}]++|[{_KATAKANA}]++|[^\w\s'-]|\n"
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_IS_HIRAGANA = re.compile(f"[{_HIRAGANA}]")
+_JAPANESE_NOT = re.compile("ない|ません|なかっ")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|als?|ed|(?<![su])s)$")
+_STEM_LETTERS = 6  # of a word in another language than English
+
+_SPOKEN = 0.08  # the least share of the words that are a language's small ones, where it is used
+_EVERYWHERE = 0.1  # the share of the texts from which on a short word is one of them
+
+
+class Role(Enum):
+    CONTENT = auto()
+    NEGATION = auto()
+    PARTICLE = auto()
+    LINK = auto()
+    FILLER = auto()
+    BREAK = auto()  # punctuation, a number or an address, which no phrase crosses
+
+
+class Word(NamedTuple):
+    text: str
+    role: Role
+    stem: str = ""  # only of those that tell phrases apart
+
+
+def tokens(text: str) -> list[str]:
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("\u2019", "'"))
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether it is of a script that puts no spaces between its words."""
+    return _IS_UNSPACED.match(text) is not None
+
+
+def read_words(texts: Sequence[Sequence[str]]) -> dict[str, Word]:
+    """What each of these texts' tokens is."""
+    counts = Counter(chain.from_iterable(texts))
+    languages = _languages(counts)
+    roles = {} if languages else _small_words(counts, len(texts))
+    for language in reversed(languages or [ENGLISH]):
+        roles |= dict.fromkeys(language.fillers.split(), Role.FILLER)
+        roles |= dict.fromkeys(language.links.split(), Role.LINK)
+        roles |= dict.fromkeys(language.particles.split(), Role.PARTICLE)
+        roles |= dict.fromkeys(language.negations.split(), Role.NEGATION)
+    is_english = languages[:1] in ([], [ENGLISH])
+    return {token: _word(token, roles, is_english) for token in counts}
+
+
+def _languages(counts: Counter[str]) -> list[Language]:
+    """The most used first. One counts only by the words that no earlier one has."""
+    left: Counter[str] = Counter()
+    for token, count in counts.items():
+        left[token.lower()] += count * token.isalpha()
+    least = _SPOKEN * left.total()
+    found: list[Language] = []
+    while True:
+        uses = {each: sum(left[word] for word in each.words) for each in LANGUAGES}
+        best = max(uses, key=uses.__getitem__)
+        if uses[best] <= (least / 3 if found else least):
+            return found
+        found.append(best)
+        for word in best.words:
+            del left[word]
+
+
+def _small_words(counts: Counter[str], n_texts: int) -> dict[str, Role]:
+    """Those of a language that is not listed. They stay inside a phrase, as its negations must."""
+    common = (token for token, count in counts.items() if count > _EVERYWHERE * n_texts)
+    return {token.lower(): Role.LINK for token in common if len(token) <= 3 and token.isalpha()}
+
+
+def _word(token: str, roles: dict[str, Role], is_english: bool) -> Word:
+    if token.lower().endswith("n't"):
+        return Word(NOT, Role.NEGATION, NOT)
+    before, _, after = token.partition("'")
+    text = after if len(after) > 2 and not is_english else before  # l'argent, and card's
+    lower = text.lower()
+    if not any(map(str.isalpha, text)) or "@" in text or "://" in text:
+        return Word(text, Role.BREAK)
+    if _IS_HIRAGANA.match(text):
+        role = Role.PARTICLE if _JAPANESE_NOT.search(text) else Role.LINK
+        return Word(text, role, NOT if role is Role.PARTICLE else "")
+    role = roles.get(lower, Role.FILLER if len(text) == 1 and text.isascii() else Role.CONTENT)
+    if role is Role.NEGATION:
+        is_contracted = is_english and lower.endswith("t") and lower != "without"
+        return Word(NOT if is_contracted else text, role, NOT)
+    if role in (Role.LINK, Role.FILLER):
+        # In English a label leaves out "is" and "my". Elsewhere a phrase may need its articles.
+        return Word(text, role if is_english or is_unspaced(text) else Role.LINK)
+    return Word(text, role, _english_stem(lower) if is_english else _stem(lower))
+
+
+def _english_stem(word: str) -> str:
+    """
+    >>> {_english_stem(word) for word in ("charge", "charged", "charges", "charging")}
+    {'charg'}
+    """
+    stem = _ENDING.sub("", word)
+    stem = re.sub(r"(?<=\w{3})e$", "", stem)
+    stem = re.sub(r"(?<=\w{2})(\w)\1$", r"\1", stem)
+    return re.sub(r"(?<=\w{3})(y|ic)$", "i", stem)
+
+
+def _stem(word: str) -> str:
+    """Most languages change a word's end."""
+    return re.sub(r"(?<=\w{4})[aeioаеиуыюя]?[sn]?$", "", word)[:_STEM_LETTERS]  # noqa: RUF001

@@ -1,0 +1,1 @@
+"""A short condition that picks out a cluster's rows, where there is one."""

@@ -1,0 +1,160 @@
+"""How a cluster differs in a column of numbers or dates.
+
+Shares of rows are compared, not means, so that neither a unit nor a far row has any say. The
+largest gap at one cut is Kolmogorov and Smirnov's statistic, and between two cuts it is Kuiper's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dclk.review.descriptions.cycles import DAY
+from dclk.review.descriptions.evidence import Partition, is_real, shares
+from dclk.review.descriptions.traits.figures import figures, moment, share, short
+from dclk.review.descriptions.traits.trait import LEAST_GAP, Trait
+from dclk.review.descriptions.variables import Flags, Measure, Values
+from dclk.review.sample import Ints
+
+_CUTS = 5  # about as many independent tests as a search over all cuts amounts to
+_ONE_SIDED = 0.72  # of the gap between two cuts, from which on one cut tells it as well
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """A cluster's best range of a measure's bins, before it is put into words."""
+
+    measure: Measure
+    gap: float
+    low: int  # the range's first bin; 0 if it is open below
+    high: int  # the bin after its last
+    is_hollow: bool  # whether the cluster lies on both sides of the range, and not in it
+
+    def trait(self, is_member: Flags) -> Trait:
+        in_order = is_member[self.measure.order]
+        own = self.measure.ascending[in_order]
+        others = self.measure.ascending[~in_order]
+        is_open = self.low == 0 or self.high == len(self.measure.edges)
+        if self.is_hollow:
+            return self._on_both_sides(own, others)
+        if not is_open:
+            return self._between(own, others)
+        is_high = self.low > 0
+        rise = _median(own) - _median(others)
+        if rise and (rise > 0) == is_high:
+            return self._by_medians(own, others, is_high)
+        return self._by_shares(own, others, is_high)
+
+    def _by_medians(self, own: Values, others: Values, is_high: bool) -> Trait:
+        mine, theirs = figures(self.measure, _median(own), _median(others))
+        text = f"{short(self.measure.name)} {mine} against {theirs}"
+        return self._trait(text, self._side(is_high), *self._near(own), is_median=True)
+
+    def _by_shares(self, own: Values, others: Values, is_high: bool) -> Trait:
+        """Where most cells are alike, as with a count that is mostly 0, medians show nothing."""
+        ascending = self.measure.ascending
+        cut = self.measure.edges[self.low if is_high else self.high]
+        bound = ascending[np.searchsorted(ascending, cut) - 1] if is_high else cut
+        [spelt] = figures(self.measure, float(bound))
+        bound = self._read_back(spelt)
+        beyond = [(part > bound if is_high else part < bound).mean() for part in (own, others)]
+        words = ("before", "after") if self.measure.is_date else ("below", "above")
+        text = f"{short(self.measure.name)} {words[is_high]} {spelt} in {_both(beyond)}"
+        return self._trait(text, self._side(is_high))
+
+    def _between(self, own: Values, others: Values) -> Trait:
+        ends = np.quantile(own, [0.05, 0.95], method="nearest").tolist()
+        low, high = figures(self.measure, *ends, digits=2)
+        inside = [self._within(part, low, high) for part in (own, others)]
+        span = f"is {low}" if low == high else f"from {low} to {high}"
+        name = short(self.measure.name)
+        tags = self._near(own) if self.measure.is_date else (f"medium {name}", *self._near(own))
+        return self._trait(f"{name} {span} in {_both(inside)}", *tags)
+
+    def _on_both_sides(self, own: Values, others: Values) -> Trait:
+        ascending = self.measure.ascending
+        first, after = np.searchsorted(ascending, self.measure.edges[[self.low, self.high]])
+        low, high = figures(self.measure, *ascending[[first, after - 1]].tolist(), digits=2)
+        outside = [1 - self._within(part, low, high) for part in (own, others)]
+        name = short(self.measure.name)
+        tag = f"{name} early or late" if self.measure.is_date else f"low or high {name}"
+        return self._trait(f"{name} outside {low} to {high} in {_both(outside)}", tag)
+
+    def _side(self, is_high: bool) -> str:
+        name = short(self.measure.name)
+        if self.measure.is_date:
+            return f"{name} {'late' if is_high else 'early'}"
+        return f"{'high' if is_high else 'low'} {name}"
+
+    def _near(self, own: Values) -> tuple[str, ...]:
+        name = short(self.measure.name)
+        if not self.measure.is_date:
+            spelt = [figures(self.measure, _median(own), digits=count)[0] for count in (2, 3, 5)]
+            return tuple(f"{name} near {value}" for value in spelt)
+        days = np.ptp(self.measure.ascending) / DAY
+        units = "MD" if days > 180 else "Dm" if days > 7 else "ms"
+        return tuple(f"{name} around {moment(_median(own), unit)}" for unit in units)
+
+    def _within(self, values: Values, low: str, high: str) -> float:
+        """The share between the bounds as they are written, so that a reader can check it."""
+        end = self._read_back(high)
+        if self.measure.is_date:
+            end = self._read_back(str(np.datetime64(high) + 1)) - 1
+        return float(((values >= self._read_back(low)) & (values <= end)).mean())
+
+    def _read_back(self, spelt: str) -> float:
+        if self.measure.is_date:
+            return float(np.datetime64(spelt, "s").astype(np.int64))
+        return float(spelt.replace(",", ""))
+
+    def _trait(self, text: str, *tags: str, is_median: bool = False) -> Trait:
+        return Trait(self.measure.name, self.gap, text, tags, is_median)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """The rows below each of a measure's cuts, in each cluster and outside it: (k, cuts)."""
+
+    own: Ints
+    others: Ints
+
+    @classmethod
+    def of(cls, measure: Measure, partition: Partition) -> Self:
+        below = (np.cumsum(counts, 1) - counts[:, :1] for counts in partition.count(measure))
+        return cls(*below)
+
+    def differs(self, cluster: int, low: int, high: int, tests: float) -> bool:
+        own, others = self.own[cluster], self.others[cluster]
+        hits, other_hits = own[high] - own[low], others[high] - others[low]
+        return bool(is_real(hits, own[-1], other_hits, others[-1], tests))
+
+
+def contrasts(measure: Measure, partition: Partition, tests: int) -> Iterator[tuple[int, Contrast]]:
+    """Each cluster that differs in the measure, with how. Empty cells are left aside."""
+    tally = _Tally.of(measure, partition)
+    lead = shares(tally.own, tally.own[:, -1:]) - shares(tally.others, tally.others[:, -1:])
+    filled = shares(tally.own[:, -1], partition.sizes)
+    end = len(measure.edges)
+    for cluster in np.flatnonzero(np.ptp(lead, axis=1) * filled >= LEAST_GAP).tolist():
+        trough, peak = int(lead[cluster].argmin()), int(lead[cluster].argmax())
+        above, below = -lead[cluster, trough], lead[cluster, peak]
+        gap = max(above, below)
+        low, high = (trough, end) if above > below else (0, peak)
+        cuts = _CUTS
+        if is_two_sided := gap < _ONE_SIDED * (above + below):
+            gap = above + below
+            low, high = sorted((trough, peak))
+            cuts = _CUTS**2
+        gap *= filled[cluster]
+        if gap >= LEAST_GAP and tally.differs(cluster, low, high, tests * cuts):
+            yield cluster, Contrast(measure, gap, low, high, is_two_sided and peak < trough)
+
+
+def _median(ascending: Values) -> float:
+    count = len(ascending)
+    return float(ascending[(count - 1) // 2]) / 2 + float(ascending[count // 2]) / 2
+
+
+def _both(parts: list[float]) -> str:
+    return " against ".join(map(share, parts))

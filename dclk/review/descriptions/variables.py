@@ -1,0 +1,86 @@
+"""The kinds of column that can describe a cluster. Each has a value for every row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dclk.review.sample import Floats, Ints
+
+Level = str | bool | int | float
+Values = NDArray[np.floating]  # as narrow as they came, so that 0.7 stays 0.7
+Flags = NDArray[np.bool_]
+Codes = NDArray[np.uint16]
+
+MISSING = 0  # the code of an empty cell
+_BINS = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """Numbers, or times as whole seconds since 1970. An empty cell is NaN."""
+
+    name: str
+    values: Values
+    is_date: bool = False
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows that have a value, from the least value up."""
+        return np.argsort(self.values)[: np.count_nonzero(~np.isnan(self.values))]
+
+    @cached_property
+    def ascending(self) -> Values:
+        return self.values[self.order]
+
+    @cached_property
+    def edges(self) -> Values:
+        """The least value of each bin. The bins hold about equally many rows."""
+        places = np.linspace(0, len(self.order), _BINS, endpoint=False).astype(np.int64)
+        return np.unique(self.ascending[places])
+
+    @cached_property
+    def codes(self) -> Codes:
+        """Each row's bin, from 1."""
+        codes = np.full(len(self.values), MISSING, np.uint16)
+        codes[self.order] = np.searchsorted(self.edges, self.ascending, "right")
+        return codes
+
+    @property
+    def n_codes(self) -> int:
+        return 1 + len(self.edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    name: str
+    codes: Codes  # each row's level, from 1
+    levels: tuple[Level, ...]
+    is_derived: bool = False  # as a date's weekday is, which no rule can read
+
+    @property
+    def n_codes(self) -> int:
+        return 1 + len(self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    latitude: Measure
+    longitude: Measure
+
+    @cached_property
+    def degrees(self) -> Floats:
+        """(n, 2)."""
+        return np.column_stack([self.latitude.values, self.longitude.values]).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    name: str
+    cells: pa.ChunkedArray
+
+
+Coded = Measure | Category
+Variable = Measure | Category | Place | Text
