@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dclk.cli.circuit_summary import statement_facts
+from dclk.core.layout import Column, Layout
 from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.names import listed
 from dclk.data.reading import Data
@@ -21,30 +22,86 @@ from dclk_runtime.errors import DclkWarning, counted
 Doubted = dict[int, list[Misplaced]]  # statements, each with its rows at fault
 
 _DOUBTED_SHOWN = 10  # statements, and rows of each
+_COLUMNS_SHOWN = 8
+_KINDS = {
+    "number": "numbers",
+    "list": "lists",
+    "category": "categories",
+    "date": "dates",
+    "text": "sentences",
+}
 
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    features: list[str] | None  # None for an array
+    layout: Layout | None  # None for an array
     left_to_rules: list[str]  # those that the rules read, and that are no features
+    left_out: list[str]  # the others that are neither features nor the ids
 
     @classmethod
-    def of(cls, data: Data) -> Self:
-        features = [column.name for column in data.layout.columns] if data.layout else None
-        if data.origin is None or not isinstance(table := data.origin.source, Table):
-            return cls(features, [])
-        read = place_rule_columns(data.origin.options.rule_columns, table.names)
-        names = [table.names[place] for place in sorted(read)]
-        return cls(features, [name for name in names if name not in (features or ())])
+    def of(cls, data: Data, layout: Layout | None = None) -> Self:
+        """`layout` is the model's, which may have fewer columns than the data's."""
+        layout = layout or data.layout
+        features = {column.name for column in layout.columns} if layout else set()
+        of_rules = []
+        if data.origin is not None and isinstance(table := data.origin.source, Table):
+            read = place_rule_columns(data.origin.options.rule_columns, table.names)
+            of_rules = [table.names[at] for at in sorted(read) if table.names[at] not in features]
+        used = {*features, *of_rules, layout and layout.id_column}
+        names = data.table.names if data.table else []
+        return cls(layout, of_rules, [name for name in names if name not in used])
 
     def summary(self) -> list[str]:
-        if not (self.features and self.left_to_rules):
+        if (layout := self.layout) is None:
             return []
-        return [
-            f"features: {listed(self.features)}",
-            f"left to the rules: {listed(self.left_to_rules)}; to cluster on one too, list it "
-            "with the others in --columns",
-        ]
+        lines = [f"ids: {listed([layout.id_column])}"] if layout.id_column else []
+        for kind, title in _KINDS.items():
+            if uses := [_use(column) for column in layout.columns if column.kind == kind]:
+                lines.append(f"{title}: {_first_few(uses)}")
+        empty = [f"{each.n_empty:,} in {each.name!r}" for each in layout.columns if each.n_empty]
+        if empty:
+            lines.append(f"empty cells: {_first_few(empty)}")
+        if self.left_out:
+            lines.append(f"left out: {listed(self.left_out)}")
+        if self.left_to_rules:
+            lines.append(
+                f"left to the rules: {listed(self.left_to_rules)}; to cluster on one too, list it "
+                "with the others in --columns"
+            )
+        return lines
+
+    def facts(self) -> dict[str, Any]:
+        columns = self.layout.columns if self.layout else ()
+        return {
+            "id_column": self.layout and self.layout.id_column,
+            "features": self.layout and [column.name for column in columns],
+            "columns": [
+                {"name": each.name, "kind": each.kind, "empty": each.n_empty, "as": _detail(each)}
+                for each in columns
+            ],
+            "left_out": self.left_out,
+            "left_to_rules": self.left_to_rules,
+        }
+
+
+def _use(column: Column) -> str:
+    detail = _detail(column)
+    return listed([column.name]) + (f" ({detail})" if detail else "")
+
+
+def _detail(column: Column) -> str | None:
+    if column.categories is not None:
+        return "the commonest " * column.has_others + counted(len(column.categories), "value")
+    if column.cycles is not None:
+        return ", ".join(["days", *column.cycles])
+    if column.encoder is not None:
+        return column.encoder.name
+    return counted(column.length, "number") if column.length else None
+
+
+def _first_few(items: list[str]) -> str:
+    more = f" and {len(items) - _COLUMNS_SHOWN:,} more" if len(items) > _COLUMNS_SHOWN else ""
+    return ", ".join(items[:_COLUMNS_SHOWN]) + more
 
 
 def doubted_statements(model: Estimator, data: Data) -> Doubted:

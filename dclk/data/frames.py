@@ -10,13 +10,15 @@ import numpy as np
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.core.rule_column import RuleColumn
+from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
+from dclk.data.columns.narrowing import suit_metric
 from dclk.data.for_rules.withholding import withhold
 from dclk.data.formats.columnar import Frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
-from dclk.data.reading import Data, Origin, from_table, integer_index
+from dclk.data.reading import Data, Origin, as_frame, from_table, integer_index, read_with
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
 
@@ -31,18 +33,24 @@ def unpack(
     layout: Layout | None,
     known_ids: Sequence[str] | None = None,
     rules: Sequence[RuleColumn] = (),
+    *,
+    metric: str = "auto",
+    verbose: bool | None = None,
 ) -> Data:
     """`layout` is that of an earlier fit, which X must follow. `ids` may name a frame's column.
 
     Without `ids`, a column that holds the `known_ids` names the rows. Without a layout, the
-    `rules` keep some columns from being features.
+    `rules` and the `metric` keep some columns from being features.
     """
-    if isinstance(X, str | os.PathLike):
-        raise DclkError(f"X is a path; read it first, with dclk.read_data({os.fspath(X)!r})")
     if ids is not None:
         known_ids = None
-    if is_frame(X):
-        given = replace(_from_frame(X, ids, layout, known_ids, rules), index=integer_index(X))
+    X = as_frame(X)
+    options = Options(layout=layout, rule_columns=rules, verbose=verbose)
+    if isinstance(X, str | os.PathLike):
+        options = replace(options, id_column=ids if isinstance(ids, str) else None)
+        given = read_with(X, options, known_ids=known_ids, needs_ids=False)
+    elif is_frame(X):
+        given = replace(_from_frame(X, ids, options, known_ids), index=integer_index(X))
     else:
         given = X if isinstance(X, Data) else Data(X)
         if rules and not (layout and layout.columns):
@@ -50,7 +58,11 @@ def unpack(
     if known_ids and given.ids is None:
         given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
-        given = replace(given, X=_align(given.X, given.layout, layout))
+        given = replace(given, X=_align(given, given.layout, options))
+    elif metric != "auto" and given.layout and given.table and not options.known:
+        asked = given.origin.options if given.origin else options
+        matrix, suited = suit_metric(given.X, given.layout, given.table, asked, metric)
+        given = replace(given, X=matrix, layout=suited)
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
     return replace(given, ids=found, layout=layout or given.layout, left_out=None)
@@ -85,11 +97,10 @@ def _with_known_ids(data: Data, known_ids: Sequence[str]) -> Data:
 def _from_frame(
     frame: Frame,
     ids: Iterable[object] | None,
-    layout: Layout | None,
+    options: Options,
     known_ids: Sequence[str] | None,
-    rules: Sequence[RuleColumn],
 ) -> Data:
-    if is_bare(frame) and not _goes_by_name(frame, ids, layout, rules):
+    if is_bare(frame) and not _goes_by_name(frame, ids, options.layout, options.rule_columns):
         numbers = list(frame.columns)
         index = frame.index
         if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
@@ -105,8 +116,7 @@ def _from_frame(
     name = ids if isinstance(ids, str) else getattr(ids, "name", None)
     if not isinstance(ids, str) and name not in table.names:
         name = None
-    options = Options(id_column=name, layout=layout, rule_columns=rules)
-    return from_table(table, options, known_ids, needs_ids=False)
+    return from_table(table, replace(options, id_column=name), known_ids, needs_ids=False)
 
 
 def _goes_by_name(
@@ -121,8 +131,16 @@ def _goes_by_name(
     return {column.name for column in layout.columns} <= set(names)
 
 
-def _align(X: Matrix, own: Layout, wanted: Layout) -> Matrix:
-    """X, which was read on its own terms, with the columns that the model was fitted on."""
+def _align(data: Data, own: Layout, options: Options) -> Matrix:
+    """The matrix that was read on its `own` terms, with the columns of the options' layout."""
+    X = data.X
+    if (wanted := options.known) is None or own.columns == wanted.columns:
+        return X
+    if data.table is not None and (_depends_on_rows(own) or not _has_only_numbers(wanted)):
+        asked = data.origin.options if data.origin else options
+        if asked.missing == "auto" or any(column.fill for column in wanted.columns):
+            again = replace(options, decimal=own.decimal, text_model=asked.text_model)
+            return to_matrix(data.table, again)[0]
     if own.features == wanted.features or ((own.unnamed or wanted.unnamed) and _alike(own, wanted)):
         return X
     try:
@@ -130,6 +148,15 @@ def _align(X: Matrix, own: Layout, wanted: Layout) -> Matrix:
     except DclkError as error:
         raise DclkError(f"{error}{_AS_BEFORE}") from None
     return np.take(X, places, axis=1)
+
+
+def _has_only_numbers(layout: Layout) -> bool:
+    return all(column.kind in ("number", "list") for column in layout.columns)
+
+
+def _depends_on_rows(layout: Layout) -> bool:
+    """Whether other rows would have given these ones other features."""
+    return not _has_only_numbers(layout) or any(column.n_empty for column in layout.columns)
 
 
 def _alike(own: Layout, wanted: Layout) -> bool:

@@ -1,16 +1,37 @@
-"""Finds the column that holds the ids of some circuits, where the user has named none."""
+"""Finds the column that holds the rows' ids, where the user has named none."""
 
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dclk.data.columns.roles import named_role
+from dclk.data.columns.guessing import guess_kind
+from dclk.data.columns.roles import are_whole, is_code, named_role, says_id
 from dclk.data.names import listed
+from dclk.data.options import Options
 from dclk.data.tables import FRAME, Table, is_text
 from dclk_runtime.errors import DclkError
 
 _FIRST_ROWS = 50  # by which most columns of numbers are ruled out
+
+
+def guess_id_column(table: Table, options: Options) -> int | None:
+    """The one column that is named like an id, or else the one with a short text for each row.
+
+    No cell of it is empty or repeats.
+    """
+    taken = {*table.find([*options.ignore_columns, *options.columns, *options.categories])}
+    places = [
+        place
+        for place, column in enumerate(table.columns)
+        if place not in taken and place not in table.index and _may_be_ids(column)
+    ]
+    named = [place for place in places if _is_named_id(table, place) and _is_full(table, place)]
+    if len(named) > 1:  # `id` beside `parent id`
+        named = [place for place in named if table.names[place].casefold() == "id"]
+        return named[0] if len(named) == 1 else None
+    found = named or [place for place in places if _holds_names(table, place)]
+    return found[0] if len(found) == 1 and len(table.names) > 1 else None
 
 
 def find_id_column(table: Table, ids: Sequence[str]) -> int | None:
@@ -55,6 +76,26 @@ def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
                 f"{table.mention(place)} has others, such as {listed(cells[:3])}"
                 f"\nhelp: compile them for this table, or {_other_way(table)}"
             )
+
+
+def _is_named_id(table: Table, place: int) -> bool:
+    column = table.columns[place]
+    if not table.named or not says_id(table.names[place]):
+        return False
+    return named_role(table, place) == "an id" if is_text(column) else are_whole(column)
+
+
+def _holds_names(table: Table, place: int) -> bool:
+    column = table.columns[place]
+    if not is_text(column) or named_role(table, place) == "a label":
+        return False
+    return _is_full(table, place) and (is_code(column) or guess_kind(table, place) == "names")
+
+
+def _is_full(table: Table, place: int) -> bool:
+    """Whether each row has a cell of its own."""
+    different = table.text(place).unique()
+    return len(different) == len(table) and pc.index(different, "").as_py() < 0
 
 
 def _may_be_ids(column: pa.ChunkedArray) -> bool:

@@ -1,5 +1,6 @@
 """What a user may say about how to read a table."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
@@ -8,7 +9,7 @@ from dclk.core.layout import DECIMALS, Layout
 from dclk.core.rule_column import RuleColumn
 from dclk_runtime.errors import DclkError
 
-FILLS = ("error", "mean", "median", "zero")
+FILLS = ("auto", "error", "mean", "median", "zero")
 OF_TEXT = ("header", "delimiter", "skip_lines")
 
 
@@ -20,7 +21,7 @@ class Options:
     ignore_columns: Sequence[str] = ()
     columns: Sequence[str] = ()
     categories: Sequence[str] = ()
-    missing: str = "error"
+    missing: str = "auto"
     header: bool | None = None
     decimal: str | None = None
     delimiter: str | None = None
@@ -30,27 +31,32 @@ class Options:
     rule_columns: Sequence[RuleColumn] = ()
     sheet: str | None = None
     text_model: str | None = None
+    verbose: bool | None = None  # whether embedding shows progress; None does on a terminal
 
     def __post_init__(self) -> None:
         self.id_column = None if self.id_column in (None, "") else str(self.id_column)
         self.ignore_columns = _names(self.ignore_columns)
         self.columns = _names(self.columns)
         self.categories = _names(self.categories)
-        self.missing = self.missing or "error"
+        self.missing = self.missing or "auto"
+        if isinstance(self.text_model, os.PathLike):
+            self.text_model = os.fspath(self.text_model)
         lines = 0 if self.skip_lines is None else self.skip_lines
         for name, valid, words in [
-            ("missing", self.missing in FILLS, "error, mean, median or zero"),
+            ("missing", self.missing in FILLS, "auto, error, mean, median or zero"),
             ("decimal", self.decimal in (None, *DECIMALS), "point or comma"),
             ("header", self.header in (None, True, False), "True or False"),
             ("delimiter", isinstance(self.delimiter, str | None), "one character"),
             ("encoding", isinstance(self.encoding, str | None), "an encoding's name"),
             ("sheet", isinstance(self.sheet, str | None), "a sheet's name"),
+            ("text_model", isinstance(self.text_model, str | None), "a model's name or folder"),
             ("skip_lines", isinstance(lines, Integral) and lines >= 0, "a number of lines"),
             ("layout", isinstance(self.layout, Layout | None), "a fitted model's layout_"),
         ]:
             if not valid:
                 raise DclkError(f"{flag(name)} must be {words}, not {getattr(self, name)!r:.60}")
-        if self.known and (fixed := self.given_flags("columns", "categories", "missing")):
+        remembered = ["columns", "categories", *["missing"] * (self.missing != "error")]
+        if self.known and (fixed := self.given_flags(*remembered)):
             raise DclkError(f"{fixed} must be given when fitting; the model remembers that")
 
     @property

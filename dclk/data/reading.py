@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,15 +15,18 @@ from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.formats.columnar import Frame, is_frame, snapshot
+from dclk.data.formats.columnar import Frame, from_columns, is_frame, snapshot
 from dclk.data.formats.opening import open_data
-from dclk.data.id_columns import find_id_column, refuse_other_ids
+from dclk.data.id_columns import find_id_column, guess_id_column, refuse_other_ids
 from dclk.data.options import OF_TEXT, Options
 from dclk.data.tables import Table, warn
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
-_OF_TABLES = ("id_column", "ignore_columns", "columns", "categories", "missing", "decimal")
+_OF_TABLES = (
+    *("id_column", "ignore_columns", "columns", "categories", "missing", "decimal"),
+    *("sheet", "text_model"),
+)
 
 
 class ColumnError(DclkError):
@@ -86,7 +89,7 @@ def read_data(
     flatten: bool = True,
     columns: Sequence[str] | None = None,
     categories: Sequence[str] = (),
-    missing: str = "error",
+    missing: str = "auto",
     header: bool | None = None,
     decimal: str | None = None,
     delimiter: str | None = None,
@@ -104,10 +107,11 @@ def read_data(
     Parameters
     ----------
     path : path or DataFrame
-        A CSV, Parquet, `.npy`, `.npz` or idx file, which may be gzipped, or a table of pandas,
-        polars or pyarrow. A file's format is recognised by its first bytes.
+        A workbook, or a CSV, Parquet, `.npy`, `.npz` or idx file, which may be gzipped; a table of
+        pandas, polars or pyarrow; or a dict of columns. A file's first bytes tell its format.
     id_column : str, optional
-        The column that names the rows. It is read as text, and is not clustered on.
+        The column that names the rows. It is read as text, and is not clustered on. By default the
+        one that is named like an id, or else the only one with a distinct short text in each row.
     ignore_columns : sequence of str
         Columns to leave out.
     array : str, optional
@@ -116,11 +120,12 @@ def read_data(
         Whether an array of more than two axes, such as images, becomes a matrix.
     columns : sequence of str, optional
         The columns to cluster on. By default all, but for those that look like ids or labels,
-        are empty, or have one text throughout. A warning names what is left out.
+        are empty, have one text throughout, or hold short texts that hardly repeat.
     categories : sequence of str
-        Columns in which each value becomes a column of 0 and 1.
-    missing : {"error", "mean", "median", "zero"}, default "error"
-        What an empty cell becomes.
+        Columns in which each value becomes a column of 0 and 1, even if it is a number. Those with
+        few distinct texts need not be named.
+    missing : {"auto", "error", "mean", "median", "zero"}, default "auto"
+        What an empty cell becomes. "auto" takes what rows with similar numbers have.
     header : bool, optional
         Whether a CSV file's first line names the columns. This and the next four are found from
         the content by default.
@@ -135,7 +140,8 @@ def read_data(
     sheet : str, optional
         Which sheet of a workbook.
     text_model : str, optional
-        The name or folder of a sentence model, for the columns of sentences.
+        The name or folder of a sentence model, for the columns of sentences. It needs the extra
+        `dclk[text]`, and is downloaded if need be. By default they are embedded by tf-idf and SVD.
     layout : Layout, optional
         A fitted model's `layout_`. The table is then read as the training data was.
     known_ids : sequence of str, optional
@@ -150,7 +156,7 @@ def read_data(
     --------
     >>> import pyarrow
     >>> shop = pyarrow.table({"sku": ["007", "8"], "kg": [2.5, None], "kind": ["tea", "jam"]})
-    >>> data = read_data(shop, "sku", categories=["kind"], missing="mean")
+    >>> data = read_data(shop, "sku", categories=["kind"])
     >>> data.ids, data.layout.features, data.X.tolist()
     (['007', '8'], ['kg', 'kind=jam', 'kind=tea'], [[2.5, 0.0, 1.0], [2.5, 1.0, 0.0]])
     """
@@ -175,10 +181,12 @@ def read_with(
     *,
     flatten: bool = True,
     known_ids: Sequence[str] | None = None,
+    needs_ids: bool = True,
 ) -> Data:
+    path = as_frame(path)
     stamp = file_stamp(path) if isinstance(path, str | os.PathLike) else None
     if isinstance(found := open_data(path, options, array), Table):
-        data = from_table(found, options, known_ids)
+        data = from_table(found, options, known_ids, needs_ids=needs_ids)
         if data.origin is None:
             source = snapshot(path) if is_frame(path) else Path(path).absolute()
             data = replace(data, origin=Origin(source, options, stamp))
@@ -192,6 +200,14 @@ def read_with(
     if found.ndim == 1 or (flatten and found.ndim > 2):
         found = found.reshape(found.shape[0], -1)
     return Data(found)
+
+
+def as_frame(given: object) -> Frame:
+    """A dict of columns as a pyarrow table. Anything else stays as it is."""
+    if not isinstance(given, Mapping) or hasattr(given, "tocsr"):  # SciPy's DOK format is a dict
+        return given
+    table = from_columns(given, list(map(str, given)))
+    return pa.table(table.columns, names=table.names)
 
 
 def file_stamp(path: PathLike) -> tuple[int, int] | None:
@@ -277,6 +293,8 @@ def _choose_id_column(
         return table.names[place], True
     if table.text_index is not None:
         return table.names[table.text_index], False
+    if not (options.known or known_ids) and (place := guess_id_column(table, options)) is not None:
+        return table.names[place], False
     return None, False
 
 

@@ -1,30 +1,27 @@
-"""Chooses a table's columns, and makes of them the matrix to cluster on."""
+"""Makes the matrix to cluster on from a table's columns."""
 
-from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dclk.core.layout import Column, Layout
-from dclk.core.rule_column import RuleColumn
-from dclk.data.columns import conversion, roles
-from dclk.data.columns.faults import Faults, and_more
-from dclk.data.columns.kinds import Kind, kind_of, place_rule_columns
-from dclk.data.memory_maps import stretches
-from dclk.data.names import find_columns, listed
-from dclk.data.numbers import is_name
+from dclk.core.layout import Column, ColumnKind, Layout
+from dclk.data.columns import categories, choosing, conversion, cycles, timestamps
+from dclk.data.columns.faults import Faults
+from dclk.data.columns.filling import fill_in, with_fills
+from dclk.data.columns.kinds import place_rule_columns, without_missing
+from dclk.data.names import listed
 from dclk.data.options import Options
-from dclk.data.tables import Table, is_text, warn
-from dclk_runtime.errors import DclkError, counted
+from dclk.data.tables import Table, warn
+from dclk.data.text.embedding import embed_sentences
 
 Numbers: TypeAlias = pa.ChunkedArray | NDArray[Any]  # one column of them, or several
 
 _BATCH_ENTRIES = 2**17  # a batch is transposed within the processor's cache
+_TESTED_ROWS = 2000  # on which a date's cycles are chosen
 
 
 def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
@@ -32,160 +29,103 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     known = options.known
     faults = Faults(table, known is not None, options)
     rules = place_rule_columns(options.rule_columns, table.names)
-    chosen = _as_before(table, known) if known else _choose(table, options, rules)
-    plain = [place for place, column in chosen.items() if column.categories is None]
-    decimal = conversion.decimal_mark(table, plain, options)
-    parts: dict[int, Numbers] = {}
-    for place, column in chosen.items():
-        part: Numbers | None = None
-        if column.categories is not None:
-            if found := conversion.one_hot(table, place, column.categories or None, faults):
-                categories, part = found
-                chosen[place] = replace(column, categories=categories)
-        elif column.length or (not known and conversion.is_list(table.columns[place])):
-            if (part := conversion.lists(table, place, column.length, faults)) is not None:
-                chosen[place] = replace(column, length=part.shape[1])
-        else:
-            part = conversion.floats(table, place, decimal, faults)
-        if part is not None:
-            parts[place] = part
-    if not known and not options.columns:
-        _drop_counters(table, parts, rules)
-    if not parts:
-        faults.raise_any()
-        raise no_features(table.title, [table.names[place] for place in rules])
-
-    columns = {place: chosen[place] for place in parts}
-    X = _assemble(parts, columns, len(table))
-    if options.missing != "error":
-        for place, block in _blocks(X, columns):
-            fill = _fill_values(block, "zero" if columns[place].categories else options.missing)
-            columns[place] = replace(columns[place], fill=fill)
-    _fill_in(X, columns, faults)
-    faults.raise_any()
-    unnamed = None if table.named else len(table.names)
-    return X, known or Layout(None, tuple(columns.values()), unnamed, decimal)
-
-
-def no_features(title: str, left_to_rules: Sequence[str]) -> DclkError:
-    message = f"{title} has no column left to cluster on"
-    if not left_to_rules:
-        return DclkError(message)
-    return DclkError(
-        f"{message}, beside the rules' {listed(left_to_rules)}\nhelp: to cluster on such a column "
-        "too, name it in --columns, or in dclk.read_data(..., columns=[...])"
-    )
-
-
-def _choose(table: Table, options: Options, rules: dict[int, RuleColumn]) -> dict[int, Column]:
-    """The columns by place. An empty tuple of categories is yet to be filled."""
-    ignored = table.find(options.ignore_columns)
-    categories = table.find(options.categories)
-    ignored += [table.place(options.id_column)] if options.id_column else []
-    asked = table.find(options.columns)
-    if both := sorted({*ignored} & {*asked, *categories}):
-        names = listed([table.names[place] for place in both])
-        raise DclkError(f"{table.title}: {names} cannot be both left out and clustered on")
-    withheld = {place for place, rule in rules.items() if not rule.only_selects} - {*asked}
-    categories = [place for place in categories if place not in withheld]
-    if not asked:
-        left_out = {*ignored, *table.index, *withheld}
-        asked = [
-            place
-            for place in range(len(table.names))
-            if place in categories
-            or not (place in left_out or _is_unfit(table, place, rules.get(place)))
-        ]
-    return {
-        place: Column(table.names[place], categories=() if place in categories else None)
-        for place in [*asked, *categories]
-    }
-
-
-def _is_unfit(table: Table, place: int, rule: RuleColumn | None) -> bool:
-    """Whether the column is empty, one text throughout, an id or a label. A warning says so.
-
-    One that a `rule` selects by has a use all the same, so it needs no warning, and may be text.
-    """
-    column = table.columns[place]
-    name = table.names[place]
-    if is_text(column) and not column[0].as_py():
-        empty = not pc.any(pc.not_equal(table.text(place), "")).as_py()
+    if known:
+        columns = choosing.find_as_before(table, known)
+        kinds = {place: column.kind for place, column in columns.items()}
+        if not (table.named or known.unnamed):
+            names = listed([column.name for column in known.columns])
+            warn(f"{table.title} has no header, so its columns are taken to be {names}")
     else:
-        empty = column.null_count == len(column)
-    if rule is not None:
-        is_numeric = kind_of(table, place, rule) in (Kind.NUMBERS, Kind.TRUTH)
-        is_numeric |= conversion.is_list(column)
-        return empty or not is_numeric or roles.named_role(table, place) is not None
-    if empty:
-        if name != str(place + 1) and place:
-            warn(f"{table.title}: {table.mention(place)} is empty, so it is left out")
-        return True
-    role = roles.named_role(table, place)
-    if role is None and is_text(column) and roles.is_code(column):
-        role = "an id"
-    if role:
-        _warn_left_out(table, place, f"looks like {role}", could_name=role == "an id")
-    elif uniform := _is_one_text(table, place):
-        warn(f"{table.title}: {table.mention(place)} has one text throughout, so it is left out")
-    return role is not None or uniform
+        columns = {}
+        kinds = choosing.choose_columns(table, options, rules)
+    numbers = [place for place, kind in kinds.items() if kind == "number"]
+    decimal = conversion.decimal_mark(table, numbers, options)
+
+    parts: dict[int, Numbers] = {}
+    for place, kind in kinds.items():
+        if kind != "text" and (found := _convert(place, kind, columns.get(place), decimal, faults)):
+            columns[place], parts[place] = found
+    if not known and not options.columns:
+        read = {place: parts[place] for place in numbers if place in parts}
+        for place in choosing.find_counters(table, read, rules):
+            del parts[place], kinds[place]
+    faults.raise_any()  # before the sentences, which may take minutes
+    if not kinds:
+        raise choosing.no_features(table.title, [table.names[place] for place in rules])
+    _embed_texts(table, options, kinds, columns, parts)
+    _add_cycles(columns, parts, is_new=not known)
+
+    columns = {place: columns[place] for place in kinds}
+    X = _assemble({place: parts[place] for place in kinds}, columns, len(table))
+    unnamed = None if table.named else len(table.names)
+    layout = known or Layout(None, tuple(columns.values()), unnamed, decimal)
+    if not known:
+        layout = with_fills(X, layout, options.missing)
+    fill_in(X, layout, list(columns), faults)
+    faults.raise_any()
+    return X, layout
 
 
-def _is_one_text(table: Table, place: int) -> bool:
-    column = table.columns[place]
-    if len(column) < 3 or not is_text(column) or not is_name((column[0].as_py() or "").strip()):
-        return False
-    return len(column.unique()) == 1
-
-
-def _drop_counters(table: Table, parts: dict[int, Numbers], of_rules: Collection[int]) -> None:
-    numbers = {place: part for place, part in parts.items() if not isinstance(part, np.ndarray)}
-    for place, part in list(numbers.items()):
-        counts = roles.counts_rows(part)
-        if counts or roles.is_key(table.names[place], part):
-            reason = "counts the rows" if counts else "looks like an id"
-            if place not in of_rules:
-                _warn_left_out(table, place, reason, could_name=True)
-            del parts[place], numbers[place]
-    roles.warn_of_doubts(table, numbers)
-
-
-def _warn_left_out(table: Table, place: int, reason: str, *, could_name: bool) -> None:
+def _convert(
+    place: int, kind: ColumnKind, known: Column | None, decimal: str | None, faults: Faults
+) -> tuple[Column, Numbers] | None:
+    """With NaN or null for an empty cell, and a date as its days alone. None after a fault."""
+    table = faults.table
     name = table.names[place]
-    warn(
-        f"{table.title}: {table.mention(place)} {reason}, so it is left out\nhelp: say so with "
-        + (f"{table.spell('id_column', name)} or " if could_name else "")
-        + f"{table.spell('ignore_columns', [name])}; or to cluster on it, list it with the others "
-        f"in {table.spell('columns', [name, '...'])}"
-    )
+    if kind == "category":
+        is_named = place in table.find(faults.options.categories)
+        column = known or categories.find_categories(table, place, faults, is_named=is_named)
+        return None if column is None else (column, categories.one_hot(table, place, column))
+    if kind == "date":
+        day_first = known.day_first if known else timestamps.shows_day_first(table, place)
+        if (times := timestamps.read_times(table, place, day_first, faults)) is None:
+            return None
+        return known or Column(name, cycles=(), day_first=day_first), timestamps.in_days(times)
+    if kind == "list":
+        lists = conversion.lists(table, place, known.length if known else None, faults)
+        return None if lists is None else (known or Column(name, lists.shape[1]), lists)
+    floats = conversion.floats(table, place, decimal, faults)
+    return None if floats is None else (known or Column(name), floats)
 
 
-def _as_before(table: Table, layout: Layout) -> dict[int, Column]:
-    """Where the training data's columns are in this table."""
-    names = [column.name for column in layout.columns]
-    own = table.names
-    if layout.unnamed or not table.named:
-        own = [name for place, name in enumerate(own) if place not in table.index]
-        if len(own) == layout.unnamed:
-            own = [str(number) for number in range(1, len(own) + 1)]
-        elif len(own) == len(names):
-            own = names
-        elif layout.unnamed:
-            raise DclkError(
-                f"{table.title} has {counted(len(own), 'column')}, but the training data, "
-                f"which had no header, had {layout.unnamed:,}"
-            )
-        else:
-            raise DclkError(
-                f"{table.title} has no header, and the model takes its columns by name"
-                f"\nhelp: add a header that has {listed(names)}, or give --header if there is one"
-            )
-        if not layout.unnamed:
-            warn(f"{table.title} has no header, so its columns are taken to be {listed(names)}")
-    try:
-        return dict(zip(find_columns(names, own, table.title), layout.columns, strict=True))
-    except DclkError as error:
-        raise DclkError(f"{error}\nhelp: the model was fitted on {listed(names)}") from None
+def _embed_texts(
+    table: Table,
+    options: Options,
+    kinds: dict[int, ColumnKind],
+    columns: dict[int, Column],
+    parts: dict[int, Numbers],
+) -> None:
+    texts = [place for place, kind in kinds.items() if kind == "text"]
+    if options.text_model and not texts:
+        warn(
+            f"{table.title}: no column is read as sentences, so {options.text_model!r} is not used"
+            f"\nhelp: to embed short texts, list their column in {table.spell('columns', ['...'])}"
+        )
+    for place in texts:
+        column = columns.get(place, Column(table.names[place]))
+        sentences = without_missing(table.text(place))
+        encoder, parts[place] = embed_sentences(sentences, column.encoder, options)
+        columns[place] = replace(column, encoder=encoder)
+
+
+def _add_cycles(columns: dict[int, Column], parts: dict[int, Numbers], *, is_new: bool) -> None:
+    dates = [place for place in parts if columns[place].kind == "date"]
+    if not dates:
+        return
+    n_rows = len(parts[dates[0]])
+    rows = np.random.default_rng(0).permutation(n_rows)[:_TESTED_ROWS]
+    others = [_take(part, rows) for place, part in parts.items() if place not in dates]
+    for place in dates:
+        days = np.asarray(parts[place])
+        if is_new:
+            found = cycles.telling_cycles(days[rows], others)
+            columns[place] = replace(columns[place], cycles=found)
+        parts[place] = cycles.with_cycles(days, columns[place].cycles or ())
+
+
+def _take(part: Numbers, rows: NDArray[np.int64]) -> NDArray[Any]:
+    taken = part[rows] if isinstance(part, np.ndarray) else part.take(rows).to_numpy()[:, None]
+    return np.asarray(taken)
 
 
 def _assemble(parts: dict[int, Numbers], columns: dict[int, Column], n: int) -> NDArray[Any]:
@@ -225,47 +165,3 @@ def _transpose(table: pa.Table, X: NDArray[Any], into: slice | list[int]) -> Non
     threads = min(pa.cpu_count(), len(X) // step + 1)
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(copy, range(threads)))
-
-
-def _blocks(X: NDArray[Any], columns: dict[int, Column]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Each column's view of X."""
-    start = 0
-    for place, column in columns.items():
-        yield place, X[:, start : (start := start + column.width)]
-
-
-def _fill_values(block: NDArray[Any], rule: str) -> tuple[float, ...]:
-    def middle(cells: NDArray[np.float64]) -> float:
-        if rule == "zero" or not len(cells):
-            return 0.0
-        # Each is divided before it is added, since a sum of the largest floats overflows.
-        return float((cells / len(cells)).sum() if rule == "mean" else 2 * np.median(cells / 2))
-
-    return tuple(middle(cells[np.isfinite(cells)].astype(np.float64)) for cells in block.T)
-
-
-def _fill_in(X: NDArray[Any], columns: dict[int, Column], faults: Faults) -> None:
-    if all(np.isfinite(X[rows]).all() for rows in stretches(X)):
-        return
-    if any(column.fill for column in columns.values()):
-        _warn_of_empty_rows(X, faults.table)
-    for place, block in _blocks(X, columns):
-        if (endless := np.isinf(block).any(1)).any():
-            row = int(endless.argmax())
-            fault = f"holds infinity at row {row}, which is not a finite number"
-            faults.add(place, row, fault + and_more(endless.sum()), "mend")
-        elif (fill := columns[place].fill) is not None:
-            np.copyto(block, np.array(fill), where=np.isnan(block))
-        elif (empty := np.isnan(block).any(1)).any():
-            row = int(empty.argmax())
-            faults.add(place, row, f"has no value at row {row}" + and_more(empty.sum()), "missing")
-
-
-def _warn_of_empty_rows(X: NDArray[Any], table: Table) -> None:
-    """In a text file, a heading between the rows looks just like one."""
-    if table.lines is not None and X.shape[1] > 1 and (empty := np.isnan(X).all(1)).any():
-        row = int(empty.argmax())
-        warn(
-            f"{table.where(row)}: kept as row {row}, though no cell has a value"
-            f"{and_more(empty.sum())}\nhelp: if this line is no row, delete it"
-        )

@@ -35,9 +35,16 @@ def from_iso(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def parse(
-    place: int, text: pa.ChunkedArray, quoted: Collection[str], faults: Faults
+    place: int,
+    text: pa.ChunkedArray,
+    quoted: Collection[str],
+    faults: Faults,
+    day_first: bool | None = None,
 ) -> pa.ChunkedArray | None:
-    """`text` has null in its empty cells, and is compared with `quoted`. None after a fault."""
+    """`text` has null in its empty cells, and is compared with `quoted`. None after a fault.
+
+    `day_first` decides where no cell shows the order.
+    """
     if quoted and not any(re.search(_OFFSET, each) for each in quoted):
         # Such a time is read off each cell's own clock, whose offset changes with the seasons.
         text = pc.replace_substring_regex(text, _OFFSET, r"\1") if len(_zones(text)) > 1 else text
@@ -55,10 +62,22 @@ def parse(
         fault = "which is not a date like the others" if row else "which cannot be read as a date"
     elif readings[0].equals(readings[-1]):
         return readings[0]
+    elif day_first is not None:
+        return readings[0 if day_first else -1]
     else:
         row = pc.index(pc.not_equal(*readings), True).as_py()
         fault = "and no cell shows whether the day or the month comes first"
-    faults.add(place, row, f"holds {text[row].as_py()[:40]!r} at row {row}, {fault}", "iso")
+    cell = faults.table.text(place)[row].as_py()
+    faults.add(place, row, f"holds {cell[:40]!r} at row {row}, {fault}", "iso")
+    return None
+
+
+def shows_day_first(text: pa.ChunkedArray) -> bool | None:
+    """None if no cell shows whether the day or the month comes first."""
+    day = r"(1[3-9]|[23]\d)"
+    for pattern, verdict in [(rf"^({day}[-/]|\d\d?\.)", True), (rf"^\d\d?[-/]{day}[-/]", False)]:
+        if pc.any(pc.match_substring_regex(text, pattern)).as_py():
+            return verdict
     return None
 
 

@@ -19,11 +19,9 @@ _ADVICE = {
     "numbers": ("", "to cluster on its numbers, take it out of {listing}"),
     "categories": ("categories", "to cluster on each value as a column of 0 and 1, give {option}"),
     "coarser": ("", "to cluster on it, first group its values into fewer kinds"),
-    "prose": ("", "to cluster on free text, turn it into embeddings first"),
-    "date": ("", "to cluster on a date or a time, turn it into a number first, such as an age"),
     "amounts": ("", "to cluster on amounts, write them in one unit, and leave its name out"),
     "unit": ("", "write all numbers of a column in one unit"),
-    "missing": ("missing", "to fill the empty cells, give {option}; or median, or zero"),
+    "missing": ("missing", "to fill the empty cells from similar rows, give {option}"),
     "unfilled": ("missing", "fill in the cells, or fit the model with {option}"),
     "iso": ("", "write dates as 2024-01-31, and with a time as 2024-01-31 09:30"),
     "digits": (
@@ -83,7 +81,7 @@ class Faults:
         places = self.advice[kind]
         names = [table.names[place] for place in places]
         option = table.spell(
-            keyword, {"id_column": names[0], "missing": "mean"}.get(keyword, names)
+            keyword, {"id_column": names[0], "missing": "auto"}.get(keyword, names)
         )
         listing = self._listing(places, "categories", *["columns"] * (kind != "numbers"))
         if kind in ("id", "ignore") and listing:

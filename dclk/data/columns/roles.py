@@ -33,7 +33,7 @@ def named_role(table: Table, place: int) -> str | None:
     column = table.columns[place]
     if not table.named or not words or pa.types.is_nested(column.type):
         return None
-    if _LABEL_NAMES.fullmatch(" ".join(words)):
+    if _LABEL_NAMES.fullmatch(" ".join(words)) or _is_own_output(table.names, place):
         return "a label"
     if is_id_name(table.names[place]):
         if not is_text(column):
@@ -41,6 +41,25 @@ def named_role(table: Table, place: int) -> str | None:
         fractions = pc.match_substring_regex(column[:_FIRST_ROWS], r"^\s*-?\d*[.,]\d*[1-9]\d*\s*$")
         return None if pc.any(fractions).as_py() else "an id"
     return None
+
+
+def _is_own_output(names: list[str], place: int) -> bool:
+    """Whether it is the `probability` or `name` that dclk writes after `cluster`."""
+    endings = ["cluster", "probability"], ["cluster", "probability", "name"]
+    stems = [name.partition(".")[0] for name in names[max(place - 2, 0) : place + 1]]
+    return any(stems[-len(ending) :] == ending for ending in endings)
+
+
+def says_id(name: str) -> bool:
+    """As `id`, `CustomerID` and `uuid` do. An `index` or a `row` may only count the rows."""
+    words = _words(name)
+    is_joined = _KEY_WORD.fullmatch(last := _last_word(name)) and last.endswith("id")
+    return bool(_ID_WORDS & {*words[:1], *words[-1:]} or is_joined)
+
+
+def has_name(table: Table, place: int, pattern: re.Pattern[str]) -> bool:
+    """Whether the words of the column's name match, in lower case and with a space between."""
+    return bool(pattern.fullmatch(" ".join(_words(table.names[place]))))
 
 
 def is_id_name(name: str) -> bool:
@@ -73,6 +92,13 @@ def is_code(text: pa.ChunkedArray) -> bool:
         and pc.any(pc.match_substring_regex(first, r"^\s*0\d\d")).as_py()
         and pc.count_distinct(text).as_py() == len(text) > 1
     )
+
+
+def are_whole(column: pa.ChunkedArray) -> bool:
+    """Whether it holds whole numbers that a float tells apart."""
+    if (values := _whole(column)) is None:
+        return False
+    return pa.types.is_integer(column.type) or bool(np.abs(values).max() < 2**53)
 
 
 def counts_rows(values: pa.ChunkedArray) -> bool:

@@ -3,21 +3,31 @@
 import pyarrow as pa
 
 from dclk.core.layout import Layout
-from dclk.data.columns import conversion
+from dclk.data.columns import conversion, timestamps
+from dclk.data.columns.categories import category_cells
+from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.faults import Faults
+from dclk.data.columns.kinds import without_missing
 from dclk.data.tables import Table, is_text
 
 
 def user_table(table: Table, layout: Layout) -> pa.Table:
     """Every column of a `Data`'s table, in its order.
 
-    A feature has the type of its kind: numbers, a timestamp or text, with null for an empty cell
-    and never a filled-in value. Any other column is as it was read.
+    A feature has the type of its kind: numbers, text, or a timestamp (a time, if it has no day).
+    It has null for an empty cell, and never a filled-in value. Any other column is as it was read.
     """
-    kinds = {column.name: column.kind for column in layout.columns}
     faults = Faults(table, fitted=True)
     columns = list(table.columns)
-    for place, name in enumerate(table.names):
-        if kinds.get(name) == "number" and is_text(columns[place]):
-            columns[place] = conversion.floats(table, place, layout.decimal, faults)
+    for place, column in find_as_before(table, layout).items() if layout.columns else ():
+        if column.kind == "category":
+            columns[place] = category_cells(table, place, column)
+        elif column.kind == "text":
+            columns[place] = without_missing(table.text(place))
+        elif column.kind == "date":
+            columns[place] = timestamps.read_times(table, place, column.day_first, faults)
+        elif is_text(columns[place]) or pa.types.is_duration(columns[place].type):
+            decimal = table.decimal or layout.decimal
+            columns[place] = conversion.floats(table, place, decimal, faults)
+    faults.raise_any()
     return pa.table(columns, names=table.names)

@@ -32,7 +32,7 @@ def read_for_rules(
         if data.origin is not None:
             options = replace(options, decimal=data.origin.options.decimal, layout=data.layout)
     else:
-        table = _open(data, options)
+        table = _open(data, options, whole=ids is None and not options.id_column)
     if ids is None:
         ids, _ = find_ids(table, options, needs_ids=False)
     return typed_table(table, options.rule_columns, options), ids
@@ -81,14 +81,15 @@ def _reopen(origin: Origin, options: Options) -> Table:
         return open_table(source, options)
 
 
-def _open(data: object, options: Options) -> Table:
+def _open(data: object, options: Options, *, whole: bool = False) -> Table:
+    """Any column may hold the ids, so finding them takes the `whole` table."""
     if isinstance(data, str | os.PathLike):
         return open_table(data, options)
     wanted = [rule.name for rule in options.rule_columns] + [options.id_column or ""]
     if is_frame(data):
-        return from_frame(data, wanted)
+        return from_frame(data, None if whole else wanted)
     if isinstance(data, Mapping):
-        return from_columns(data, wanted)
+        return from_columns(data, list(map(str, data)) if whole else wanted)
     raise DclkError(
         "data= takes a DataFrame, a dict of columns, the result of read_data, or the path of a "
         f"CSV or Parquet file, not {type(data).__name__}"

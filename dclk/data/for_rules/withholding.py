@@ -3,31 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from dclk.core.rule_column import RuleColumn
-from dclk.data.columns.assembly import no_features
+from dclk.data.columns.choosing import no_features
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.names import match_column, split_lists
+from dclk.data.columns.narrowing import named_in, without_columns
 from dclk.data.options import Options
 from dclk.data.reading import Data
 
 
 def withhold(data: Data, rules: Sequence[RuleColumn]) -> Data:
-    """Without what a rule groups by, sums or takes a share by, unless it was asked for by name."""
+    """Without what the rules read, unless it was asked for by name, or only selects by numbers."""
     options = data.origin.options if data.origin else Options()
     if (layout := data.layout) is None or options.known:
         return data
     names = [column.name for column in layout.columns]
-    asked = {match_column(name, names) for name in split_lists(options.columns, names)}
-    placed = place_rule_columns(rules, names)
-    withheld = {place for place, rule in placed.items() if not rule.only_selects} - asked
+    may_select = named_in(options.categories, layout)
+    may_select |= {column.name for column in layout.columns if column.kind in ("number", "list")}
+    withheld = {
+        names[place]
+        for place, rule in place_rule_columns(rules, names).items()
+        if not (rule.only_selects and names[place] in may_select)
+    }
+    withheld -= named_in(options.columns, layout)
     if not withheld:
         return data
     if len(withheld) == len(names):
         raise no_features("the data", names)
-    is_kept = [place not in withheld for place in range(len(names))]
-    features = np.repeat(is_kept, [column.width for column in layout.columns])
-    columns = tuple(column for column, kept in zip(layout.columns, is_kept, strict=True) if kept)
-    X = np.compress(features, data.X, axis=1)
-    return replace(data, X=X, layout=replace(layout, columns=columns))
+    X, layout = without_columns(data.X, layout, data.table, withheld)
+    return replace(data, X=X, layout=layout)

@@ -1,0 +1,95 @@
+"""Reads a column of dates or times that is clustered on, as the clock on the wall showed them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dclk.data.columns import dates
+from dclk.data.columns.faults import Faults
+from dclk.data.columns.kinds import without_missing
+from dclk.data.tables import Table, is_text
+
+_MONTHS = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sept?(?:ember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?(\pZ?[ap]m)?"
+_ZONE = r" ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)"
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}-(0[1-9]|1[0-2])"
+    rf"|\d\d?\.?[- ]\pL{{3,9}}\.?[- ]\d\d(\d\d)?|({_MONTHS})\.? (\d\d?,? )?\d{{4}}"
+)
+SPELLINGS = rf"(?i)^(({_DAY})(,?[ T]{_CLOCK}({_ZONE}| [a-z]{{3,4}})?)?|{_CLOCK})$"
+
+_MICROSECONDS = 86_400e6  # in a day
+_TIMESTAMP = pa.timestamp("us")
+_CHANGES = [
+    (rf"(?i)(:\d\d(?:\.\d+)?){_ZONE}$", r"\1"),
+    (r",( \d\d?:)", r"\1"),
+    (r"^(\d{4}-\d\d)$", r"\1-01"),
+    (rf"(?i)^({_MONTHS})\.? (\d{{4}})", r"1 \1 \2"),
+    (rf"(?i)^({_MONTHS})\.? (\d\d?),? ", r"\2 \1 "),
+    # As in a spreadsheet, the years 30 to 99 are those of the last century.
+    (r"^(\d\d?(?:[/.]\d\d?[/.]|\.?[- ]\pL+\.?[- ]))([0-2]\d)( |$)", r"\120\2\3"),
+    (r"^(\d\d?(?:[/.]\d\d?[/.]|\.?[- ]\pL+\.?[- ]))([3-9]\d)( |$)", r"\119\2\3"),
+]
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in (pa.types.is_date, pa.types.is_timestamp, pa.types.is_time))
+
+
+def shows_day_first(table: Table, place: int) -> bool | None:
+    if not is_text(table.columns[place]):
+        return None
+    text = table.text(place)
+    return dates.shows_day_first(text.filter(pc.match_substring_regex(text, r"^\d+[-/.]\d")))
+
+
+def read_times(
+    table: Table, place: int, day_first: bool | None, faults: Faults
+) -> pa.ChunkedArray | None:
+    """Timestamps without a zone, or times of day, with null where empty. None after a fault."""
+    column = table.columns[place]
+    if pa.types.is_time(column.type):
+        return column.cast(pa.time64("us"), safe=False)
+    if is_time(column.type):
+        has_zone = getattr(column.type, "tz", None)
+        return (pc.local_timestamp(column) if has_zone else column).cast(_TIMESTAMP, safe=False)
+    text = without_missing(table.text(place))
+    are_clocks = pc.mean(pc.match_substring_regex(text, rf"(?i)^{_CLOCK}$")).as_py() or 0
+    if are_clocks > 0.5:
+        text = pc.replace_substring_regex(text, r"^(.)", r"1970-01-01 \1", max_replacements=1)
+    if (found := dates.parse(place, _respell(text), (), faults, day_first)) is None:
+        return None
+    found = found.cast(_TIMESTAMP, safe=False)
+    return found.cast(pa.time64("us")) if are_clocks > 0.5 else found
+
+
+def in_days(times: pa.ChunkedArray) -> NDArray[np.float64]:
+    """Since the start of 1970, or since midnight. An empty cell is NaN."""
+    ticks = times.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return np.asarray(ticks.to_numpy() / _MICROSECONDS)
+
+
+def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without zones, names of months, years of two digits, and AM or PM."""
+    if not _any(text, r"[^-\d:T ]|^\d{4}-\d\d$|:\d\d-"):
+        return text
+    for pattern, change in _CHANGES:
+        text = pc.replace_substring_regex(text, pattern, change)
+    if _any(text, r"\pL{3}"):
+        for number, month in enumerate(_MONTHS.split("|"), 1):
+            pattern = rf"(?i)^(\d\d?)\.?[- ](?:{month})\.?[- ](\d{{4}})"
+            text = pc.replace_substring_regex(text, pattern, rf"\2-{number}-\1")
+    if _any(text, r"(?i)[ap]m$"):
+        for hour in range(24):
+            half = "pm" if hour >= 12 else "am"
+            pattern = rf"(?i) 0?{hour % 12 or 12}(:[\d:.]+)\pZ?{half}$"
+            text = pc.replace_substring_regex(text, pattern, rf" {hour:02}\1")
+    return text
+
+
+def _any(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
