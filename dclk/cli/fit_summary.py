@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dclk.cli.circuit_summary import statement_facts
-from dclk.core.layout import Column, Layout
+from dclk.core.layout import Column, ColumnKind, Layout
 from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.names import listed
 from dclk.data.reading import Data
@@ -33,33 +33,46 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
+class ColumnUse:
+    name: str
+    kind: ColumnKind
+    detail: str | None
+    empty: int  # cells
+
+    def __str__(self) -> str:
+        return listed([self.name]) + (f" ({self.detail})" if self.detail else "")
+
+
+@dataclass(frozen=True)
 class ColumnRoles:
-    layout: Layout | None  # None for an array
+    """The fields are keys of --json."""
+
+    id_column: str | None
+    features: list[str] | None  # None for an array
+    columns: list[ColumnUse]  # of the features
     left_to_rules: list[str]  # those that the rules read, and that are no features
     left_out: list[str]  # the others that are neither features nor the ids
 
     @classmethod
-    def of(cls, data: Data, layout: Layout | None = None) -> Self:
-        """`layout` is the model's, which may have fewer columns than the data's."""
-        layout = layout or data.layout
-        features = {column.name for column in layout.columns} if layout else set()
+    def of(cls, data: Data, fitted: Layout | None = None) -> Self:
+        """The `fitted` model's layout may have fewer columns than the data's."""
+        layout = fitted or data.layout or Layout()
+        uses = [ColumnUse(c.name, c.kind, _detail(c), c.n_empty) for c in layout.columns]
+        features = [use.name for use in uses]
         of_rules = []
         if data.origin is not None and isinstance(table := data.origin.source, Table):
             read = place_rule_columns(data.origin.options.rule_columns, table.names)
             of_rules = [table.names[at] for at in sorted(read) if table.names[at] not in features]
-        used = {*features, *of_rules, layout and layout.id_column}
-        names = data.table.names if data.table else []
-        return cls(layout, of_rules, [name for name in names if name not in used])
+        used = {*features, *of_rules, layout.id_column}
+        left_out = [name for name in (data.table.names if data.table else ()) if name not in used]
+        return cls(layout.id_column, features or None, uses, of_rules, left_out)
 
     def summary(self) -> list[str]:
-        if (layout := self.layout) is None:
-            return []
-        lines = [f"ids: {listed([layout.id_column])}"] if layout.id_column else []
+        lines = [f"ids: {listed([self.id_column])}"] if self.id_column else []
         for kind, title in _KINDS.items():
-            if uses := [_use(column) for column in layout.columns if column.kind == kind]:
+            if uses := [str(use) for use in self.columns if use.kind == kind]:
                 lines.append(f"{title}: {_first_few(uses)}")
-        empty = [f"{each.n_empty:,} in {each.name!r}" for each in layout.columns if each.n_empty]
-        if empty:
+        if empty := [f"{use.empty:,} in {use.name!r}" for use in self.columns if use.empty]:
             lines.append(f"empty cells: {_first_few(empty)}")
         if self.left_out:
             lines.append(f"left out: {listed(self.left_out)}")
@@ -69,24 +82,6 @@ class ColumnRoles:
                 "with the others in --columns"
             )
         return lines
-
-    def facts(self) -> dict[str, Any]:
-        columns = self.layout.columns if self.layout else ()
-        return {
-            "id_column": self.layout and self.layout.id_column,
-            "features": self.layout and [column.name for column in columns],
-            "columns": [
-                {"name": each.name, "kind": each.kind, "empty": each.n_empty, "as": _detail(each)}
-                for each in columns
-            ],
-            "left_out": self.left_out,
-            "left_to_rules": self.left_to_rules,
-        }
-
-
-def _use(column: Column) -> str:
-    detail = _detail(column)
-    return listed([column.name]) + (f" ({detail})" if detail else "")
 
 
 def _detail(column: Column) -> str | None:

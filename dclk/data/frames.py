@@ -45,7 +45,7 @@ def unpack(
     if ids is not None:
         known_ids = None
     X = as_frame(X)
-    options = Options(layout=layout, rule_columns=rules, verbose=verbose)
+    options = Options(layout=layout, rule_columns=rules, verbose=verbose, ids_given=ids is not None)
     if isinstance(X, str | os.PathLike):
         options = replace(options, id_column=ids if isinstance(ids, str) else None)
         given = read_with(X, options, known_ids=known_ids, needs_ids=False)

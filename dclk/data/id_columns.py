@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclk.data.columns.guessing import guess_kind
+from dclk.data.columns.result_columns import result_columns
 from dclk.data.columns.roles import are_whole, is_code, named_role, says_id
 from dclk.data.names import listed
 from dclk.data.options import Options
@@ -21,10 +22,11 @@ def guess_id_column(table: Table, options: Options) -> int | None:
     No cell of it is empty or repeats.
     """
     taken = {*table.find([*options.ignore_columns, *options.columns, *options.categories])}
+    taken |= {*table.index, *result_columns(table.names)}
     places = [
         place
         for place, column in enumerate(table.columns)
-        if place not in taken and place not in table.index and _may_be_ids(column)
+        if place not in taken and _may_be_ids(column)
     ]
     named = [place for place in places if _is_named_id(table, place) and _is_full(table, place)]
     if len(named) > 1:  # `id` beside `parent id`

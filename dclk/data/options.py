@@ -32,6 +32,7 @@ class Options:
     sheet: str | None = None
     text_model: str | None = None
     verbose: bool | None = None  # whether embedding shows progress; None does on a terminal
+    ids_given: bool = False  # from elsewhere, so that no column is taken for them
 
     def __post_init__(self) -> None:
         self.id_column = None if self.id_column in (None, "") else str(self.id_column)

@@ -25,7 +25,7 @@ from dclk_runtime.files import PathLike
 
 _OF_TABLES = (
     *("id_column", "ignore_columns", "columns", "categories", "missing", "decimal"),
-    *("sheet", "text_model"),
+    "text_model",
 )
 
 
@@ -293,7 +293,8 @@ def _choose_id_column(
         return table.names[place], True
     if table.text_index is not None:
         return table.names[table.text_index], False
-    if not (options.known or known_ids) and (place := guess_id_column(table, options)) is not None:
+    is_open = not (options.known or known_ids or options.ids_given)
+    if is_open and (place := guess_id_column(table, options)) is not None:
         return table.names[place], False
     return None, False
 

@@ -10,6 +10,7 @@ from dclk.core.rule_column import RuleColumn
 from dclk.data.columns import conversion, roles
 from dclk.data.columns.guessing import guess_kind, has_several_words
 from dclk.data.columns.kinds import Kind, kind_of
+from dclk.data.columns.result_columns import result_columns
 from dclk.data.names import find_columns, listed
 from dclk.data.numbers import is_name
 from dclk.data.options import Options
@@ -33,9 +34,11 @@ def choose_columns(
         (place for place in categories if place not in withheld), "category"
     )
     if asked:
-        return {place: kinds.get(place) or _kind_when_asked(table, place) for place in asked} | kinds
+        return {
+            place: kinds.get(place) or _kind_when_asked(table, place) for place in asked
+        } | kinds
 
-    left_out = {*ignored, *table.index, *withheld, *kinds}
+    left_out = {*ignored, *table.index, *withheld, *kinds, *result_columns(table.names)}
     short_texts = []
     for place in range(len(table.names)):
         if place in left_out or _is_unfit(table, place, rules.get(place)):

@@ -33,7 +33,7 @@ def named_role(table: Table, place: int) -> str | None:
     column = table.columns[place]
     if not table.named or not words or pa.types.is_nested(column.type):
         return None
-    if _LABEL_NAMES.fullmatch(" ".join(words)) or _is_own_output(table.names, place):
+    if _LABEL_NAMES.fullmatch(" ".join(words)):
         return "a label"
     if is_id_name(table.names[place]):
         if not is_text(column):
@@ -41,13 +41,6 @@ def named_role(table: Table, place: int) -> str | None:
         fractions = pc.match_substring_regex(column[:_FIRST_ROWS], r"^\s*-?\d*[.,]\d*[1-9]\d*\s*$")
         return None if pc.any(fractions).as_py() else "an id"
     return None
-
-
-def _is_own_output(names: list[str], place: int) -> bool:
-    """Whether it is the `probability` or `name` that dclk writes after `cluster`."""
-    endings = ["cluster", "probability"], ["cluster", "probability", "name"]
-    stems = [name.partition(".")[0] for name in names[max(place - 2, 0) : place + 1]]
-    return any(stems[-len(ending) :] == ending for ending in endings)
 
 
 def says_id(name: str) -> bool:

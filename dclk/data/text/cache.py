@@ -43,7 +43,9 @@ class VectorCache:
     def get(self, sentences: Sequence[str]) -> dict[str, Vector]:
         """Those that it has."""
         found: dict[str, Vector] = {}
-        query = "SELECT day, crc, CAST(vector AS BLOB) FROM vectors WHERE key = ? AND vector NOTNULL"
+        query = (
+            "SELECT day, crc, CAST(vector AS BLOB) FROM vectors WHERE key = ? AND vector NOTNULL"
+        )
         with self._guarded():
             database = self._open()
             stale = []

@@ -97,7 +97,9 @@ def _load(name: str, key: str, *, may_fetch: bool) -> Encode:
     for is_local in (True, False)[: 1 + may_fetch]:
         try:
             with _hushed():
-                model = SentenceTransformer(name, trust_remote_code=False, local_files_only=is_local)
+                model = SentenceTransformer(
+                    name, trust_remote_code=False, local_files_only=is_local
+                )
             break
         except Exception as error:  # the hub, its HTTP client and the loaders share no class
             failure = error
