@@ -87,7 +87,13 @@ def describe_clusters(
     rules = find_rules(variables, partition, data)
     return [
         Description(
-            each.cluster, name, each.size, each.told(n_rows, variables), each.exemplars, rule
+            each.cluster,
+            name,
+            each.size,
+            each.told(n_rows, variables),
+            each.exemplars,
+            rule,
+            each.columns(),
         )
         for each, name, rule in zip(findings, names, rules, strict=True)
     ]
@@ -139,6 +145,10 @@ class _Findings:
         if self.size < _FEW_ROWS:
             return ("too few rows to tell what sets it apart", *self.likeness)
         return ("no single column sets it apart", *self.likeness)
+
+    def columns(self) -> tuple[str, ...]:
+        of_traits = [column for trait in self.traits for column in trait.columns]
+        return tuple(dict.fromkeys([*self.phrases, *of_traits]))
 
     def _text_leads(self) -> bool:
         best = max(map(_gap, self.phrases.values()), default=0)

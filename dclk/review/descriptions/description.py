@@ -18,6 +18,7 @@ class Description:
     traits: tuple[str, ...]  # what sets it apart, the most telling first
     exemplars: tuple[int, ...]  # its most typical rows
     rule: Rule | None
+    columns: tuple[str, ...] = ()  # those that the traits speak of
 
     @property
     def summary(self) -> str:

@@ -25,7 +25,8 @@ def proposed_names(traits: Sequence[Trait]) -> list[str]:
 def distinct_names(proposals: Sequence[Sequence[str]], given: Sequence[str]) -> list[str]:
     """Clusters that propose one name all go on to their next, since it fits none of them alone.
 
-    A `given` name stays. The last resort is a cluster's first proposal with its number.
+    One that has no next keeps it, and a `given` name stays. The
+    last resort is a cluster's first proposal with its number.
 
     >>> proposals = [["tea", "green tea"], ["tea", "black tea"], ["jam"], ["fruit"]]
     >>> distinct_names(proposals, ["", "", "", "Jam"])
@@ -42,8 +43,9 @@ def distinct_names(proposals: Sequence[Sequence[str]], given: Sequence[str]) -> 
             names[cluster] = own[step] if beyond <= 0 else own[0] + f" ({cluster})" * beyond
             wanted[_essence(names[cluster])].append(cluster)
         for essence, clusters in wanted.items():
-            if len(clusters) == 1 and essence not in taken:
-                del steps[clusters[0]]
+            cornered = [each for each in clusters if steps[each] == len(proposals[each]) - 1]
+            if essence not in taken and (len(clusters) == 1 or cornered):
+                del steps[(cornered or clusters)[0]]
         taken |= wanted.keys()
         steps = {cluster: step + 1 for cluster, step in steps.items()}
     return names

@@ -99,8 +99,9 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
             yield Text(name, cells)
         elif kind == "date" or (kind == "number" and not _is_flag(_floats(cells))):
             yield from _of_cells(name, cells, is_category=False)
-        elif (cells := read_as_rules_do(data, RuleColumn(name))) is not None:
-            yield from _of_cells(name, cells, is_category=kind is not None)
+        elif (read := read_as_rules_do(data, RuleColumn(name))) is not None:
+            read = pc.if_else(cells.is_null(nan_is_null=True), None, read)  # as `NA` is to the fit
+            yield from _of_cells(name, read, is_category=kind is not None)
 
 
 def _of_cells(name: str, cells: pa.ChunkedArray, *, is_category: bool) -> Iterator[Variable]:

@@ -2,21 +2,28 @@
 
 A word weighs p log(p / q), where p and q are the shares of the texts that hold it, in the cluster
 and outside. A phrase is a run of words that some of the cluster's texts have. It is worth its
-words' weights, and less the rarer it is. Once it is chosen its words are spent, so that the next
-one says something new.
+words' weights, and less the rarer it is. A cluster's key phrases share no word.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
 from dclk.review.descriptions.evidence import Partition, is_real, shares
-from dclk.review.descriptions.phrases.words import Role, Word, is_unspaced, read_words, tokens
+from dclk.review.descriptions.phrases.words import (
+    Role,
+    Word,
+    are_akin,
+    is_unspaced,
+    read_words,
+    tokens,
+)
 from dclk.review.descriptions.variables import Text
 from dclk.review.sample import stratified
 from dclk_runtime.circuits.truth import OUTLIER
@@ -27,10 +34,12 @@ _PHRASE_ROWS = 200  # of a cluster, in which phrases are looked for
 _MOST_PHRASES = 4
 _MOST_WORDS = 4
 _MOST_CHARACTERS = 7  # of a phrase in a script without spaces
+_FEW_TEXTS = 20  # in a cluster, of which two make a phrase; otherwise it takes three
 _LEAST_SHARE = 0.06  # of a cluster's texts, that hold a phrase
-_RARITY = 0.25  # a phrase's worth goes with this power of its share
-_BESIDE_BEST = 0.1  # the least worth of a further phrase, as a share of the first's
-_SECOND_IN_NAME = 0.25  # the same, for one that joins a name of a single word
+_RARITY = 0.3  # a phrase's worth goes with this power of its share
+_BY_LENGTH = {1: 0.7, 4: 0.85}  # factors of its worth: the best labels have two or three words
+_BESIDE_BEST = 0.06  # the least worth of a further phrase, as a share of the first's
+_SECOND_IN_NAME = 0.12  # the same, for one that joins a name of a single word
 
 Stems = frozenset[str]
 
@@ -108,34 +117,41 @@ class _Phrases:
             for stems, wording in dict(_runs(text, weights)).items():
                 self.wordings[stems][wording] += 1
         counts = {stems: wordings.total() for stems, wordings in self.wordings.items()}
-        least = max(2, _LEAST_SHARE * len(texts))
-        self.shares = {stems: n / len(texts) for stems, n in counts.items() if n >= least}
+        least = max(2 if len(texts) < _FEW_TEXTS else 3, _LEAST_SHARE * len(texts))
+        self.worths = {
+            stems: self._worth(stems, count / len(texts))
+            for stems, count in counts.items()
+            if count >= least
+        }
 
     def best(self, gap: float) -> KeyPhrases:
-        chosen: list[tuple[Stems, float]] = []
-        spent: Stems = frozenset()
-        while self.shares and len(chosen) < _MOST_PHRASES:
-            stems = self._ranked(spent)[0]
-            worth = self._worth(stems, spent)
-            if worth <= (_BESIDE_BEST * chosen[0][1] if chosen else 0):
-                break
-            chosen.append((stems, worth))
-            spent |= stems
-        if not chosen:
+        ranked = sorted(self.worths, key=lambda stems: -self.worths[stems])
+        if not (chosen := self._unlike(ranked)):
             return KeyPhrases()
-        phrases = [self._spelt(stems) for stems, _ in chosen]
-        names = [phrases[0], *(f"{phrases[0]}, {other}" for other in phrases[1:])]
-        is_curt = len(chosen[0][0]) == 1 and len(chosen) > 1
-        if is_curt and chosen[1][1] >= _SECOND_IN_NAME * chosen[0][1]:
-            del names[0]
-        return KeyPhrases(tuple(phrases), tuple(names), gap)
+        first, *others = phrases = list(map(self._spelt, chosen))
+        pairs = [f"{first}, {other}" for other in others]
+        is_curt = len(chosen[0]) == 1 and len(chosen) > 1
+        if is_curt and self.worths[chosen[1]] >= _SECOND_IN_NAME * self.worths[chosen[0]]:
+            names = pairs
+        else:
+            names = [first, *pairs]
+        longer = [self._spelt(stems) for stems in ranked if stems > chosen[0]]
+        return KeyPhrases(tuple(phrases), (*names, *longer[:1]), gap)
 
-    def _ranked(self, spent: Stems) -> list[Stems]:
-        return sorted(self.shares, key=lambda stems: -self._worth(stems, spent))
+    def _unlike(self, ranked: list[Stems]) -> list[Stems]:
+        """The best phrases that have no word in common."""
+        chosen: list[Stems] = []
+        for stems in ranked:
+            is_slight = self.worths[stems] < _BESIDE_BEST * self.worths[ranked[0]]
+            if is_slight or len(chosen) == _MOST_PHRASES:
+                break
+            if not any(are_akin(*pair) for each in chosen for pair in product(each, stems)):
+                chosen.append(stems)
+        return chosen
 
-    def _worth(self, stems: Stems, spent: Stems) -> float:
-        weight = sum(self.weights.get(stem, 0) for stem in sorted(stems - spent))
-        return float(weight * self.shares[stems] ** _RARITY)
+    def _worth(self, stems: Stems, share: float) -> float:
+        weight = math.fsum(self.weights.get(stem, 0) for stem in stems)
+        return float(weight * share**_RARITY * _BY_LENGTH.get(len(stems), 1))
 
     def _spelt(self, stems: Stems) -> str:
         [(wording, _)] = self.wordings[stems].most_common(1)

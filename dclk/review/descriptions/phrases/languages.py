@@ -1,7 +1,7 @@
 # ruff: noqa: RUF001
 """The small words of some languages. In any other, the texts' own counts must tell them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 
@@ -11,29 +11,32 @@ class Language:
 
     negations: str  # which a phrase keeps: "card not working"
     links: str  # which stand only inside a phrase: "pay by card"
-    fillers: str  # which say nothing of the subject
+    fillers: str  # which a label leaves out: "my", "is"
     particles: str = ""  # which belong to the word before them: "top up"
+    breaks: str = ""  # which begin another clause, or only wrap the subject: "because", "please"
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(f"{self.negations} {self.links} {self.fillers} {self.particles}".split())
+        return frozenset(" ".join(astuple(self)).split())
 
 
 ENGLISH = Language(
-    "not no never without cannot cant dont doesnt didnt isnt wasnt wont hasnt havent arent",
-    "about after against and as at before between by during for from in into of on onto or over "
-    "per than through to under until via with within",
-    """a able actually again ago all already also always am an another any anymore anything anyway
-    anywhere are be because been being both but can could dear did do does doing done each either
-    else even ever every few get gets getting give go goes going gone got gotten had has have having
-    he hello help her here hey hi him his how however i id if im is it its ive just kind know let
-    like look looks made make may me might mine more most much must my myself need needed needs
-    now ok okay one ones only other our own please possible put really regards said same say see
-    seem seems shall she should so some somebody someone something still such sure take tell thank
-    thanks that the their them then there these they thing things think this those though too tried
-    try trying us very want wanted was way we well went were what whats when where whether which
-    while who whom whose why will wondering would yes yet you your yours yourself many""",
-    "up out off down back",
+    "not no never without cannot cant dont doesnt didnt wont",
+    """about after against and as at before between by during for from in into of on onto or over
+    per than through to under until via with within
+    get gets getting give gave go goes going gone got made make put went""",
+    """a actually again all already also always am an another any anymore are be been being both can
+    could did do does each either else even ever every few gotten had has have having her his is it
+    its just many may me might more most much must my now one ones only other our own really same
+    shall should so some still such take takes the their them these this those too us very was
+    were will would yet your""",
+    "up ups out off down back",
+    """able ago anyone anything anyway anywhere because but dear doing done he hello help here hey
+    hi him how however i if im ive kind know let like look looks mine myself need needed needs ok
+    okay please possible regards said say see seem seems she somebody someone something sure tell
+    thank thanks that then there they thing things think though tried try trying want wanted way we
+    well what whats when where whether which while who whom whose why wondering yes you yours
+    yourself""",
 )
 LANGUAGES = (
     ENGLISH,

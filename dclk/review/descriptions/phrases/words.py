@@ -19,12 +19,15 @@ _UNSPACED = f"{_HAN}{_HIRAGANA}{_KATAKANA}"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0e4e"  # which \w lacks
 _LETTERS = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])++"
 _TOKEN = re.compile(
-    rf"https?://\S++|[\w.]++@\S++|{_LETTERS}(?:'{_LETTERS})?"
+    rf"https?://\S++|[\w.]++@\S++|[Hh]ow (?:long|often|old|far)\b|{_LETTERS}(?:'{_LETTERS})?"
     rf"|[{_HAN}]|[{_HIRAGANA}]++|[{_KATAKANA}]++|[^\w\s'-]|\n"
 )
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _IS_HIRAGANA = re.compile(f"[{_HIRAGANA}]")
 _JAPANESE_NOT = re.compile("ない|ません|なかっ")
+_SPELT_OUT = re.compile(r"(?i)\b(do|does|did) not\b")
+# Before a participle a label says just "not": "card not working", but "card doesn't work".
+_BEFORE_PARTICIPLE = re.compile(r"(?:is|are|was|were|has|have|had)n'?t")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|als?|ed|(?<![su])s)$")
 _STEM_LETTERS = 6  # of a word in another language than English
 
@@ -38,7 +41,7 @@ class Role(Enum):
     PARTICLE = auto()
     LINK = auto()
     FILLER = auto()
-    BREAK = auto()  # punctuation, a number or an address, which no phrase crosses
+    BREAK = auto()  # which no phrase crosses, as with punctuation, numbers and addresses
 
 
 class Word(NamedTuple):
@@ -48,12 +51,19 @@ class Word(NamedTuple):
 
 
 def tokens(text: str) -> list[str]:
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("\u2019", "'"))
+    text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    return _TOKEN.findall(_SPELT_OUT.sub(r"\1n't", text) if " not" in text else text)
 
 
 def is_unspaced(text: str) -> bool:
     """Whether it is of a script that puts no spaces between its words."""
     return _IS_UNSPACED.match(text) is not None
+
+
+def are_akin(stem: str, other: str) -> bool:
+    """Whether a reader would take them for one word, as `deliver` and `delivery`."""
+    shared = max(min(len(stem), len(other), _STEM_LETTERS), 4)
+    return stem[:shared] == other[:shared]
 
 
 def read_words(texts: Sequence[Sequence[str]]) -> dict[str, Word]:
@@ -62,6 +72,7 @@ def read_words(texts: Sequence[Sequence[str]]) -> dict[str, Word]:
     languages = _languages(counts)
     roles = {} if languages else _small_words(counts, len(texts))
     for language in reversed(languages or [ENGLISH]):
+        roles |= dict.fromkeys(language.breaks.split(), Role.BREAK)
         roles |= dict.fromkeys(language.fillers.split(), Role.FILLER)
         roles |= dict.fromkeys(language.links.split(), Role.LINK)
         roles |= dict.fromkeys(language.particles.split(), Role.PARTICLE)
@@ -94,8 +105,10 @@ def _small_words(counts: Counter[str], n_texts: int) -> dict[str, Role]:
 
 
 def _word(token: str, roles: dict[str, Role], is_english: bool) -> Word:
-    if token.lower().endswith("n't"):
+    if _BEFORE_PARTICIPLE.fullmatch(token.lower()):
         return Word(NOT, Role.NEGATION, NOT)
+    if token.lower().endswith("n't"):
+        return Word(token, Role.NEGATION, NOT)
     before, _, after = token.partition("'")
     text = after if len(after) > 2 and not is_english else before  # l'argent, and card's
     lower = text.lower()
@@ -106,11 +119,14 @@ def _word(token: str, roles: dict[str, Role], is_english: bool) -> Word:
         return Word(text, role, NOT if role is Role.PARTICLE else "")
     role = roles.get(lower, Role.FILLER if len(text) == 1 and text.isascii() else Role.CONTENT)
     if role is Role.NEGATION:
-        is_contracted = is_english and lower.endswith("t") and lower != "without"
-        return Word(NOT if is_contracted else text, role, NOT)
+        return Word(text, role, NOT)
+    if role is Role.BREAK:
+        return Word(text, role)
     if role in (Role.LINK, Role.FILLER):
         # In English a label leaves out "is" and "my". Elsewhere a phrase may need its articles.
         return Word(text, role if is_english or is_unspaced(text) else Role.LINK)
+    if role is Role.PARTICLE:
+        return Word(text, role, lower.removesuffix("s"))
     return Word(text, role, _english_stem(lower) if is_english else _stem(lower))
 
 

@@ -39,7 +39,7 @@ def category_traits(
                 text = f"{_statement(category, levels)} in {_both(counts, other_counts)}"
                 yield (
                     cluster,
-                    Trait(category.name, abs(gap), text, _tags(category, levels, gap > 0)),
+                    Trait((category.name,), abs(gap), text, _tags(category, levels, gap > 0)),
                 )
                 break
 
@@ -62,7 +62,7 @@ def emptiness_traits(
         tag = f"{name} {'empty' if gaps[cluster] > 0 else 'given'}"
         # That a cell is filled says less than what is in it.
         gap = gaps[cluster] if gaps[cluster] > 0 else -gaps[cluster] / 2
-        yield cluster, Trait(column.name, gap, f"{name} is empty in {both}", (tag,))
+        yield cluster, Trait((column.name,), gap, f"{name} is empty in {both}", (tag,))
 
 
 def _candidates(gaps: Floats) -> list[Ints]:

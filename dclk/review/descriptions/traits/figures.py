@@ -11,14 +11,14 @@ from dclk.review.wording import clipped, percent
 _LONGEST = 40  # characters of a column's name or of a level
 
 
-def figures(measure: Measure, *values: float, digits: int = 3) -> list[str]:
-    """With more than `digits` where it takes more to tell the values apart."""
+def figures(measure: Measure, *values: float, digits: int = 3, finer: int = 0) -> list[str]:
+    """With more than `digits` where it takes more to tell the values apart, and `finer` more."""
     if measure.is_date:
         return _dates(values)
     differences = np.diff(np.unique(values))
     if len(differences):
-        largest = max(map(abs, values))
-        digits = max(digits, 1 + math.ceil(math.log10(largest / differences.min())))
+        first, last = np.floor(np.log10([max(map(abs, values)), differences.min()]))
+        digits = max(digits, int(first - last) + 1 + finer)
     return [number(value, min(digits, 15)) for value in values]
 
 

@@ -18,6 +18,7 @@ from dclk.review.descriptions.variables import Flags, Measure, Values
 from dclk.review.sample import Ints
 
 _CUTS = 5  # about as many independent tests as a search over all cuts amounts to
+_OVERLAP = 0.35  # of the other rows, beyond a cluster's median; with more, medians tell little
 _ONE_SIDED = 0.72  # of the gap between two cuts, from which on one cut tells it as well
 
 
@@ -41,8 +42,8 @@ class Contrast:
         if not is_open:
             return self._between(own, others)
         is_high = self.low > 0
-        rise = _median(own) - _median(others)
-        if rise and (rise > 0) == is_high:
+        passed = (others > _median(own) if is_high else others < _median(own)).mean()
+        if _median(own) != _median(others) and passed < _OVERLAP:
             return self._by_medians(own, others, is_high)
         return self._by_shares(own, others, is_high)
 
@@ -56,7 +57,7 @@ class Contrast:
         ascending = self.measure.ascending
         cut = self.measure.edges[self.low if is_high else self.high]
         bound = ascending[np.searchsorted(ascending, cut) - 1] if is_high else cut
-        [spelt] = figures(self.measure, float(bound))
+        spelt, _ = figures(self.measure, float(bound), _median(own), finer=1)
         bound = self._read_back(spelt)
         beyond = [(part > bound if is_high else part < bound).mean() for part in (own, others)]
         words = ("before", "after") if self.measure.is_date else ("below", "above")
@@ -64,8 +65,8 @@ class Contrast:
         return self._trait(text, self._side(is_high))
 
     def _between(self, own: Values, others: Values) -> Trait:
-        ends = np.quantile(own, [0.05, 0.95], method="nearest").tolist()
-        low, high = figures(self.measure, *ends, digits=2)
+        ends = np.clip(np.quantile(own, [0.02, 0.98], method="nearest"), *self._ends())
+        low, high = figures(self.measure, *ends.tolist(), digits=2, finer=1)
         inside = [self._within(part, low, high) for part in (own, others)]
         span = f"is {low}" if low == high else f"from {low} to {high}"
         name = short(self.measure.name)
@@ -73,13 +74,17 @@ class Contrast:
         return self._trait(f"{name} {span} in {_both(inside)}", *tags)
 
     def _on_both_sides(self, own: Values, others: Values) -> Trait:
-        ascending = self.measure.ascending
-        first, after = np.searchsorted(ascending, self.measure.edges[[self.low, self.high]])
-        low, high = figures(self.measure, *ascending[[first, after - 1]].tolist(), digits=2)
+        low, high = figures(self.measure, *self._ends(), digits=2, finer=1)
         outside = [1 - self._within(part, low, high) for part in (own, others)]
         name = short(self.measure.name)
         tag = f"{name} early or late" if self.measure.is_date else f"low or high {name}"
         return self._trait(f"{name} outside {low} to {high} in {_both(outside)}", tag)
+
+    def _ends(self) -> tuple[float, float]:
+        """The least and the greatest value in the range."""
+        ascending = self.measure.ascending
+        first, after = np.searchsorted(ascending, self.measure.edges[[self.low, self.high]])
+        return float(ascending[first]), float(ascending[after - 1])
 
     def _side(self, is_high: bool) -> str:
         name = short(self.measure.name)
@@ -109,7 +114,7 @@ class Contrast:
         return float(spelt.replace(",", ""))
 
     def _trait(self, text: str, *tags: str, is_median: bool = False) -> Trait:
-        return Trait(self.measure.name, self.gap, text, tags, is_median)
+        return Trait((self.measure.name,), self.gap, text, tags, is_median)
 
 
 @dataclass(frozen=True)

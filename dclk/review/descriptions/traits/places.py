@@ -51,7 +51,7 @@ def place_traits(place: Place, partition: Partition, tests: int) -> Iterator[tup
             )
             exact = [f"near {_spelt(centre, count)}" for count in range(decimals - 1, decimals + 1)]
             tags = (*_directions(centre, middle, spread), *exact)
-            yield cluster, Trait(place.latitude.name, gap, text, tags)
+            yield cluster, Trait((place.latitude.name, place.longitude.name), gap, text, tags)
 
 
 def _centre(points: Floats) -> Floats:

@@ -10,7 +10,7 @@ from dclk.review.descriptions.traits.trait import Trait
 from dclk.review.descriptions.variables import Category, Measure, Place, Variable
 
 _MOST_TRAITS = 4
-_BESIDE_BEST = 0.4  # the least gap that is worth telling, as a share of the cluster's largest
+_BESIDE_BEST = 0.5  # the least gap that is worth telling, as a share of the cluster's largest
 
 
 def find_traits(variables: Sequence[Variable], partition: Partition) -> list[list[Trait]]:
