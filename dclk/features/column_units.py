@@ -17,6 +17,7 @@ _FULL = 0.99  # but not in a column that is filled in this share of the rows
 _TAIL = 5.0  # mean deviations, beyond which a measure is compressed
 _OUTLIERS = 0.005  # the share at each end of a measure that has no say in its scale
 _REACH = 3.0  # ranges from the centre, at which a measure is cut
+_LINEAR = 1e6  # a spread so wide that nothing is compressed
 _FARTHEST = 1e6  # a new row's scaled value is cut here, so that float32 holds its square
 
 
@@ -28,16 +29,21 @@ class Columns:
     is taken. Its columns with hardly a zero, and all those of other tables, are *measures*. They
     are centred, their far tails are compressed, and they are divided by their range, which unlike
     the deviation leaves more weight to a column with several modes.
+
+    The columns that are `as_given` code one thing together, such as a category or a sentence. They
+    are only centred, so that their distances keep their meaning.
     """
 
-    def __init__(self, X: Matrix) -> None:
+    def __init__(self, X: Matrix, as_given: NDArray[np.bool_] | None = None) -> None:
         n = X.shape[0]
         low, high = (np.asarray(_dense(end(axis=0)), np.float64).ravel() for end in (X.min, X.max))
         if not (varies := high > low).any():
             raise DclkError(f"all {n} rows (n_samples={n}) are equal: nothing to cluster")
         parts = [X] if sparse.issparse(X) else (X[rows] for rows in stretches(X))
         filled = np.asarray(sum((part != 0).sum(axis=0) for part in parts)).ravel() / n
-        is_amount = (filled < _FULL) & (filled[varies].mean() < 1 - _ZEROS)
+        is_given = np.zeros_like(varies) if as_given is None else as_given
+        own = filled[varies & ~is_given]
+        is_amount = (filled < _FULL) & ~is_given & (len(own) > 0 and own.mean() < 1 - _ZEROS)
         self.amounts = np.flatnonzero(varies & is_amount)
         self.measures = np.flatnonzero(varies & ~is_amount)
         self.units = np.maximum(high, -low)
@@ -50,6 +56,14 @@ class Columns:
             for columns in np.array_split(self.measures, groups)
         ]
         self.centres, self.spreads, self.ranges = np.concatenate(found, axis=1)
+        given = is_given[self.measures]
+        self.spreads[given] = _LINEAR / self.units[self.measures][given]
+        self.ranges[given] = 1 / _LINEAR
+
+    @property
+    def sources(self) -> NDArray[np.int64]:
+        """For each column that `apply` gives, its column of X."""
+        return np.concatenate([self.measures, self.amounts])
 
     @property
     def width(self) -> int:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dclk.core.matrix import Matrix
+from dclk.features.column_units import Columns
 from dclk.features.graph import MOST_NODES, Builder, Graph, Placement, build_graph, node_rows
 from dclk.features.projection import Projection, Weigh
 
@@ -85,11 +86,12 @@ def embed(
     *,
     metric: str = "auto",
     weigh: Weigh | None = None,
+    columns: Columns | None = None,
     most_nodes: int | None = None,
 ) -> EmbeddedRows:
     """`k` is the number of clusters that it should resolve."""
     generator = torch.Generator().manual_seed(seed)
-    projection = Projection(X, max(_COMPONENTS, k), seed, metric, weigh)
+    projection = Projection(X, max(_COMPONENTS, k), seed, metric, weigh, columns)
     sample, others = node_rows(X.shape[0], most_nodes or MOST_NODES, generator)
     n_plain = min(max(_PLAIN_COMPONENTS, 2 * k), projection.axes.shape[1])
     scores = projection.apply(X, sample.numpy() if len(others) else None)

@@ -30,14 +30,20 @@ class Projection:
     """Projects the metric's coordinates on at most `width` components. It never densifies X.
 
     For "auto", `weigh` gives a factor for each scaled column, from a dense sample of the scaled
-    rows and a function that scales any others.
+    rows and a function that scales any others. `columns` is their scaling, if it is fitted already.
     """
 
     def __init__(
-        self, X: Matrix, width: int, seed: int, metric: str = "auto", weigh: Weigh | None = None
+        self,
+        X: Matrix,
+        width: int,
+        seed: int,
+        metric: str = "auto",
+        weigh: Weigh | None = None,
+        columns: Columns | None = None,
     ) -> None:
         rng = np.random.default_rng(seed)
-        self.coordinates = fit_coordinates(X, metric, rng)
+        self.coordinates = columns or fit_coordinates(X, metric, rng)
         self.wide = self.coordinates.width > WIDE and metric in ("auto", "cosine")
         rows = np.sort(rng.permutation(X.shape[0])[:_SAMPLE_ROWS])
         parts = list(self._scaled(X, rows))
@@ -53,7 +59,8 @@ class Projection:
             axes, self.deviations = _principal(sample, self.mean * weights, width, rng)
             self.axes = axes * weights[:, None]
         if weigh is not None and metric == "auto" and not self._has_amounts:
-            self.wide &= not is_flat(self.deviations.square().numpy())
+            n_counted = int(self.axes.any(axis=1).sum())
+            self.wide &= n_counted > WIDE and not is_flat(self.deviations.square().numpy())
 
     @property
     def _has_amounts(self) -> bool:

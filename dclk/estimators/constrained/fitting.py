@@ -15,6 +15,7 @@ from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.estimators.constrained.assigner import Assigner, Head, Memberships
 from dclk.estimators.constrained.folds import Folds
+from dclk.estimators.constrained.mixed_columns import is_mixed, scale_table, weigh_variables
 from dclk.estimators.constrained.outlier_scores import OutlierScale, find_strays
 from dclk.estimators.constrained.relevance import weigh_columns
 from dclk.estimators.constrained.search.cloud import Cloud
@@ -172,8 +173,15 @@ def embed_rows(
     builder: Builder,
     most_nodes: int | None = None,
 ) -> EmbeddedRows:
+    columns = None
     weigh = partial(weigh_columns, circuits)
-    return embed(X, k, seed, builder, metric=settings.metric, weigh=weigh, most_nodes=most_nodes)
+    if settings.metric == "auto" and settings.layout and is_mixed(X, settings.layout):
+        columns, variables = scale_table(X, settings.layout)
+        weigh = partial(weigh_variables, variables, circuits)
+    metric = settings.metric
+    return embed(
+        X, k, seed, builder, metric=metric, weigh=weigh, columns=columns, most_nodes=most_nodes
+    )
 
 
 def _make_search(

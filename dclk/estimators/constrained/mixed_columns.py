@@ -1,0 +1,158 @@
+"""How much each kind of column counts, where numbers, categories, dates and sentences meet.
+
+Numbers and sentences can show clusters by themselves. The gaps between categories are made by their
+coding, and dates are spread however the rows came in. So those count as far as other columns go
+with them, or if nothing else shows anything.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk.core.layout import Layout
+from dclk.core.matrix import Matrix
+from dclk.estimators.constrained import relevance
+from dclk.estimators.constrained.association import (
+    Evidence,
+    Weights,
+    neighbour_agreement,
+    neighbour_distance,
+)
+from dclk.estimators.constrained.search.cloud import Floats, Ints
+from dclk.features.column_units import Columns
+from dclk.features.projection import WIDE, ScaledRows
+from dclk_runtime.circuits.circuits import Circuits
+
+Kind = Literal["number", "category", "days", "cycle", "embedding"]
+
+_UNITS = {"category": math.sqrt(0.5), "cycle": 0.35}  # to a gap of 1, and to a number's variance
+_EMBEDDING_VARIANCE = 0.15  # at least; a number with two peaks has about 0.1
+_TESTED_ROWS = 3000
+_UNTESTED = 0.35  # the weight of a category among too few rows, where it varies as a number does
+_WIDEST_ECHO = 2.0  # distances between neighbours, for a category that the measures foretell
+_BESIDE_EMBEDDING = 0.4  # the most for a category
+_FULL_GROUP = 4  # columns that go together, which then count fully beside an embedding
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    kind: Kind
+    columns: Ints  # of the scaled matrix
+
+
+def is_mixed(X: Matrix, layout: Layout | None) -> bool:
+    """Whether the layout tells more of X than a matrix of numbers would."""
+    if layout is None or layout.width != X.shape[1] or not isinstance(X, np.ndarray):
+        return False
+    is_array = len(layout.columns) == 1 and layout.columns[0].kind == "list"
+    return not is_array and any(kind != "number" for kind, _ in _parts(layout))
+
+
+def scale_table(X: Matrix, layout: Layout) -> tuple[Columns, list[Variable]]:
+    as_given = np.zeros(layout.width, np.bool_)
+    for column, block in layout.blocks():
+        as_given[block] = column.kind in ("category", "date", "text")
+        as_given[block.start] &= column.kind != "date"  # the days are a measure
+    columns = Columns(X, as_given)
+    sources = columns.sources
+    variables = [
+        Variable(kind, np.flatnonzero((block.start <= sources) & (sources < block.stop)))
+        for kind, block in _parts(layout)
+    ]
+    return columns, [variable for variable in variables if len(variable.columns)]
+
+
+def _parts(layout: Layout) -> list[tuple[Kind, slice]]:
+    parts: list[tuple[Kind, slice]] = []
+    for column, block in layout.blocks():
+        start, stop = block.start, block.stop
+        if column.kind == "category":
+            parts.append(("category", block))
+        elif column.kind == "date":
+            parts.append(("days", slice(start, start + 1)))
+            parts += [("cycle", slice(at, at + 2)) for at in range(start + 1, stop, 2)]
+        elif column.kind == "text" or column.width > WIDE:
+            parts.append(("embedding", block))
+        else:
+            parts += [("number", slice(at, at + 1)) for at in range(start, stop)]
+    return parts
+
+
+def weigh_variables(
+    variables: list[Variable], circuits: Circuits | None, sample: Floats, scale: ScaledRows
+) -> Floats:
+    """A factor for each scaled column. `scale` gives the rows that are not in the `sample`."""
+    kinds = np.array([variable.kind for variable in variables])
+    tested = sample[:: math.ceil(len(sample) / _TESTED_ROWS)]
+    blocks = [tested[:, variable.columns] for variable in variables]
+    weights = np.ones(len(variables))
+    if len(sample) < relevance.FEWEST_ROWS:
+        weights[kinds == "category"] = _UNTESTED
+    elif len(variables) > 1:
+        if (is_number := kinds == "number").any():
+            numbers = [variable.columns[0] for variable in variables if variable.kind == "number"]
+            weights[is_number] = relevance.weigh_columns(None, sample[:, numbers], scale)
+        evidence = Evidence.gather(kinds, blocks)
+        if (kinds == "embedding").any():
+            weights = _beside_embeddings(evidence, kinds, blocks)
+        else:
+            weights = _beside_numbers(evidence, weights, kinds, blocks)
+
+    owners = np.empty(sample.shape[1], np.int64)
+    for place, variable in enumerate(variables):
+        owners[variable.columns] = place
+    if circuits and len(sample) >= relevance.FEWEST_ROWS and len(variables) > 1:
+        weights = relevance.by_statements(weights, sample, circuits, scale, owners)
+    factors = (weights * _units(weights, kinds, blocks))[owners]
+    return np.asarray(factors / factors.max(), np.float32)
+
+
+def _units(weights: Weights, kinds: NDArray[np.str_], blocks: list[Floats]) -> Weights:
+    """An embedding varies half as much as the numbers that count, however many columns it has."""
+    variances = np.array([block.var(0).sum() for block in blocks], np.float64)
+    of_numbers = (variances * weights**2)[kinds == "number"].sum()
+    of_embeddings = np.sqrt(max(of_numbers / 2, _EMBEDDING_VARIANCE) / variances.clip(min=1e-6))
+    return np.where(kinds == "embedding", of_embeddings, [_UNITS.get(kind, 1) for kind in kinds])
+
+
+def _beside_numbers(
+    evidence: Evidence, own: Weights, kinds: NDArray[np.str_], blocks: list[Floats]
+) -> Weights:
+    """`own` are the weights that the numbers would have alone."""
+    is_number = kinds == "number"
+    is_measure = evidence.is_measure
+    found = evidence.support()
+    if not (found[~is_number].any() or evidence.echoes()[~is_number].any()):
+        if not is_measure.any() and not found.any():
+            return np.ones(len(kinds))
+        found[is_number] = own[is_number]
+        if not evidence.is_telling.any():
+            found[(kinds == "cycle") | (evidence.is_date & evidence.has_valley)] = 1
+    elif is_measure.any():
+        found[is_measure] = found[is_measure].clip(min=relevance.IDLE)
+        measures = np.hstack([blocks[at] * found[at] for at in np.flatnonzero(is_measure)])
+        # A wider gap than that between neighbours would pass for one between clusters.
+        gaps = _WIDEST_ECHO * neighbour_distance(measures) * np.square(evidence.echoes())
+        found = np.maximum(found, gaps)
+    else:
+        found = np.maximum(found, evidence.echoes())
+    # Without any measure, the idle columns must still tell the rows apart.
+    return found.clip(0 if is_measure.any() else relevance.LEAST, 1)
+
+
+def _beside_embeddings(
+    evidence: Evidence, kinds: NDArray[np.str_], blocks: list[Floats]
+) -> Weights:
+    is_embedding = kinds == "embedding"
+    found = evidence.support()
+    if not (evidence.has_valley & evidence.is_measure).any():
+        # Two columns that go together may just be a price and its tax. Several are a second view.
+        found *= min(found.sum() / _FULL_GROUP, 1) ** 3
+    found[evidence.is_coded] *= _BESIDE_EMBEDDING
+    for place in np.flatnonzero(is_embedding):
+        agreement = np.sqrt(neighbour_agreement(blocks[place], blocks))
+        found = np.maximum(found, agreement * np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING)
+    return np.where(is_embedding, 1, found)
