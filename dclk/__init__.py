@@ -26,6 +26,7 @@ _HOMES = {
     "DclkWarning": "dclk_runtime.errors",
     "Decoding": "dclk_compiler.solving.decoding",
     "DiscriminativeClustering": "dclk.estimators.discriminative",
+    "Edits": "dclk.review.edits.edits",
     "ExpertLoss": "dclk_runtime.loss.expert_loss",
     "IDECLK": "dclk.estimators.idec.idec_lk",
     "Rule": "dclk.rule",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from dclk.importing.converting import import_constraints as import_constraints
     from dclk.model_file.loading import load_model as load_model
     from dclk.networks.autoencoder import Autoencoder as Autoencoder
+    from dclk.review.edits.edits import Edits as Edits
     from dclk.rule import Rule as Rule
     from dclk_compiler.combining import combine as combine
     from dclk_compiler.pairs import from_pairs as from_pairs

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dclk.core.classes import Classes
+from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
 from dclk.data.options import Options
 from dclk.data.reading import Data, Origin
@@ -26,25 +28,31 @@ from dclk.estimators.constraints import (
     spell_count,
     wants_joint,
 )
+from dclk.estimators.constraints.given_rules import GivenRules, Pairs, separate_edits
 from dclk.estimators.constraints.tables import source_errors_first, table_for
 from dclk.estimators.prediction import Predictor
+from dclk.estimators.refitting.edit_statements import EditStatements
+from dclk.estimators.refitting.job import Gather, Job, check_asked_clusters, edited_job, outline
 from dclk.training.fingerprint import Task
-from dclk.training.starts.warm_start import check_room, checked_init
+from dclk.training.starts.warm_start import Start, check_room, read_start
 from dclk_compiler.combining import with_loose_classes, with_numbers
+from dclk_compiler.point_arrays import as_array
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.ids import index_ids
 
 DEFAULT_CLUSTERS = 8  # as in scikit-learn's KMeans
 
 
 class ArgumentReader(Predictor):
-    """The part of `Estimator` that turns the arguments of `fit` into a `Task`."""
+    """The part of `Estimator` that turns the arguments of `fit` into a `Job`."""
 
     _CHOOSES_K: ClassVar[bool] = False  # whether it has `_rank_cluster_counts`
 
     n_clusters: int | str | tuple[int, int] | None
     ids_: list[str] | None
+    _rules: GivenRules | None = None  # None where only `circuits_` is known
 
     def _read(
         self,
@@ -54,12 +62,12 @@ class ArgumentReader(Predictor):
         must_link: ArrayLike | None,
         cannot_link: ArrayLike | None,
         ids: Iterable[object] | None,
-        init: ArrayLike | None,
+        init: ArrayLike | Start | None,
         labels: ArrayLike | Classes | None,
-    ) -> Task:
+    ) -> Job:
         """From the arguments of `fit` to a checked matrix, circuits for its rows, and any k."""
-        opened = open_all(constraints)
-        asked = self._asked_clusters(opened)
+        opened, edits = separate_edits(open_all(constraints))
+        asked = self._asked_clusters(opened) if edits is None else self.n_clusters
         given = self._unpack(X, ids, labels, opened)
         matrix = self._check_data(given, reset=not self._resumes())
         self.layout_ = given.layout
@@ -67,25 +75,67 @@ class ArgumentReader(Predictor):
         n_rows = matrix.shape[0]
         checks.check_ignored(y, n_rows)
 
-        earlier = None if init is None else checked_init(init, given, n_rows)
-        implied = None if earlier is None or self._resumes() else int(earlier.max()) + 1
+        start = None if init is None else read_start(init, given, n_rows)
         classes = None if labels is None else partial_labels.read_classes(labels, given, n_rows)
-        gather_at = partial(
+        links = [
+            None if pairs is None else as_array(pairs, name, 2)
+            for name, pairs in {"must_link": must_link, "cannot_link": cannot_link}.items()
+        ]
+        table = table_for(opened, given)
+        gather_from = partial(
             gather,
-            *(opened, must_link, cannot_link, given.ids, n_rows),
+            must_link=links[0],
+            cannot_link=links[1],
+            ids=given.ids,
+            n_rows=n_rows,
             index=given.index,
             classes=classes,
-            rename=partial(self._with_earlier_numbers, earlier is not None),
-            table=table_for(opened, given),
+            rename=partial(self._with_earlier_numbers, start is not None),
+            table=table,
         )
+        if edits is None:
+            task = self._task(matrix, opened, gather_from, asked, start, classes)
+            job = Job(task, start)
+        else:
+            statements = EditStatements.read(edits, given.ids, n_rows)
+            check_asked_clusters(asked, statements, start)
+            outline_of = partial(outline, ids=given.ids, n_rows=n_rows, table=table)
+            job = edited_job(matrix, opened, gather_from, outline_of, statements, start, classes)
+        parts = tuple(each for each in opened if isinstance(each, Source | Circuits))
+        together, apart = (_rows_of(pairs, given.ids) for pairs in links)
+        rules = GivenRules(parts, together, apart, classes, edits=edits)
+        self._rules = rules if len(parts) == len(opened) else None
+        return job
+
+    def _task(
+        self,
+        matrix: Matrix,
+        opened: Sequence[Opened],
+        gather_from: Gather,
+        asked: int | str | tuple[int, int] | None,
+        start: Start | None,
+        classes: Classes | None,
+    ) -> Task:
+        def gather_at(
+            k: int | None, default: int | None = None, open_up_to: int | None = None
+        ) -> Circuits | None:
+            return gather_from(
+                opened, n_clusters=k, default_clusters=default, open_up_to=open_up_to
+            )
+
+        n_rows = matrix.shape[0]
+        earlier = start.labels if start else None
+        implied = None if start is None or self._resumes() else start.k
         unknown = self._CHOOSES_K and (asked or shared_clusters(opened) or implied) is None
         if unknown or isinstance(asked, str | tuple | list):
             cluster_count.require_source(opened)
             most = int(asked[1]) if isinstance(asked, tuple | list) else MAX_CLUSTERS
-            outline = gather_at(2, open_up_to=most)  # 2 is the least k at which any pairs compile
-            bounds = cluster_count.find_bounds(asked, n_rows, outline, classes, earlier)
+            statements = gather_at(
+                2, open_up_to=most
+            )  # 2 is the least k at which any pairs compile
+            bounds = cluster_count.find_bounds(asked, n_rows, statements, classes, earlier)
             return OpenTask(
-                *(matrix, outline, bounds.high, earlier, classes),
+                *(matrix, statements, bounds.high, earlier, classes),
                 bounds=bounds,
                 joint=wants_joint(opened),
                 compile_at=gather_at,
@@ -168,3 +218,11 @@ class ArgumentReader(Predictor):
                 f"but {asked} were asked for"
             )
         return self.n_clusters_
+
+
+def _rows_of(pairs: NDArray[np.generic] | None, ids: list[str] | None) -> Pairs | None:
+    """Of pairs that have been checked."""
+    if pairs is None or ids is None or pairs.dtype != object:
+        return None if pairs is None else pairs.astype(np.int64)
+    row_of = index_ids(ids)
+    return np.array([row_of[str(name)] for name in pairs.flat], np.int64).reshape(-1, 2)

@@ -31,12 +31,16 @@ from dclk.estimators.constraints import (
 )
 from dclk.estimators.mixin import ReviewMixin
 from dclk.estimators.outliers import Flags, find_outliers, label_probabilities
+from dclk.estimators.refitting.changes import explain_fresh_fit, list_changes
+from dclk.estimators.refitting.demands import Demands
+from dclk.estimators.refitting.job import Job
+from dclk.estimators.refitting.refitter import Refitter
 from dclk.training.checkpoints.checkpoint_file import Checkpoint
 from dclk.training.fingerprint import Task, among_ranks, checksum_of_state, for_checkpoint
 from dclk.training.memory import memory_advice
 from dclk.training.run import Run, require_finite
 from dclk.training.starts.numbering import kept_numbers
-from dclk.training.starts.warm_start import Labels
+from dclk.training.starts.warm_start import Labels, Start
 from dclk.training.surrogates.households import split_households
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
@@ -53,7 +57,7 @@ _CHECKPOINT_RULES: dict[str, checks.Rule] = {
 }
 
 
-class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """The base class of the estimators.
 
     Each is a scikit-learn clusterer, and so also has `fit_predict`, which takes the arguments of
@@ -150,7 +154,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         must_link: ArrayLike | None = None,
         cannot_link: ArrayLike | None = None,
         ids: Iterable[object] | None = None,
-        init: ArrayLike | None = None,
+        init: ArrayLike | Start | None = None,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = 60.0,
         resume: bool = False,
@@ -182,7 +186,8 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         init : array-like of shape (n,), optional
             An earlier round's cluster for each row, or -1 where that is unknown. The fit starts
             from those clusters and keeps their numbers, but they are no constraint. A pandas
-            Series with ids as its index is matched by them.
+            Series with ids as its index is matched by them. Beside a file of `Edits` among the
+            constraints, only the rows change that the edits call for.
         checkpoint : path, optional
             The file to which training is saved as it goes. `None` writes none.
         checkpoint_every : float, default=60.0
@@ -234,7 +239,7 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
 
     def _fit(
         self,
-        read: Callable[[], Task],
+        read: Callable[[], Job],
         checkpoint: PathLike | None,
         checkpoint_every: float,
         resume: bool,
@@ -245,27 +250,49 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         run = Run(self.random_state, self.device, self.verbose, getattr(self, "distributed", False))
 
         with _unchanged_on_failure(self):
-            task = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
+            job = run.team.agreed(read, partial(self._facts_for_ranks, checkpoint is not None))
             if checkpoint is not None:
-                self._open_checkpoint(task, run, checkpoint, checkpoint_every, resume)
+                self._open_checkpoint(job.task, run, checkpoint, checkpoint_every, resume)
             self.k_evidence_ = None
             self.outlier_scores_ = None
-            if isinstance(task, OpenTask):
-                task = self._choose_cluster_count(task, run)
-            suspects, conflict = enforcement.find_conflicts(task.circuits)
-            _warn(conflict, ConflictWarning)
-            logits, decoding, trouble = self._cluster(task, suspects, run)
-        if decoding and suspects and task.circuits and suspects.circuits is not task.circuits:
-            decoding = enforcement.restate(decoding, task.circuits)
-        self._keep_result(task, logits, decoding)
+            self.changes_ = None
+            if job.start and job.edits:
+                trouble = self._refit(job, run)
+            else:
+                trouble = self._fit_afresh(job, run)
 
-        if not conflict or (decoding and decoding.overruled):
-            _warn(trouble, ConflictWarning)
-        if (found := len(np.setdiff1d(self.labels_, OUTLIER))) < task.k:
-            _warn(f"only {found} of the {task.k} clusters hold any row", DclkWarning)
+        _warn(trouble, ConflictWarning)
+        if (found := len(np.setdiff1d(self.labels_, OUTLIER))) < self.n_clusters_:
+            _warn(f"only {found} of the {self.n_clusters_} clusters hold any row", DclkWarning)
         if run.checkpoint is not None:
             run.checkpoint.close(keep_checkpoint)
         return self
+
+    def _fit_afresh(self, job: Job, run: Run) -> str:
+        """Returns a warning that may be empty."""
+        task = job.task
+        if isinstance(task, OpenTask):
+            task = self._choose_cluster_count(task, run)
+        demands = Demands.of(task.circuits) if job.edits and task.circuits else None
+        suspects, conflict = enforcement.find_conflicts((demands or task).circuits)
+        _warn(conflict, ConflictWarning, depth=2)
+        logits, decoding, trouble = self._cluster(task, suspects, run)
+        if demands and suspects:  # edits hold whatever `enforce` is
+            if decoding is None:
+                outliers = self._fitted_outliers(task)
+                decoding, trouble = enforcement.decode(
+                    suspects, logits, outliers, run, enforce=True
+                )
+            demands.require_edits(decoding.labels if decoding else logits.argmax(1).numpy())
+        if decoding and suspects and task.circuits and suspects.circuits is not task.circuits:
+            decoding = enforcement.restate(decoding, task.circuits)
+
+        earlier = job.start.names if job.start else {}
+        self._keep_result(task, logits, decoding, [earlier.get(j, "") for j in range(task.k)])
+        if job.start:
+            reasons = explain_fresh_fit(job.start, self.labels_, task.circuits)
+            self.changes_ = list_changes(job.start, self.labels_, reasons, self.ids_)
+        return trouble if not conflict or (decoding and decoding.overruled) else ""
 
     @property
     def cluster_names_(self) -> NDArray[np.object_]:
@@ -287,10 +314,10 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         cluster_count.check_setting(self, self.n_clusters, chooses=self._CHOOSES_K)
         checks.check_settings(self, {"enforce": checks.BOOLEAN, **self._RULES})
 
-    def _facts_for_ranks(self, has_checkpoint: bool, task: Task) -> dict[str, object]:
+    def _facts_for_ranks(self, has_checkpoint: bool, job: Job) -> dict[str, object]:
         """What the ranks that share a fit must agree on."""
         return {
-            **among_ranks(self, task),
+            **among_ranks(self, job.task),
             "whether a fit goes on": self._resumes(),
             "whether there is a checkpoint": has_checkpoint,
         }
@@ -346,18 +373,24 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         require_finite(logits, "training")
         return logits
 
-    def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
-        labels = logits.argmax(1).numpy() if decoding is None else decoding.labels
-        placed = ~self._fitted_outliers(task)
-        labels = np.where(placed, labels, OUTLIER)
+    def _keep_result(
+        self, task: Task, logits: Tensor, decoding: Decoding | None, names: list[str]
+    ) -> None:
+        """`names` are those of the clusters of `init`, or empty texts."""
+        if decoding is None:
+            labels = np.where(self._fitted_outliers(task), OUTLIER, logits.argmax(1).numpy())
+        else:
+            labels = decoding.labels.copy()
+        placed = labels != OUTLIER
         self.probabilities_ = label_probabilities(logits.softmax(1).numpy(), labels)
-        names = self._given_names if self._resumes() else [""] * task.k
+        order = np.arange(task.k)
         if task.init is not None:
             renumbered = kept_numbers(labels[placed], task.init[placed], task.circuits, task.k)
             order = np.argsort(renumbered)
             self._reorder(torch.from_numpy(order))
             labels[placed] = renumbered[labels[placed]]
-            names = [names[cluster] for cluster in order]
+        if self._resumes() and not any(names):
+            names = [self._given_names[cluster] for cluster in order]
         self._given_names = name_clusters(task.circuits, labels, names)
         self.labels_ = labels
         self.decoding_ = decoding and replace(decoding, labels=labels)
@@ -388,10 +421,10 @@ class Estimator(ArgumentReader, ReviewMixin, ClusterMixin, BaseEstimator):  # ty
         }
 
 
-def _warn(message: str, category: type[Warning]) -> None:
-    """At the line that called `fit`. An empty message is none."""
+def _warn(message: str, category: type[Warning], depth: int = 1) -> None:
+    """At the line that called `fit`, from `depth` calls below that. An empty message is none."""
     if message:
-        warnings.warn(message, category, stacklevel=4)
+        warnings.warn(message, category, stacklevel=3 + depth)
 
 
 def _check_checkpointing(path: object, seconds: object, resume: object, keep: object) -> None:

@@ -96,12 +96,16 @@ def decode(
         return None, _explain_unenforced(suspects, logits)
 
     def search() -> tuple[dict[str, Any], str]:
-        filling = partial(_search, fills_all=True)
-        decoding, trouble = decode_without(outliers, suspects, -logits.numpy(), filling)
+        decoding, trouble = search_labels(suspects, -logits.numpy(), outliers)
         return vars(decoding), trouble
 
     fields, trouble = run.kept("enforcing", lambda: run.team.decided(search))
     return Decoding(**fields), trouble
+
+
+def search_labels(suspects: Suspects, costs: Floats, outliers: Flags) -> tuple[Decoding, str]:
+    """The cheapest labels for the fitted rows, and a warning that may be empty."""
+    return decode_without(outliers, suspects, costs, partial(_search, fills_all=True))
 
 
 def decode_new_rows(

@@ -39,7 +39,7 @@ def find_outliers(
 
 def placed_rows(circuits: Circuits) -> NDArray[np.int32]:
     """Those that a hard statement names, other than a sum."""
-    placing = (circuits.confidences == 1) & ~_is_sum(circuits)
+    placing = (circuits.confidences == 1) & ~is_sum(circuits)
     return np.asarray(circuits.rows[np.repeat(placing, np.diff(circuits.offsets))])
 
 
@@ -76,7 +76,7 @@ def decode_without(
     return replace(found, labels=labels, violated=violated.tolist()), trouble.lstrip("\n")
 
 
-def _is_sum(circuits: Circuits) -> Flags:
+def is_sum(circuits: Circuits) -> Flags:
     return is_of_kind(circuits, lambda shape: isinstance(shape.formula, Sum))
 
 
@@ -87,7 +87,7 @@ def _leave_out(outliers: Flags, circuits: Circuits) -> tuple[Circuits, dict[int,
     """
     k = circuits.n_clusters
     widths = np.diff(circuits.offsets)
-    dropped = outliers[circuits.rows] & np.repeat(_is_sum(circuits), widths)
+    dropped = outliers[circuits.rows] & np.repeat(is_sum(circuits), widths)
     shapes = list(circuits.shapes)
     number_of: dict[Formula, int] = {shape.formula: place for place, shape in enumerate(shapes)}
     shape_of = circuits.shape_of.copy()

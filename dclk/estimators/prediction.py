@@ -191,6 +191,10 @@ class Predictor:
         """(n, d), where rows are near under the model's metric. None if it has no such space."""
         return None
 
+    def _kept_points(self) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
+        """The fitted rows whose `_points` the model holds, and those. None if it holds none."""
+        return None
+
     def _outlier_scores(self, X: Matrix) -> NDArray[np.float64]:
         """(n,), from 0 to 1. Only an estimator with the parameter `outliers` needs it."""
         raise NotImplementedError

@@ -34,6 +34,7 @@ _STARTS_AN_ITEM = {
     *("TOGETHER", "APART", "TRIPLET", "IN", "SPAN", "SIZE"),
 }
 _HEADER_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b\ufeff])*+(?i:clusters|points)\b.*")
+_NAMES_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b\ufeff])*+(?i:names)\b.*")
 _BLOCK = 16_000  # characters
 
 
@@ -148,6 +149,13 @@ def open_clusters(text: str) -> Literal["auto"] | tuple[int, int] | None:
             case syntax.OpenClusters(syntax.Range(low, high)) if 1 <= low.value <= high.value:
                 return low.value, high.value
     return None
+
+
+def declared_names(text: str) -> list[str]:
+    """The names that it gives to clusters, found without parsing the other lines."""
+    items = (item for line in _NAMES_LINE.findall("\n" + normalise(text)) for item in parse(line))
+    lines = (item for item in items if isinstance(item, syntax.NamesLine))
+    return [cluster.name.value for line in lines for cluster in line.clusters]
 
 
 def _header_items(text: str) -> Iterator[syntax.Item | Mistake]:

@@ -16,16 +16,24 @@ from dclk.estimators.base import Estimator
 from dclk.estimators.constrained.assigner import Assigner
 from dclk.estimators.constrained.centres import Centres
 from dclk.estimators.constrained.fitting import (
+    Fitted,
     Settings,
+    embed_rows,
     fit_clusters,
     score_rows,
     weigh_cluster_counts,
 )
+from dclk.estimators.constrained.refitting import GraphTerrain, learn_labels
 from dclk.estimators.feature_names import NamedCodes
+from dclk.estimators.refitting.refitter import Lesson
+from dclk.estimators.refitting.terrain import Terrain
 from dclk.features import distances
 from dclk.features.coordinates import metric_of
+from dclk.features.graph import MOST_NODES
+from dclk.features.nearest.hnsw import SmallWorld
 from dclk.training.fingerprint import Task
 from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
 from dclk.training.starts.warm_start import Labels
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
@@ -241,15 +249,28 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
     def _train(
         self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
     ) -> Tensor:
-        fitted = fit_clusters(X, circuits, k, init, self._settings(), run)
+        return self._adopt(fit_clusters(X, circuits, k, init, self._settings(), run))
+
+    def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
+        seed = run.reseed()
+        rows = embed_rows(task.X, rules, task.k, self._settings(), seed, builder_for(run))
+        return GraphTerrain(rows, task.k, seed)
+
+    def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
+        with self._training(task, run):
+            return self._adopt(learn_labels(lesson.terrain, lesson.labels, lesson.moved)).double()
+
+    def _adopt(self, fitted: Fitted) -> Tensor:
         self.assigner_ = fitted.assigner
         self.outlier_scores_ = fitted.outlier_scores.numpy()
         self.history_ = fitted.history
         self.candidates_ = fitted.candidates
         return fitted.logits
 
-    def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
-        super()._keep_result(task, logits, decoding)
+    def _keep_result(
+        self, task: Task, logits: Tensor, decoding: Decoding | None, names: list[str]
+    ) -> None:
+        super()._keep_result(task, logits, decoding, names)
         with limited_threads(self._is_small(task)):
             self.centres_ = Centres.fit(task.X, self.labels_, task.k, self.assigner_.embedding)
 
@@ -261,6 +282,14 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
 
     def _points(self, X: Matrix) -> Tensor:
         return self.assigner_.embedding.points(X)
+
+    def _kept_points(self) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
+        if len(self.labels_) > MOST_NODES:  # it does not keep which rows were sampled
+            return None
+        graph = self.assigner_.embedding.graph
+        index = graph.index
+        points = index.parts()[0] if isinstance(index, SmallWorld) else index.points[:].numpy()
+        return graph.firsts.numpy(), points
 
     def _own_score(self, X: Matrix) -> float:
         return score_rows(X, self.assigner_, self.n_clusters_)

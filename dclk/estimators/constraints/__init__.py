@@ -13,6 +13,7 @@ from dclk.estimators.constraints.opening import (
     shared_clusters,
     source_columns,
     spell_count,
+    title_of,
     wants_joint,
 )
 
@@ -29,5 +30,6 @@ __all__ = [
     "shared_clusters",
     "source_columns",
     "spell_count",
+    "title_of",
     "wants_joint",
 ]

@@ -17,6 +17,9 @@ from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
 _NOT_SOURCE = (".csv", ".tsv", ".json", ".parquet", ".npy", ".npz", ".xlsx")
+_OPENING_LENGTH = 10_000  # characters
+
+EDITS_OPENING = "# Edits to a clustering"  # of the source that `Edits` writes
 
 OpenCount = str | tuple[int, int]  # "auto", or a range
 
@@ -31,6 +34,11 @@ class Source:
     def is_import(self) -> bool:
         """Whether `dclkc import` wrote it, so that no one chose the order of its names."""
         return self.text.startswith(OPENING)
+
+    @property
+    def is_edits(self) -> bool:
+        """Whether it corrects an earlier fit. Someone may have put remarks above its opening."""
+        return f"\n{EDITS_OPENING}" in "\n" + self.text[:_OPENING_LENGTH].lstrip("\ufeff")
 
     @cached_property
     def headers(self) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """k-means and k-medoids under any statements."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -24,15 +25,21 @@ from dclk.estimators.kmeans import inputs
 from dclk.estimators.kmeans.centres import Centres
 from dclk.estimators.kmeans.costs import Costs, temperature
 from dclk.estimators.kmeans.geometry import Geometry, terms_of
+from dclk.estimators.kmeans.refitting import CentreTerrain
 from dclk.estimators.kmeans.stages import Stages
+from dclk.estimators.refitting.job import Job
+from dclk.estimators.refitting.refitter import Lesson
+from dclk.estimators.refitting.terrain import Terrain
 from dclk.features import distances
 from dclk.training.fingerprint import Task
 from dclk.training.memory import memory_advice
 from dclk.training.run import Run
+from dclk.training.starts.warm_start import Start
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
 from dclk_compiler.solving.judgements import Suspects
-from dclk_runtime.errors import counted
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.errors import ConflictWarning, counted
 from dclk_runtime.files import PathLike
 
 Floats = NDArray[np.float64]
@@ -178,7 +185,7 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         must_link: ArrayLike | None = None,
         cannot_link: ArrayLike | None = None,
         ids: Iterable[object] | None = None,
-        init: ArrayLike | None = None,
+        init: ArrayLike | Start | None = None,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = 60.0,
         resume: bool = False,
@@ -206,13 +213,16 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
             This estimator, fitted.
         """
 
-        def read() -> Task:
-            task = self._read(X, y, constraints, must_link, cannot_link, ids, init, labels)
+        def read() -> Job:
+            job = self._read(X, y, constraints, must_link, cannot_link, ids, init, labels)
             if sample_weight is None:
-                return task
+                return job
             id_column = self.layout_.id_column if self.layout_ else None
-            weights = inputs.checked_weights(sample_weight, task.X.shape[0], self.ids_, id_column)
-            return replace(task, weights=weights)
+            weights = inputs.checked_weights(
+                sample_weight, job.task.X.shape[0], self.ids_, id_column
+            )
+            self._rules = self._rules and replace(self._rules, weights=weights)
+            return replace(job, task=replace(job.task, weights=weights))
 
         return self._fit(read, checkpoint, checkpoint_every, resume, keep_checkpoint)
 
@@ -260,28 +270,56 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
     def _cluster(
         self, task: Task, suspects: Suspects | None, run: Run
     ) -> tuple[Tensor, Decoding | None, str]:
-        weights = np.ones(task.X.shape[0]) if task.weights is None else task.weights
-        relative = inputs.relative_weights(weights)
-        radius = None if self.max_radius is None else self.max_radius * (1 + _ROUNDING)
         with run.training(), limited_threads(small=True), memory_advice(self, task):
-            geometry = Geometry(task.X, self.metric, self.centers, radius)
-            limit = None if radius is None else float(geometry.terms(np.array(radius)))
-            costs = Costs(geometry.objective, relative, task.k, limit)
-            search = partial(self._search, task, costs, weights.mean(), suspects, run)
+            geometry, costs = self._objective(task)
+            search = partial(self._search, task, costs, _weights(task).mean(), suspects, run)
             fields, trouble, self.history_ = run.kept("searching", search)
             decoding = Decoding(**fields)
-            summary = geometry.summarise(decoding.labels, relative, task.k)
-
-            terms = geometry.terms(summary.distances)
-            self.centres_ = summary.centres
-            self.cluster_centers_ = summary.in_data_units
-            self.exemplars_ = summary.exemplars
-            self.inertia_ = float(weights @ terms)
-            self.temperature_ = temperature(terms, relative)
+            too_wide = self._place_centres(task, geometry, costs, decoding.labels)
             self.n_iter_ = int(self.history_[-1]["step"])
             logits = self._logits(task.X)
-        troubles = trouble, _explain_radius(summary.distances, radius)
-        return logits, decoding, "\n".join(filter(None, troubles))
+        return logits, decoding, "\n".join(filter(None, (trouble, too_wide)))
+
+    def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
+        plain = super()._survey(task, rules, run)
+        geometry, costs = self._objective(task)
+        return CentreTerrain(plain.rows, task.k, plain.seed, geometry=geometry, objective=costs)
+
+    def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
+        terrain = lesson.terrain
+        assert isinstance(terrain, CentreTerrain)
+        with limited_threads(small=True):
+            too_wide = self._place_centres(task, terrain.geometry, terrain.objective, lesson.labels)
+            logits = self._logits(task.X)
+        if too_wide:
+            warnings.warn(too_wide, ConflictWarning, stacklevel=5)
+        self.n_iter_ = 1
+        self.history_ = [{"step": 1, "loss": self.inertia_}]
+        return logits
+
+    @property
+    def _radius(self) -> float | None:
+        return None if self.max_radius is None else self.max_radius * (1 + _ROUNDING)
+
+    def _objective(self, task: Task) -> tuple[Geometry, Costs]:
+        radius = self._radius
+        geometry = Geometry(task.X, self.metric, self.centers, radius)
+        limit = None if radius is None else float(geometry.terms(np.array(radius)))
+        relative = inputs.relative_weights(_weights(task))
+        return geometry, Costs(geometry.objective, relative, task.k, limit)
+
+    def _place_centres(
+        self, task: Task, geometry: Geometry, costs: Costs, labels: NDArray[np.int64]
+    ) -> str:
+        """Set the fitted attributes, and return a warning about the radius that may be empty."""
+        summary = geometry.summarise(labels, costs.weights, task.k)
+        terms = geometry.terms(summary.distances)
+        self.centres_ = summary.centres
+        self.cluster_centers_ = summary.in_data_units
+        self.exemplars_ = summary.exemplars
+        self.inertia_ = float(_weights(task) @ terms)
+        self.temperature_ = temperature(terms, costs.weights)
+        return _explain_radius(summary.distances, self._radius)
 
     def _search(
         self, task: Task, costs: Costs, mean_weight: float, suspects: Suspects | None, run: Run
@@ -302,8 +340,10 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         decoding = best.decoding or Decoding(best.labels, optimal=False, violated=[])
         return vars(decoding), best.warning, history
 
-    def _keep_result(self, task: Task, logits: Tensor, decoding: Decoding | None) -> None:
-        super()._keep_result(task, logits, decoding)
+    def _keep_result(
+        self, task: Task, logits: Tensor, decoding: Decoding | None, names: list[str]
+    ) -> None:
+        super()._keep_result(task, logits, decoding, names)
         if not task.circuits:
             self.decoding_ = None
 
@@ -326,6 +366,10 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
     def _terms(self, X: Matrix) -> Floats:
         centres = self.centres_
         return terms_of(centres.distances(X), centres.metric, centres.are_medoids)
+
+
+def _weights(task: Task) -> Floats:
+    return np.ones(task.X.shape[0]) if task.weights is None else task.weights
 
 
 def _explain_radius(own: Floats, radius: float | None) -> str:

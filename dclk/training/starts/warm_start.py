@@ -1,12 +1,14 @@
 """`init=`: the labels of an earlier round, as a start for training."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from dclk.core.fitted_model import FittedModel
 from dclk.data.frames import places_by_id
 from dclk.data.lazy_rows import Table, subset, taken
 from dclk.data.reading import Data
@@ -21,7 +23,29 @@ _SAMPLE_ROWS = 2000
 _CLEAR = 6.0  # the logit of a row's own cluster, over those of the others
 
 
-def checked_init(init: ArrayLike, data: Data, n_rows: int) -> Labels:
+@dataclass(frozen=True, eq=False)
+class Start:
+    """An `init`, with what else the earlier fit's labels file or model tells."""
+
+    labels: Labels
+    known: NDArray[np.bool_]  # whether each row was in that fit. Its -1 is then an outlier.
+    names: dict[int, str] = field(default_factory=dict)  # of the clusters that have one
+    model: FittedModel | None = None
+
+    @property
+    def k(self) -> int:
+        return self.model.n_clusters_ if self.model else int(self.labels.max()) + 1
+
+
+def read_start(init: ArrayLike | Start, data: Data, n_rows: int) -> Start:
+    if isinstance(init, Start):
+        _checked_init(init.labels, data, n_rows)
+        return init
+    labels = _checked_init(init, data, n_rows)
+    return Start(labels, labels >= 0)
+
+
+def _checked_init(init: ArrayLike, data: Data, n_rows: int) -> Labels:
     """A pandas Series with ids as its index is matched by them."""
     wanted = "init must hold a cluster number for each row, or -1 where that is unknown"
     try:

@@ -36,13 +36,17 @@ def average_candidates(pool: Pool) -> Floats:
     for rival in rivals:
         weight = np.exp(min(losses[best] - losses[rival], 0) / _TEMPERATURE)
         votes[points, align(rival.labels, best.labels, k)] += weight
-    votes /= votes.sum(1, keepdims=True)
-    votes += _NEIGHBOURS_SHARE * (cloud.walk @ votes - votes)
-    # Where clusters touch, a point's distance to their centres says more than where none do.
-    tail = max(cloud.share_cut(best.labels), _LEAST_TAIL)
-    votes += tail * (_by_distance(cloud, best.labels, k) - votes)
+    return soften_votes(cloud, votes / votes.sum(1, keepdims=True), best.labels)
 
-    own = points, best.labels
+
+def soften_votes(cloud: Cloud, votes: Floats, labels: Ints) -> Floats:
+    """Blended with the neighbours' and nearness to the centres. `labels` stay the likeliest."""
+    votes = votes + _NEIGHBOURS_SHARE * (cloud.walk @ votes - votes)
+    # Where clusters touch, a point's distance to their centres says more than where none do.
+    tail = max(cloud.share_cut(labels), _LEAST_TAIL)
+    votes += tail * (_by_distance(cloud, labels, votes.shape[1]) - votes)
+
+    own = np.arange(len(cloud)), labels
     votes = np.minimum(votes, np.maximum(votes[own], votes.max(1) / 2)[:, None])
     votes[own] = _LEAD * votes.max(1)
     return np.asarray(votes / votes.sum(1, keepdims=True))

@@ -1,0 +1,79 @@
+"""The default estimator's refit. It skips the search, and learns the edited labels as they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from dclk.estimators.constrained.assigner import Assigner, Memberships
+from dclk.estimators.constrained.fitting import Fitted
+from dclk.estimators.constrained.outlier_scores import OutlierScale
+from dclk.estimators.constrained.search.cloud import Cloud, Ints, one_hot
+from dclk.estimators.constrained.search.criterion import misfit
+from dclk.estimators.constrained.search.memberships import soften_votes
+from dclk.estimators.constrained.search.proposals import Proposals
+from dclk.estimators.constrained.search.searching import Record, Search
+from dclk.estimators.refitting.terrain import Terrain, largest_first
+from dclk.features.graph import MOST_NODES, Builder, build_graph
+from dclk_compiler.solving.problem import Flags
+
+_FEWEST_SEARCHED = 10  # rows for each part of a split. With fewer, k-means does as well.
+_SEARCH_STARTS = 4
+_SURENESS = 0.95  # of a row that someone has put in its cluster
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTerrain(Terrain):
+    def divide(self, members: Ints, seeds: Ints, count: int) -> Ints:
+        """As a fit of these rows alone would, if that parts the seeds."""
+        if not _FEWEST_SEARCHED * count <= len(members) <= MOST_NODES:
+            return super().divide(members, seeds, count)
+        found = self._search(members, count)
+        if (seeds < 0).all() and len(np.unique(found)) == count:
+            return largest_first(found, count)
+        numbers = np.full(count, -1)
+        numbers[found[seeds >= 0]] = seeds[seeds >= 0]
+        if np.array_equal(np.sort(numbers), np.arange(count)):
+            return numbers[found]
+        return super().divide(members, seeds, count)
+
+    def outliers(self, labels: Ints) -> Flags:
+        clusters = torch.from_numpy(labels)
+        scale = OutlierScale.fit(self.rows.placed, clusters, self.k)
+        return np.asarray(scale.scores(self.rows.placed, clusters).numpy() > 0.5)
+
+    def _search(self, members: Ints, count: int) -> Ints:
+        points = torch.from_numpy(self.points[members])
+        generator = torch.Generator().manual_seed(self.seed)
+        graph, placed = build_graph(points, count, generator, Builder())
+        if len(graph.firsts) < _FEWEST_SEARCHED * count:
+            return np.zeros(len(members), np.int64)
+        on_sphere = self.rows.embedding.projection.wide
+        cloud = Cloud.on_graph(points, graph, placed, on_sphere, self.seed)
+        places = np.arange(len(members))
+        is_copy = np.isin(places, graph.firsts.numpy(), invert=True)
+        proposals = Proposals(cloud, count, _SEARCH_STARTS, self.seed)
+        search = Search(proposals, places, None, None, is_copy, places[:0], lambda: None)
+        return np.asarray(search.find(None).memberships.argmax(1))
+
+
+def learn_labels(terrain: Terrain, labels: Ints, moved: Ints) -> Fitted:
+    """Each node gets the cluster of its row. The `moved` rows are sure of theirs."""
+    rows = terrain.rows
+    k = terrain.k
+    if (labels < 0).any():
+        labels = np.where(labels < 0, terrain.costs(labels).argmin(1), labels)
+    cloud = Cloud.of(rows, terrain.seed)
+    own = labels[rows.sample]
+    memberships = soften_votes(cloud, one_hot(own, k), own)[rows.embedding.graph.firsts]
+    moved = moved[rows.placed.at_node[:, 0].numpy()[moved]]
+    nodes = rows.node_of[moved]
+    memberships[nodes] += _SURENESS * (one_hot(labels[moved], k) - memberships[nodes])
+
+    rule = Memberships(torch.from_numpy(memberships))
+    logits = rule.logits(None, rows.placed)
+    assigner = Assigner(rows.embedding, rule, OutlierScale.fit(rows.placed, logits.argmax(1), k))
+    loss = misfit(cloud, own, k)
+    record: Record = {"method": "edits", "loss": loss, "held_out_error": np.nan, "chosen": True}
+    history = [{"step": 1, "loss": loss}]
+    return Fitted(assigner, *assigner.finish(logits, rows.placed), history, [record])

@@ -1,0 +1,114 @@
+"""The steps of a refit, and the two that an estimator may take in its own way."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor
+
+from dclk.core.fitted_model import FittedModel
+from dclk.estimators import enforcement
+from dclk.estimators.refitting.changes import list_changes
+from dclk.estimators.refitting.demands import Demands
+from dclk.estimators.refitting.job import Job
+from dclk.estimators.refitting.relabelling import Relabelling
+from dclk.estimators.refitting.terrain import Terrain
+from dclk.features.embedding import embed
+from dclk.training.fingerprint import Task
+from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
+from dclk_compiler.solving.decoding import Decoding
+from dclk_compiler.solving.problem import Ints
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.formula import In
+from dclk_runtime.circuits.merging.splicing import plain_shape
+from dclk_runtime.strings import Strings
+
+_TAUGHT_ROWS = 4096  # beside the moved ones
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What the new model is to learn."""
+
+    labels: Ints
+    moved: Ints  # the rows that someone put in their clusters
+    terrain: Terrain
+    earlier: FittedModel | None  # unless the start was only labels
+
+
+class Refitter:
+    """The part of `Estimator` that applies edits to a start."""
+
+    enforce: bool
+    ids_: list[str] | None
+    decoding_: Decoding | None
+    changes_: pa.Table | None
+
+    def _refit(self, job: Job, run: Run) -> str:
+        """Returns a warning that may be empty."""
+        task, start, edits, lineage = job.task, job.start, job.edits, job.lineage
+        assert start is not None
+        assert edits is not None
+        assert lineage is not None
+        assert task.circuits is not None
+        demands = Demands.of(task.circuits)
+        with self._training(task, run):
+            terrain = self._survey(task, demands.rules, run)
+            settings = self.ids_, self.enforce, bool(getattr(self, "outliers", False))
+            relabelling = Relabelling(start, edits, lineage, demands, terrain, *settings)
+            result = run.team.decided(relabelling.run)
+        labels = result.labels
+        logits = self._learn(task, Lesson(labels, edits.moved_rows, terrain, start.model), run)
+
+        decoding = enforcement.restate(Decoding(labels, optimal=False, violated=[]), task.circuits)
+        self._keep_result(replace(task, init=None), logits, decoding, lineage.names(start, edits))
+        self.changes_ = list_changes(start, labels, result.reasons, self.ids_)
+        return result.warning
+
+    def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
+        X = task.X
+        seed = run.reseed()
+        metric = getattr(self, "metric", "auto")
+        vectors = X.reshape(len(X), -1) if X.ndim > 2 else X
+        rows = embed(vectors, task.k, seed, builder_for(run), metric=metric)
+        return Terrain(rows, task.k, seed, shows_likeness=X.ndim == 2)
+
+    def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
+        """Set the fitted attributes, and return the logits. By default it trains on the labels."""
+        return self._run_training(replace(task, init=lesson.labels), _pins(lesson, task.k), run)
+
+    def _training(self, task: Task, run: Run) -> AbstractContextManager[None]:
+        raise NotImplementedError
+
+    def _run_training(self, task: Task, circuits: Circuits | None, run: Run) -> Tensor:
+        raise NotImplementedError
+
+    def _keep_result(
+        self, task: Task, logits: Tensor, decoding: Decoding | None, names: list[str]
+    ) -> None:
+        raise NotImplementedError
+
+
+def _pins(lesson: Lesson, k: int) -> Circuits:
+    """`In(row, its cluster)`, for a sample and for the moved rows."""
+    labels = lesson.labels
+    drawn = np.random.default_rng(0).permutation(len(labels))[:_TAUGHT_ROWS]
+    rows = np.union1d(drawn, lesson.moved)
+    clusters, shape_of = np.unique(labels[rows], return_inverse=True)
+    shapes = map(partial(plain_shape, k=k), (In((0,), (j,)) for j in clusters.tolist()))
+    return Circuits(
+        n_clusters=k,
+        n_points=len(labels),
+        ids=None,
+        shapes=tuple(filter(None, shapes)),
+        rows=rows.astype(np.int32),
+        shape_of=shape_of.astype(np.int32),
+        weights=np.ones(len(rows)),
+        confidences=np.ones(len(rows)),
+        lines=np.zeros(len(rows), np.int32),
+        names=Strings.blank(len(rows)),
+        texts=Strings.blank(len(rows)),
+    )

@@ -1,0 +1,165 @@
+"""From the earlier labels to the edited ones, with a reason for each row that changes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dclk.estimators import enforcement
+from dclk.estimators.outliers import placed_rows
+from dclk.estimators.refitting.changes import blame_statements
+from dclk.estimators.refitting.demands import Demands
+from dclk.estimators.refitting.edit_statements import EditStatements
+from dclk.estimators.refitting.following import find_followers
+from dclk.estimators.refitting.lineage import Lineage
+from dclk.estimators.refitting.row_checks import RowChecks
+from dclk.estimators.refitting.terrain import Terrain
+from dclk.training.starts.warm_start import Start
+from dclk_compiler.solving.problem import Flags, Floats, Ints
+from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.truth import OUTLIER
+from dclk_runtime.errors import counted
+
+_STAYING = 2.0  # the least that it costs a row to leave its cluster, in units of log-probability
+_FORBIDDEN = 1e4
+_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Relabelled:
+    labels: Ints
+    reasons: dict[int, str]  # for the rows that changed
+    warning: str
+
+
+@dataclass(eq=False)
+class Relabelling:
+    start: Start
+    edits: EditStatements
+    lineage: Lineage
+    demands: Demands
+    terrain: Terrain
+    ids: list[str] | None
+    enforces: bool  # whether a hard rule that the start violates is now to hold
+    sets_outliers_aside: bool
+    reasons: dict[int, str] = field(default_factory=dict)
+
+    def run(self) -> Relabelled:
+        start = self.start
+        merged = self.lineage.renumber(start.labels)
+        allowed = self.edits.allowed(len(merged))
+        placed = self._place_new_rows(self._split(merged), allowed)
+        pinned = self._pin(placed, allowed)
+        if self.lineage.absorbed:
+            pairs = ", ".join(f"{a} into {b}" for a, b in self.lineage.absorbed.items())
+            self.demands.refuse_merge(start, merged, pinned, f"{self.edits.file} merges {pairs}")
+        labels, kept, warning = self._enforce(pinned, allowed)
+        labels = self._follow(placed, labels, allowed, kept)
+
+        has_changed = (labels != merged) | (start.labels != OUTLIER) & (merged == OUTLIER)
+        reasons = {row: self.reasons[row] for row in np.flatnonzero(has_changed).tolist()}
+        absorbed = np.flatnonzero(self.lineage.is_absorbed(start.labels) & ~has_changed)
+        return Relabelled(labels, reasons | dict.fromkeys(absorbed.tolist(), "merged"), warning)
+
+    def _note(self, rows: Ints, reason: str) -> None:
+        self.reasons |= dict.fromkeys(rows.tolist(), reason)
+
+    def _split(self, merged: Ints) -> Ints:
+        labels = merged.copy()
+        for cluster, parts in self.lineage.splits.items():
+            members = np.flatnonzero(self.start.labels == cluster)
+            seeds = np.full(len(labels), -1)
+            for tie in self.edits.ties:
+                if len(tie.clusters) == 1 and tie.clusters[0] in parts:
+                    seeds[tie.rows] = parts.index(tie.clusters[0])
+            found = self.terrain.divide(members, seeds[members], len(parts))
+            labels[members] = np.array(parts)[found]
+            self._note(members, "split")
+        return labels
+
+    def _place_new_rows(self, labels: Ints, allowed: Flags) -> Ints:
+        """And outliers that a hard statement now names."""
+        if not (unplaced := labels == OUTLIER).any():
+            return labels
+        costs = self._costs(labels, allowed)
+        placed = np.where(unplaced, costs.argmin(1), labels)
+        self._note(np.flatnonzero(unplaced), "no longer an outlier")
+        if not self.sets_outliers_aside:
+            return placed
+        is_outlier = unplaced & (self.start.known | self.terrain.outliers(placed))
+        is_outlier[placed_rows(self.demands.circuits)] = False
+        return np.where(is_outlier, OUTLIER, placed)
+
+    def _pin(self, labels: Ints, allowed: Flags) -> Ints:
+        """With each row where the edits allow it."""
+        edits = self.edits
+        everyone = np.arange(len(labels))
+        is_misplaced = ~allowed[everyone, labels] & (labels != OUTLIER)
+        was_unplaced = self.lineage.renumber(self.start.labels) == OUTLIER
+        roles = {"kept out": edits.fences, "tied": edits.ties, "locked": edits.locks}
+        for verb, pins in {**roles, "moved": edits.moves}.items():
+            for pin in pins:
+                is_moved = is_misplaced[pin.rows] | was_unplaced[pin.rows] & (verb == "moved")
+                if verb == "tied":
+                    is_moved &= ~np.isin(self.start.labels[pin.rows], list(self.lineage.splits))
+                elif verb == "kept out":
+                    is_moved &= labels[pin.rows] == pin.clusters[0]
+                self._note(pin.rows[is_moved], f"{verb} by {edits.place(pin)}")
+        if not is_misplaced.any():
+            return labels
+        return np.where(is_misplaced, self._costs(labels, allowed).argmin(1), labels)
+
+    def _enforce(self, wanted: Ints, allowed: Flags) -> tuple[Ints, Circuits, str]:
+        """The nearest labels under the statements, the statements that they keep, and a warning.
+
+        What the start overrules stays overruled, or a refit with no edits would change rows.
+        """
+        demands = self.demands
+        overruled = demands.overruled_by(self.start)
+        chosen = ~overruled | (demands.is_hard & self.enforces)
+        labels = self._decode(chosen, wanted, allowed)
+        warning = ""
+        if demands.unmet(chosen, labels).any() and (hopeless := chosen & overruled).any():
+            chosen = ~overruled
+            labels = self._decode(chosen, wanted, allowed)
+            warning = (
+                f"as before the edits, the labels violate "
+                f"{counted(int(hopeless.sum()), 'hard statement')}:"
+                f"\n{demands.circuits.describe(np.flatnonzero(hopeless).tolist(), _SHOWN)}"
+            )
+        demands.require(chosen, labels)
+        kept = demands.circuits.take(np.flatnonzero(chosen & demands.circuits.satisfied(labels)))
+        self._note(np.flatnonzero(labels != wanted), "to keep the rules")
+        self.reasons |= blame_statements(kept, wanted, labels, are_the_cause=True)
+        return labels, kept, warning
+
+    def _decode(self, chosen: Flags, wanted: Ints, allowed: Flags) -> Ints:
+        if self.demands.circuits.satisfied(wanted)[chosen].all():
+            return wanted
+        costs = self._costs(wanted, allowed)
+        old = np.flatnonzero(self.start.known & (wanted != OUTLIER))
+        costs[old, wanted[old]] = costs[old].min(1) - _STAYING
+        suspects = self.demands.suspects(chosen)
+        found, _ = enforcement.search_labels(suspects, costs, wanted == OUTLIER)
+        return found.labels
+
+    def _follow(self, before: Ints, after: Ints, allowed: Flags, kept: Circuits) -> Ints:
+        """A follower breaks no statement, and displaces no other row."""
+        judged = np.union1d(np.array(list(self.edits.answers), np.int64), self.edits.moved_rows)
+        leaders = judged[before[judged] != after[judged]]
+        followers = find_followers(self.terrain, before, after, leaders)
+        rows = np.array([r for r, lead in followers.items() if allowed[r, after[lead]]], np.int64)
+        labels = after.copy()
+        labels[rows] = after[[followers[row] for row in rows]]
+        if not kept.satisfied(labels).all():
+            labels = after.copy()
+            checks = RowChecks(kept, rows)
+            for row in rows.tolist():
+                if next(checks.broken(labels, row, after[followers[row]]), None) is None:
+                    labels[row] = after[followers[row]]
+        for row in np.flatnonzero(labels != after).tolist():
+            leader = followers[row]
+            self.reasons[row] = f"follows {self.ids[leader] if self.ids else f'row {leader}'}"
+        return labels
+
+    def _costs(self, labels: Ints, allowed: Flags) -> Floats:
+        return self.terrain.costs(labels) + _FORBIDDEN * ~allowed

@@ -1,0 +1,144 @@
+"""Writes a ledger as `.dclk` source. templates/edits.js writes the same text."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from dclk.estimators.constraints.opening import EDITS_OPENING
+from dclk.review.edits.ledger import Ledger
+from dclk_runtime.circuits.merging.classes import quote
+
+HEADING = (
+    f"{EDITS_OPENING}, for `dclkc fit DATA [RULES] THIS_FILE --init LABELS`.\n"
+    "# Clusters have the numbers that they will have afterwards. `keep`, `merge` and `split` tie\n"
+    "# each number to typical rows, and the rest of those rows' cluster goes with them."
+)
+_EXEMPLARS = 3
+_UNSEEN = re.compile("[\x7f-\xa0\u200b-\u200f\u2028-\u202f\u2060-\u206f\ufeff]")
+
+
+def write_source(ledger: Ledger) -> str:
+    return _Writer(ledger).source()
+
+
+class _Writer:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.ground = ledger.ground
+        self.model = ledger.ground.model
+        self.labels = ledger.labels()
+        self.numbers = _new_numbers(ledger)
+        judged = {*ledger.moves, *chain.from_iterable(ledger.answers)}
+        self.unsettled = set(map(self._household, judged))
+
+    def source(self) -> str:
+        ledger = self.ledger
+        names = [
+            f"names {_quote(name)} = {self.numbers[cluster][0]}"
+            for cluster, name in enumerate(ledger.names)
+            if name
+        ]
+        moves = [f"move: {self._pin([row], self._targets(to))}" for row, to in ledger.moves.items()]
+        answers = [
+            f"answer: {'Together' if same else 'Apart'}({', '.join(map(self._point, pair))})"
+            for pair, same in ledger.answers.items()
+        ]
+        heading = [HEADING, f"clusters {ledger.k}"]
+        blocks = heading, names, moves, answers, ledger.others, [*self._ties()], [*self._locks()]
+        return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+    def _ties(self) -> Iterator[str]:
+        ledger = self.ledger
+        labels = self.model.labels_
+        touched = {*ledger.locked, *ledger.moves.values(), *labels[list(ledger.moves)].tolist()}
+        for cluster, root in enumerate(ledger.roots):
+            targets = self._targets(cluster)
+            if cluster in ledger.splits:
+                yield from self._split(cluster, targets)
+                continue
+            role = "merge" if ledger.roots.count(root) > 1 else "keep"
+            is_needed = role == "merge" or targets != [cluster]
+            is_renamed = ledger.names[cluster] != self.model._given_names[cluster]
+            earlier = (tie for tie in ledger.ties if labels[tie[0]] == cluster)
+            ties = [rows for tie in earlier if (rows := list(filter(self._is_settled, tie)))]
+            if not ties and (is_needed or is_renamed or cluster in touched):
+                ties = [self._exemplars(cluster, is_needed)]
+            remark = "" if targets == [cluster] else f"  # was {cluster}"
+            yield from (f"{role}: {self._pin(rows, targets)}{remark}" for rows in ties if rows)
+
+    def _exemplars(self, cluster: int, is_needed: bool) -> list[int]:
+        rows = [*self.ground.typical[cluster], *self._unmoved(cluster)]
+        settled = list(islice(filter(self._is_settled, dict.fromkeys(rows)), _EXEMPLARS))
+        return settled or (self._unmoved(cluster)[:1] if is_needed else [])
+
+    def _split(self, cluster: int, targets: list[int]) -> Iterator[str]:
+        exemplars = self.ground.parts(cluster).get(len(targets))
+        if exemplars and all(map(self._is_settled, exemplars)):
+            for row, target in zip(exemplars, targets, strict=True):
+                yield f"split: {self._pin([row], [target])}  # a part of {cluster}"
+            return
+        group = f"cluster{cluster}"
+        rows = self._unmoved(cluster)
+        if len(rows) < len(targets):
+            rows = np.flatnonzero(self.labels == cluster).tolist()
+        yield f"group {group} = {self._set(rows)}"
+        yield f"split: In({group}, {_braces(map(str, targets))})"
+        yield from (f"split: size(1..) {group} in {target}" for target in targets)
+
+    def _locks(self) -> Iterator[str]:
+        if self.ledger.locked:
+            everyone = range(len(self.labels))
+            present = f"{{0..{everyone[-1]}}}" if self.model.ids_ is None else self._set(everyone)
+            yield f"group present = {present}"
+        for cluster in sorted(self.ledger.locked):
+            [number] = self.numbers[cluster]
+            if rows := np.flatnonzero(self.labels == cluster).tolist():
+                yield f"lock: {self._pin(rows, [number])}"
+            yield f"lock: size({len(rows)}) present in {number}"
+
+    def _targets(self, cluster: int) -> list[int]:
+        return self.numbers[self.ledger.roots[cluster]]
+
+    def _unmoved(self, cluster: int) -> list[int]:
+        rows = np.flatnonzero(self.model.labels_ == cluster).tolist()
+        return [row for row in rows if row not in self.ledger.moves]
+
+    def _household(self, row: int) -> int:
+        households = self.ground.households
+        return row if households is None else int(households[row])
+
+    def _is_settled(self, row: int) -> bool:
+        """Whether no edit may move it, so that it can stand for its cluster."""
+        return self._household(row) not in self.unsettled
+
+    def _pin(self, rows: list[int], clusters: list[int]) -> str:
+        points = self._point(rows[0]) if len(rows) == 1 else self._set(rows)
+        where = clusters[0] if len(clusters) == 1 else _braces(map(str, clusters))
+        return f"In({points}, {where})"
+
+    def _set(self, rows: Iterable[int]) -> str:
+        return _braces(map(self._point, rows))
+
+    def _point(self, row: int) -> str:
+        return str(row) if self.model.ids_ is None else _quote(self.model.ids_[row])
+
+
+def _new_numbers(ledger: Ledger) -> dict[int, list[int]]:
+    """For each cluster that is left. It keeps its own, if that is below the new k."""
+    roots = sorted(set(ledger.roots))
+    free = iter(sorted(set(range(ledger.k)).difference(roots)))
+    numbers = {root: [root if root < ledger.k else next(free)] for root in roots}
+    for root in roots:
+        numbers[root] += islice(free, ledger.splits.get(root, 1) - 1)
+    return numbers
+
+
+def _braces(items: Iterable[str]) -> str:
+    return f"{{{', '.join(items)}}}"
+
+
+def _quote(text: str) -> str:
+    """With escapes for what an editor would hide, or take for a line's end."""
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", quote(text))
