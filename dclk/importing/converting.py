@@ -43,6 +43,7 @@ def import_constraints(
     encoding: str | None = None,
     delimiter: str | None = None,
     skip_lines: int | None = None,
+    sheet: str | None = None,
 ) -> str:
     r"""Turn another tool's constraints, partial labels or answered questions into `.dclk` source.
 
@@ -52,7 +53,7 @@ def import_constraints(
     Parameters
     ----------
     path : path
-        A text file, or a Parquet table with a column of labels.
+        A text file, a workbook, or a Parquet table with a column of labels.
     n_clusters : int, optional
         Written as the source's `clusters` line.
     form : {"tagged", "signed", "sheet", "bare", "matrix", "json", "labels"}, optional
@@ -77,6 +78,8 @@ def import_constraints(
         As in `read_data`.
     skip_lines : int, optional
         As in `read_data`.
+    sheet : str, optional
+        Which sheet of a workbook.
 
     Returns
     -------
@@ -113,6 +116,7 @@ def import_constraints(
         encoding,
         delimiter,
         skip_lines,
+        sheet,
     )
     return convert(Job(path, settings)).source
 

@@ -12,7 +12,11 @@ from dclk.importing.forms.label_column import is_one_column
 from dclk.importing.forms.pair_lists import SIGNS, read_list
 from dclk.importing.forms.pair_matrices import has_row_names, read_matrix
 from dclk.importing.forms.pair_sheets import find_pairs, read_pair_sheet
-from dclk.importing.forms.partial_labels import read_label_table, read_partial_labels
+from dclk.importing.forms.partial_labels import (
+    read_label_table,
+    read_partial_labels,
+    skip_titles_of_labels,
+)
 from dclk.importing.import_job import Job, SplitLine, Translation
 from dclk.importing.records import (
     SAMPLE,
@@ -41,6 +45,9 @@ def read(job: Job) -> Translation:
             advice = "for partial labels in it, give --label-column; save pairs as CSV"
             raise job.refusal("is a Parquet file", advice)
         return read_label_table(job, job.table(has_header=True))
+    if form in (None, "labels") and not settings.kind:
+        skip_titles_of_labels(job)
+    n_notes = len(job.notes)
     if not (top := top_lines(job)):
         raise job.refusal("is empty", "there is nothing in it to import")
     if form == "json" or (form is None and _JSON.match(job.text)):
@@ -54,7 +61,7 @@ def read(job: Job) -> Translation:
         records = records.without_index()
     match form or _recognise(job, records):
         case "labels":
-            job.notes.clear()
+            del job.notes[n_notes:]
             return read_partial_labels(job)
         case "sheet":
             return read_pair_sheet(job, records)

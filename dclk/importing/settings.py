@@ -43,6 +43,7 @@ class Settings:
     encoding: str | None = None
     delimiter: str | None = None
     skip_lines: int | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -67,7 +68,12 @@ class Settings:
 
     def text_options(self) -> Options:
         """Those that a file to import shares with a file of data."""
-        return Options(delimiter=self.delimiter, encoding=self.encoding, skip_lines=self.skip_lines)
+        return Options(
+            delimiter=self.delimiter,
+            encoding=self.encoding,
+            skip_lines=self.skip_lines,
+            sheet=self.sheet,
+        )
 
     @property
     def names_columns(self) -> bool:

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from dclk.cli.data_options import SHEET_HELP
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -59,6 +60,7 @@ def register(add_parser: AddParser) -> None:
     add("--kind", choices=CHOICES["kind"], help="of bare pairs or triplets")
     add("--by", choices=CHOICES["by"], help="whether points are row numbers or ids")
     add("--last-column", choices=CHOICES["last_column"], help="a further number on each line")
+    add("--sheet", metavar="NAME", help=SHEET_HELP)
     add("--header", action=argparse.BooleanOptionalAction, help="whether there is one")
     add("--skip-lines", type=int, metavar="N", help="the lines above the header or the first row")
     add("--delimiter", metavar="CHARACTER", help="what separates the cells")

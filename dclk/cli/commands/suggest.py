@@ -32,7 +32,7 @@ def register(add_parser: AddParser) -> None:
         type=output_file,
         metavar="FILE",
         required=True,
-        help="the questions, as CSV",
+        help="the questions, as CSV or .xlsx",
     )
     add("-n", "--questions", type=int, metavar="N", default=50, help="default: 50")
     add("--show", metavar="A,B", action="append", help="columns of DATA to put beside each pair")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from dclk.data.columns.roles import points_by
 from dclk.data.names import listed
 from dclk.data.numbers import number
-from dclk.data.writing import unguard
 from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Judgements, Points
 from dclk.importing.records import Records, table_records
@@ -146,13 +145,13 @@ def read_pair_sheet(job: Job, records: Records) -> Translation:
         )
         if len(cells) > width:
             _check_surplus(job, line, cells[width - 1], cells[width:])
-        relation = unguard(relation)
+        relation = job.unguard(relation)
         if zero_is_unknown and number(relation) == 0:
             relation = ""
         if kind := given or answer(relation):
             if columns.negated and not tag(relation):
                 kind = MUST if kind == CANNOT else CANNOT
-            judgements.add(line, kind, _points(cells, columns), weight, confidence)
+            judgements.add(line, kind, _points(job, cells, columns), weight, confidence)
         elif kind is None:
             job.error(line, f"{quoted(relation)} is not an answer", _ANSWERS, relation)
         else:
@@ -188,7 +187,7 @@ def all_pairs(
         (line, cell)
         for line, cells in records.read()
         if cells != records.names
-        for cell in _points(cells, columns)
+        for cell in _points(job, cells, columns)
     ]
     points = Points(job, [cell for _, cell in named], columns.by)
     row_of = None if ids is None else index_ids(ids)
@@ -221,6 +220,6 @@ def _columns(job: Job, records: Records) -> PairColumns:
     return columns
 
 
-def _points(cells: list[str], columns: PairColumns) -> list[str]:
+def _points(job: Job, cells: list[str], columns: PairColumns) -> list[str]:
     points = [cells[column] for column in columns.points]
-    return list(map(unguard, points)) if columns.asked else points
+    return list(map(job.unguard, points)) if columns.asked else points

@@ -5,28 +5,57 @@ import shlex
 from collections.abc import Collection, Sequence
 from itertools import islice
 
+from dclk.data.columns.result_columns import latest_result
 from dclk.data.columns.roles import points_by
 from dclk.data.names import INDEX, listed, loose_spelling
 from dclk.data.numbers import whole
 from dclk.data.tables import Table
-from dclk.data.writing import unguard
 from dclk.importing.class_source import statements
 from dclk.importing.forms.label_column import column_rows, is_one_column
 from dclk.importing.forms.pair_sheets import find_pairs
 from dclk.importing.forms.unknowns import spelling, unknown_cells
 from dclk.importing.import_job import Job, Translation
 from dclk.importing.judgement_source import Points
-from dclk.importing.records import counts_up, filled_lines
-from dclk.importing.words import LABEL_NAMES, fold, is_remark
+from dclk.importing.records import counts_up, filled_lines, is_plain, note_titles
+from dclk.importing.words import LABEL_NAMES, fold, is_label_name, is_remark
 from dclk_grammar.diagnostics import quoted
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.errors import counted
 
 _CODE = re.compile("[A-Z]{2,5}")
 _DIGIT = re.compile(r"\d")
+_MOST_TITLES = 8
 _FEWEST_BELOW = 3  # lines that show the first to be unlike them
 
 PointLabel = tuple[int, str, str]  # a line, a point as source, and its cell
+
+
+def skip_titles_of_labels(job: Job) -> None:
+    """Titles above a header such as `id,label` would pass for rows, or for the header."""
+    if job.settings.skip_lines is not None or job.settings.header is False:
+        return
+    above: list[int] = []
+    for line, cells in islice(filled_lines(job), _MOST_TITLES + 1):
+        if _heads_labels(re.split("[,;|\t]", job.lines[line - 1]), job):
+            if above:
+                note_titles(job, above)
+                job.skip_titles(line - 1)
+            return
+        if is_plain(cells) or find_pairs(cells):
+            return
+        above.append(line)
+
+
+def _heads_labels(cells: list[str], job: Job) -> bool:
+    """Whether it is two names, of the points and of their classes, perhaps with remarks."""
+    names = [name for cell in cells if (name := cell.strip(' "')) and not is_remark(name)]
+    if len(names) != 2:
+        return False
+    return any(
+        (points_by(key) or key == job.settings.id_column)
+        and (is_label_name(label) or label == job.settings.label_column)
+        for key, label in (names, names[::-1])
+    )
 
 
 def read_partial_labels(job: Job) -> Translation:
@@ -79,10 +108,11 @@ def read_label_table(job: Job, table: Table) -> Translation:
         if named := [name for name in table.names if points_by(name) == "id"]:
             job.notes.append(f"rows go by position; --id-column would name them by {listed(named)}")
         return _by_position(job, list(zip(lines, cells, strict=True)), len(table))
-    keys = table.ids(key) if job.settings.id_column else table.cells(key)
+    are_ids = job.settings.id_column or table.names[key] == job.id_column
+    keys = table.ids(key) if are_ids else table.cells(key)
     if table.names[label] == "cluster":  # as `dclkc fit` writes it, with its ids guarded
-        keys = list(map(unguard, keys))
-    points = Points(job, keys, "id" if job.settings.id_column else points_by(table.names[key]))
+        keys = list(map(job.unguard, keys))
+    points = Points(job, keys, "id" if are_ids else points_by(table.names[key]))
     unknown = unknown_cells(cells, job.settings.unknown)
     if not points.by_id and unknown:
         _refuse_rows_from_1(job, keys)
@@ -124,6 +154,13 @@ def _places(job: Job, table: Table) -> tuple[int | None, int]:
         if (label := next((place for place in likely if place != key), None)) is None:
             raise job.refusal("has no column that is clearly the labels", "give --label-column")
     others = [place for place in places if place != label and not is_remark(names[place])]
+    if key is None:  # a fit's workbook may have been sorted since
+        key = (
+            names.index(job.id_column)
+            if job.id_column in names
+            else latest_result(names).get("row")
+        )
+        key = None if key == label else key
     if key is None and others:
         name = names[others[0]]
         named = points_by(name) or settings.label_column is None

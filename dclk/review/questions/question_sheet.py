@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.data.frames import places_by_id
 from dclk.data.provenance import QUESTIONS, check_replaceable
-from dclk.data.writing import write_csv
+from dclk.data.results.saving import write_table
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 
@@ -58,14 +59,14 @@ class Questions:
         *,
         force: bool = False,
     ) -> None:
-        """Write a CSV file with an empty `answer` column, which `dclkc import` reads back.
+        """Write a table with an empty `answer` column, which `dclkc import` reads back.
 
         The model's own guess is left out, so that it cannot sway whoever answers.
 
         Parameters
         ----------
         path : path
-            The file to write.
+            The file to write: a workbook if its name ends in `.xlsx`, and otherwise CSV.
         show : DataFrame or mapping, optional
             Columns to show beside each pair: a name, and a value for every row of the data. A
             pandas index of ids is matched by them.
@@ -75,7 +76,7 @@ class Questions:
         key = "row" if self.ids is None else "id"
         named = self.pairs.tolist() if self.ids is None else self.ids
         header = [f"{key}_a", f"{key}_b", "answer"]
-        columns = [[str(pair[side]) for pair in named] for side in range(2)] + [[""] * len(self)]
+        columns = [[pair[side] for pair in named] for side in range(2)] + [[""] * len(self)]
         if show is not None and not hasattr(show, "items"):
             raise DclkError(
                 f"show must map each column's name to its values, not be a {type(show).__name__}"
@@ -91,7 +92,11 @@ class Questions:
             columns += self._shown(name, values)
         if not force:
             check_replaceable(path, QUESTIONS, "force=True (--force)")
-        write_csv(path, header, columns)
+        try:
+            table = pa.table(columns, names=header)
+        except UnicodeError as error:
+            raise DclkError(f"cannot write {path}: {error}") from None
+        write_table(path, table, QUESTIONS)
 
     def _shown(self, name: str, values: Sequence[object]) -> list[list[str]]:
         is_column = hasattr(values, "__len__") and hasattr(values, "__getitem__")

@@ -1,7 +1,7 @@
 """One sheet's cells, each with its type, and spelt as in CSV so that the same rules read both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from dclk_runtime.errors import DclkError
 
 
 class Kind(IntEnum):
@@ -60,7 +62,7 @@ class Sheet:
     kinds: NDArray[np.int8]  # (rows, columns)
     letters: Sequence[int]  # each column's place in the whole sheet
     merged: Sequence[Span] = ()  # in the whole sheet's columns
-    hidden_rows: Sequence[int] = field(default=())
+    hidden_rows: Sequence[int] = ()
 
     @cached_property
     def filled(self) -> NDArray[np.bool_]:
@@ -84,6 +86,17 @@ class Sheet:
             spelt = pa.array(map(spell, cells[is_other]), pa.string())
             text = pc.replace_with_mask(text, is_other, spelt)
         return text
+
+
+def unsolved_error(sheet: Sheet, places: NDArray[np.intp], other_way: str = "") -> DclkError:
+    """`places` is (formulas, 2): their rows and columns."""
+    row, place = places[0].tolist()
+    more = f", nor for {len(places) - 1:,} more" if len(places) > 1 else ""
+    return DclkError(
+        f"{sheet.title}:{row + 1}: the file holds no value for the formula in "
+        f"{sheet.address(row, place)}{more}"
+        f"\nhelp: open it in a spreadsheet, recalculate it and save it{other_way}"
+    )
 
 
 def kinds_of(cells: NDArray[np.object_]) -> NDArray[np.int8]:

@@ -13,7 +13,7 @@ from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.workbooks.body import SheetBody, sheet_dialect
 from dclk.data.formats.workbooks.extent import crop, refuse_second_table
 from dclk.data.formats.workbooks.merged import fill_down, join_header
-from dclk.data.formats.workbooks.sheet import Kind, Sheet
+from dclk.data.formats.workbooks.sheet import Kind, Sheet, unsolved_error
 from dclk.data.names import match_column, split_lists
 from dclk.data.options import Options
 from dclk.data.tables import Table, warn
@@ -31,9 +31,13 @@ _TYPES = {
 _MOST_TITLE_ROWS = 3  # with several cells; more may be a table
 
 
-def read_table(sheet: Sheet, options: Options) -> Table:
+def refuse_delimiter(sheet: Sheet, options: Options) -> None:
     if options.delimiter is not None:
         raise DclkError(f"{sheet.title} is not a CSV file, so leave out --delimiter")
+
+
+def read_table(sheet: Sheet, options: Options) -> Table:
+    refuse_delimiter(sheet, options)
     sheet = crop(sheet, options.skip_lines)
     if options.header is not False:
         sheet, row = join_header(sheet, options.skip_lines)
@@ -80,15 +84,10 @@ def _refuse_unsolved(sheet: Sheet, table: Table, top: int, options: Options) -> 
     rows = np.append(top, table.lines - 1)
     unsolved = sheet.kinds[rows] == Kind.UNSOLVED
     unsolved[:, sorted(_unused(table, options))] = False
-    if unsolved.any():
-        row, place = np.argwhere(unsolved)[0].tolist()
-        raise DclkError(
-            f"{table.title}:{rows[row] + 1}: the file holds no value for the formula in "
-            f"{sheet.address(rows[row], place)}"
-            + (f", nor for {unsolved.sum() - 1:,} more" if unsolved.sum() > 1 else "")
-            + "\nhelp: open it in a spreadsheet, recalculate it and save it; or leave the column "
-            f"out with {table.spell('ignore_columns', [table.names[place]])}"
-        )
+    if len(places := np.argwhere(unsolved)):
+        places[:, 0] = rows[places[:, 0]]
+        flag = table.spell("ignore_columns", [table.names[places[0, 1]]])
+        raise unsolved_error(sheet, places, f"; or leave the column out with {flag}")
 
 
 def _unused(table: Table, options: Options) -> set[int]:
