@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dclk.core.layout import Layout
 from dclk.core.rule_column import RuleColumn
+from dclk.data.options import FILLS, Options
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import reporting
 
@@ -36,9 +37,13 @@ def add_data_options(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     listed: dict[str, Any] = {"metavar": "A,B", "action": "append"}
     add("--ignore-columns", **listed, help="leave these out")
     add("--columns", **listed, help="cluster on these alone, even if a rule sums or groups by one")
-    add("--categories", **listed, help="these hold a few kinds of value: encode them one-hot")
-    add("--missing", choices=["error", "mean", "median", "zero"], help="what fills an empty cell")
-    add("--text-model", metavar="NAME", help="a sentence model for sentences; default: tf-idf")
+    add("--categories", **listed, help="take these as categories, even if they hold numbers")
+    add("--missing", choices=FILLS, help="what fills an empty cell; default: auto, from like rows")
+    if fitting:
+        add("--text-model", metavar="NAME", help="a sentence model for sentences; default: tf-idf")
+    else:
+        about = "MODEL's sentence model: its folder, or its name to allow a download"
+        parser.add_argument("--text-model", metavar="NAME", help=about)
 
     add_dialect(parser, "DATA")
 
@@ -80,7 +85,6 @@ def read(
     flatten: bool = True,
 ) -> "Data":
     """DATA with its ids, and with the columns that the `rules` read."""
-    from dclk.data.options import Options
     from dclk.data.reading import read_with
     from dclk.estimators.constraints import known_ids, rule_columns
     from dclk.estimators.constraints.tables import source_errors_first
@@ -101,7 +105,12 @@ def read(
             choice.pop("decimal", None)  # it is about the table of --ids
         ids, origin = read_ids_and_columns(options, columns)
     reading = Options(
-        **choice, **dialect(options, options.data), layout=layout, rule_columns=columns
+        **choice,
+        **dialect(options, options.data),
+        layout=layout,
+        rule_columns=columns,
+        ids_given=bool(options.ids),
+        verbose=False if getattr(options, "quiet", False) else None,
     )
     wanted = None if options.ids else known_ids(rules)
     with source_errors_first(rules, ids):
@@ -118,7 +127,6 @@ def read_ids_and_columns(
     """The ids of --ids. If that is a table, also its columns for the rules beside an array."""
     from dclk.data.formats.opening import open_table
     from dclk.data.id_files import read_ids
-    from dclk.data.options import Options
     from dclk.data.reading import kept_for_rules
 
     reading = Options(**dialect(options, options.ids))

@@ -186,11 +186,11 @@ def _read(
     table, stated = open_labels(content, path, encoding)
     if len(table.names) == 1 or (len(table.names) == 2 and table.ends_in_delimiter):
         return Labels(_counts(table, 0, partial))
-    header = table.names if table.sheet_cells else [unguard(name) for name in table.names]
-    names = [name.lower() for name in header]
+    header = [name if table.sheet_cells else unguard(name) for name in table.names]
     result = latest_result(table.names)
     if "name" in result:  # the cluster's, and not the row's
-        names[result["name"]] = "label"
+        header[result["name"]] = "cluster"
+    names = [name.lower() for name in header]
     if "row" in result:  # the table may have a `row` of its own
         names = ["own row" if name == "row" else name for name in names]
         names[result["row"]] = "row"

@@ -93,7 +93,7 @@ class Table:
         column = self.columns[place]
         try:
             if pa.types.is_floating(column.type):
-                column = _whole_or_float(pc.if_else(pc.is_nan(column), None, column))
+                column = spell_floats(column)
             text = column if is_text(column) else column.cast(pa.large_string())
         except pa.ArrowException:
             raise DclkError(
@@ -149,9 +149,9 @@ def warn(message: str) -> None:
     warnings.warn(message, DclkWarning, stacklevel=level)
 
 
-def _whole_or_float(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """One empty cell makes floats of pandas's whole numbers, and 1e+15 is no id."""
-    try:
-        return column.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return column
+def spell_floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Null for NaN. A whole number has all its digits and no point, since 1e+15 is no id."""
+    is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+    whole = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.large_string())
+    is_fraction = pc.invert(pc.or_(is_whole, pc.is_nan(column)))
+    return pc.coalesce(whole, pc.if_else(is_fraction, column, None).cast(pa.large_string()))

@@ -279,7 +279,7 @@ def test_earlier_labels_that_count_from_1_make_no_extra_cluster(dclkc):
         ("fit rules.dclk data.npy -o l.csv", 2, "give the data first"),
         ("fit data.npy shop.csv -o l.csv", 1, "dclkc import shop.csv"),
         ("fit data.npy --clusters 3 -o l.csv --model rules.dclk", 1, "is not a .dclk file"),
-        ("fit data.npy --clusters 3 -o l.xlsx", 1, "is not a .xlsx file"),
+        ("fit data.npy --clusters 3 -o l.ods", 1, "name it .csv or .xlsx"),
         ("fit data.npy --clusters 3 -o out/", 2, "out/ is a folder"),
     ],
 )

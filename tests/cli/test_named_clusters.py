@@ -116,7 +116,7 @@ def test_joint_rules_take_their_k_from_the_classes(dclkc):
         ("fit shop.csv --label-column kinds", 1, "did you mean 'kind'"),
         ("fit shop.csv --label-column kind,name", 1, "not the name of one column"),
         ("fit data.npy --label-column kind", 1, "--ids TABLE --id-column NAME"),
-        (f"fit {os.devnull} --label-column kind", 1, "save it as a file"),
+        (f"fit data.npy --ids {os.devnull} --id-column a --label-column b", 1, "as a file"),
         ("fit shop.csv --label-column kind --id-column kind", 2, "different columns"),
         ("fit shop.csv --clusters 3 --unknown x", 2, "needs --label-column"),
     ],

@@ -233,7 +233,7 @@ def test_a_line_of_empty_cells_is_a_row(read, content, row):
     data = read(content, missing="mean", note=f"kept as row {row}")
     assert (len(data.X), data.X[row].tolist()) == (3, [2, 5])
     assert len(read(content, layout=data.layout, note="kept as row").X) == 3
-    assert "is no row, delete it" in refusal(read, content)
+    assert "is no row, delete it" in refusal(read, content, missing="error")
 
 
 def test_a_line_of_empty_cells_is_no_row_where_rows_have_ids(read, tmp_path):
@@ -247,7 +247,7 @@ def test_a_line_of_empty_cells_is_no_row_where_rows_have_ids(read, tmp_path):
 @pytest.mark.parametrize("blank", ["", '""'])
 def test_a_blank_line_in_one_column_is_an_empty_cell(read, blank):
     content = f"x\n1\n{blank}\n3\n\n"
-    assert ":3: column 'x' has no value at row 1" in refusal(read, content)
+    assert ":3: column 'x' has no value at row 1" in refusal(read, content, missing="error")
     assert read(content, missing="mean").X.tolist() == [[1], [2], [3]]
 
 

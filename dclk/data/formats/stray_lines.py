@@ -36,7 +36,7 @@ def find_empty_rows(
         mark = body.dialect.delimiter.encode()
         cleared = {line for line in blank if mark != b" " and mark in texts[line]}
     known = options.known
-    fills = options.missing != "error" or bool(known and known.columns[0].fill)
+    fills = options.missing not in ("auto", "error")
     by_id = options.id_column or (known and known.id_column in names)
     if by_id or (len(names) > 1 and _has_ids(rows, names)):
         cleared = set()

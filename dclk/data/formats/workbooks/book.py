@@ -34,6 +34,11 @@ class _Outline:
     width: int
     header: frozenset[str]  # the texts of the first of its widest rows
 
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """A short sheet of one column is less likely to be the table than any of several."""
+        return self.n_rows > _FEW_ROWS, self.width > 1, self.n_rows * self.width
+
     def is_aside_to(self, table: "_Outline") -> bool:
         """As notes, a legend or a summary are, and another year's rows are not."""
         if self.n_rows > _FEW_ROWS or 2 * len(self.header & table.header) > len(table.header):
@@ -112,9 +117,7 @@ class Book:
         if not outlines:
             advice = f"\nhelp: --sheet can name a hidden one: {listed(hidden)}" if hidden else ""
             raise DclkError(f"{self.path} shows no sheet that has any cells{advice}")
-        table = max(outlines, key=lambda sheet: (sheet.width > 1, sheet.n_rows * sheet.width))
-        if table.n_rows <= _FEW_ROWS:
-            table = max([table, *(o for o in outlines if o.n_rows > _FEW_ROWS)], key=_height)
+        table = max(outlines, key=lambda outline: outline.rank)
         others = [outline for outline in outlines if outline is not table]
         if not all(other.is_aside_to(table) for other in others):
             sizes = ", ".join(f"{each.name!r} ({each.n_rows:,} rows)" for each in outlines)
@@ -162,10 +165,6 @@ class Book:
                 if type(error).__name__ == "PanicException":  # Rust's, which is no Exception
                     raise ValueError(error) from None
                 raise
-
-
-def _height(outline: _Outline) -> int:
-    return outline.n_rows
 
 
 def _span(corners: tuple[Place, Place]) -> Span:

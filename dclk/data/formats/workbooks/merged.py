@@ -13,14 +13,21 @@ _MOST_HEADER_ROWS = 4
 
 
 def join_header(sheet: Sheet, skip_lines: int | None) -> tuple[Sheet, int | None]:
-    """`Sepal` over `length` is `Sepal length`. Also gives the row of such names, if it made any."""
+    """`Sepal` over `length` is `Sepal length`, unless the lower row names every column by itself.
+
+    Also gives the row that now holds the names, if the header was of this sort.
+    """
     line = sheet_dialect(sheet, skip_lines).records[0].line - 1
-    spans = [span for span in _spans(sheet) if span.rows[0] <= line + _MOST_HEADER_ROWS]
+    spans = [
+        span
+        for span in _spans(sheet)
+        if span.rows[0] <= line + _MOST_HEADER_ROWS and len(span.columns) < len(sheet.letters)
+    ]
     top = bottom = line
-    while top > (skip_lines or 0) and _heads(sheet, top - 1, spans, is_sure=False):
+    while top > (skip_lines or 0) and _is_above_header(sheet, top - 1, spans):
         top -= 1
     while bottom + 2 < len(sheet.cells) and bottom - top < _MOST_HEADER_ROWS:
-        if not _heads(sheet, bottom, spans, is_sure=True):
+        if not _has_more_header(sheet, bottom, spans):
             break
         bottom += 1
     is_merged = any(span.rows[0] == line and len(span.columns) > 1 for span in spans)
@@ -28,6 +35,8 @@ def join_header(sheet: Sheet, skip_lines: int | None) -> tuple[Sheet, int | None
         return sheet, None
     parts = [_spread(sheet, row, spans, is_last=row == bottom) for row in range(top, bottom + 1)]
     names = [" ".join(dict.fromkeys(filter(None, words))) for words in zip(*parts, strict=True)]
+    if all(map(is_name, parts[-1])) and len(set(parts[-1])) == len(names):
+        names = parts[-1]
     # pandas names its index in a row of its own.
     below = sheet.spell_row(min(bottom + 1, len(sheet.cells) - 1))
     if top < bottom and not any(name and cell for name, cell in zip(names, below, strict=True)):
@@ -67,41 +76,52 @@ def _spans(sheet: Sheet) -> list[Span]:
     return spans
 
 
-def _heads(sheet: Sheet, row: int, spans: Sequence[Span], *, is_sure: bool) -> bool:
-    """Whether this row and the next are both of the header.
+def _is_above_header(sheet: Sheet, row: int, spans: Sequence[Span]) -> bool:
+    """Whether this row names groups of the columns that the next one names, and is no title."""
+    upper = sheet.filled[row]
+    if _goes_on(row, spans):
+        return True
+    if _groups(sheet, row, spans):
+        is_lone = upper.sum() == 1 and upper[0]
+        return not is_lone or _has_repeats(sheet, row + 1)
+    return upper.sum() > 1 and _is_names(sheet, row + 1) and _is_needed(sheet, row)
 
-    With `is_sure`, this one is, and the next may be data. Otherwise this one may be a title.
-    """
+
+def _has_more_header(sheet: Sheet, row: int, spans: Sequence[Span]) -> bool:
+    """Whether the next row is more of the header that this one belongs to, and is no data."""
     upper, lower = sheet.filled[row : row + 2]
-    width = len(upper)
-    own = [span for span in spans if row in span.rows and len(span.columns) < width]
-    if not lower.any() or not (upper.any() or own):
-        return False
-    names = sheet.spell_row(row + 1)
-    are_repeated = len(set(filter(None, names))) < lower.sum()
-    groups = [span for span in own if len(span.columns) > 1 and lower[span.columns].all()]
-    is_lone = upper.sum() == 1 and upper[0]
-    if not is_sure:
-        goes_on = any(row + 1 in span.rows for span in own)
-        if groups or goes_on:
-            return goes_on or not is_lone or are_repeated
-        return (
-            upper.sum() > 1 and _is_names(sheet, row + 1) and (are_repeated or _fills(sheet, row))
-        )
-    if not groups:
-        is_labelled = _is_names(sheet, row) and _is_over_values(sheet, row + 1)
-        if is_labelled and any(row + 1 in span.rows for span in own):
-            return True
-        return is_labelled and not upper.all() and (are_repeated or _fills(sheet, row))
-    alone = upper.copy()
-    alone[[span.columns[0] for span in groups]] = False
-    return _is_over_values(sheet, row + 1) or bool(alone.any() and not lower[alone].any())
+    if not lower.any():
+        return _goes_on(row, spans)
+    is_over_values = _is_over_values(sheet, row + 1)
+    if groups := _groups(sheet, row, spans):
+        alone = upper.copy()
+        alone[[span.columns[0] for span in groups]] = False
+        return is_over_values or bool(alone.any() and not lower[alone].any())
+    is_sparse = not upper.all() and _is_needed(sheet, row)
+    return _is_names(sheet, row) and is_over_values and (_goes_on(row, spans) or is_sparse)
 
 
-def _fills(sheet: Sheet, row: int) -> bool:
-    """Whether it names a column that the next row leaves without a name, and the reverse."""
+def _goes_on(row: int, spans: Sequence[Span]) -> bool:
+    """Whether one of its cells is merged with the one below."""
+    return any(row in span.rows and row + 1 in span.rows for span in spans)
+
+
+def _groups(sheet: Sheet, row: int, spans: Sequence[Span]) -> list[Span]:
+    """Its merged cells that have a cell of the next row below each of their columns."""
+    wide = (span for span in spans if row in span.rows and len(span.columns) > 1)
+    return [span for span in wide if sheet.filled[row + 1, span.columns].all()]
+
+
+def _has_repeats(sheet: Sheet, row: int) -> bool:
+    names = list(filter(None, sheet.spell_row(row)))
+    return len(set(names)) < len(names)
+
+
+def _is_needed(sheet: Sheet, row: int) -> bool:
+    """Whether the next row's names repeat, or each row names columns that the other does not."""
     upper, lower = sheet.filled[row : row + 2]
-    return bool((upper & ~lower).any() and (lower & ~upper).any() and (upper | lower).all())
+    fills = (upper & ~lower).any() and (lower & ~upper).any() and (upper | lower).all()
+    return bool(fills) or _has_repeats(sheet, row + 1)
 
 
 def _is_names(sheet: Sheet, row: int) -> bool:

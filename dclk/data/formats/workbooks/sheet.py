@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dclk.data.tables import spell_floats
 from dclk_runtime.errors import DclkError
 
 
@@ -80,7 +81,8 @@ class Sheet:
         cells, kinds = self.cells[:, place], self.kinds[:, place]
         text = pa.array(np.where(kinds == Kind.TEXT, cells, ""), pa.string())
         if (is_number := kinds == Kind.NUMBER).any():
-            spelt = _spell_numbers(cells[is_number].astype(np.float64), decimal)
+            spelt = spell_floats(pa.array(cells[is_number].astype(np.float64)))
+            spelt = pc.replace_substring(spelt, ".", decimal).cast(pa.string())
             text = pc.replace_with_mask(text, is_number, spelt)
         if (is_other := kinds > Kind.NUMBER).any():
             spelt = pa.array(map(spell, cells[is_other]), pa.string())
@@ -122,15 +124,6 @@ def spell(cell: object) -> str:
         hours, rest = divmod(abs(cell), timedelta(hours=1))
         return f"{'-' * (cell < timedelta())}{hours:02}{str(rest)[1:]}"
     return "" if cell is None else str(getattr(cell, "value", cell))
-
-
-def _spell_numbers(values: NDArray[np.float64], decimal: str) -> pa.Array:
-    is_whole = (values == np.floor(values)) & (np.abs(values) < _LARGEST_WHOLE)
-    whole = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.string())
-    if is_whole.all():
-        return whole
-    fractions = pc.replace_substring(pa.array(values).cast(pa.string()), ".", decimal)
-    return pc.if_else(is_whole, whole, fractions)
 
 
 def column_letters(place: int) -> str:

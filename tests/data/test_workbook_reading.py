@@ -1,0 +1,343 @@
+import csv
+import datetime as dt
+import random
+import warnings
+import zipfile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from openpyxl.chart import BarChart
+
+import dclk
+from helpers import refusal
+from workbook_files import write_workbook
+
+HEADER = ["sku", "kg", "cm"]
+ROWS = [["a", 1.5, 20], ["b", 2.25, 35], ["c", 4.125, 31], ["d", 3.5, 48], ["e", 8.0, 26]]
+TABLE = [HEADER, *ROWS]
+X = [row[1:] for row in ROWS]
+NOTES = [["About this file"], [], ["Exported by the shop"], ["Weights are in kg"]]
+
+
+def reading(path, *arguments, **keywords):
+    """The data, and the text of its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        data = dclk.read_data(path, *arguments, **keywords)
+    return data, "\n".join(str(each.message) for each in caught)
+
+
+@pytest.fixture(params=["xlsx", "ods"])
+def read(request, tmp_path):
+    def run(sheets, *arguments, merged=(), hidden_rows=(), note="", **keywords):
+        path = write_workbook(tmp_path / f"t.{request.param}", sheets, merged, hidden_rows)
+        data, said = reading(path.rename(tmp_path / "t"), *arguments, **keywords)
+        assert note in said if note else said == "", said
+        return data
+
+    return run
+
+
+def beside(left, right):
+    width = max(map(len, left))
+    height = max(len(left), len(right))
+    left, right = ([*rows, *[[]] * (height - len(rows))] for rows in (left, right))
+    return [[*a, *[None] * (width + 1 - len(a)), *b] for a, b in zip(left, right, strict=True)]
+
+
+def test_a_workbook_gives_what_the_same_table_in_csv_does(read, tmp_path):
+    draw = random.Random(0)
+    rows = [["ticket", "city", "spend", "paid", "opened", "at", "text"]] + [
+        [
+            f"{row:03}",
+            draw.choice(["Lyon", "Nice", "Zoë"]),
+            None if row == 5 else round(draw.uniform(0, 99), 3),
+            draw.random() < 0.5,
+            dt.date(2024, 1, 1) + dt.timedelta(draw.randrange(300)),
+            dt.datetime(2024, 1, 1) + dt.timedelta(hours=6 * draw.randrange(300)),
+            " ".join(draw.choices(["my", "card", "is", "lost", "late", "refund", "fee"], k=7)),
+        ]
+        for row in range(40)
+    ]
+    with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    expected, said = reading(tmp_path / "t.csv")
+    found = read(rows, note=said.partition(": ")[2])
+    assert found.ids == expected.ids == [f"{row:03}" for row in range(40)]
+    assert found.layout.features == expected.layout.features
+    np.testing.assert_allclose(found.X, expected.X, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rows", "merged", "note"),
+    [
+        ([["Stock in March"], [], *TABLE], ["A1:C1"], ""),
+        ([["Stock in March"], *TABLE], ["A1:B1"], ""),
+        ([["Exported", dt.date(2024, 3, 1)], ["By", "Ann"], [], *TABLE], [], ""),
+        ([["Stock"], [], *([None, *row] for row in TABLE), [], ["Source: shop"]], [], ""),
+        ([[], [], *([None, None, *row] for row in TABLE)], [], ""),
+        ([[None, "Measures"], *TABLE], ["B1:C1"], ""),
+        ([HEADER, [None, "kg", "cm"], *ROWS], [], "a line of units"),
+        ([*TABLE, ["Total", 19.375, 160]], [], "t[Data]:7: skipped 1 line of totals"),
+        ([*TABLE, [], ["Source: the shop's books"]], ["A8:C8"], "totals or notes"),
+        ([*TABLE[:3], [], *TABLE[3:]], [], "t[Data]:4: skipped 1 blank line"),
+        ([*TABLE[:3], [" ", " "], *TABLE[3:]], [], "1 blank line"),
+        ([*TABLE[:3], HEADER, *TABLE[3:]], [], "repeated header"),
+        ([*TABLE[:3], [], HEADER, *TABLE[3:]], [], "repeated header"),
+        (beside(TABLE, [[], [], ["check this"]]), [], "cells from E3 on"),
+        (beside(TABLE, [["mean", "max"], [3.9, 8]]), [], "cells from E1 on"),
+        (beside([["rate", 0.2], ["year", 2024]], TABLE), [], "cells from A1 on"),
+        ([[a, b, None, c] for a, b, c in TABLE], [], ""),
+    ],
+)
+def test_what_stands_around_the_table_is_left_out(read, rows, merged, note):
+    data = read(rows, "sku", merged=merged, note=note)
+    assert (data.ids, data.layout.features, data.X.tolist()) == (list("abcde"), ["kg", "cm"], X)
+
+
+@pytest.mark.parametrize(
+    ("top", "merged", "names"),
+    [
+        (
+            [["id", "Sepal", None, "Petal"], [None, "length", "width", "length", "width"]],
+            ["A1:A2", "B1:C1", "D1:E1"],
+            ["Sepal length", "Sepal width", "Petal length", "Petal width"],
+        ),
+        (
+            [
+                ["Iris"],
+                [None, "Sepal", None, "Petal"],
+                ["id", "length", "width", "length", "width"],
+            ],
+            ["A1:E1", "B2:C2", "D2:E2"],
+            ["Sepal length", "Sepal width", "Petal length", "Petal width"],
+        ),
+        (
+            [["id", "Sepal", None, "Petal"], [None, "length", "width", "length", "width"]],
+            [],
+            ["Sepal length", "Sepal width", "Petal length", "Petal width"],
+        ),
+        (
+            [["id", "Sales", None, "Staff"], [None, 2023, 2024, 2023, 2024]],
+            ["A1:A2", "B1:C1", "D1:E1"],
+            ["Sales 2023", "Sales 2024", "Staff 2023", "Staff 2024"],
+        ),
+        (
+            [["id", 2023, None, 2024], [None, "in", "out", "in", "out"]],
+            ["A1:A2", "B1:C1", "D1:E1"],
+            ["2023 in", "2023 out", "2024 in", "2024 out"],
+        ),
+        (
+            [["id", "Size", None, "age", "price"], [None, "width", "height"]],
+            ["A1:A2", "B1:C1", "D1:D2", "E1:E2"],
+            ["Size width", "Size height", "age", "price"],
+        ),
+        ([["id", "a", "b", "c", "d"], []], [f"{c}1:{c}2" for c in "ABCDE"], list("abcd")),
+        ([["id", "Place", None, "c", "d"]], ["B1:C1"], ["Place", "Place.1", "c", "d"]),
+        (  # as pandas writes two levels of names
+            [[None, "x", None, "y"], [None, "min", "max", "min", "max"], ["id"]],
+            ["B1:C1", "D1:E1"],
+            ["x min", "x max", "y min", "y max"],
+        ),
+    ],
+)
+def test_a_header_of_several_rows_gives_one_name_to_each_column(read, top, merged, names):
+    rows = [[name, kg, cm, kg / 2, cm / 4] for name, kg, cm in ROWS]
+    data = read([*top, *rows], "id", merged=merged)
+    assert (data.layout.features, data.X.tolist()) == (names, [row[1:] for row in rows])
+
+
+def test_a_cell_that_is_merged_down_is_the_value_of_each_row(read):
+    rows = [
+        [*row, lot] for row, lot in zip(TABLE, ["lot", 7.5, None, None, 9.5, None], strict=True)
+    ]
+    data = read(rows, "sku", merged=["D2:D4", "D5:D6"])
+    assert data.X[:, 2].tolist() == [7.5, 7.5, 7.5, 9.5, 9.5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([*TABLE, [], ["shop", "staff", "rent"], ["Lyon", 3, 900]], "t[Data]:8: a second table"),
+        (
+            [*TABLE, [], ["Shops"], ["shop", "staff"], ["Lyon", 3], ["Nice", 4]],
+            ":9: a second table",
+        ),
+        (beside(TABLE, TABLE), "from E1 on may be a second table"),
+        ([*TABLE, ["f", "#DIV/0!", 3]], "t[Data]:7: column 'kg' holds '#DIV/0!' at row 5"),
+        ([*TABLE, ["a", 1, 3]], "both row 0 (line 2) and row 5 (line 7)"),
+        ([*TABLE, ["f", "=B2*2", 3]], "no value for the formula in B7"),
+        ([*TABLE, ["Total", "=SUM(B2:B6)", "=SUM(C2:C6)"]], "formula in B7, nor for 1 more"),
+        ([*TABLE, ["f", "1,234", 3]], "whether the comma marks decimals or thousands"),
+        ([HEADER], "has a header but no rows"),
+        ([], "is empty"),
+    ],
+)
+def test_what_could_be_misread_is_refused(read, rows, words):
+    assert words in refusal(read, rows, "sku")
+
+
+def test_the_second_table_can_be_read_by_skipping_the_first(read):
+    rows = [["shop", "staff", "rent"], ["Lyon", 3, 900], ["Nice", 4, 700], [], *TABLE]
+    assert "--skip-lines 4" in refusal(read, rows)
+    assert read(rows, "sku", skip_lines=4).X.tolist() == X
+
+
+def test_ids_are_as_the_cells_show_them(read):
+    ids = [12, "007", 7, 123456789012345, 2.5]
+    rows = [HEADER, *([name, *row[1:]] for name, row in zip(ids, ROWS, strict=True))]
+    assert read(rows, "sku").ids == ["12", "007", "7", "123456789012345", "2.5"]
+    del rows[2]
+    assert read(rows, "sku").ids == ["12", "7", "123456789012345", "2.5"]
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+def test_a_number_has_no_decimal_mark_to_doubt(read, decimal):
+    rows = [["a", "b", "c"], [1.234, "1,5", 1.125], [2.345, "2,5", "0,5"], [3.456, "1.000,5", 3]]
+    assert read(rows, decimal=decimal).X.tolist() == [
+        [1.234, 1.5, 1.125],
+        [2.345, 2.5, 0.5],
+        [3.456, 1000.5, 3],
+    ]
+
+
+def test_cells_keep_their_types(read):
+    rows = [
+        ["n", "day", "when", "clock", "paid"],
+        [1.5, dt.date(2024, 2, 1), dt.datetime(2024, 2, 1), dt.time(9, 30), True],
+        ["#N/A", dt.date(2024, 1, 2), dt.datetime(2024, 2, 1, 9, 5), dt.time(0, 0), False],
+        [3.5, "n/a", None, dt.time(17, 45, 10), True],
+    ]
+    columns = read(rows).table.columns
+    types = [pa.float64(), pa.date32(), pa.timestamp("us"), pa.time64("us"), pa.bool_()]
+    assert [column.type for column in columns] == types
+    rows[2][0] = rows[3][1] = None
+    assert [column.to_pylist() for column in columns] == [
+        list(c) for c in zip(*rows[1:], strict=True)
+    ]
+
+
+def test_a_formula_with_no_value_does_no_harm_where_it_is_not_read(read):
+    rows = [["=TODAY()"], [], [*HEADER, "tax"], *([*row, "=B4/5"] for row in ROWS)]
+    assert "--ignore-columns tax" in refusal(read, rows, "sku")
+    assert read(rows, "sku", ["tax"]).X.tolist() == X
+    assert read(rows, "sku", columns=["kg", "cm"]).X.tolist() == X
+
+
+def test_hidden_rows_are_read_and_told_of(read):
+    assert read(TABLE, "sku", hidden_rows=[3, 4], note=":3: read 2 hidden rows").X.tolist() == X
+
+
+def test_the_sheet_that_plainly_is_the_table_is_taken(read):
+    assert read({"Sheet1": [], "Stock": TABLE}, "sku").X.tolist() == X
+    note = "read the sheet 'Stock', and not 'Notes'"
+    assert read({"Notes": NOTES, "Stock": TABLE}, "sku", note=note).X.tolist() == X
+    long = [["kg"], *([row / 2] for row in range(40))]
+    assert (
+        len(read({"Key": [["unit", "kilogram"], ["year", 2024]], "Stock": long}, note="Key").X)
+        == 40
+    )
+
+
+def test_of_several_tables_one_must_be_named(read):
+    sheets = {"2023": [HEADER, *ROWS * 9], "New stock": TABLE}
+    assert "'2023' (46 rows), 'New stock' (6 rows)\nhelp: choose one with --sheet" in refusal(
+        read, sheets
+    )
+    assert read(sheets, "sku", sheet="new stock").X.tolist() == X
+    assert "no sheet 'Old'; it has '2023', 'New stock'" in refusal(read, sheets, sheet="Old")
+
+
+def test_hidden_sheets_and_charts_are_no_rivals(tmp_path):
+    path = write_workbook(tmp_path / "t.xlsx", {"Old": TABLE[:4], "Stock": TABLE})
+    book = openpyxl.load_workbook(path)
+    book["Old"].sheet_state = "hidden"
+    book.create_chartsheet("Plot", 0).add_chart(BarChart())
+    book.save(path)
+    data, said = reading(path, "sku")
+    assert (data.X.tolist(), "and not 'Old'" in said) == (X, True)
+    assert len(dclk.read_data(path, "sku", sheet="Old").X) == 3
+    assert "is a chart" in refusal(dclk.read_data, path, sheet="Plot")
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_formats_and_saved_values_of_formulas(tmp_path, date_1904):
+    def write(value):
+        with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"date_1904": date_1904}) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["day", "share", "twice"])
+            for row in (1, 2):
+                sheet.write(row, 0, dt.date(2024, row, 9), book.add_format({"num_format": "d-mmm"}))
+                sheet.write(row, 1, row / 8, book.add_format({"num_format": "0%"}))
+                sheet.write_formula(row, 2, f"=2*B{row + 1}", None, value * row)
+        return tmp_path / "t.xlsx"
+
+    assert [column.to_pylist() for column in dclk.read_data(write(0.25)).table.columns] == [
+        [dt.date(2024, 1, 9), dt.date(2024, 2, 9)],
+        [0.125, 0.25],
+        [0.25, 0.5],
+    ]
+    # xlsxwriter's own stand-in for a value that it was not given
+    assert "no value for the formula in C2" in refusal(dclk.read_data, write(0))
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "CA1000000"])
+def test_a_stray_cell_far_out_is_named(tmp_path, cell):
+    path = write_workbook(tmp_path / "t.xlsx", TABLE)
+    book = openpyxl.load_workbook(path)
+    book.active[cell].number_format = "0%"
+    book.save(path)
+    assert dclk.read_data(path, "sku").X.tolist() == X
+    book.active[cell] = "x"
+    book.save(path)
+    assert f"the cell {cell} lies so far out" in refusal(dclk.read_data, path)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "ods"])
+def test_a_damaged_workbook_is_refused_or_read_rightly(tmp_path, suffix):
+    path = write_workbook(tmp_path / f"t.{suffix}", TABLE)
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) * 9 // 10])
+    assert "truncated or damaged" in refusal(dclk.read_data, path)
+    draw = random.Random(0)
+    refused = 0
+    for _ in range(60):
+        damaged = bytearray(content)
+        damaged[draw.randrange(len(content))] ^= 1 << draw.randrange(8)
+        path.write_bytes(damaged)
+        try:
+            assert dclk.read_data(path, "sku").X.tolist() == X
+        except dclk.DclkError:
+            refused += 1
+    assert 0 < refused < 60
+
+
+def test_an_encrypted_or_swollen_workbook_is_refused(tmp_path, monkeypatch):
+    path = write_workbook(tmp_path / "t.xlsx", TABLE)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", b" " * 2**23)
+    monkeypatch.setattr("dclk.data.formats.workbooks.book._SMALL_BYTES", 2**20)
+    assert "once it is unzipped" in refusal(dclk.read_data, path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:encryption-data/>")
+    assert "is encrypted" in refusal(dclk.read_data, path)
+
+
+def test_options_of_the_wrong_format_are_refused(read, tmp_path):
+    assert "leave out --delimiter" in refusal(read, TABLE, delimiter=";")
+    (tmp_path / "t.csv").write_text("a,b\n1,2\n")
+    assert "leave out --sheet" in refusal(dclk.read_data, tmp_path / "t.csv", sheet="Data")
+
+
+def test_rules_read_a_workbooks_columns(tmp_path):
+    days = ["day", *(dt.date(2024, month, 1) for month in range(1, 6))]
+    rows = [[*row, day] for row, day in zip(TABLE, days, strict=True)]
+    path = write_workbook(tmp_path / "t.xlsx", rows)
+    source = 'clusters 2\nTogether({where day >= "2024-04-01"})\ntotal(..12) kg'
+    circuits = dclk.compile(source, data=path)
+    assert circuits.satisfied([0, 0, 0, 1, 1]).tolist() == [True, True]
+    assert circuits.satisfied([1, 0, 1, 0, 1]).tolist() == [False, False]

@@ -1,0 +1,81 @@
+"""Makes workbooks with libraries other than the ones that dclk reads and writes them with."""
+
+import datetime as dt
+
+import openpyxl
+from odf import opendocument, table, text
+
+
+def write_workbook(path, sheets, merged=(), hidden_rows=()):
+    """`sheets` is the rows of one sheet, or a dict of them. The name's suffix gives the format."""
+    sheets = sheets if isinstance(sheets, dict) else {"Data": sheets}
+    write = _write_ods if str(path).endswith(".ods") else _write_xlsx
+    write(path, sheets, merged, hidden_rows)
+    return path
+
+
+def sheet_rows(path):
+    return [list(row) for row in openpyxl.load_workbook(path).active.values]
+
+
+def sort_and_save(path, key):
+    """As a user does in a spreadsheet."""
+    book = openpyxl.load_workbook(path)
+    header, *rows = book.active.values
+    for line, row in enumerate(sorted(rows, key=lambda row: row[header.index(key)]), 2):
+        for column, value in enumerate(row, 1):
+            book.active.cell(line, column).value = value
+    book.save(path)
+
+
+def _write_xlsx(path, sheets, merged, hidden_rows):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    for row in hidden_rows:
+        sheet.row_dimensions[row].hidden = True
+    book.save(path)
+
+
+def _write_ods(path, sheets, merged, hidden_rows):
+    book = opendocument.OpenDocumentSpreadsheet()
+    corners = map(openpyxl.utils.range_boundaries, merged)
+    spans = {
+        (top, left): {
+            "numberrowsspanned": bottom - top + 1,
+            "numbercolumnsspanned": right - left + 1,
+        }
+        for left, top, right, bottom in corners
+    }
+    for name, rows in sheets.items():
+        sheet = table.Table(name=name)
+        for line, cells in enumerate(rows, 1):
+            row = table.TableRow(visibility="collapse" if line in hidden_rows else "visible")
+            for column, value in enumerate(cells or [None], 1):
+                row.addElement(_ods_cell(value, spans.get((line, column), {})))
+            sheet.addElement(row)
+        book.spreadsheet.addElement(sheet)
+    book.save(str(path))
+
+
+def _ods_cell(value, span):
+    if value is None:
+        return table.TableCell()
+    if isinstance(value, bool):
+        return table.TableCell(valuetype="boolean", booleanvalue=str(value).lower(), **span)
+    if isinstance(value, int | float):
+        return table.TableCell(valuetype="float", value=value, **span)
+    if isinstance(value, dt.date):
+        return table.TableCell(valuetype="date", datevalue=value.isoformat(), **span)
+    if isinstance(value, dt.time):
+        return table.TableCell(valuetype="time", timevalue=value.strftime("PT%HH%MM%SS"), **span)
+    if value.startswith("="):
+        return table.TableCell(formula=f"of:{value}")
+    cell = table.TableCell(valuetype="string", **span)
+    cell.addElement(text.P(text=value))
+    return cell
