@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from textwrap import shorten
+from textwrap import heading, shorten
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from dclk.review.descriptions.naming import distinct_names, proposed_names
 from dclk.review.descriptions.phrases.key_phrases import KeyPhrases, find_key_phrases
 from dclk.review.descriptions.rules.scoring import find_rules
 from dclk.review.descriptions.selection import select_variables
-from dclk.review.descriptions.traits.figures import short
+from dclk.review.descriptions.traits.figures import heading, short
 from dclk.review.descriptions.traits.ranking import find_traits
 from dclk.review.descriptions.traits.trait import Trait
 from dclk.review.descriptions.variables import Text, Variable
@@ -135,7 +135,7 @@ class _Findings:
         for place in range(len(traits))[:1]:
             traits[place] += " in the other rows"
         phrases = [
-            f"{short(name)}: " + ", ".join(f'"{phrase}"' for phrase in found.phrases)
+            found.told(heading(name))
             for name, found in sorted(self.phrases.items(), key=lambda item: -item[1].gap)
         ]
         if told := (phrases + traits if self._text_leads() else traits + phrases):

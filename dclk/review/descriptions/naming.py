@@ -1,5 +1,6 @@
 """Gives each cluster a short name that no other has."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -52,4 +53,6 @@ def distinct_names(proposals: Sequence[Sequence[str]], given: Sequence[str]) -> 
 
 
 def _essence(name: str) -> frozenset[str]:
-    return frozenset(name.casefold().split(", "))
+    """The same for names that differ only in case, in order or by a plural."""
+    parts = re.sub(r"(?<=\w{3})s\b", "", name.casefold()).split(", ")
+    return frozenset(" ".join(sorted(part.split())) for part in parts)

@@ -12,6 +12,7 @@ from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.core.rule_column import RuleColumn
 from dclk.data.columns.conversion import is_numeric
+from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.roles import is_id_name
 from dclk.data.columns.user_table import user_table
 from dclk.data.for_rules.typed_table import typed_table
@@ -19,15 +20,13 @@ from dclk.data.names import match_column, split_lists
 from dclk.data.options import Options
 from dclk.data.reading import Data
 from dclk.data.tables import is_text
-from dclk.review.descriptions.cycles import cycles
+from dclk.review.descriptions.cells import floats, is_flag, of_cells, of_numbers
 from dclk.review.descriptions.screening import most_telling
 from dclk.review.descriptions.variables import Category, Measure, Place, Text, Values, Variable
 from dclk.review.sample import Sample
 from dclk_runtime.errors import DclkError, DclkWarning
 
 _WIDEST_ARRAY = 100  # beyond it, an array is an embedding or an image, whose columns mean nothing
-_MOST_LEVELS = 1000
-_FIRST_ROWS = 1000
 
 
 def array_column(place: int) -> str:
@@ -43,7 +42,7 @@ def select_variables(
     if metric == "precomputed":
         return []
     if data.table is None:
-        found = _of_array(model._new_rows(data), sample, columns)
+        found = list(_of_array(model._new_rows(data), data, sample, columns))
     else:
         found = list(_of_table(data, _describing(model, data) if columns is None else columns))
     found = _with_place(found, model, data)
@@ -87,88 +86,57 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
     assert data.table is not None
     assert data.layout is not None
     names = data.table.names
-    kinds = {match_column(column.name, names): column.kind for column in data.layout.columns}
+    features = find_as_before(data.table, data.layout)
     typed = user_table(data.table, data.layout)
     places = {match_column(name, names) for name in wanted}
     for place, name in enumerate(names):
-        kind = kinds.get(place)
-        if place not in places or name == data.layout.id_column or kind == "list":
+        if place not in places and not (place in features and features[place].name in wanted):
             continue
+        kind = features[place].kind if place in features else None
         cells = typed.column(place)
+        if kind == "list" or name == data.layout.id_column:
+            continue
         if kind == "text":
             yield Text(name, cells)
-        elif kind == "date" or (kind == "number" and not _is_flag(_floats(cells))):
-            yield from _of_cells(name, cells, is_category=False)
+        elif kind == "date" or (kind == "number" and not is_flag(floats(cells))):
+            yield from of_cells(name, cells)
         elif (read := read_as_rules_do(data, RuleColumn(name))) is not None:
             read = pc.if_else(cells.is_null(nan_is_null=True), None, read)  # as `NA` is to the fit
-            yield from _of_cells(name, read, is_category=kind is not None)
+            known = features[place].categories or () if place in features else None
+            yield from of_cells(name, read, known)
 
 
-def _of_cells(name: str, cells: pa.ChunkedArray, *, is_category: bool) -> Iterator[Variable]:
-    if cells.null_count == len(cells) or pa.types.is_nested(cells.type):
-        return
-    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        times = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
-        times = pc.floor_temporal(pc.local_timestamp(times), unit="second")
-        dates = Measure(name, _floats(times.cast(pa.timestamp("s")).cast(pa.int64())), is_date=True)
-        yield dates
-        yield from cycles(dates)
-    elif is_category or is_text(cells) or pa.types.is_boolean(cells.type):
-        yield from _category(name, cells, is_known=is_category)
-    elif is_numeric(cells.type):
-        yield from _of_numbers(name, _floats(cells))
-
-
-def _of_numbers(name: str, values: Values) -> Iterator[Variable]:
-    if _is_flag(values):
-        yield from _category(name, pa.chunked_array([pa.array(values, from_pandas=True)]))
-    else:
-        yield Measure(name, values)
-
-
-def _category(name: str, cells: pa.ChunkedArray, *, is_known: bool = True) -> Iterator[Variable]:
-    """Texts that hardly repeat are sentences, or else they name the rows."""
-    levels = cells.drop_null().unique().sort()
-    if len(levels) <= _MOST_LEVELS and (is_known or 2 * len(levels) <= len(cells)):
-        codes = pc.index_in(cells, levels).fill_null(-1).to_numpy() + 1
-        yield Category(name, codes.astype(np.uint16), tuple(levels.to_pylist()))
-    elif is_text(cells) and pc.mean(pc.count_substring(levels[:_FIRST_ROWS], " ")).as_py() >= 2:
-        yield Text(name, cells)
-
-
-def _is_flag(values: Values) -> bool:
-    """Whether it holds just 0 and 1, as true and false become."""
-    firsts = (values[:_FIRST_ROWS], values)
-    return all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in firsts)
-
-
-def _floats(cells: pa.ChunkedArray) -> Values:
-    if cells.type != pa.float32():
-        cells = cells.cast(pa.float64(), safe=False)
-    return np.asarray(cells.to_numpy())
-
-
-def _of_array(X: Matrix, sample: Sample, columns: Collection[str] | None) -> list[Variable]:
+def _of_array(
+    X: Matrix, data: Data, sample: Sample, columns: Collection[str] | None
+) -> Iterator[Variable]:
     if X.ndim > 2 or (X.shape[1] > _WIDEST_ARRAY and not sparse.issparse(X)):
-        return []
+        return
     places = np.arange(X.shape[1])
     if columns is not None:
-        places = places[[array_column(place) in columns for place in places.tolist()]]
+        places = places[[_array_name(data, place) in columns for place in places.tolist()]]
     if sparse.issparse(X):
         places = places[most_telling(X[sample.rows][:, places], sample.labels, X.shape[0])]
         cells = X[:, places].T.toarray()
     else:
         cells = [X[:, place] for place in places]
-    names = map(array_column, places.tolist())
-    floats = (values.astype(np.result_type(values, np.float32), copy=False) for values in cells)
-    return [each for pair in zip(names, floats, strict=True) for each in _of_numbers(*pair)]
+    for place, values in zip(places.tolist(), cells, strict=True):
+        kind = np.result_type(values, np.float32)
+        yield from of_numbers(_array_name(data, place), np.asarray(values, kind))
+
+
+def _array_name(data: Data, place: int) -> str:
+    """A model that was fitted on a table of plain numbers knows their names."""
+    known = data.layout.columns if data.layout else ()
+    if known and all(each.kind == "number" and not each.n_empty for each in known):
+        return known[place].name
+    return array_column(place)
 
 
 def _with_place(found: list[Variable], model: FittedModel, data: Data) -> list[Variable]:
     """Two columns of degrees are one place."""
     measures = {each.name: each for each in found if isinstance(each, Measure)}
     if model.get_params().get("metric") == "haversine":
-        pair = data.layout.features if data.table and data.layout else ["x0", "x1"]
+        pair = data.layout.features if data.layout else [array_column(0), array_column(1)]
     else:
         spellings = ({"lat", "latitude"}, {"lon", "lng", "long", "longitude"})
         pair = [name for words in spellings for name in measures if name.lower() in words]

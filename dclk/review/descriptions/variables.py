@@ -1,7 +1,9 @@
 """The kinds of column that can describe a cluster. Each has a value for every row."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +26,11 @@ class Measure:
 
     name: str
     values: Values
-    is_date: bool = False
+    kind: Literal["number", "date", "clock"] = "number"  # a clock's times are on the first day
+
+    @property
+    def is_time(self) -> bool:
+        return self.kind != "number"
 
     @cached_property
     def order(self) -> Ints:
@@ -59,6 +65,8 @@ class Category:
     codes: Codes  # each row's level, from 1
     levels: tuple[Level, ...]
     is_derived: bool = False  # as a date's weekday is, which no rule can read
+    # Other spellings of some levels, which a rule must list: `lyon` and `LYON` for `Lyon`.
+    variants: Mapping[Level, Sequence[Level]] = field(default_factory=dict)
 
     @property
     def n_codes(self) -> int:

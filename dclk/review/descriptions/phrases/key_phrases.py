@@ -1,6 +1,6 @@
 """Finds the phrases that are common in a cluster and rare outside it.
 
-A word weighs p log(p / q), where p and q are the shares of the texts that hold it, in the cluster
+A word weighs p √log(p / q), where p and q are the shares of the texts that hold it, in the cluster
 and outside. A phrase is a run of words that some of the cluster's texts have. It is worth its
 words' weights, and less the rarer it is. A cluster's key phrases share no word.
 """
@@ -39,7 +39,8 @@ _LEAST_SHARE = 0.06  # of a cluster's texts, that hold a phrase
 _RARITY = 0.3  # a phrase's worth goes with this power of its share
 _BY_LENGTH = {1: 0.7, 4: 0.85}  # factors of its worth: the best labels have two or three words
 _BESIDE_BEST = 0.06  # the least worth of a further phrase, as a share of the first's
-_SECOND_IN_NAME = 0.12  # the same, for one that joins a name of a single word
+_SECOND_IN_NAME = 0.15  # the same, for one that joins a lone word in a name; twice for a phrase
+_COVERS = 0.4  # the least share of a cluster that has a phrase, if that is to name it alone
 
 Stems = frozenset[str]
 
@@ -49,6 +50,10 @@ class KeyPhrases:
     phrases: tuple[str, ...] = ()  # the most telling first
     names: tuple[str, ...] = ()  # from the best on
     gap: float = 0  # the share of the cluster that has its best word, less that of the other rows
+
+    def told(self, column: str) -> str:
+        quoted = ", ".join(f'"{phrase}"' for phrase in self.phrases)
+        return f"{column}{'' if self.gap >= _COVERS else ' is mixed'}: {quoted}"
 
 
 def find_key_phrases(text: Text, partition: Partition) -> list[KeyPhrases]:
@@ -86,7 +91,7 @@ def _word_weights(
         other_hits = totals[own.indices] - hits
         rest = len(texts) - size
         inside, outside = shares(hits, size), (other_hits + 0.5) / (rest + 1)
-        weights = inside * np.log(inside / outside)
+        weights = inside * np.sqrt(np.log(np.maximum(inside / outside, 1)))
         tests = int(np.count_nonzero(totals > 1))
         is_clear = is_real(hits, size, other_hits, rest, tests * partition.k) & (weights > 0)
         # Beside a word that is beyond doubt, others need only be likely.
@@ -118,11 +123,8 @@ class _Phrases:
                 self.wordings[stems][wording] += 1
         counts = {stems: wordings.total() for stems, wordings in self.wordings.items()}
         least = max(2 if len(texts) < _FEW_TEXTS else 3, _LEAST_SHARE * len(texts))
-        self.worths = {
-            stems: self._worth(stems, count / len(texts))
-            for stems, count in counts.items()
-            if count >= least
-        }
+        self.shares = {stems: n / len(texts) for stems, n in counts.items() if n >= least}
+        self.worths = {stems: self._worth(stems, share) for stems, share in self.shares.items()}
 
     def best(self, gap: float) -> KeyPhrases:
         ranked = sorted(self.worths, key=lambda stems: -self.worths[stems])
@@ -130,13 +132,13 @@ class _Phrases:
             return KeyPhrases()
         first, *others = phrases = list(map(self._spelt, chosen))
         pairs = [f"{first}, {other}" for other in others]
-        is_curt = len(chosen[0]) == 1 and len(chosen) > 1
-        if is_curt and self.worths[chosen[1]] >= _SECOND_IN_NAME * self.worths[chosen[0]]:
-            names = pairs
-        else:
-            names = [first, *pairs]
+        names = [first, *pairs]
+        if len(chosen[0]) == 1 or self.shares[chosen[0]] < _COVERS:
+            least = _SECOND_IN_NAME * min(len(chosen[0]), 2) * self.worths[chosen[0]]
+            strong = pairs[: sum(self.worths[stems] >= least for stems in chosen[1:])]
+            names = [pair for pair in strong if len(pair.split()) <= _MOST_WORDS] + names
         longer = [self._spelt(stems) for stems in ranked if stems > chosen[0]]
-        return KeyPhrases(tuple(phrases), (*names, *longer[:1]), gap)
+        return KeyPhrases(tuple(phrases), tuple(dict.fromkeys(names + longer[:1])), gap)
 
     def _unlike(self, ranked: list[Stems]) -> list[Stems]:
         """The best phrases that have no word in common."""
@@ -173,6 +175,7 @@ def _runs(
             if last.role is Role.BREAK:
                 break
             stems += [last.stem] * bool(last.stem)
-            is_whole = last.role in (Role.CONTENT, Role.PARTICLE)
+            goes_on = end < len(words) and words[end].role is Role.PARTICLE
+            is_whole = last.role in (Role.CONTENT, Role.PARTICLE) and not goes_on
             if is_whole and not weights.keys().isdisjoint(stems):
                 yield frozenset(stems), tuple(word.text.lower() for word in words[start:end])

@@ -23,7 +23,7 @@ class Language:
 ENGLISH = Language(
     "not no never without cannot cant dont doesnt didnt wont",
     """about after against and as at before between by during for from in into of on onto or over
-    per than through to under until via with within
+    near per than through to under until via with within
     get gets getting give gave go goes going gone got made make put went""",
     """a actually again all already also always am an another any anymore are be been being both can
     could did do does each either else even ever every few gotten had has have having her his is it
@@ -31,12 +31,12 @@ ENGLISH = Language(
     shall should so some still such take takes the their them these this those too us very was
     were will would yet your""",
     "up ups out off down back",
-    """able ago anyone anything anyway anywhere because but dear doing done he hello help here hey
-    hi him how however i if im ive kind know let like look looks mine myself need needed needs ok
-    okay please possible regards said say see seem seems she somebody someone something sure tell
-    thank thanks that then there they thing things think though tried try trying want wanted way we
-    well what whats when where whether which while who whom whose why wondering yes you yours
-    yourself""",
+    """able ago anyone anything anyway anywhere because but dear doing done explain happened
+    happens he hello help here hey hi him how however i if im instead ive keep keeps kind know
+    let like look looks mine myself need needed needs ok okay please possible regards said say
+    see seem seems she somebody someone something sure tell thank thanks that then there they
+    thing things think though thought tried try trying want wanted way we well what whats when
+    where whether which while who whom whose why wondering yes you yours yourself""",
 )
 LANGUAGES = (
     ENGLISH,

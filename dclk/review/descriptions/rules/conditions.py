@@ -24,7 +24,9 @@ class Bound:
         return values >= self.value if self.is_lower else values < self.value
 
     def __str__(self) -> str:
-        if self.column.is_date:
+        if self.column.kind == "clock":
+            value = literal(moment(self.value, "s" if self.value % 60 else "m").split()[1])
+        elif self.column.kind == "date":
             unit = "s" if self.value % 60 else "m" if self.value % DAY else "D"
             value = literal(moment(self.value, unit))
         else:
@@ -46,7 +48,9 @@ class Among:
 
     def __str__(self) -> str:
         name = spell_column(self.column.name)
-        values = [_spell(self.column.levels[code - 1]) for code in sorted(self.codes)]
+        levels = [self.column.levels[code - 1] for code in sorted(self.codes)]
+        variants = self.column.variants
+        values = [_spell(each) for level in levels for each in (level, *variants.get(level, ()))]
         if len(values) == 1:
             return f"{name} {'!=' if self.is_negated else '=='} {values[0]}"
         return f"{name} {'not in' if self.is_negated else 'in'} {{{', '.join(values)}}}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dclk.compiling import columns_of_source
+from dclk.core.rule_column import RuleColumn
 from dclk.data.formats.columnar import from_columns
 from dclk.data.reading import Data
 from dclk.review.descriptions.description import Rule
@@ -25,6 +26,7 @@ def find_rules(
 ) -> list[Rule | None]:
     """For each cluster, its rule, if it has a faithful one."""
     columns = [each for variable in variables for each in _readable(variable)]
+    columns = [each for each in columns if _is_comparable(each, data)]
     found = search_rules(columns, partition)
     texts = [" and ".join(map(str, conditions)) for conditions in found]
     if data.table is None and any(found):
@@ -49,6 +51,16 @@ def _readable(variable: Variable) -> list[Coded]:
     return [column for column in columns if column.name.isprintable()]
 
 
+def _is_comparable(column: Coded, data: Data) -> bool:
+    """A fit reads more spellings of a date than rules do, and durations too."""
+    if data.table is None or not isinstance(column, Measure):
+        return True
+    if column.kind == "date":
+        cells = read_as_rules_do(data, RuleColumn(column.name, is_ordered=True))
+        return cells is not None and pa.types.is_temporal(cells.type)
+    return not pa.types.is_duration(data.table.columns[data.table.names.index(column.name)].type)
+
+
 def _as_table(data: Data, rules: list[list[Condition]]) -> Data:
     """With a table of those columns of an array that the rules read."""
     columns: dict[object, pa.Array] = {}
@@ -70,7 +82,7 @@ def _scored(text: str, table: pa.Table, partition: Partition, cluster: int) -> R
         case [syntax.Group(points=syntax.Selection(condition=condition))]:
             try:
                 is_selected = Selector(table).mask(condition)
-            except Mistake:  # as where the rules refuse dates whose day and month they cannot tell
+            except Mistake:  # the rules read some column in another way than the fit
                 return None
         case _:
             return None

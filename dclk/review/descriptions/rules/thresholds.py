@@ -32,7 +32,7 @@ def rounded(bound: Bound, meets_others: Flags, is_member: Flags) -> Bound:
     middle = float(values[best - 1]) / 2 + float(values[best]) / 2
     # A perfect rule is worth a digit more, and a rough one is not.
     least = scores[best] - min(_TOLERANCE, (1 - scores[best]) / 4)
-    pairs = _round_times(middle) if measure.is_date else _round_numbers(middle, values)
+    pairs = _round_times(middle) if measure.is_time else _round_numbers(middle, values)
     reached = scores[np.searchsorted(values, pairs.astype(values.dtype))]
     for pair, pair_scores in zip(pairs, reached, strict=True):
         if pair_scores.max() >= least:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dclk.review.descriptions.evidence import Partition, is_real, shares
-from dclk.review.descriptions.traits.figures import share, short
+from dclk.review.descriptions.traits.figures import heading, share, short
 from dclk.review.descriptions.traits.trait import LEAST_GAP, Trait
 from dclk.review.descriptions.variables import MISSING, Category, Coded, Level
 from dclk.review.sample import Floats, Ints
@@ -56,7 +56,7 @@ def emptiness_traits(
     others = is_empty.sum() - own
     gaps = shares(own, sizes) - shares(others, n_rows - sizes)
     is_clear = is_real(own, sizes, others, n_rows - sizes, tests)
-    name = short(column.name)
+    name = heading(column.name)
     for cluster in np.flatnonzero(is_clear & (np.abs(gaps) >= LEAST_GAP)).tolist():
         both = _both((own[cluster], sizes[cluster]), (others[cluster], n_rows - sizes[cluster]))
         tag = f"{name} {'empty' if gaps[cluster] > 0 else 'given'}"
@@ -76,11 +76,11 @@ def _candidates(gaps: Floats) -> list[Ints]:
 
 
 def _statement(category: Category, levels: list[Level]) -> str:
-    return f"{short(category.name)} {'' if category.is_derived else 'is '}{_listed(levels)}"
+    return f"{heading(category.name)} {'' if category.is_derived else 'is '}{_listed(levels)}"
 
 
 def _tags(category: Category, levels: list[Level], has_them: bool) -> tuple[str, ...]:
-    name = short(category.name)
+    name = heading(category.name)
     values = _listed(levels)
     if category.is_derived:
         return (f"{name} {'' if has_them else 'not '}{values.partition(' (')[0]}",)

@@ -13,8 +13,8 @@ _LONGEST = 40  # characters of a column's name or of a level
 
 def figures(measure: Measure, *values: float, digits: int = 3, finer: int = 0) -> list[str]:
     """With more than `digits` where it takes more to tell the values apart, and `finer` more."""
-    if measure.is_date:
-        return _dates(values)
+    if measure.is_time:
+        return _times(measure, values)
     differences = np.diff(np.unique(values))
     if len(differences):
         first, last = np.floor(np.log10([max(map(abs, values)), differences.min()]))
@@ -51,7 +51,7 @@ def share(part: float) -> str:
 
 
 def short(level: Level) -> str:
-    """A level or a column's name, on one line."""
+    """On one line."""
     if isinstance(level, bool):
         return str(level).lower()
     if isinstance(level, float):
@@ -59,8 +59,15 @@ def short(level: Level) -> str:
     return clipped(" ".join(str(level).split()), _LONGEST)
 
 
-def _dates(seconds: tuple[float, ...]) -> list[str]:
+def heading(column: str) -> str:
+    """A table with no header has numbers for names, which must not be taken for figures."""
+    return f"column {column}" if column.isdigit() else short(column)
+
+
+def _times(measure: Measure, seconds: tuple[float, ...]) -> list[str]:
     closest = np.diff(np.unique(seconds)).min(initial=math.inf)
+    if measure.kind == "clock":
+        return [moment(value, "m" if closest >= 180 else "s").split()[1] for value in seconds]
     has_times = any(value % (DAY / 2) for value in seconds)  # the median of two days may be noon
     unit = "D" if closest >= 3 * DAY or not has_times else "m" if closest >= 180 else "s"
     return [moment(value, unit) for value in seconds]

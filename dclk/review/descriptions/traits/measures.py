@@ -12,7 +12,7 @@ import numpy as np
 
 from dclk.review.descriptions.cycles import DAY
 from dclk.review.descriptions.evidence import Partition, is_real, shares
-from dclk.review.descriptions.traits.figures import figures, moment, share, short
+from dclk.review.descriptions.traits.figures import figures, heading, moment, share
 from dclk.review.descriptions.traits.trait import LEAST_GAP, Trait
 from dclk.review.descriptions.variables import Flags, Measure, Values
 from dclk.review.sample import Ints
@@ -49,7 +49,7 @@ class Contrast:
 
     def _by_medians(self, own: Values, others: Values, is_high: bool) -> Trait:
         mine, theirs = figures(self.measure, _median(own), _median(others))
-        text = f"{short(self.measure.name)} {mine} against {theirs}"
+        text = f"{heading(self.measure.name)} {mine} against {theirs}"
         return self._trait(text, self._side(is_high), *self._near(own), is_median=True)
 
     def _by_shares(self, own: Values, others: Values, is_high: bool) -> Trait:
@@ -58,10 +58,10 @@ class Contrast:
         cut = self.measure.edges[self.low if is_high else self.high]
         bound = ascending[np.searchsorted(ascending, cut) - 1] if is_high else cut
         spelt, _ = figures(self.measure, float(bound), _median(own), finer=1)
-        bound = self._read_back(spelt)
+        bound = self._read_back(spelt, at_end=is_high)
         beyond = [(part > bound if is_high else part < bound).mean() for part in (own, others)]
-        words = ("before", "after") if self.measure.is_date else ("below", "above")
-        text = f"{short(self.measure.name)} {words[is_high]} {spelt} in {_both(beyond)}"
+        words = ("before", "after") if self.measure.is_time else ("below", "above")
+        text = f"{heading(self.measure.name)} {words[is_high]} {spelt} in {_both(beyond)}"
         return self._trait(text, self._side(is_high))
 
     def _between(self, own: Values, others: Values) -> Trait:
@@ -69,15 +69,15 @@ class Contrast:
         low, high = figures(self.measure, *ends.tolist(), digits=2, finer=1)
         inside = [self._within(part, low, high) for part in (own, others)]
         span = f"is {low}" if low == high else f"from {low} to {high}"
-        name = short(self.measure.name)
-        tags = self._near(own) if self.measure.is_date else (f"medium {name}", *self._near(own))
+        name = heading(self.measure.name)
+        tags = self._near(own) if self.measure.is_time else (f"medium {name}", *self._near(own))
         return self._trait(f"{name} {span} in {_both(inside)}", *tags)
 
     def _on_both_sides(self, own: Values, others: Values) -> Trait:
         low, high = figures(self.measure, *self._ends(), digits=2, finer=1)
         outside = [1 - self._within(part, low, high) for part in (own, others)]
-        name = short(self.measure.name)
-        tag = f"{name} early or late" if self.measure.is_date else f"low or high {name}"
+        name = heading(self.measure.name)
+        tag = f"{name} early or late" if self.measure.is_time else f"low or high {name}"
         return self._trait(f"{name} outside {low} to {high} in {_both(outside)}", tag)
 
     def _ends(self) -> tuple[float, float]:
@@ -87,31 +87,33 @@ class Contrast:
         return float(ascending[first]), float(ascending[after - 1])
 
     def _side(self, is_high: bool) -> str:
-        name = short(self.measure.name)
-        if self.measure.is_date:
+        name = heading(self.measure.name)
+        if self.measure.is_time:
             return f"{name} {'late' if is_high else 'early'}"
         return f"{'high' if is_high else 'low'} {name}"
 
     def _near(self, own: Values) -> tuple[str, ...]:
-        name = short(self.measure.name)
-        if not self.measure.is_date:
+        name = heading(self.measure.name)
+        if not self.measure.is_time:
             spelt = [figures(self.measure, _median(own), digits=count)[0] for count in (2, 3, 5)]
             return tuple(f"{name} near {value}" for value in spelt)
+        if self.measure.kind == "clock":
+            return (f"{name} around {figures(self.measure, _median(own))[0]}",)
         days = np.ptp(self.measure.ascending) / DAY
         units = "MD" if days > 180 else "Dm" if days > 7 else "ms"
         return tuple(f"{name} around {moment(_median(own), unit)}" for unit in units)
 
     def _within(self, values: Values, low: str, high: str) -> float:
         """The share between the bounds as they are written, so that a reader can check it."""
-        end = self._read_back(high)
-        if self.measure.is_date:
-            end = self._read_back(str(np.datetime64(high) + 1)) - 1
+        end = self._read_back(high, at_end=True)
         return float(((values >= self._read_back(low)) & (values <= end)).mean())
 
-    def _read_back(self, spelt: str) -> float:
-        if self.measure.is_date:
-            return float(np.datetime64(spelt, "s").astype(np.int64))
-        return float(spelt.replace(",", ""))
+    def _read_back(self, spelt: str, *, at_end: bool = False) -> float:
+        """A day or a minute stands for its first second, or `at_end` for its last."""
+        if not self.measure.is_time:
+            return float(spelt.replace(",", ""))
+        time = np.datetime64(f"1970-01-01 {spelt}" if self.measure.kind == "clock" else spelt)
+        return float((time + at_end).astype("M8[s]").astype(np.int64) - at_end)
 
     def _trait(self, text: str, *tags: str, is_median: bool = False) -> Trait:
         return Trait((self.measure.name,), self.gap, text, tags, is_median)
