@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,7 @@ def stems(name: str) -> set[str]:
 
 
 def naming(queries: pa.Table, text_model: str | None, k: int | str, lists: bool) -> list[object]:
-    data = dclk.read_data(queries.select(["text"]), text_model=text_model)
+    data: Any = dclk.read_data(queries.select(["text"]), text_model=text_model)
     model = dclk.ConstrainedClustering(k, random_state=0).fit(data)
     intents = queries["category"].to_numpy()
     pairs = []
@@ -67,7 +68,7 @@ def large_tables(queries: pa.Table) -> dict[str, pa.Table]:
 
 
 def cost(name: str, rows: pa.Table) -> list[object]:
-    data = dclk.read_data(rows)
+    data: Any = dclk.read_data(rows)
     model = dclk.ConstrainedClustering(K, random_state=0)
     fitting = seconds(lambda: model.fit(data))
     describing = seconds(lambda: model.describe(data))

@@ -11,6 +11,7 @@ TYPICAL_ROWS = 3
 _CANDIDATES = 400  # of a cluster's rows
 _NEIGHBOURS = 5
 _HOLLOW = 1.5  # times the distance at which a row has its neighbours, the centre has no row
+_DENSE = 0.8  # the share of a ring's rows that are no strays
 _UNLIKE = 0.5  # of the rows' median distance from their centre, between any two typical rows
 
 
@@ -19,8 +20,9 @@ def typical_rows(
 ) -> Ints:
     """The most typical first: near the centre, and no copies of each other.
 
-    Not the surest rows: those lie at a cluster's far edge. A ring has no row near its centre, so
-    there they are the rows in the densest parts. Any other cluster starts with `first`, if given.
+    Not the surest rows: those lie at a cluster's far edge. They start with `first`, if it is given.
+    But a ring has no row near its centre, and the nearest is a stray. Its typical rows are those in
+    its densest parts.
     """
     if not len(members := np.flatnonzero(sample.labels == cluster)):
         return members
@@ -28,14 +30,16 @@ def typical_rows(
     points = sample.features[members].astype(np.float64)
     radii = np.linalg.norm(points - points.mean(0), axis=1)
     order = np.argsort(radii, kind="stable")
-    spread = np.arange(0, len(points), -(-len(points) // _CANDIDATES))
-    reaches = _reaches(points[spread])
-    if radii.min() > max(_HOLLOW * np.median(reaches), np.median(radii) / 2):
-        order = spread[np.argsort(reaches, kind="stable")]
-    elif first is not None and first in rows:
+    if first is not None and first in rows:
         order = np.concatenate([np.flatnonzero(rows == first), order])
     elif first is not None:  # the sample's most central row stands in for it
         rows[order[0]] = first
+
+    spread = np.union1d(np.arange(0, len(points), -(-len(points) // _CANDIDATES)), order[:1])
+    reaches = _reaches(points[spread])
+    if radii.min() > max(_HOLLOW * np.median(reaches), np.median(radii) / 4):
+        is_stray = reaches[spread == order[0]] > np.quantile(reaches, _DENSE)
+        order = np.concatenate([order[:1][~is_stray], spread[np.argsort(reaches, kind="stable")]])
     return rows[order[_unlike(points[order], count, _UNLIKE * np.median(radii))]]
 
 

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dclk.data.columns.categories import repeats_enough
 from dclk.data.columns.conversion import is_numeric
 from dclk.data.names import loose_spelling
 from dclk.data.tables import is_text
-from dclk.review.descriptions.cycles import cycles
+from dclk.review.descriptions.cycles import DAY, cycles
 from dclk.review.descriptions.variables import (
     MISSING,
     Category,
@@ -23,6 +22,7 @@ from dclk.review.descriptions.variables import (
 )
 
 _MOST_LEVELS = 5000
+_UNITS = {"days": DAY, "hours": 3600, "minutes": 60, "seconds": 1}
 _FIRST_ROWS = 1000
 _SENTENCE = 2  # spaces in the average text
 
@@ -41,6 +41,8 @@ def of_cells(
         yield from cycles(dates)
     elif pa.types.is_time(kind):
         yield Measure(name, _seconds(cells, pa.time32("s")), "clock")
+    elif pa.types.is_duration(kind):
+        yield _durations(name, cells)
     elif is_text(cells) and known is None:
         yield from _of_texts(name, cells)
     elif known is not None or pa.types.is_boolean(kind):
@@ -52,8 +54,16 @@ def of_cells(
 def of_numbers(name: str, values: Values) -> Iterator[Variable]:
     if is_flag(values):
         yield from _category(name, pa.chunked_array([pa.array(values, from_pandas=True)]), ())
-    else:
+    elif not np.isinf(values).any():
         yield Measure(name, values)
+
+
+def _durations(name: str, cells: pa.ChunkedArray) -> Measure:
+    """In the largest unit of which the median one has a few."""
+    seconds = floats(cells.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
+    usual = np.nanmedian(np.abs(seconds))
+    unit = next((unit for unit, length in _UNITS.items() if usual >= 2 * length), "seconds")
+    return Measure(name, seconds / _UNITS[unit], unit=unit)
 
 
 def is_flag(values: Values) -> bool:
@@ -91,9 +101,10 @@ def _category(name: str, cells: pa.ChunkedArray, known: Sequence[str]) -> Iterat
     spellings = spelt.to_pylist()
     present = set(spellings)
     variants: dict[Level, list[Level]] = defaultdict(list)
-    level_of = {}
+    level_of: dict[Level, Level] = {}
     for each in spellings:
-        level = usual.get(loose_spelling(each)) if is_text(cells) and each not in known else None
+        is_other = is_text(cells) and each not in known
+        level = usual.get(loose_spelling(each), each) if is_other else each
         level_of[each] = level if level in present else each
         if level_of[each] != each:
             variants[level_of[each]].append(each)

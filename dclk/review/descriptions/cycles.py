@@ -9,10 +9,7 @@ from dclk.review.sample import Ints
 
 DAY = 86_400  # seconds
 
-_TIMES = (
-    *("at night (0 to 6 h)", "in the morning (6 to 12 h)"),
-    *("in the afternoon (12 to 18 h)", "in the evening (18 to 24 h)"),
-)
+_TIMES = ("night (0-6 h)", "morning (6-12 h)", "afternoon (12-18 h)", "evening (18-24 h)")
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -27,14 +24,14 @@ def cycles(dates: Measure) -> Iterator[Category]:
     seconds = np.nan_to_num(dates.values).astype(np.int64)
     days = np.ptp(seconds[~is_empty]) / DAY
 
-    def cycle(steps: Ints, levels: tuple[str, ...]) -> Category:
+    def cycle(steps: Ints, preposition: str, levels: tuple[str, ...]) -> Category:
         codes = np.where(is_empty, MISSING, steps % len(levels) + 1).astype(np.uint16)
-        return Category(dates.name, codes, levels, is_derived=True)
+        return Category(dates.name, codes, levels, preposition)
 
     if days > 2 and (seconds % DAY).any():
-        yield cycle(seconds // (DAY // len(_TIMES)), _TIMES)
+        yield cycle(seconds // (DAY // len(_TIMES)), "in the", _TIMES)
     if days > 21:
-        yield cycle(seconds // DAY + _FIRST_WEEKDAY, tuple(f"on {day}" for day in _DAYS))
+        yield cycle(seconds // DAY + _FIRST_WEEKDAY, "on", _DAYS)
     if days > 600:
         months = seconds.astype("M8[s]").astype("M8[M]").astype(np.int64)
-        yield cycle(months, tuple(f"in {month}" for month in _MONTHS))
+        yield cycle(months, "in", _MONTHS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from textwrap import heading, shorten
+from textwrap import shorten
 
 import numpy as np
 import pyarrow as pa

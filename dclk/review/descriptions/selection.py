@@ -11,7 +11,6 @@ from scipy import sparse
 from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.core.rule_column import RuleColumn
-from dclk.data.columns.conversion import is_numeric
 from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.roles import is_id_name
 from dclk.data.columns.user_table import user_table
@@ -19,10 +18,9 @@ from dclk.data.for_rules.typed_table import typed_table
 from dclk.data.names import match_column, split_lists
 from dclk.data.options import Options
 from dclk.data.reading import Data
-from dclk.data.tables import is_text
 from dclk.review.descriptions.cells import floats, is_flag, of_cells, of_numbers
 from dclk.review.descriptions.screening import most_telling
-from dclk.review.descriptions.variables import Category, Measure, Place, Text, Values, Variable
+from dclk.review.descriptions.variables import Measure, Place, Text, Variable
 from dclk.review.sample import Sample
 from dclk_runtime.errors import DclkError, DclkWarning
 
@@ -98,6 +96,8 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
             continue
         if kind == "text":
             yield Text(name, cells)
+        elif pa.types.is_duration(data.table.columns[place].type):
+            yield from of_cells(name, data.table.columns[place])
         elif kind == "date" or (kind == "number" and not is_flag(floats(cells))):
             yield from of_cells(name, cells)
         elif (read := read_as_rules_do(data, RuleColumn(name))) is not None:

@@ -27,6 +27,7 @@ class Measure:
     name: str
     values: Values
     kind: Literal["number", "date", "clock"] = "number"  # a clock's times are on the first day
+    unit: str = ""  # of durations, which have none in their cells
 
     @property
     def is_time(self) -> bool:
@@ -64,7 +65,8 @@ class Category:
     name: str
     codes: Codes  # each row's level, from 1
     levels: tuple[Level, ...]
-    is_derived: bool = False  # as a date's weekday is, which no rule can read
+    # "on" for a date's weekday, and so on. No rule can read such a category, since it is no column.
+    preposition: str = ""
     # Other spellings of some levels, which a rule must list: `lyon` and `LYON` for `Lyon`.
     variants: Mapping[Level, Sequence[Level]] = field(default_factory=dict)
 

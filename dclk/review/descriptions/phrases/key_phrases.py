@@ -6,6 +6,7 @@ words' weights, and less the rarer it is. A cluster's key phrases share no word.
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from scipy import sparse
 
 from dclk.review.descriptions.evidence import Partition, is_real, shares
 from dclk.review.descriptions.phrases.words import (
+    NOT,
     Role,
     Word,
     are_akin,
@@ -41,6 +43,9 @@ _BY_LENGTH = {1: 0.7, 4: 0.85}  # factors of its worth: the best labels have two
 _BESIDE_BEST = 0.06  # the least worth of a further phrase, as a share of the first's
 _SECOND_IN_NAME = 0.15  # the same, for one that joins a lone word in a name; twice for a phrase
 _COVERS = 0.4  # the least share of a cluster that has a phrase, if that is to name it alone
+
+_ELIDED = re.compile(r"^\w{1,4}'(?=\w{3})")  # the article of l'argent
+_EDGE = Word("", Role.BREAK)
 
 Stems = frozenset[str]
 
@@ -158,6 +163,7 @@ class _Phrases:
     def _spelt(self, stems: Stems) -> str:
         [(wording, _)] = self.wordings[stems].most_common(1)
         words = [self.spelling.get(word, word) for word in wording]
+        words[0] = _ELIDED.sub("", words[0])
         return ("" if all(map(is_unspaced, words)) else " ").join(words)
 
 
@@ -165,9 +171,10 @@ def _runs(
     text: Sequence[Word], weights: dict[str, float]
 ) -> Iterator[tuple[Stems, tuple[str, ...]]]:
     """The phrases in a text that hold a weighty word, each with its wording."""
-    words = [word for word in text if word.role is not Role.FILLER]
-    for start, first in enumerate(words):
-        if first.role not in (Role.CONTENT, Role.NEGATION):
+    words = [_EDGE, *(word for word in text if word.role is not Role.FILLER), _EDGE, _EDGE]
+    for start, (before, first) in enumerate(pairwise(words), 1):
+        # Without its negation, a phrase would say the opposite of the text.
+        if first.role not in (Role.CONTENT, Role.NEGATION) or before.role is Role.NEGATION:
             continue
         most = _MOST_CHARACTERS if is_unspaced(first.text) else _MOST_WORDS
         stems: list[str] = []
@@ -175,7 +182,12 @@ def _runs(
             if last.role is Role.BREAK:
                 break
             stems += [last.stem] * bool(last.stem)
-            goes_on = end < len(words) and words[end].role is Role.PARTICLE
-            is_whole = last.role in (Role.CONTENT, Role.PARTICLE) and not goes_on
+            is_whole = last.may_end and stems != [NOT] and not _goes_on(*words[end : end + 2])
             if is_whole and not weights.keys().isdisjoint(stems):
                 yield frozenset(stems), tuple(word.text.lower() for word in words[start:end])
+
+
+def _goes_on(following: Word, after_that: Word) -> bool:
+    """Whether a word belongs to those before it, as in "top up" and "funktioniert nicht"."""
+    is_closing = following.may_end and after_that.role is not Role.CONTENT
+    return following.role is Role.PARTICLE or (following.role is Role.NEGATION and is_closing)

@@ -48,6 +48,7 @@ class Word(NamedTuple):
     text: str
     role: Role
     stem: str = ""  # only of those that tell phrases apart
+    may_end: bool = False  # a phrase, as "nicht" may and "not" may not
 
 
 def tokens(text: str) -> list[str]:
@@ -101,7 +102,8 @@ def _languages(counts: Counter[str]) -> list[Language]:
 def _small_words(counts: Counter[str], n_texts: int) -> dict[str, Role]:
     """Those of a language that is not listed. They stay inside a phrase, as its negations must."""
     common = (token for token, count in counts.items() if count > _EVERYWHERE * n_texts)
-    return {token.lower(): Role.LINK for token in common if len(token) <= 3 and token.isalpha()}
+    short = (token for token in common if len(token) <= 3 and not is_unspaced(token))
+    return {token.lower(): Role.LINK for token in short}
 
 
 def _word(token: str, roles: dict[str, Role], is_english: bool) -> Word:
@@ -110,24 +112,24 @@ def _word(token: str, roles: dict[str, Role], is_english: bool) -> Word:
     if token.lower().endswith("n't"):
         return Word(token, Role.NEGATION, NOT)
     before, _, after = token.partition("'")
-    text = after if len(after) > 2 and not is_english else before  # l'argent, and card's
-    lower = text.lower()
+    text = before if is_english else token
+    lower = (after if len(after) > 2 and not is_english else before).lower()  # l'argent, card's
     if not any(map(str.isalpha, text)) or "@" in text or "://" in text:
         return Word(text, Role.BREAK)
     if _IS_HIRAGANA.match(text):
         role = Role.PARTICLE if _JAPANESE_NOT.search(text) else Role.LINK
-        return Word(text, role, NOT if role is Role.PARTICLE else "")
+        return Word(text, role, NOT, may_end=True) if role is Role.PARTICLE else Word(text, role)
     role = roles.get(lower, Role.FILLER if len(text) == 1 and text.isascii() else Role.CONTENT)
     if role is Role.NEGATION:
-        return Word(text, role, NOT)
+        return Word(text, role, NOT, may_end=not is_english and not is_unspaced(text))
     if role is Role.BREAK:
         return Word(text, role)
     if role in (Role.LINK, Role.FILLER):
         # In English a label leaves out "is" and "my". Elsewhere a phrase may need its articles.
         return Word(text, role if is_english or is_unspaced(text) else Role.LINK)
     if role is Role.PARTICLE:
-        return Word(text, role, lower.removesuffix("s"))
-    return Word(text, role, _english_stem(lower) if is_english else _stem(lower))
+        return Word(text, role, lower.removesuffix("s"), may_end=True)
+    return Word(text, role, _english_stem(lower) if is_english else _stem(lower), may_end=True)
 
 
 def _english_stem(word: str) -> str:

@@ -46,7 +46,7 @@ def _readable(variable: Variable) -> list[Coded]:
     match variable:
         case Place(latitude, longitude):
             columns = [latitude, longitude]
-        case Measure() | Category(is_derived=False):
+        case Measure() | Category(preposition=""):
             columns = [variable]
     return [column for column in columns if column.name.isprintable()]
 
@@ -58,7 +58,7 @@ def _is_comparable(column: Coded, data: Data) -> bool:
     if column.kind == "date":
         cells = read_as_rules_do(data, RuleColumn(column.name, is_ordered=True))
         return cells is not None and pa.types.is_temporal(cells.type)
-    return not pa.types.is_duration(data.table.columns[data.table.names.index(column.name)].type)
+    return not column.unit
 
 
 def _as_table(data: Data, rules: list[list[Condition]]) -> Data:

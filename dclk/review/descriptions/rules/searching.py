@@ -5,7 +5,7 @@ undoes the greed of the first choice, which had to keep out all other rows alone
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -18,14 +18,16 @@ from dclk.review.sample import Floats, Ints
 
 FAITHFUL = 0.8  # the least precision, and the least recall
 
-_MOST_CONDITIONS = 3
 _MOST_LEVELS = 3  # in one condition
-_GAIN = 0.025  # of the F1 score, that a further condition must bring
+_GAIN = 0.03  # of the F1 score, that a further condition must bring
+_LEVEL_GAIN = 0.005  # and that a further level must
 _COLUMNS = 10  # that are tried for a cluster
 _COUNTED_ROWS = 3000  # of a cluster, and of the others, in the choice of one condition
 _FEWEST_ROWS = 4
 _HOPEFUL = (0.0, 0.3, FAITHFUL - 0.05)  # the least score with one, two and three conditions
 _CUTS = 5  # about as many independent tests as a search over a column's cuts amounts to
+
+_Choice = tuple[float, Condition]  # with its score
 
 
 def search_rules(columns: Sequence[Coded], partition: Partition) -> list[list[Condition]]:
@@ -60,7 +62,7 @@ class _Search:
 
     def run(self, tests: int) -> list[Condition]:
         rules: list[list[Condition]] = [[]]
-        for hopeful in _HOPEFUL[:_MOST_CONDITIONS]:
+        for hopeful in _HOPEFUL:
             rules.append(self._revised([*rules[-1], self._best_beside(rules[-1])]))
             if not hopeful <= self._score(rules[-1]) <= 1 - _GAIN:
                 break
@@ -121,44 +123,40 @@ class _Search:
     def _best_beside(self, rule: Sequence[Condition]) -> Condition:
         rows = self._rows(rule)
         parts = [_thinned(rows & self.is_member), _thinned(rows & ~self.is_member)]
-        choices = []
+        choices: list[_Choice] = []
         for column in self.columns:
             own, others = (
                 weight * np.bincount(column.codes[places], minlength=column.n_codes)
                 for places, weight in parts
             )
-            choices.append(self._best_in(column, own, others))
+            choices += self._choices(column, own, others)
         return max(choices, key=lambda choice: choice[0])[1]
 
-    def _best_in(self, column: Coded, own: Values, others: Values) -> tuple[float, Condition]:
-        """`own` and `others` count the rows with each code."""
-
-        def scores(hits: Values, strays: Values) -> Values:
-            return 2 * hits / (hits + strays + self.size)
-
-        hits, strays = own[1:].sum(), others[1:].sum()
-        choices: list[tuple[float, Condition]] = [
-            (float(scores(own[MISSING], others[MISSING])), Missing(column)),
-            (float(scores(hits, strays)), Missing(column, is_negated=True)),
-        ]
+    def _choices(self, column: Coded, own: Values, others: Values) -> Iterator[_Choice]:
+        """The best of each kind of condition. `own` and `others` count the rows with each code."""
+        counts = np.stack([own, others])
+        filled = counts[:, 1:]
+        total = filled.sum(1, keepdims=True)
+        yield self._scores(counts)[MISSING], Missing(column)
+        yield self._scores(total)[0], Missing(column, is_negated=True)
+        if filled.shape[1] < 2:
+            return
         if isinstance(column, Measure):
-            ranked = np.arange(1, column.n_codes - 1)
+            below = np.cumsum(filled[:, :-1], 1)
+            for is_lower, scores in enumerate(map(self._scores, (below, total - below))):
+                edge = float(column.edges[scores.argmax() + 1])
+                yield scores.max(), Bound(column, edge, bool(is_lower))
         else:
-            ranked = np.argsort(-own[1:] / (own[1:] + others[1:] + 1), kind="stable") + 1
-            ranked = ranked[: min(_MOST_LEVELS, len(ranked) - 1)]
-        if len(ranked):
-            firsts = scores(np.cumsum(own[ranked]), np.cumsum(others[ranked]))
-            count = int(firsts.argmax()) + 1
-            if isinstance(column, Measure):
-                choices.append((firsts.max(), Bound(column, float(column.edges[count]), False)))
-                lasts = scores(hits - np.cumsum(own[ranked]), strays - np.cumsum(others[ranked]))
-                edge = float(column.edges[lasts.argmax() + 1])
-                choices.append((lasts.max(), Bound(column, edge, True)))
-            else:
-                choices.append((firsts.max(), Among(column, tuple(ranked[:count].tolist()))))
-                without = scores(hits - own[1:], strays - others[1:])
-                choices.append((without.max(), Among(column, (int(without.argmax()) + 1,), True)))
-        return max(choices, key=lambda choice: choice[0])
+            purest = np.argsort(-filled[0] / (filled.sum(0) + 1), kind="stable")[:_MOST_LEVELS]
+            scores = self._scores(np.cumsum(filled[:, purest], 1))
+            scores = scores - _LEVEL_GAIN * np.arange(len(scores))
+            yield scores.max(), Among(column, tuple((purest[: scores.argmax() + 1] + 1).tolist()))
+            scores = self._scores(total - filled) - _LEVEL_GAIN / 2
+            yield scores.max(), Among(column, (int(scores.argmax()) + 1,), is_negated=True)
+
+    def _scores(self, counts: Values) -> Values:
+        """From (2, conditions): the cluster's rows that meet each, and the others that do."""
+        return np.asarray(2 * counts[0] / (counts.sum(0) + self.size))
 
 
 def _thinned(is_counted: Flags) -> tuple[Ints, float]:

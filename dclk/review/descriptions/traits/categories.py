@@ -1,5 +1,6 @@
 """How a cluster differs in a column of categories, and in which cells are empty."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from dclk.review.sample import Floats, Ints
 
 _MOST_LEVELS = 3  # that a trait lists
 _FURTHER_LEVEL = 0.3  # the least gap of one, as a share of the first's
+_LISTED_SHARE = 0.7
 _YES = ("true", "yes", "y")
 _NO = ("false", "no", "n")
 _VAGUE = ("low", "medium", "mid", "high", "small", "large", "other", "none", "unknown", "good")
@@ -34,8 +36,13 @@ def category_traits(
             # Where the cluster's cells are empty, it lacks every level for that reason alone.
             is_telling = gap > 0 or 2 * own[cluster, MISSING] < -gap * sizes[cluster, 0]
             is_clear = is_real(*counts, *other_counts, tests * len(codes) ** 2)
+            # A list of levels that holds only part of the cluster is an arbitrary one.
+            is_telling &= len(codes) == 1 or shares(*counts) >= _LISTED_SHARE
             if abs(gap) >= LEAST_GAP and is_telling and is_clear:
-                levels = [category.levels[code - 1] for code in codes]
+                levels = [
+                    category.levels[code - 1]
+                    for code in (sorted(codes) if category.preposition else codes)
+                ]
                 text = f"{_statement(category, levels)} in {_both(counts, other_counts)}"
                 yield (
                     cluster,
@@ -71,19 +78,20 @@ def _candidates(gaps: Floats) -> list[Ints]:
     most = ranked[:_MOST_LEVELS]
     most = most[gaps[most] >= _FURTHER_LEVEL * gaps[most[0]]]
     found = [most[:count] for count in range(len(most), 0, -1)]
-    lacks_more = -gaps[ranked[-1]] > 1.5 * gaps[most].sum()
-    return [ranked[-1:], *found] if lacks_more else found
+    is_lack_plainer = len(most) > 1 and -gaps[ranked[-1]] > 0.9 * gaps[most].sum()
+    return [ranked[-1:], *found] if is_lack_plainer else [*found, ranked[-1:]]
 
 
 def _statement(category: Category, levels: list[Level]) -> str:
-    return f"{heading(category.name)} {'' if category.is_derived else 'is '}{_listed(levels)}"
+    return f"{heading(category.name)} {category.preposition or 'is'} {_listed(levels)}"
 
 
 def _tags(category: Category, levels: list[Level], has_them: bool) -> tuple[str, ...]:
     name = heading(category.name)
     values = _listed(levels)
-    if category.is_derived:
-        return (f"{name} {'' if has_them else 'not '}{values.partition(' (')[0]}",)
+    if category.preposition:
+        times = re.sub(r" \(.*?\)", "", values)
+        return (f"{name} {'' if has_them else 'not '}{category.preposition} {times}",)
     is_flag = set(category.levels) <= {0, 1}
     if values.lower() in _YES + _NO or (is_flag and len(levels) == 1):
         is_true = values.lower() in (*_YES, "1")

@@ -18,6 +18,7 @@ from dclk.review.descriptions.variables import Flags, Measure, Values
 from dclk.review.sample import Ints
 
 _CUTS = 5  # about as many independent tests as a search over all cuts amounts to
+_FEWEST_APART = 5  # rows in all
 _OVERLAP = 0.35  # of the other rows, beyond a cluster's median; with more, medians tell little
 _ONE_SIDED = 0.72  # of the gap between two cuts, from which on one cut tells it as well
 
@@ -31,6 +32,10 @@ class Contrast:
     low: int  # the range's first bin; 0 if it is open below
     high: int  # the bin after its last
     is_hollow: bool  # whether the cluster lies on both sides of the range, and not in it
+
+    @property
+    def _heading(self) -> str:
+        return heading(self.measure.name) + f" ({self.measure.unit})" * bool(self.measure.unit)
 
     def trait(self, is_member: Flags) -> Trait:
         in_order = is_member[self.measure.order]
@@ -49,19 +54,24 @@ class Contrast:
 
     def _by_medians(self, own: Values, others: Values, is_high: bool) -> Trait:
         mine, theirs = figures(self.measure, _median(own), _median(others))
-        text = f"{heading(self.measure.name)} {mine} against {theirs}"
+        text = f"{self._heading} {mine} against {theirs}"
         return self._trait(text, self._side(is_high), *self._near(own), is_median=True)
 
     def _by_shares(self, own: Values, others: Values, is_high: bool) -> Trait:
         """Where most cells are alike, as with a count that is mostly 0, medians show nothing."""
         ascending = self.measure.ascending
         cut = self.measure.edges[self.low if is_high else self.high]
-        bound = ascending[np.searchsorted(ascending, cut) - 1] if is_high else cut
+        last_below = ascending[np.searchsorted(ascending, cut) - 1]
+        if not is_high and last_below == ascending[0]:
+            [least] = figures(self.measure, float(last_below), digits=7)
+            parts = [self._within(part, least, least) for part in (own, others)]
+            return self._trait(f"{self._heading} is {least} in {_both(parts)}", self._side(is_high))
+        bound = last_below if is_high else cut
         spelt, _ = figures(self.measure, float(bound), _median(own), finer=1)
         bound = self._read_back(spelt, at_end=is_high)
         beyond = [(part > bound if is_high else part < bound).mean() for part in (own, others)]
         words = ("before", "after") if self.measure.is_time else ("below", "above")
-        text = f"{heading(self.measure.name)} {words[is_high]} {spelt} in {_both(beyond)}"
+        text = f"{self._heading} {words[is_high]} {spelt} in {_both(beyond)}"
         return self._trait(text, self._side(is_high))
 
     def _between(self, own: Values, others: Values) -> Trait:
@@ -69,14 +79,14 @@ class Contrast:
         low, high = figures(self.measure, *ends.tolist(), digits=2, finer=1)
         inside = [self._within(part, low, high) for part in (own, others)]
         span = f"is {low}" if low == high else f"from {low} to {high}"
-        name = heading(self.measure.name)
+        name = self._heading
         tags = self._near(own) if self.measure.is_time else (f"medium {name}", *self._near(own))
         return self._trait(f"{name} {span} in {_both(inside)}", *tags)
 
     def _on_both_sides(self, own: Values, others: Values) -> Trait:
         low, high = figures(self.measure, *self._ends(), digits=2, finer=1)
         outside = [1 - self._within(part, low, high) for part in (own, others)]
-        name = heading(self.measure.name)
+        name = self._heading
         tag = f"{name} early or late" if self.measure.is_time else f"low or high {name}"
         return self._trait(f"{name} outside {low} to {high} in {_both(outside)}", tag)
 
@@ -87,13 +97,13 @@ class Contrast:
         return float(ascending[first]), float(ascending[after - 1])
 
     def _side(self, is_high: bool) -> str:
-        name = heading(self.measure.name)
+        name = self._heading
         if self.measure.is_time:
             return f"{name} {'late' if is_high else 'early'}"
         return f"{'high' if is_high else 'low'} {name}"
 
     def _near(self, own: Values) -> tuple[str, ...]:
-        name = heading(self.measure.name)
+        name = self._heading
         if not self.measure.is_time:
             spelt = [figures(self.measure, _median(own), digits=count)[0] for count in (2, 3, 5)]
             return tuple(f"{name} near {value}" for value in spelt)
@@ -154,8 +164,22 @@ def contrasts(measure: Measure, partition: Partition, tests: int) -> Iterator[tu
             low, high = sorted((trough, peak))
             cuts = _CUTS**2
         gap *= filled[cluster]
-        if gap >= LEAST_GAP and tally.differs(cluster, low, high, tests * cuts):
+        if gap < LEAST_GAP:
+            continue
+        is_apart = not is_two_sided and _lies_far_off(measure, partition.members[cluster])
+        if is_apart or tally.differs(cluster, low, high, tests * cuts):
             yield cluster, Contrast(measure, gap, low, high, is_two_sided and peak < trough)
+
+
+def _lies_far_off(measure: Measure, rows: Ints) -> bool:
+    """Whether a wide gap parts these rows from all others. That is real however few they are."""
+    own = np.sort(measure.values[rows])
+    ascending = measure.ascending
+    if np.isnan(own[-1]) or len(ascending) < max(len(own) + 2, _FEWEST_APART):
+        return False
+    rest = ascending[len(own) :] if own[0] == ascending[0] else ascending[: -len(own)]
+    gap = max(rest[0] - own[-1], own[0] - rest[-1])
+    return bool(gap > max(own[-1] - own[0], rest[-1] - rest[0]))
 
 
 def _median(ascending: Values) -> float:

@@ -33,7 +33,7 @@ def _traits_in(
             yield from emptiness_traits(variable, partition, tests)
         case Category():
             yield from category_traits(variable, partition, tests)
-            if not variable.is_derived:
+            if not variable.preposition:
                 yield from emptiness_traits(variable, partition, tests)
         case Place():
             yield from place_traits(variable, partition, tests)
