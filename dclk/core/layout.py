@@ -1,7 +1,7 @@
 """How a table's columns become a matrix. A model keeps this, to read new rows in the same way."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
@@ -149,7 +149,7 @@ def _column_json(column: Column) -> dict[str, Any]:
 def _column(stored: Any, encoder: TextEncoder | None) -> Column:
     name = _fields(stored, *(each.name for each in fields(Column)))[0]
     _require(isinstance(name, str), "column name")
-    is_valid = {
+    is_valid: dict[str, Callable[[Any], bool]] = {
         "name": lambda _: True,
         "length": _is_count,
         "categories": lambda value: _is_list(value, str) and len(set(value)) == len(value),

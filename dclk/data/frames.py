@@ -139,8 +139,7 @@ def _align(data: Data, own: Layout, options: Options) -> Matrix:
     if data.table is not None and (_depends_on_rows(own) or not _has_only_numbers(wanted)):
         asked = data.origin.options if data.origin else options
         if asked.missing == "auto" or any(column.fill for column in wanted.columns):
-            again = replace(options, decimal=own.decimal, text_model=asked.text_model)
-            return to_matrix(data.table, again)[0]
+            return to_matrix(data.table, replace(options, decimal=own.decimal))[0]
     if own.features == wanted.features or ((own.unnamed or wanted.unnamed) and _alike(own, wanted)):
         return X
     try:

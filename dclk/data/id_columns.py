@@ -26,7 +26,9 @@ def guess_id_column(table: Table, options: Options) -> int | None:
     places = [
         place
         for place, column in enumerate(table.columns)
-        if place not in taken and _may_be_ids(column)
+        if place not in taken
+        and (is_text(column) or says_id(table.names[place]))
+        and _may_be_ids(column)
     ]
     named = [place for place in places if _is_named_id(table, place) and _is_full(table, place)]
     if len(named) > 1:  # `id` beside `parent id`

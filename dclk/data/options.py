@@ -7,6 +7,7 @@ from numbers import Integral
 
 from dclk.core.layout import DECIMALS, Layout
 from dclk.core.rule_column import RuleColumn
+from dclk.core.text_encoders import SentenceModel
 from dclk_runtime.errors import DclkError
 
 FILLS = ("auto", "error", "mean", "median", "zero")
@@ -57,6 +58,9 @@ class Options:
             if not valid:
                 raise DclkError(f"{flag(name)} must be {words}, not {getattr(self, name)!r:.60}")
         remembered = ["columns", "categories", *["missing"] * (self.missing != "error")]
+        encoders = [column.encoder for column in self.known.columns] if self.known else []
+        if not any(isinstance(encoder, SentenceModel) for encoder in encoders):
+            remembered.append("text_model")  # or else it says where that model is now
         if self.known and (fixed := self.given_flags(*remembered)):
             raise DclkError(f"{fixed} must be given when fitting; the model remembers that")
 

@@ -58,9 +58,9 @@ class Projection:
             sample *= weights
             axes, self.deviations = _principal(sample, self.mean * weights, width, rng)
             self.axes = axes * weights[:, None]
+            self.wide &= self._has_amounts or int(np.count_nonzero(weights)) > WIDE
         if weigh is not None and metric == "auto" and not self._has_amounts:
-            n_counted = int(self.axes.any(axis=1).sum())
-            self.wide &= n_counted > WIDE and not is_flat(self.deviations.square().numpy())
+            self.wide &= not is_flat(self.deviations.square().numpy())
 
     @property
     def _has_amounts(self) -> bool:

@@ -93,11 +93,11 @@ def test_the_dialect_flags_describe_the_data(dclkc):
 
 def test_the_summary_says_what_became_of_each_column(dclkc):
     _, printed, errors = dclkc(f"fit t.csv r.dclk --id-column stop {FIT}")
-    assert "features: 'x', 'y'\nleft to the rules: 'load', 'customer', 'goods';" in printed
+    assert "ids: 'stop'\nnumbers: 'x', 'y'\nleft to the rules: 'load', 'customer', 'goods';" in printed
     assert holds()
     assert not errors
     printed = dclkc(f"fit t.csv r.dclk --columns x,load {FIT}")[1]
-    assert "features: 'x', 'load'\nleft to the rules: 'customer', 'goods';" in printed
+    assert "numbers: 'x', 'load'\nleft out: 'y'\nleft to the rules: 'customer', 'goods';" in printed
 
 
 @pytest.mark.parametrize("named", ["", "--id-column stop"])
@@ -114,7 +114,7 @@ def test_sorted_labels_are_matched_to_the_data(dclkc, key, named):
 def test_labels_for_another_table_are_refused(dclkc):
     line = "check r.dclk --data t.csv --labels other.csv"
     Path("other.csv").write_text("id,cluster\n" + "".join(f"z{i},0\n" for i in range(6)))
-    assert "no column of t.csv clearly holds those" in dclkc(line)[2]
+    assert "has no label for 6 ids of the data" in dclkc(line)[2]
     Path("other.csv").write_text("0\n1\n0\n")
     assert "has 3 rows, but the constraints declare 6" in dclkc(line)[2]
 

@@ -114,8 +114,8 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
     [
         ("", "is empty"),
         ("a,b\n", "a header but no rows"),
-        ("a,kind\n1,red\n", ":2: column 'kind' holds 'red'"),
-        ("1,red\n2,blue\n", ":1: column 2 holds 'red'"),
+        ("a,b\n1,2\n3,4\n5,red\n", ":4: column 'b' holds 'red'"),
+        ("1,2\n3,4\n5,red\n", ":3: column 2 holds 'red'"),
         ("#N/A,2,3\n4,5,6\n", ":1: column 1 has no value"),
         ("NA,?\n1,2\n", ":1: column 1 has no value"),
         (written(np.save, VALUES).replace(b"{", b"z"), "damaged"),
@@ -136,7 +136,7 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
     ids=range(20),
 )
 def test_refusals_name_the_cause(content, words, file):
-    assert words in refusal(read_data, file(content))
+    assert words in refusal(read_data, file(content), missing="error")
 
 
 def test_an_ids_file_has_a_size_limit(file, monkeypatch):

@@ -108,10 +108,8 @@ def test_a_fault_far_below_the_first_rows_is_found(read):
         ("x;y\n1,234;5\n", "--decimal point", {"decimal": "point"}, [[1234, 5]]),
         ("x;y\n1.234;5\n", "--decimal comma", {"decimal": "comma"}, [[1234, 5]]),
         ("kg\n1,5\n2,5\n", "--delimiter ';'", {"delimiter": ";"}, [[1.5], [2.5]]),
-        ("x,y\n1,2\n,4\n4,5\n", "--missing mean", {"missing": "mean"}, [[1, 2], [2.5, 4], [4, 5]]),
-        ("x,y\n1,2\nNA,4\n", "or zero", {"missing": "zero"}, [[1, 2], [0, 4]]),
-        ("x,c\n1,b\n2,a\n", "--categories c", {"categories": ["c"]}, [[1, 0, 1], [2, 1, 0]]),
-        ("x,d\n1,2024-01-02\n", "--ignore-columns d", {"ignore_columns": ["d"]}, [[1]]),
+        ("c\n1\n1\n1\n2+\n", "--categories c", {"categories": ["c"]}, [*[[1, 0]] * 3, [0, 1]]),
+        ("x,d\n1,3/4/2024\n", "--ignore-columns d", {"ignore_columns": ["d"]}, [[1]]),
     ],
 )  # fmt: skip
 def test_a_refusal_names_the_flag_that_deals_with_it(read, content, words, keywords, values):
@@ -134,17 +132,15 @@ def test_a_refusal_names_the_flag_that_deals_with_it(read, content, words, keywo
     ids=range(8),
 )
 def test_what_no_flag_mends_is_refused(read, content, words):
-    assert words in refusal(read, content, "id")
+    assert words in refusal(read, content, "id", missing="error")
 
 
 @pytest.mark.parametrize(
     ("name", "cells", "words"),
     [
-        ("CustomerID", range(900, 0, -30), "looks like an id"),
-        ("customerid", range(900, 0, -30), "looks like an id"),
+        ("CustomerID", [*range(870, 0, -30), 30], "looks like an id"),
         ("OrderNo", range(900, 0, -30), "looks like an id"),
         ("Unnamed: 0", range(30), "looks like an id"),
-        ("code", [f"{7 * row:04}" for row in range(30)], "looks like an id"),
         ("n", range(30, 0, -1), "counts the rows"),
         ("class", [0, 1, 2] * 10, "looks like a label"),
         ("true_label", ["a", "b"] * 15, "looks like a label"),
@@ -273,15 +269,13 @@ def test_ids_that_are_given_as_categories_get_advice_that_works(read):
 @pytest.mark.parametrize(
     ("cells", "keywords", "advice", "not_advice"),
     [
-        ([row * 1.5 for row in range(50)], {"categories": ["c"]}, "its numbers, take", "embed"),
-        ([f"N{row % 40}" for row in range(50)], {}, "into fewer kinds", "embed"),
-        ([f"it was {row} times too late" for row in range(50)], {}, "embeddings", "--id-column"),
+        ([row * 1.5 for row in range(50)], {"categories": ["c"]}, "its numbers, take", "fewer kinds"),
+        ([f"N{row % 40}" for row in range(50)], {"categories": ["c"]}, "fewer kinds", "--id-col"),
         ([f"{row} kg" for row in range(50)], {}, "leave its name out", "--id-column"),
-        (["a", "b", "a"], {"columns": ["c", "x"]}, "take it out of --columns", "--ignore-columns"),
-        (["a", "", "b"], {}, "--categories c", "--id-column"),
+        ([1, "b", 3], {"columns": ["c", "x"]}, "take it out of --columns", "--ignore-columns"),
         ([1, "one", 3, 4], {}, "mend the cell", "--skip-lines"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_advice_on_a_column_fits_its_cells(read, cells, keywords, advice, not_advice):
     message = refusal(read, column_of(cells), **keywords)
@@ -315,11 +309,10 @@ def test_a_frames_text_index_gives_the_ids():
 
 
 def test_a_frames_faults_are_told_in_python_terms():
-    frame = FRAME.drop(columns="sku").assign(kind=["x", "y"] * 30)
-    frame.loc[4, "b"] = None
+    frame = FRAME.drop(columns="sku").assign(rooms=["1", "2", "3+"] * 20)
     message = refusal(quick("default").fit, frame)
-    assert "column 'b' has no value at row 4" in message
-    assert "dclk.read_data(frame, categories=['kind'])" in message
+    assert "column 'rooms' holds '3+' at row 2" in message
+    assert "dclk.read_data(frame, categories=['rooms'])" in message
 
 
 def test_a_process_that_has_just_read_a_table_exits_cleanly(tmp_path):

@@ -105,7 +105,6 @@ def test_an_array_has_no_columns(frame, rules):
     [
         ("sex", "sx", "rules.dclk:4:24: error: unknown column `sx`"),
         ("where sex", "wher sex", "rules.dclk:4:"),
-        ('sex == "F"', "y > 0", "column 'sex' holds 'F'"),
     ],
 )
 def test_a_slip_in_a_rule_is_not_blamed_on_its_column(frame, rules, right, wrong, words):

@@ -3,16 +3,15 @@
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dclk.core.layout import Column, ColumnKind, Layout
 from dclk.core.rule_column import RuleColumn
 from dclk.data.columns import conversion, roles
 from dclk.data.columns.guessing import guess_kind, has_several_words
-from dclk.data.columns.kinds import Kind, kind_of
+from dclk.data.columns.kinds import Kind, kind_of, without_missing
 from dclk.data.columns.result_columns import result_columns
 from dclk.data.names import find_columns, listed
-from dclk.data.numbers import is_name
+from dclk.data.numbers import MISSING, is_name
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text, warn
 from dclk_runtime.errors import DclkError, counted
@@ -85,7 +84,10 @@ def find_as_before(table: Table, layout: Layout) -> dict[int, Column]:
 def no_features(title: str, left_to_rules: Sequence[str]) -> DclkError:
     message = f"{title} has no column left to cluster on"
     if not left_to_rules:
-        return DclkError(message)
+        return DclkError(
+            f"{message}\nhelp: to cluster on one that was taken for ids or names, list it in "
+            "--columns, or in dclk.read_data(..., columns=[...])"
+        )
     return DclkError(
         f"{message}, beside the rules' {listed(left_to_rules)}\nhelp: to cluster on such a column "
         "too, name it in --columns, or in dclk.read_data(..., columns=[...])"
@@ -106,8 +108,8 @@ def _is_unfit(table: Table, place: int, rule: RuleColumn | None) -> bool:
     """
     column = table.columns[place]
     name = table.names[place]
-    if is_text(column) and not column[0].as_py():
-        empty = not pc.any(pc.not_equal(table.text(place), "")).as_py()
+    if is_text(column) and (column[0].as_py() or "").strip().lower() in MISSING:
+        empty = without_missing(table.text(place)).null_count == len(column)
     else:
         empty = column.null_count == len(column)
     if rule is not None:

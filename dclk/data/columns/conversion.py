@@ -92,13 +92,12 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> pa.
     cell = column[row].as_py().strip()
     count = int(wrong.sum())
     fault = f"holds {cell[:40]!r} at row {row}, which is not a number"
-    if 2 * count > len(column) - values.null_count and re.search(AMOUNT, cell):
-        advice = ["amounts"]
-    else:
-        is_coded = len(column.unique()) <= min(_FEW_CATEGORIES, len(column) // 2)  # 1, 2, 3, 4+
-        advice = ["mend", *["categories"] * is_coded]
-        if decimal and numbers.is_number(cell) and re.search("[.,]", cell):
-            fault += f" with the decimal {decimal} that the table has"
+    has_units = 2 * count > len(column) - values.null_count and re.search(AMOUNT, cell)
+    advice = ["amounts" if has_units else "mend"]
+    if len(column.unique()) <= min(_FEW_CATEGORIES, len(column) // 2):  # 1, 2, 3 and 4+
+        advice.append("categories")
+    if decimal and numbers.is_number(cell) and re.search("[.,]", cell):
+        fault += f" with the decimal {decimal} that the table has"
     faults.add(place, row, fault + and_more(count), *advice)
     return None
 

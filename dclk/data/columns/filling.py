@@ -125,7 +125,7 @@ def _fill_from_groups(X: NDArray[Any], layout: Layout) -> None:
 
     def in_spreads(values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.nan_to_num((values - means) / spreads).clip(-_FARTHEST, _FARTHEST)
+            return np.asarray(np.nan_to_num((values - means) / spreads).clip(-_FARTHEST, _FARTHEST))
 
     for stretch in stretches(X):
         part = X[stretch]

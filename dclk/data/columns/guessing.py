@@ -42,7 +42,11 @@ def guess_kind(table: Table, place: int, *, name_decides: bool = True) -> Guess:
     if timestamps.is_time(column.type):
         return "date"
     if table.names[place] in table.categorical:
-        return "category"
+        n_values = len(column.unique())
+        if n_values <= MOST_AUTOMATIC and repeats_enough(n_values, len(column)):
+            return "category"
+        if not is_text(column):
+            return _kind_of_labels(_filled(table, place))
     if name_decides and roles.has_name(table, place, _POSTCODE):
         return _kind_of_labels(_filled(table, place))
     if not is_text(column) or numbers.are_numbers(column[:_FIRST_ROWS]).all():

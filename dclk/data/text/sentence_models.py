@@ -119,12 +119,12 @@ def _hushed() -> Iterator[None]:
     from transformers.utils import logging as bars
 
     was_enabled = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()
+    bars.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:
         if was_enabled:
-            bars.enable_progress_bar()
+            bars.enable_progress_bar()  # type: ignore[no-untyped-call]
 
 
 def _unavailable(name: str, error: Exception | None, *, may_fetch: bool) -> DclkError:

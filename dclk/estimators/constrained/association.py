@@ -23,7 +23,8 @@ _FEWEST_ALIKE = 10  # rows
 _MOST_CODES = 20
 _LEVEL = 0.01  # the chance that any two idle columns pass for dependent
 _NEIGHBOURS = 5
-_JOINED = 10
+_JOINED = 10  # neighbours in the graph
+_CLOSE = 0.3  # the association below which no category can restate another
 _SLIPS = 0.05
 _SURE = 4.0  # standard errors
 
@@ -52,7 +53,8 @@ class Evidence:
         strengths[np.ix_(is_date, is_date)] = 0  # what is opened late is closed late
         found = cls(strengths, is_measure, is_coded, is_date, valleys)
         if found.is_telling.any() or (kinds == "embedding").any():
-            for first, second in np.argwhere(np.outer(kinds == "category", is_coded) * strengths):
+            are_close = np.outer(kinds == "category", is_coded) & (strengths > _CLOSE)
+            for first, second in np.argwhere(are_close):
                 if _restate(codes[first], codes[second]):
                     strengths[first, second] = strengths[second, first] = 0
         return found
@@ -97,7 +99,7 @@ def _without_rare(codes: Ints) -> Ints:
     """From 0 on. Rare values share a code, since two rows alone would look like an association."""
     _, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    n_common = min(np.count_nonzero(counts >= _FEWEST_ALIKE), _MOST_CODES)
+    n_common = min(int(np.count_nonzero(counts >= _FEWEST_ALIKE)), _MOST_CODES)
     return np.asarray(np.minimum(ranks, n_common)[places])
 
 

@@ -62,7 +62,12 @@ def scale_table(X: Matrix, layout: Layout) -> tuple[Columns, list[Variable]]:
         Variable(kind, np.flatnonzero((block.start <= sources) & (sources < block.stop)))
         for kind, block in _parts(layout)
     ]
-    return columns, [variable for variable in variables if len(variable.columns)]
+    variables = [variable for variable in variables if len(variable.columns)]
+    numbers = [variable.columns for variable in variables if variable.kind == "number"]
+    if len(numbers) > relevance.MOST_COLUMNS:
+        variables = [variable for variable in variables if variable.kind != "number"]
+        variables.append(Variable("embedding", np.concatenate(numbers)))
+    return columns, variables
 
 
 def _parts(layout: Layout) -> list[tuple[Kind, slice]]:
@@ -152,7 +157,9 @@ def _beside_embeddings(
         # Two columns that go together may just be a price and its tax. Several are a second view.
         found *= min(found.sum() / _FULL_GROUP, 1) ** 3
     found[evidence.is_coded] *= _BESIDE_EMBEDDING
+    others = [block for block, kind in zip(blocks, kinds, strict=True) if kind != "embedding"]
     for place in np.flatnonzero(is_embedding):
-        agreement = np.sqrt(neighbour_agreement(blocks[place], blocks))
+        agreement = np.zeros(len(kinds))
+        agreement[~is_embedding] = np.sqrt(neighbour_agreement(blocks[place], others))
         found = np.maximum(found, agreement * np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING)
     return np.where(is_embedding, 1, found)

@@ -12,7 +12,7 @@ from dclk.estimators.constrained.search.cloud import Floats
 from dclk.features.projection import WIDE, ScaledRows
 from dclk_runtime.circuits.circuits import Circuits
 
-_MOST_COLUMNS = 256  # above which the rows are pixels, words or an embedding
+MOST_COLUMNS = 256  # above which the rows are pixels, words or an embedding
 FEW_VALUES = 5
 FEWEST_ROWS = 40
 _ECHO = 0.15  # the weight of a category that only repeats what the measures say
@@ -32,7 +32,7 @@ def weigh_columns(circuits: Circuits | None, sample: Floats, scale: ScaledRows) 
     """A factor for each column. `sample` holds scaled rows, and `scale` gives any others."""
     n, width = sample.shape
     weights = np.ones(width, np.float32)
-    if n < FEWEST_ROWS or not 1 < width <= _MOST_COLUMNS:
+    if n < FEWEST_ROWS or not 1 < width <= MOST_COLUMNS:
         return weights
     weights = _by_dependence(sample) * _by_structure(sample[:: math.ceil(n / _TESTED_ROWS)])
     if circuits:
