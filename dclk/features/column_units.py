@@ -60,6 +60,12 @@ class Columns:
         self.spreads[given] = _LINEAR / self.units[self.measures][given]
         self.ranges[given] = 1 / _LINEAR
 
+    def weigh(self, factors: NDArray[np.float32]) -> None:
+        """Multiply each column that `apply` gives by a factor of at most 1."""
+        floored = factors.astype(np.float64).clip(min=1 / _FARTHEST)
+        self.ranges = self.ranges / floored[: len(self.measures)]
+        self.units[self.amounts] /= np.square(floored[len(self.measures) :])
+
     @property
     def sources(self) -> NDArray[np.int64]:
         """For each column that `apply` gives, its column of X."""

@@ -115,7 +115,7 @@ def test_what_could_shift_rows_or_mislead_is_said(content, words, shape, file):
         ("", "is empty"),
         ("a,b\n", "a header but no rows"),
         ("a,b\n1,2\n3,4\n5,red\n", ":4: column 'b' holds 'red'"),
-        ("1,2\n3,4\n5,red\n", ":3: column 2 holds 'red'"),
+        ("7,9\n3,4\n5,red\n", ":3: column 2 holds 'red'"),
         ("#N/A,2,3\n4,5,6\n", ":1: column 1 has no value"),
         ("NA,?\n1,2\n", ":1: column 1 has no value"),
         (written(np.save, VALUES).replace(b"{", b"z"), "damaged"),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
 _LETTERS_IN_A_WORD = 2  # of those scripts
-_GRAM = 4  # letters
+_GRAM = 3  # letters
 _LONGEST_WORD = 30  # beyond which it is a link or a code
 
 

@@ -70,6 +70,16 @@ def scale_table(X: Matrix, layout: Layout) -> tuple[Columns, list[Variable]]:
     return columns, variables
 
 
+def weighted_columns(X: Matrix, layout: Layout | None) -> Columns | None:
+    """The scaling with its weights, for a method without a projection. None unless X is mixed."""
+    if layout is None or not is_mixed(X, layout):
+        return None
+    columns, variables = scale_table(X, layout)
+    sample = columns.apply(X[:: math.ceil(len(X) / _TESTED_ROWS)])
+    columns.weigh(weigh_variables(variables, None, sample, lambda rows: columns.apply(X[rows])))
+    return columns
+
+
 def _parts(layout: Layout) -> list[tuple[Kind, slice]]:
     parts: list[tuple[Kind, slice]] = []
     for column, block in layout.blocks():
