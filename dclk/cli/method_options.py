@@ -87,7 +87,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
         "--preset", choices=["laptop", "paper"], default="laptop", help="the settings to start from"
     )
     for name, (kind, metavar, methods, text) in _SETTINGS.items():
-        add(_flag(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
+        add(flag_of(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
     add(
         "--weight-column",
         metavar="NAME",
@@ -114,14 +114,14 @@ def estimator(options: argparse.Namespace, settings: dict[str, Any]) -> Any:
     )
 
 
-def _flag(name: str) -> str:
+def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given. One that the method would ignore is a wrong call."""
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
-    takers = {_flag(name): _SETTINGS[name][2] for name in given}
+    takers = {flag_of(name): _SETTINGS[name][2] for name in given}
     if options.save_autoencoder:
         takers["--save-autoencoder"] = "idec"
     if options.preset == "paper":

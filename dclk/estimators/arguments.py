@@ -177,8 +177,11 @@ class ArgumentReader(Predictor):
         layout = self.layout_ if self._resumes() else None
         features = partial_labels.without_label_column(X, labels)
         whole = None if features is X else X
+        metric = getattr(self, "metric", "auto")
         with source_errors_first(opened, ids, whole):
-            given = unpack(features, ids, layout, known_ids(opened), rules)
+            given = unpack(
+                features, ids, layout, known_ids(opened), rules, metric=metric, verbose=self.verbose
+            )
         return given if whole is None else replace(given, origin=Origin(whole, Options()))
 
     def _with_earlier_numbers(self, has_init: bool, part: Circuits, given: Opened) -> Circuits:

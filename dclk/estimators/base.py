@@ -22,6 +22,7 @@ from torch import Tensor
 from dclk.core.classes import Classes
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
+from dclk.data.reading import Data
 from dclk.estimators import checks, cluster_count, enforcement
 from dclk.estimators.arguments import ArgumentReader
 from dclk.estimators.cluster_count import Evidence, OpenTask
@@ -164,7 +165,7 @@ class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimat
 
         Parameters
         ----------
-        X : array-like, sparse matrix or DataFrame
+        X : array-like, sparse matrix, DataFrame, dict of columns or path
             The data, with a row for each point. `ConstrainedClustering` also takes sparse rows.
         y : object, optional
             Ignored.
@@ -267,6 +268,20 @@ class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimat
         if run.checkpoint is not None:
             run.checkpoint.close(keep_checkpoint)
         return self
+
+    def _try_edits(
+        self,
+        X: Data,
+        *,
+        constraints: Constraints,
+        must_link: ArrayLike | None,
+        cannot_link: ArrayLike | None,
+        labels: Classes | None,
+        init: Start,
+    ) -> None:
+        """Raise if `fit` would refuse the edits among the constraints."""
+        job = self._read(X, None, constraints, must_link, cannot_link, None, init, labels)
+        self._relabel(job, Run(self.random_state, "cpu", self.verbose))
 
     def _fit_afresh(self, job: Job, run: Run) -> str:
         """Returns a warning that may be empty."""

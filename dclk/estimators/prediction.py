@@ -40,6 +40,7 @@ class Predictor:
     _TAKES_SPARSE: ClassVar[bool] = True
 
     layout_: Layout | None
+    verbose: bool | None
     n_clusters_: int
     _given_names: list[str]  # for each cluster, or an empty text
 
@@ -48,7 +49,7 @@ class Predictor:
 
         Parameters
         ----------
-        X : array-like or DataFrame
+        X : array-like, DataFrame or path
             Any rows, in the form that `fit` was given. A table's columns are matched by name.
 
         Returns
@@ -82,7 +83,7 @@ class Predictor:
 
         Parameters
         ----------
-        X : array-like or DataFrame
+        X : array-like, DataFrame or path
             Any rows, in the form that `fit` was given. A table's columns are matched by name.
         constraints : Circuits, path or list of those, optional
             As in `fit`, about the rows and columns of this X. They are enforced whatever `enforce`
@@ -133,7 +134,7 @@ class Predictor:
 
         Parameters
         ----------
-        X : array-like or DataFrame
+        X : array-like, DataFrame or path
             Rows that were held out, in the form that `fit` was given.
         y : array-like of shape (n,), optional
             Partial labels, as `fit` takes them. The score is the adjusted Rand index on the rows
@@ -234,7 +235,9 @@ class Predictor:
         """New rows with their ids, and the circuits for them."""
         check_is_fitted(self, "labels_")
         opened = open_all(constraints)
-        given = unpack(X, ids, self.layout_, known_ids(opened), rule_columns(opened))
+        given = unpack(
+            X, ids, self.layout_, known_ids(opened), rule_columns(opened), verbose=self.verbose
+        )
         if not opened and must_link is None and cannot_link is None:
             return given, None
         n_rows = self._new_rows(given).shape[0]
@@ -255,7 +258,7 @@ class Predictor:
 
     def _new_rows(self, X: object) -> Matrix:
         check_is_fitted(self, "labels_")
-        return self._check_data(unpack(X, None, self.layout_), reset=False)
+        return self._check_data(unpack(X, None, self.layout_, verbose=self.verbose), reset=False)
 
     def _new_logits(self, X: object) -> Tensor:
         return self._finite_logits(self._new_rows(X))

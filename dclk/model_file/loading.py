@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,15 +12,18 @@ from torch import Tensor, nn
 
 from dclk.core.sections import Section
 from dclk.estimators.base import Estimator
+from dclk.model_file.changes_section import read_changes
 from dclk.model_file.estimator_sections import KINDS, Attributes, Known
 from dclk.model_file.format_version import KIND, VERSION
 from dclk.model_file.layout_section import read_layout
 from dclk.model_file.parameters import read_parameters
 from dclk.model_file.plain_values import read_records
+from dclk.model_file.rules_section import read_rules
 from dclk_compiler.solving.decoding import Decoding
 from dclk_runtime import container
 from dclk_runtime.circuits import packing, unpacking
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
@@ -93,6 +97,13 @@ def load_model(
             fitted["circuits_"] = _read_circuits(root.part("circuits"), sizes[0], sizes[2], path)
         if root.has("decoding"):
             fitted["decoding_"] = _read_decoding(root.part("decoding"), fitted, header["version"])
+        if root.has("rules"):
+            read = partial(_read_circuits, n_rows=sizes[0], k=None, path=path)
+            fitted["_rules"] = read_rules(root.part("rules"), sizes[0], fitted["circuits_"], read)
+        if root.has("changes"):
+            fitted["changes_"] = read_changes(
+                root.part("changes"), fitted["labels_"], fitted["ids_"]
+            )
     model = kind.estimator(**parameters)
     for name, value in fitted.items():
         setattr(model, name, value)
@@ -118,6 +129,7 @@ def _read_result(root: Section) -> Attributes:
         "history_": history,
         "layout_": read_layout(root, n_features),
         **dict.fromkeys(("circuits_", "decoding_", "k_evidence_", "outlier_scores_")),
+        **dict.fromkeys(("changes_", "_rules")),
     }
     if root.has("k evidence"):
         fitted["k_evidence_"] = _read_evidence(root)
@@ -151,10 +163,11 @@ def _read_names(root: Section, k: int) -> list[str]:
     return names
 
 
-def _read_circuits(part: Section, n_rows: int, k: int, path: PathLike) -> Circuits:
+def _read_circuits(part: Section, n_rows: int, k: int | None, path: PathLike) -> Circuits:
+    """Those that were given may be for another k than the edits made."""
     if (version := part.integer("version", 1)) > packing.VERSION:
         raise _newer(path, f"its circuits have format version {version}")
-    part.integer("k", k, k)
+    part.integer("k", k or 1, k or MAX_CLUSTERS)
     circuits = unpacking.unpack(part.header, part.arrays())
     part.require(circuits.min_rows <= n_rows and circuits.n_points in (None, n_rows), "rows")
     origins = [(name, first) for name, first in part.value("origins", list)]

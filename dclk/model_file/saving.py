@@ -4,11 +4,13 @@ import numpy as np
 
 from dclk.core.sections import Tree, flattened, narrow, strings_tree
 from dclk.estimators.base import Estimator
+from dclk.model_file.changes_section import changes_tree
 from dclk.model_file.estimator_sections import KINDS
 from dclk.model_file.format_version import KIND, VERSION
 from dclk.model_file.layout_section import layout_tree
 from dclk.model_file.parameters import parameters_tree
 from dclk.model_file.plain_values import records_tree
+from dclk.model_file.rules_section import rules_tree
 from dclk_compiler.solving.decoding import Decoding
 from dclk_runtime import container
 from dclk_runtime.circuits import packing
@@ -40,6 +42,8 @@ def save_model(model: Estimator, path: PathLike) -> None:
         "outlier scores": model.outlier_scores_,
         "circuits": None if model.circuits_ is None else _circuits_tree(model.circuits_),
         "decoding": model.decoding_ and _decoding_tree(model.decoding_),
+        "rules": model._rules and rules_tree(model._rules, model.circuits_, _circuits_tree),
+        "changes": None if model.changes_ is None else changes_tree(model.changes_),
         "parameters": parameters_tree(model),
         "fitted": KINDS[method].tree(model),
     }

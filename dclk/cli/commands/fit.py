@@ -5,14 +5,16 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dclk
 from dclk.cli import label_column, method_options, side_columns
 from dclk.cli.commands.compile import JOINT_HELP
-from dclk.cli.data_options import DATA_HELP, LABELS_HELP, add_data_options, id_column, read
+from dclk.cli.data_options import DATA_HELP, LABELS_HELP, add_data_options, id_column
 from dclk.cli.fit_results import Part, explain, write_parts
+from dclk.cli.next_round import next_command
 from dclk.cli.output import (
     AddParser,
     Outcome,
@@ -25,16 +27,21 @@ from dclk.cli.output import (
     seconds,
     summary_stream,
 )
+from dclk.cli.rounds.changes_file import CHANGES, summarise_changes, write_changes
 from dclk.data.provenance import AUTOENCODER, CHECKPOINT, LABELS, MODEL, REPORT, is_foreign
 from dclk_runtime.files import reporting
 
 if TYPE_CHECKING:
+    from dclk.cli.rounds.earlier_round import EarlierRound
     from dclk.data.reading import Data
     from dclk.estimators.constraints import Constraints, Source
-    from dclk.training.starts.warm_start import Labels
+    from dclk.training.starts.warm_start import Start
     from dclk_runtime.circuits.circuits import Circuits
 
 
+_LISTED = ("changes", "model", "report")  # the files that the summary ends with
+
+INIT_HELP = "an earlier fit's labels or model, to start from; with edits, little else changes"
 SHOW_HELP = "the columns of DATA that the report holds; default: those clustered on; '' for none"
 
 
@@ -48,7 +55,7 @@ def register(add_parser: AddParser) -> None:
     )
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help=DATA_HELP)
-    add("rules", type=Path, metavar="RULES", nargs="*", help=".dclk or .dclkc files")
+    add("rules", type=Path, metavar="RULES", nargs="*", help=".dclk or .dclkc files, and any edits")
     add("-o", "--output", type=output_file, metavar="FILE", required=True, help=LABELS_HELP)
     add(
         "--clusters",
@@ -65,7 +72,13 @@ def register(add_parser: AddParser) -> None:
         metavar="FILE",
         help="save the model, for `predict` and `suggest`",
     )
-    add("--init", type=Path, metavar="LABELS", help="start from these, and keep their numbers")
+    add("--init", type=Path, metavar="FILE", help=INIT_HELP)
+    add(
+        "--changes",
+        type=output_file,
+        metavar="FILE",
+        help="list the rows that left --init, and why",
+    )
     add("--joint", action="store_true", help=JOINT_HELP)
     add("--seed", type=int, metavar="N", default=0, help="default: 0")
     add("--quiet", action="store_true", help="show no progress bars")
@@ -89,6 +102,10 @@ def run(options: argparse.Namespace) -> Outcome | None:
         _refuse_what_only_the_default_does(options)
     if options.joint and not options.rules:
         options.parser.error("--joint needs RULES")
+    if options.changes and not options.init:
+        options.parser.error("--changes needs --init, the labels or the model to compare with")
+    if options.show and not options.report:
+        options.parser.error("--show needs --report")
     label_column.check_options(options)
     settings = method_options.given_settings(options)
     if options.weight_column is not None:
@@ -108,36 +125,37 @@ def run(options: argparse.Namespace) -> Outcome | None:
         warnings.simplefilter("ignore", dclk.DclkWarning)  # the first rank shows the same ones
     else:
         return None
+    from dclk.cli.labels_file import check_room
+    from dclk.cli.rounds.earlier_round import EarlierRound
     from dclk.estimators.constraints import opened
 
     rules = [opened(path, options.encoding) for path in options.rules]
-    data = read(options, rules, flatten=options.method != "scan")
+    earlier = EarlierRound.open(options, rules)
+    data = earlier.read_data()
+    check_room(options.output, data)
     column = label_column.read_label_column(options, data)
-    classes = column.classes if column else None
-    weights = {}
+    arguments: dict[str, Any] = {"labels": column.classes if column else None}
     if options.weight_column is not None:
-        weights["sample_weight"] = side_columns.read_weights(options, data)
-    model = method_options.estimator(options, settings)
+        arguments["sample_weight"] = side_columns.read_weights(options, data)
+    model = earlier.estimator(settings)
     try:
         started = time.perf_counter()
-        init = _init(options, data)
-        constraints = _constraints(options, rules, data)
+        arguments["constraints"] = _constraints(options, rules, data)
+        data, arguments = earlier.arguments(data, arguments)
         if leads and checkpoint:
             _make_way(checkpoint, options.force)
         model.fit(
             data,
-            labels=classes,
-            constraints=constraints,
-            init=init,
             checkpoint=checkpoint,
             checkpoint_every=options.checkpoint_every,
             resume=options.resume,
             keep_checkpoint=checkpoint is not None,  # until the results are safe
-            **weights,
+            **arguments,
         )
         if not leads:
             return None
-        outcome = _write(options, model, data, column, time.perf_counter() - started, checkpoint)
+        spent = time.perf_counter() - started
+        outcome = _write(earlier, arguments.get("init"), model, data, column, spent, checkpoint)
     except KeyboardInterrupt as interrupt:
         if checkpoint and checkpoint.exists():
             interrupt.add_note(f"help: the same command with --resume goes on from {checkpoint}")
@@ -161,6 +179,7 @@ def _outputs(options: argparse.Namespace) -> dict[str, Output]:
     """In the order of writing: the labels first, and the report, which takes longest, last."""
     return {
         "labels": Output(options.output, LABELS),
+        "changes": Output(options.changes, CHANGES),
         "model": Output(options.model, MODEL),
         "autoencoder": Output(options.save_autoencoder, AUTOENCODER),
         "report": Output(options.report, REPORT),
@@ -210,17 +229,19 @@ def _constraints(
     return with_joint(circuits) if circuits.joint is None else circuits
 
 
-def _init(options: argparse.Namespace, data: "Data") -> "Labels | None":
-    from dclk.data.labels import read_init
+def _write_report(earlier: "EarlierRound", model: Any, data: "Data", path: Path) -> None:
+    from dclk.review.edits.ground import Ground
 
-    if options.init is None:
-        return None
-    column = id_column(options, data)
-    return read_init(options.init, data.ids, data.X.shape[0], column, options.encoding)
+    options = earlier.options
+    applied = Path(earlier.edits.file) if earlier.edits else None
+    needs_model = earlier.edited is not None
+    command = next_command(options, Ground(model).next_file, applied, needs_model=needs_model)
+    model.report(data, path, title=options.data.name, show=options.show, command=command)
 
 
 def _write(
-    options: argparse.Namespace,
+    earlier: "EarlierRound",
+    start: "Start | None",
     model: Any,
     data: "Data",
     column: label_column.LabelColumn | None,
@@ -230,12 +251,14 @@ def _write(
     from dclk.cli.fit_summary import ColumnRoles, doubted_statements, summary_facts, summary_lines
     from dclk.cli.labels_file import Labelling
 
+    options = earlier.options
     result = Labelling(model.labels_, model.probabilities_, model, data, id_column(options, data))
     writers = {
         "labels": result.write,
+        "changes": partial(write_changes, model),
         "model": model.save,
         "autoencoder": lambda path: model.autoencoder_.save(path),
-        "report": lambda path: model.report(data, path, title=options.data.name, show=options.show),
+        "report": partial(_write_report, earlier, model, data),
     }
     outputs = _outputs(options)
     parts = [Part(name, output, writers[name]) for name, output in outputs.items() if output.path]
@@ -246,17 +269,19 @@ def _write(
     missing = {failure.part.name: failure.spare and str(failure.spare) for failure in failures}
     written = {name: output.path for name, output in outputs.items() if name not in missing}
     sizes = result.summary(written.get("labels"))
-    files = {name: written.get(name) and str(written[name]) for name in ("model", "report")}
+    files = {name: written.get(name) and str(written[name]) for name in _LISTED}
     doubted = doubted_statements(model, data)
-    roles = ColumnRoles.of(data)
+    roles = ColumnRoles.of(data, model.layout_)
+    changes = summarise_changes(model, start) if start else Outcome("", {})
     lines = [
         sizes.text,
+        *filter(None, [changes.text]),
         *roles.summary(),
         *(column.summary() if column else ()),
         *summary_lines(model, doubted, spent),
     ]
     lines += [f"{name}: {path}" for name, path in files.items() if path]
-    facts = {**sizes.facts, **files, "missing": missing}
+    facts = {**sizes.facts, **changes.facts, **files, "missing": missing}
     if options.json:
         facts |= summary_facts(model, doubted, spent)
         facts |= asdict(roles)

@@ -13,7 +13,7 @@ from dclk.estimators import enforcement
 from dclk.estimators.refitting.changes import list_changes
 from dclk.estimators.refitting.demands import Demands
 from dclk.estimators.refitting.job import Job
-from dclk.estimators.refitting.relabelling import Relabelling
+from dclk.estimators.refitting.relabelling import Relabelled, Relabelling
 from dclk.estimators.refitting.terrain import Terrain
 from dclk.features.embedding import embed
 from dclk.training.fingerprint import Task
@@ -49,24 +49,36 @@ class Refitter:
 
     def _refit(self, job: Job, run: Run) -> str:
         """Returns a warning that may be empty."""
-        task, start, edits, lineage = job.task, job.start, job.edits, job.lineage
-        assert start is not None
-        assert edits is not None
-        assert lineage is not None
-        assert task.circuits is not None
-        demands = Demands.of(task.circuits)
-        with self._training(task, run):
-            terrain = self._survey(task, demands.rules, run)
-            settings = self.ids_, self.enforce, bool(getattr(self, "outliers", False))
-            relabelling = Relabelling(start, edits, lineage, demands, terrain, *settings)
-            result = run.team.decided(relabelling.run)
-        labels = result.labels
-        logits = self._learn(task, Lesson(labels, edits.moved_rows, terrain, start.model), run)
+        relabelling, result = self._relabel(job, run)
+        task = job.task
+        start = relabelling.start
+        edits = relabelling.edits
+        lesson = Lesson(result.labels, edits.moved_rows, relabelling.terrain, start.model)
+        logits = self._learn(task, lesson, run)
 
-        decoding = enforcement.restate(Decoding(labels, optimal=False, violated=[]), task.circuits)
-        self._keep_result(replace(task, init=None), logits, decoding, lineage.names(start, edits))
-        self.changes_ = list_changes(start, labels, result.reasons, self.ids_)
+        assert task.circuits is not None
+        unproven = Decoding(result.labels, optimal=False, violated=[])
+        decoding = enforcement.restate(unproven, task.circuits)
+        names = relabelling.lineage.names(start, edits)
+        self._keep_result(replace(task, init=None), logits, decoding, names)
+        self.changes_ = list_changes(start, result.labels, result.reasons, self.ids_)
         return result.warning
+
+    def _relabel(self, job: Job, run: Run) -> tuple[Relabelling, Relabelled]:
+        assert job.start is not None
+        assert job.edits is not None
+        assert job.lineage is not None
+        assert job.task.circuits is not None
+        demands = Demands.of(job.task.circuits)
+        with self._training(job.task, run):
+            relabelling = Relabelling(
+                *(job.start, job.edits, job.lineage, demands),
+                terrain=self._survey(job.task, demands.rules, run),
+                ids=self.ids_,
+                enforces=self.enforce,
+                sets_outliers_aside=bool(getattr(self, "outliers", False)),
+            )
+            return relabelling, run.team.decided(relabelling.run)
 
     def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
         X = task.X

@@ -1,6 +1,6 @@
 """What a model was given, said again for the rows as they are now."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -42,11 +42,14 @@ class EarlierFit:
         """A table is read as the model's was, unless it has been read already."""
         layout = None if isinstance(X, Data) and X.layout else model.layout_
         columns = rule_columns(rules_of(model).parts)
-        return cls.of(model, unpack(X, ids, layout, model.ids_, columns))
+        return cls.of(model, unpack(X, ids, layout, model.ids_, columns, verbose=model.verbose))
 
     @classmethod
-    def of(cls, model: Estimator, data: Data) -> Self:
-        """Rows are matched by id. Without ids they must be as they were, with any new ones last."""
+    def of(cls, model: Estimator, data: Data, *, checked: bool = True) -> Self:
+        """Rows are matched by id. Without ids they must be as they were, with any new ones last.
+
+        Unless that is to be `checked`, as many rows will do, whatever their columns.
+        """
         if model.ids_ is not None and data.ids is not None:
             row_of = index_ids(data.ids)
             row_now = np.array([row_of.get(name, -1) for name in model.ids_], np.int64)
@@ -56,7 +59,8 @@ class EarlierFit:
                     f"and the model with {listed(model.ids_[:3])}\nhelp: give the same ids"
                 )
             return cls(model, data, row_now)
-        _require_same_order(model, data)
+        if checked or np.shape(data.X)[0] != len(model.labels_):
+            _require_same_order(model, data)
         ids = data.ids or model.ids_
         return cls(model, replace(data, ids=ids), np.arange(len(model.labels_)))
 
@@ -70,27 +74,35 @@ class EarlierFit:
         names = {cluster: name for cluster, name in enumerate(model._given_names) if name}
         return Start(self._carry(model.labels_, -1), known, names, model)
 
-    def constraints(self) -> list[Opened]:
+    def arguments(self, edits: Source, given: Mapping[str, object]) -> dict[str, object]:
+        """For `fit`: those that are `given` and not None, and else the model's own."""
+        own: dict[str, Callable[[], object]] = {
+            "constraints": lambda: [*self._constraints(), edits],
+            "must_link": partial(self._pairs, rules_of(self.model).must_link),
+            "cannot_link": partial(self._pairs, rules_of(self.model).cannot_link),
+            "labels": self._classes,
+            "init": self.start,
+        }
+        if rules_of(self.model).weights is not None:
+            own["sample_weight"] = self._weights
+        present = {name: value for name, value in given.items() if value is not None}
+        return {name: find() for name, find in own.items() if name not in present} | present
+
+    def _constraints(self) -> list[Opened]:
         return [
             self._relocate(part) if isinstance(part, Circuits) else self._check_numbers(part)
             for part in rules_of(self.model).parts
         ]
 
-    def links(self) -> dict[str, ArrayLike | None]:
-        """`must_link` and `cannot_link`. A pair that has lost a row says nothing."""
-        rules = rules_of(self.model)
-        given = {"must_link": rules.must_link, "cannot_link": rules.cannot_link}
-        return {name: None if own is None else self._pairs(own) for name, own in given.items()}
-
-    def classes(self) -> Classes | None:
+    def _classes(self) -> Classes | None:
         if (classes := rules_of(self.model).classes) is None:
             return None
         names = [*classes.names, ""]
         return Classes.from_names([names[place] for place in self._carry(classes.class_of, -1)])
 
-    def weights(self) -> NDArray[np.float64] | None:
-        if (weights := rules_of(self.model).weights) is None:
-            return None
+    def _weights(self) -> NDArray[np.float64]:
+        weights = rules_of(self.model).weights
+        assert weights is not None
         if self._n_new:
             raise DclkError(
                 f"the model has sample weights, but none for {counted(self._n_new, 'new row')}"
@@ -108,7 +120,10 @@ class EarlierFit:
         carried[self.row_now] = values
         return carried[:-1]
 
-    def _pairs(self, pairs: Pairs) -> ArrayLike:
+    def _pairs(self, pairs: Pairs | None) -> ArrayLike | None:
+        """A pair that has lost a row says nothing."""
+        if pairs is None:
+            return None
         rows = self.row_now[pairs]
         rows = rows[(rows >= 0).all(1)]
         return rows if self.data.ids is None else np.array(self.data.ids, object)[rows]

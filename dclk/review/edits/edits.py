@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from dclk.data.provenance import check_replaceable, seal, sealed_kind
+from dclk.data.reading import Data
 from dclk.estimators.base import Estimator
 from dclk.estimators.constraints import Source, opened
 from dclk.estimators.constraints.opening import EDITS_OPENING
@@ -26,7 +27,7 @@ from dclk.review.edits.writing import write_source
 from dclk_compiler.point_arrays import checked_points
 from dclk_grammar.diagnostics import closest
 from dclk_runtime.circuits.merging.classes import quote
-from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, write_atomically
 from dclk_runtime.ids import index_ids
 
@@ -105,17 +106,7 @@ class Edits:
         return edits
 
     def __repr__(self) -> str:
-        ledger = self._ledger
-        counts = {
-            "move": len(ledger.moves),
-            "merge": len(ledger.roots) - len(set(ledger.roots)),
-            "split": len(ledger.splits),
-            "lock": len(ledger.locked),
-            "new name": len(set(ledger.names) - {"", *self._model._given_names}),
-            "answer": len(ledger.answers),
-        }
-        parts = [counted(count, noun) for noun, count in counts.items() if count]
-        return f"<Edits: {', '.join(parts) or 'none'}>"
+        return f"<Edits: {self._ledger.summary()}>"
 
     @property
     def source(self) -> str:
@@ -304,21 +295,24 @@ class Edits:
         DclkError
             If the edits contradict each other or the rules. The message names both sides.
         """
-        earlier = EarlierFit.read(self._model, X, ids)
-        model: Estimator = clone(self._model).set_params(n_clusters=self._ledger.k)
-        arguments = {
-            "constraints": [*earlier.constraints(), Source(self._file, self.source)],
-            "labels": earlier.classes(),
-            "init": earlier.start(),
-            **earlier.links(),
-        }
-        if isinstance(model, ConstrainedKMeans):
-            arguments["sample_weight"] = (
-                earlier.weights() if sample_weight is None else sample_weight
-            )
-        elif sample_weight is not None:
+        if sample_weight is not None and not isinstance(self._model, ConstrainedKMeans):
             raise DclkError("only ConstrainedKMeans takes sample_weight\nhelp: leave it out")
-        return model.fit(earlier.data, **arguments)  # type: ignore[arg-type]
+        earlier = EarlierFit.read(self._model, X, ids)
+        edits = Source(self._file, self.source)
+        arguments = earlier.arguments(edits, {"sample_weight": sample_weight})
+        return self._unfitted().fit(earlier.data, **arguments)  # type: ignore[arg-type]
+
+    def _check(self, data: Data, file: str) -> None:
+        """Raise what `refit` would, and train nothing. `file` is where the edits are to go."""
+        earlier = EarlierFit.of(self._model, data)
+        # Weights decide nothing about a conflict.
+        arguments = earlier.arguments(Source(file, self.source), {"sample_weight": 1})
+        del arguments["sample_weight"]
+        self._unfitted()._try_edits(earlier.data, **arguments)  # type: ignore[arg-type]
+
+    def _unfitted(self) -> Estimator:
+        model: Estimator = clone(self._model)
+        return model.set_params(n_clusters=self._ledger.k)  # type: ignore[no-any-return]
 
     @contextmanager
     def _editing(self) -> Iterator[Ledger]:

@@ -144,6 +144,20 @@ class Ledger:
     def k(self) -> int:
         return len(set(self.roots)) + sum(self.splits.values()) - len(self.splits)
 
+    def counts(self) -> dict[str, int]:
+        return {
+            "move": len(self.moves),
+            "merge": len(self.roots) - len(set(self.roots)),
+            "split": len(self.splits),
+            "lock": len(self.locked),
+            "rename": len(set(self.names) - {"", *self.ground.model._given_names}),
+            "answer": len(self.answers),
+        }
+
+    def summary(self) -> str:
+        parts = (counted(count, noun) for noun, count in self.counts().items() if count)
+        return ", ".join(parts) or "none"
+
     def check_answers(self) -> None:
         """Against what the other edits settle directly. The refit finds any longer conflict."""
         for pair, same in self.answers.items():

@@ -1,0 +1,101 @@
+"""`dclkc fit --init`: the labels file or the model of the round before."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.base import clone
+
+from dclk.cli import method_options
+from dclk.cli.data_options import id_column, read
+from dclk.data.labels import read_cluster_names, read_init
+from dclk.data.reading import Data
+from dclk.estimators.base import Estimator
+from dclk.estimators.constraints import Opened, Source
+from dclk.estimators.constraints.given_rules import separate_edits
+from dclk.estimators.scan.scan_lk import SCANLK
+from dclk.model_file.loading import load_model
+from dclk.review.edits.earlier_fit import EarlierFit, rules_of
+from dclk.training.starts.warm_start import Start
+from dclk_runtime import container
+
+_ABSENT = -2
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierRound:
+    options: argparse.Namespace
+    given: Sequence[Opened]  # RULES, with any edits
+    model: Estimator | None  # if --init is one
+
+    @classmethod
+    def open(cls, options: argparse.Namespace, given: Sequence[Opened]) -> Self:
+        path = options.init
+        is_model = path and (path.suffix == ".dclkm" or container.is_container(path))
+        return cls(options, given, load_model(path) if is_model else None)
+
+    @property
+    def edits(self) -> Source | None:
+        return separate_edits(self.given)[1]
+
+    @property
+    def edited(self) -> Estimator | None:
+        """The model, if edits are applied to it. It then gives what the command leaves out."""
+        return self.model if self.edits else None
+
+    def read_data(self) -> Data:
+        if (model := self.edited) is None:
+            return read(self.options, self.given, flatten=self.options.method != "scan")
+        rules = separate_edits(self.given)[0] or rules_of(model).parts
+        flatten = not isinstance(model, SCANLK)
+        return read(self.options, rules, layout=model.layout_, flatten=flatten)
+
+    def estimator(self, settings: dict[str, object]) -> Estimator:
+        options = self.options
+        fresh: Estimator = method_options.estimator(options, settings)
+        model = self.edited
+        if model is None or (options.method != "default" and type(fresh) is not type(model)):
+            return fresh
+        own = model.get_params(deep=False)
+        if foreign := settings.keys() - own.keys():
+            flag = method_options.flag_of(min(foreign))
+            options.parser.error(f"{flag} is not a setting of the model in {options.init}")
+        seed = {"random_state": options.seed} if options.seed else {}
+        changed = {"n_clusters": options.clusters, "verbose": fresh.verbose, **seed, **settings}
+        again: Estimator = clone(model).set_params(**changed)
+        return again
+
+    def arguments(self, data: Data, given: dict[str, object]) -> tuple[Data, dict[str, object]]:
+        """Those of `fit`, from those that the command line has `given`."""
+        if self.options.init is None:
+            return data, given
+        if self.model is None:
+            return data, given | {"init": self._read_labels(data)}
+        if self.edited is None:
+            return data, given | {"init": EarlierFit.of(self.model, data, checked=False).start()}
+        earlier = EarlierFit.of(self.model, data)
+        rules, edits = separate_edits(self.given)
+        assert edits is not None
+        return earlier.data, earlier.arguments(
+            edits, given if rules else given | {"constraints": None}
+        )
+
+    def _read_labels(self, data: Data) -> Start:
+        options = self.options
+        labels = read_init(
+            *(options.init, data.ids, data.X.shape[0], id_column(options, data), options.encoding),
+            table=data.table,
+            absent=_ABSENT,
+        )
+        # Without --outliers, -1 has always meant that the cluster is unknown.
+        known = labels > (_ABSENT if options.outliers else -1)
+        names = read_cluster_names(options.init, options.encoding) if options.init.is_file() else {}
+        return Start(np.maximum(labels, -1), known, _distinct(names))
+
+
+def _distinct(names: dict[int, str]) -> dict[int, str]:
+    """A name that someone has given to two clusters stays with the first."""
+    first_with = {name: cluster for cluster, name in sorted(names.items(), reverse=True)}
+    return {cluster: name for name, cluster in first_with.items()}
