@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from dclk.cli.output import is_standard_output
@@ -32,9 +32,9 @@ def next_command(
     taken += [options.output, options.report, options.model, options.changes]
 
     def fresh(earlier: Path | None, default: str) -> Path:
-        is_file = earlier is not None and _is_file(earlier)
-        taken.append(_fresh(earlier if earlier and is_file else Path(default), number, taken))
-        return Path(taken[-1])
+        path = _fresh(earlier if earlier and _is_file(earlier) else Path(default), number, taken)
+        taken.append(path)
+        return path
 
     starts = [options.model] if needs_model else [options.output, options.model]
     start = next((path for path in starts if path and _is_file(path)), None)
@@ -107,8 +107,10 @@ def _is_file(path: Path) -> bool:
 
 
 def _fresh(earlier: Path, number: int, taken: Collection[Path | None]) -> Path:
-    """`out2.csv` follows `out.csv` in round 2, and `out3.csv` follows that."""
-    stem = re.sub(rf"(?<=\D)-?{number}$", "", earlier.stem) if number > 1 else earlier.stem
+    """That name if it is free. `out2.csv` follows `out.csv`, and `out3.csv` follows that."""
+    ending = rf"(?<=\D)-?({number}|{number + 1})$"
+    stem = re.sub(ending, "", earlier.stem) if number > 1 else earlier.stem
     stem += "-" if stem[-1:].isdigit() else ""
     names = (earlier.with_stem(f"{stem}{later}") for later in count(number + 1))
-    return next(path for path in names if path not in taken and not os.path.lexists(path))
+    free = (path for path in chain([earlier], names) if path not in taken)
+    return next(path for path in free if not os.path.lexists(path))

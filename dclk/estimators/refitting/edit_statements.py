@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.estimators.constraints import Source
+from dclk.estimators.refitting.gone_rows import without_gone_rows
 from dclk_compiler.combining import shape_builder
 from dclk_compiler.pipeline import compile_source
 from dclk_compiler.solving.problem import Ints
+from dclk_grammar.source import normalise
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Apart, In, Size, Together, clusters_named
 from dclk_runtime.errors import DclkError
@@ -95,7 +97,8 @@ def _compile(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits
             f"{source.file} holds edits, but does not give their number of clusters"
             "\nhelp: restore its line `clusters K`"
         )
-    given = source.text, source.file, None, n_rows, ids
+    text = source.text if ids is None else without_gone_rows(normalise(source.text), set(ids))
+    given = text, source.file, None, n_rows, ids
     outline = compile_source(*given, exact_points=True, outline=True)
     if len(soft := np.flatnonzero(outline.confidences < 1)):
         raise DclkError(

@@ -1,11 +1,9 @@
 """The class that users hold."""
 
 import copy
-import numbers
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,18 +21,12 @@ from dclk.review.edits.earlier_fit import EarlierFit
 from dclk.review.edits.ground import Ground
 from dclk.review.edits.ledger import Ledger
 from dclk.review.edits.reading import read_ledger
+from dclk.review.edits.references import Cluster, References, Row, is_whole
 from dclk.review.edits.writing import write_source
-from dclk_compiler.point_arrays import checked_points
-from dclk_grammar.diagnostics import closest
-from dclk_runtime.circuits.merging.classes import quote
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike, write_atomically
-from dclk_runtime.ids import index_ids
 
 EDITS = sealed_kind("a file of edits", EDITS_OPENING)
-
-Row = int | str
-Cluster = int | str
 
 
 class Edits:
@@ -73,6 +65,7 @@ class Edits:
             )
         check_is_fitted(model, "labels_")
         self._model = copy.copy(model)  # a later fit gives the original other attributes
+        self._references = References(self._model)
         self._ledger = Ledger.carrying(Ground(self._model))
         self._file = self._ledger.ground.next_file
         self._loaded: str | None = None  # the file's own text, until the next edit
@@ -129,7 +122,7 @@ class Edits:
             These edits.
         """
         with self._editing() as ledger:
-            ledger.move(self._rows(rows), self._cluster(to))
+            ledger.move(self._references.rows(rows), self._cluster(to))
         return self
 
     def merge(self, first: Cluster, second: Cluster, *more: Cluster) -> Self:
@@ -168,7 +161,7 @@ class Edits:
         Edits
             These edits.
         """
-        if not _is_whole(into):
+        if not is_whole(into):
             raise DclkError(f"into must be a whole number, not {into!r}\nhelp: give 2 or more")
         with self._editing() as ledger:
             ledger.split(self._cluster(cluster), int(into))
@@ -246,7 +239,7 @@ class Edits:
         """
         if not isinstance(same, bool | np.bool_):
             raise DclkError(f"same must be True or False, not {same!r}\nhelp: leave out a doubt")
-        one, other = self._rows([first, second])
+        one, other = self._references.rows([first, second])
         with self._editing() as ledger:
             ledger.answer(one, other, bool(same))
         return self
@@ -322,34 +315,5 @@ class Edits:
         self._ledger = ledger
         self._loaded = None
 
-    @cached_property
-    def _row_of(self) -> dict[str, int] | None:
-        return None if self._model.ids_ is None else index_ids(self._model.ids_)
-
-    def _rows(self, rows: Row | Iterable[Row]) -> list[int]:
-        given = [rows] if isinstance(rows, str) or not isinstance(rows, Iterable) else list(rows)
-        n_rows = len(self._model.labels_)
-        if len(given) == n_rows and all(isinstance(each, bool | np.bool_) for each in given):
-            return [row for row, chosen in enumerate(given) if chosen]
-        points = checked_points(given, "the edit", 1, n_rows, self._row_of)
-        return list(map(int, points.flat))
-
     def _cluster(self, cluster: Cluster) -> int:
-        k = self._model.n_clusters_
-        if _is_whole(cluster) and 0 <= int(cluster) < k:
-            return int(cluster)
-        if not isinstance(cluster, str):
-            raise DclkError(
-                f"the model has no cluster {cluster}\nhelp: its clusters are 0 to {k - 1}"
-            )
-        earlier = {name: number for number, name in enumerate(self._model.cluster_names_)}
-        numbers = earlier | {name: number for number, name in enumerate(self._ledger.names) if name}
-        if cluster not in numbers:
-            guess = closest(cluster, numbers)
-            advice = f"did you mean {quote(guess)}?" if guess else f"its clusters are 0 to {k - 1}"
-            raise DclkError(f"the model has no cluster {quote(cluster)}\nhelp: {advice}")
-        return numbers[cluster]
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        return self._references.cluster(cluster, self._ledger.names)

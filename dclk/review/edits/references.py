@@ -36,7 +36,7 @@ class References:
         if self._row_of and (clash := clash_with_ids(positions, self._row_of)):
             raise DclkError(
                 f"{clash[0]} could be row {clash[0]}, or the id of row {clash[1]}"
-                f'\nhelp: give the id as text: "{clash[0]}", or for a position model.ids_[{clash[0]}]'
+                f'\nhelp: give an id as text, such as "{clash[0]}" or model.ids_[{clash[0]}]'
             )
         return list(map(self._row, given))
 
