@@ -99,6 +99,7 @@ class ArgumentReader(Predictor):
         else:
             statements = EditStatements.read(edits, given.ids, n_rows)
             check_asked_clusters(asked, statements, start)
+            self._cluster_count(statements.k)  # which a warm start cannot change
             outline_of = partial(outline, ids=given.ids, n_rows=n_rows, table=table)
             job = edited_job(matrix, opened, gather_from, outline_of, statements, start, classes)
         parts = tuple(each for each in opened if isinstance(each, Source | Circuits))

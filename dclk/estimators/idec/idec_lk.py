@@ -382,6 +382,10 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         }
         return self._assign(codes)
 
+    def _settings_from(self, earlier: "IDECLK") -> dict[str, object]:
+        fits = earlier.n_features_in_ == self.n_features_in_
+        return {"autoencoder": earlier.autoencoder_} if fits else {}
+
     def _earlier_centres(
         self, codes: Tensor, circuits: Circuits | None, init: Labels, rival: NDArray[np.float32]
     ) -> NDArray[np.float32]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from dclk.estimators.constraints import Source
 from dclk.estimators.refitting.gone_rows import without_gone_rows
 from dclk_compiler.combining import shape_builder
-from dclk_compiler.pipeline import compile_source
 from dclk_compiler.solving.problem import Ints
 from dclk_grammar.source import normalise
 from dclk_runtime.circuits.circuits import Circuits
@@ -89,6 +88,8 @@ class EditStatements:
 
 def _compile(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits:
     """Most of its shapes need no SDD, whose process would take longer to start than a refit."""
+    from dclk_compiler.pipeline import compile_source  # a saved model predicts without Lark
+
     elsewhere = "\nhelp: put that statement in a file of rules, and give `fit` both"
     if source.columns:
         raise DclkError(f"{source.file} holds edits, which read no column{elsewhere}")

@@ -14,10 +14,8 @@ from dclk.estimators.refitting.edit_statements import EditStatements
 from dclk.estimators.refitting.lineage import Lineage
 from dclk.training.fingerprint import Task
 from dclk.training.starts.warm_start import Start
-from dclk_compiler.building import rebuild
 from dclk_compiler.combining import combine, with_numbers
 from dclk_compiler.joint import with_joint
-from dclk_compiler.pipeline import compile_source
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import clusters_named
 from dclk_runtime.circuits.merging.classes import loose_classes, quote
@@ -45,6 +43,8 @@ def check_asked_clusters(asked: object, edits: EditStatements, start: Start | No
 
 def outline(source: Source, ids: list[str] | None, n_rows: int, table: pa.Table | None) -> Circuits:
     """Its statements for any k."""
+    from dclk_compiler.pipeline import compile_source  # a saved model predicts without Lark
+
     data = table if source.columns else None
     return compile_source(source.text, source.file, 2, n_rows, ids, data=data, outline=True)
 
@@ -84,6 +84,8 @@ def _at_edited_count(rules: Opened, edits: EditStatements) -> Opened:
     """Circuits are built again for the edits' k, unless they came from a `.dclkc` file."""
     if not isinstance(rules, Circuits) or rules.n_clusters == edits.k:
         return rules
+    from dclk_compiler.building import rebuild
+
     is_file = any(file.endswith(".dclkc") for file, _ in rules.origins)
     if is_file or (rebuilt := rebuild(rules, edits.k)) is None:
         fault = f"were compiled for {rules.n_clusters}" if is_file else "cannot then hold"

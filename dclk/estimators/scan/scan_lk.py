@@ -384,6 +384,11 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         self.n_iter_ = len(training.history)
         return logits
 
+    def _settings_from(self, earlier: "SCANLK") -> dict[str, object]:
+        if isinstance(earlier.backbone_, nn.Identity):
+            return {}
+        return {"backbone": earlier.backbone_, "pretrain_epochs": 0}
+
     @torch.no_grad()
     def _reorder(self, order: Tensor) -> None:
         for values in (self.network_.weights, self.network_.biases):
