@@ -85,7 +85,7 @@ def fitted(variant):
         return quick("linear").fit(data, must_link=[IDS[:2]]), TABLE, {}
     if variant == "columns":
         circuits = dclk.compile(COLUMN_RULES, 3, data=TABLE.append_column("load", [X[:, 0]]))
-        return quick("linear").fit(X, constraints=circuits), X, {}
+        return quick("linear").fit(X, constraints=circuits, ids=IDS), X, {}
     name, settings, data, threshold = VARIANTS[variant]
     ids = IDS[: data.shape[0]]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
