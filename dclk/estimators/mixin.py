@@ -112,7 +112,9 @@ class ReviewMixin:
         show: Sequence[str] | None = None,
         command: str | None = None,
     ) -> None:
-        """Write one HTML page about this fit.
+        """Write one HTML page, on which to understand this fit and to correct it.
+
+        The page holds the rows, so share it as you would the data.
 
         Parameters
         ----------
@@ -123,7 +125,8 @@ class ReviewMixin:
         title : str, optional
             The page's title.
         show : sequence of str, optional
-            The columns of X whose cells the page holds. By default those that were clustered on.
+            The columns of X that the page holds and describes. An item may be a list, `"a,b"`. By
+            default those that were clustered on or that rules read. With `[]` it holds no cell.
         command : str, optional
             The command line that applies the reader's edits. By default the page shows Python.
 
@@ -138,8 +141,10 @@ class ReviewMixin:
         - It lists 100 statements, 20 more violated ones and 20 wide ones, and draws 40.
         - Of rows that statements place together, the 12,000 least sure are judged, and 100 listed.
         - It lists 30 sizes, totals, shares and means, each for 60 clusters.
-        - It lists 200 unsure rows, 1,000 overruled judgements, 200 clusters and 60 outliers.
-        - The map marks a stratified 2,000 rows, and every named row.
+        - It lists 200 unsure rows, 1,000 overruled judgements, 1,000 clusters and 60 outliers.
+        - The map marks a stratified 2,000 rows, or 5,000 with coordinates, and the named ones.
+        - It holds every row's id and cluster, and about 30 MB of cells. Texts are cut to 5,000,
+          1,000, 300 or 100 characters, and then only a sample of the rows keep their cells.
 
         Examples
         --------

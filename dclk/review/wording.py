@@ -20,6 +20,15 @@ def clipped(text: str, most: int) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
+def opening(text: str, most: int) -> str:
+    """A user's sentence, which is read from its start.
+
+    >>> opening("My card has not come yet", 12)
+    'My card has…'
+    """
+    return clipped(text if len(text) <= most else f"{text[: most - 1]}…", most)
+
+
 def percent(share: float) -> str:
     """Never rounded to all or to nothing.
 

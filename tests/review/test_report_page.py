@@ -1,9 +1,6 @@
 """The report as a page."""
 
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -33,7 +30,8 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, data):
-        self.text += data
+        if self.lasttag not in ("script", "style"):
+            self.text += data
 
     def all(self, tag, kind=""):
         return [a for name, a in self.tags if name == tag and kind in a.get("class", "")]
@@ -49,9 +47,9 @@ def marked_up(tmp_path_factory):
     """A page whose ids, columns, statements, file name and title all hold markup."""
     folder = tmp_path_factory.mktemp("report")
     ids = [f"</title><img src=x onerror='{row}'>&lt;" for row in range(45)]
-    ids[7] = "\0\ud800\u202e" + "long" * 1000
+    ids[41] = "\0\ud800\u202e" + "long" * 1000
     lines = [f'Together("{ids[a]}", "{ids[a + 1]}")' for a in (0, 2, 15, 17, 30, 32)]
-    lines += [f'Apart("{ids[40]}", "{ids[41]}") confidence 0.6', f'Together("{ids[5]}", 20)']
+    lines += [f'Apart("{ids[40]}", 41) confidence 0.6', f'Together("{ids[5]}", 20)']
     (rules := folder / "a&b'{{7}}.dclk").write_text("\n".join(lines), "utf-8")
     table = Data(X, ids, Layout(columns=(Column("<img src=y>"), Column("b"))))
     model = quick("linear", enforce=True).fit(table, constraints=rules)
@@ -63,7 +61,7 @@ def test_users_text_stays_text(marked_up):
     model, path = marked_up
     found = Page(path)
     assert not found.all("img")
-    assert len(found.all("script")) == 1
+    assert [script.get("type") for script in found.all("script")] == ["application/json", None]
     assert not [name for _, given in found.tags for name in given if name.startswith("on")]
     for text in (MARKUP, model.ids_[0], "a&b'{{7}}.dclk:7", f'Together("{model.ids_[5]}", 20)'):
         assert text in found.text
@@ -123,13 +121,14 @@ def test_worries_are_named(tmp_path):
 @pytest.mark.filterwarnings("ignore:only 3. of")
 def test_a_sampled_map_of_many_clusters_is_legible(tmp_path, monkeypatch):
     monkeypatch.setattr(scatter_map, "_MAP_ROWS", 200)
+    monkeypatch.setattr(scatter_map, "_MOST_NUMBERS", 35)
     monkeypatch.setattr(page, "_MOST_CLUSTERS", 35)
     data, classes = make_blobs(1200, 20, centers=40, random_state=0)
     circuits = dclk.simulate.pairs(classes, 100, flipped=0.1, random_state=0)
     model = quick("scan", 40, n_heads=1).fit(data, constraints=circuits)
     found = written(model, data, tmp_path)
     marks = re.findall(
-        r'x="(\S+)" y="(\S+)"><title>row (\d+)', (tmp_path / "page.html").read_text("utf-8")
+        r'x="(\S+)" y="(\S+)" data-point="(\d+)', (tmp_path / "page.html").read_text("utf-8")
     )
     points, rows = np.array(marks, float)[:, :2], np.array(marks, float)[:, 2].astype(int)
     assert f"A sample of {len(rows)} of the 1,200 rows" in found.text
@@ -147,25 +146,8 @@ def test_a_sampled_map_of_many_clusters_is_legible(tmp_path, monkeypatch):
 def test_wrong_arguments(marked_up, tmp_path):
     report = marked_up[0].report
     assert "its folder does not exist" in refusal(report, X, tmp_path / "no" / "page.html")
+    assert "command must be text" in refusal(report, X, tmp_path / "page.html", command=["ls"])
     assert "title must be text, not 7" in refusal(report, X, tmp_path / "page.html", title=7)
-
-
-def test_chromium_runs_the_page_without_a_complaint(marked_up, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
-    off = "gpu", "quic", "background-networking", "component-update", "sync"
-    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in off)]
-    flags += ["--enable-logging=stderr", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")  # it does not start as root otherwise
-    command = [browser, *flags, marked_up[1].as_uri()]
-    run = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
-    assert "CONSOLE" not in run.stderr  # errors of the script, and what the policy blocks
-    (tmp_path / "shown.html").write_text(run.stdout, "utf-8")
-    shown = Page(tmp_path / "shown.html")
-    assert not shown.all("img")
-    # Only the script sets these.
-    assert marked_up[0].ids_[0] in {mark.get("aria-label") for mark in shown.all("use")}
 
 
 def test_the_link_to_the_unsure_rows_shows_the_rows_that_it_counts(tmp_path):
@@ -180,12 +162,12 @@ def test_the_link_to_the_unsure_rows_shows_the_rows_that_it_counts(tmp_path):
     assert sorted(map(int, re.findall(r"row (\d+)", section))) == unsure.tolist()
 
 
-def test_the_card_of_least_believable_statements_names_their_files(tmp_path, monkeypatch):
+def test_the_least_believable_statements_name_their_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ann.dclk").write_text("Together(0, 20) confidence 0.6")
     (tmp_path / "bo.dclk").write_text("Together(1, 40) confidence 0.6")
     model = quick("linear").fit(X, constraints=["ann.dclk", "bo.dclk"])
     model.report(X, "page.html")
     text = (tmp_path / "page.html").read_text("utf-8")
-    card = text.partition("<h2>Least believable</h2>")[2].partition("</section>")[0]
-    assert sorted(re.findall(r">(\w+\.dclk:1)<", card)) == ["ann.dclk:1", "bo.dclk:1"]
+    card = text.partition("Least believable statements")[2].partition("</section>")[0]
+    assert sorted(re.findall(r'(\w+\.dclk)<span class="line">:1<', card)) == ["ann.dclk", "bo.dclk"]

@@ -31,7 +31,7 @@ _K_DOUBT = 1.5  # the factor by which a chosen k may be off, either way
 
 
 def suggest(
-    model: FittedModel, X: ArrayLike, n_questions: int, asked: ArrayLike | None = None
+    model: FittedModel, X: object, n_questions: int, asked: ArrayLike | None = None
 ) -> Questions:
     test, words = checks.whole(1)
     if not test(n_questions):

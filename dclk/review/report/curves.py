@@ -1,7 +1,8 @@
-"""Small line charts of a model's training history."""
+"""Small line charts of a model's training history, and of the evidence for k."""
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -23,13 +24,14 @@ _TITLES = {
 @dataclass(frozen=True)
 class Curve:
     title: str
-    unit: str  # "epoch" or "step"
+    unit: str  # of the axis across, such as "epoch"
     first: int
     last: int
     low: float
     high: float
-    final: float
+    final: float  # the value that is marked
     points: tuple[tuple[float, float], ...]  # in the chart
+    marked: tuple[float, float]
 
 
 def curves_of(model: FittedModel) -> list[Curve]:
@@ -46,8 +48,22 @@ def curves_of(model: FittedModel) -> list[Curve]:
     return [_curve(_TITLES.get(name, name), unit, pairs) for name, pairs in finite.items() if pairs]
 
 
-def _curve(title: str, unit: str, pairs: list[tuple[int, float]]) -> Curve:
+def evidence_curve(model: FittedModel) -> Curve | None:
+    """The score of each k that was tried, with the chosen one marked."""
+    records = model.k_evidence_ or ()
+    scores = {cast(int, each["k"]): cast(float, each.get("score", math.nan)) for each in records}
+    pairs = sorted((k, score) for k, score in scores.items() if math.isfinite(score))
+    if len(pairs) < 2 or model.n_clusters_ not in dict(pairs):
+        return None
+    chosen = [k for k, _ in pairs].index(model.n_clusters_)
+    return _curve("Score", "clusters, on a log scale", pairs, chosen, log_scale=True)
+
+
+def _curve(
+    title: str, unit: str, pairs: list[tuple[int, float]], marked: int = -1, log_scale: bool = False
+) -> Curve:
     times, values = np.array(pairs, np.float64).T
+    times = np.log(times) if log_scale else times
     low = float(values.min())
     high = float(values.max())
     if 0 <= low <= high / 2 or low == high > 0:
@@ -57,4 +73,6 @@ def _curve(title: str, unit: str, pairs: list[tuple[int, float]]) -> Curve:
     ys = _BOTTOM - (_BOTTOM - _TOP) * (values - low) / (high - low)
     kept = np.linspace(0, len(xs) - 1, min(len(xs), _MOST_POINTS)).round().astype(np.int64)
     points = tuple(zip(xs[kept].round(1).tolist(), ys[kept].round(1).tolist(), strict=True))
-    return Curve(title, unit, pairs[0][0], pairs[-1][0], low, high, float(values[-1]), points)
+    final = float(values[marked])
+    mark = round(float(xs[marked]), 1), round(float(ys[marked]), 1)
+    return Curve(title, unit, pairs[0][0], pairs[-1][0], low, high, final, points, mark)

@@ -111,6 +111,19 @@ class Findings:
     outliers: tuple[Outlier, ...]  # the furthest out of them
     choice: Choice | None  # None where k was given
 
+    def largest(self, count: int) -> list[Cluster]:
+        """So many of the clusters, in their own order."""
+        kept = sorted(self.clusters, key=lambda cluster: -cluster.size)[:count]
+        return sorted(kept, key=lambda cluster: cluster.cluster)
+
+    def named_rows(self) -> list[int]:
+        """All that some finding names."""
+        doubts = [*self.doubts.narrow, *self.doubts.wide]
+        rows = [member.row for doubt in doubts for member in doubt.rows]
+        rows += [misplaced.row for misplaced in self.misplaced.listed]
+        rows += [uncertain.row for uncertain in self.uncertain]
+        return rows + [outlier.row for outlier in self.outliers]
+
 
 def examine(model: FittedModel, X: object) -> Findings:
     """The findings of a fitted model. X is the data that it was fitted on."""

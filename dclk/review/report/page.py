@@ -6,20 +6,36 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from dclk.core.fitted_model import FittedModel
 from dclk.core.version import __version__
+from dclk.data.frames import unpack
 from dclk.review import wording
+from dclk.review.descriptions.describing import describe_clusters
 from dclk.review.doubts.suspect_statements import NARROW
-from dclk.review.report.curves import curves_of
-from dclk.review.report.findings import Cluster, examine_with_sample
+from dclk.review.edits.for_page import page_state
+from dclk.review.questions.choosing import suggest
+from dclk.review.report.cell_texts import cell_texts
+from dclk.review.report.coordinates import find_coordinates
+from dclk.review.report.curves import curves_of, evidence_curve
+from dclk.review.report.findings import examine_with_sample
+from dclk.review.report.page_data import page_data
+from dclk.review.report.refit_changes import count_changes
 from dclk.review.report.satisfaction import MEANINGS
 from dclk.review.report.scatter_map import draw
+from dclk.review.report.shown_columns import shown_columns, without_hidden_keys
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, check_writable, write_atomically
 
-_MOST_CLUSTERS = 200  # that are listed, and numbered on the map
+_MOST_CLUSTERS = 1000  # that are listed
+_QUESTIONS = 20
+_STYLES = "base", "controls", "clusters", "map", "rows", "findings", "print"
+_SCRIPTS = (
+    *("elements", "fit", "storage", "history", "dialogs"),
+    *("clusters", "row_search", "rows", "map", "questions", "pending", "start"),
+)
 
 
 def write_report(
@@ -30,21 +46,47 @@ def write_report(
     show: Sequence[str] | None = None,
     command: str | None = None,
 ) -> None:
-    if not isinstance(title, str | None):
-        raise DclkError(f"title must be text, not {title!r}")
+    for name, value in (("title", title), ("command", command)):
+        if not isinstance(value, str | None):
+            raise DclkError(f"{name} must be text, not {value!r}")
     check_writable(path)
-    findings, sample = examine_with_sample(model, X)
-    named = _largest(findings.clusters)
-    style = _source("page.css")
-    script = _source("page.js")
+    data = unpack(X, None, model.layout_)
+    uses = model.circuits_.columns if model.circuits_ else ()
+    shown = shown_columns(data, show, [use.name for use in uses])
+    findings, sample = examine_with_sample(without_hidden_keys(model, shown), data)
+    described = describe_clusters(model, data, sample, None if show is None else shown.allowed)
+    listed = findings.largest(_MOST_CLUSTERS)
+    exemplars = [row for cluster in listed for row in described[cluster.cluster].exemplars]
+    named = np.array([*findings.named_rows(), *exemplars], np.int64)
+    atlas = draw(
+        findings, sample, np.intersect1d(named, sample.rows), find_coordinates(model, shown)
+    )
+    questions = suggest(model, data, _QUESTIONS).pairs
+    cells = cell_texts(shown.table, model.labels_, np.union1d(named, questions))
+    state = page_state(model)
+
+    style = "".join(_source(f"styles/{name}.css") for name in _STYLES)
+    # The block keeps the page's names apart from those of edits.js.
+    own = "".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
+    script = f'"use strict";\n{_source("edits.js")}{{\n{own}}}\n'
     page = _environment().get_template("page.html")
     text = page.render(
         title=title or "Clustering report",
         found=findings,
-        named=named,
-        atlas=draw(findings, named, sample),
+        listed=listed,
+        described=described,
+        cells=cells,
+        n_unlisted=shown.n_unlisted,
+        hides_sums=not all(shown.allows(use.name) for use in uses if use.role != "key"),
+        atlas=atlas,
+        evidence=evidence_curve(model),
         curves=curves_of(model),
+        changes=None if model.changes_ is None else count_changes(model.changes_, model.ids_),
+        n_questions=len(questions),
         ids=model.ids_,
+        command=command,
+        edits_file=state["file"],
+        data=Markup(page_data(model, state, described, cells, questions, atlas)),
         style=Markup(style),
         script=Markup(script),
         policy=(
@@ -53,11 +95,6 @@ def write_report(
         ),
     )
     write_atomically(path, text.encode())
-
-
-def _largest(clusters: Sequence[Cluster]) -> list[Cluster]:
-    kept = sorted(clusters, key=lambda cluster: -cluster.size)[:_MOST_CLUSTERS]
-    return sorted(kept, key=lambda cluster: cluster.cluster)
 
 
 def _environment() -> jinja2.Environment:
@@ -70,6 +107,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         clipped=wording.clipped,
+        opening=wording.opening,
         percent=wording.percent,
         figure=wording.figure,
         counted=counted,

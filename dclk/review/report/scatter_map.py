@@ -1,7 +1,6 @@
 """The map: where each row, cluster number and statement is drawn, and in which colour."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +10,21 @@ from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
 from dclk.review.doubts.suspect_statements import Doubt
-from dclk.review.report.findings import Cluster, Findings
+from dclk.review.report.coordinates import Axis, Coordinates, plot
+from dclk.review.report.findings import Findings
 from dclk.review.sample import Floats, Ints, Sample, stratified
 
 _MAP_ROWS = 2000  # beside those that the page names
-_COLOURS, _SHAPES = 10, 5  # as in page.css and map.html
+_PLOTTED_ROWS = 5000  # the same, where they have coordinates and need no t-SNE
+_SMALL, _LARGE = (620, 460), (700, 640)
+_COLOURS, _SHAPES = 10, 5  # as in base.css and map.html
+_MOST_NUMBERS = 100
 _MOST_LINES = 40
 _MARGIN = 28
 _DISC = 14  # the radius that a cluster's number takes up
+_HEART_ROWS = 1000
 _FEW_CLUSTERS = 32
+_FEW_ROWS = 300  # of which a cluster's number must hide none
 _ASSIGNMENT_WEIGHT = 1.5  # against 1 for the rows' features
 
 Point = tuple[float, float]
@@ -49,30 +54,32 @@ class Atlas:
     n_rows: int
     patches: dict[int, Patch]
     links: tuple[Link, ...]
-
-    @property
-    def large(self) -> bool:
-        return len(self.patches) > _FEW_CLUSTERS
+    axes: tuple[Axis, Axis] | None  # across and up, where the rows are drawn at their coordinates
 
 
-def draw(findings: Findings, named: Sequence[Cluster], sample: Sample) -> Atlas:
-    """`named` holds the clusters that the page lists. Only they get their numbers."""
+def draw(findings: Findings, sample: Sample, named: Ints, coordinates: Coordinates | None) -> Atlas:
+    """The `named` rows, which are in the sample, are drawn whatever else is."""
     doubts = [*findings.doubts.narrow, *findings.doubts.wide]
-    mentioned = [member.row for doubt in doubts for member in doubt.rows]
-    mentioned += [misplaced.row for misplaced in findings.misplaced.listed]
-    mentioned += [row.row for cluster in named for row in cluster.typical]
-    mentioned += [row.row for row in findings.uncertain]
-    mentioned += [row.row for row in findings.outliers]
-    places = np.union1d(sample.places(mentioned), stratified(sample.labels, _MAP_ROWS))
+    size = _LARGE if len(findings.clusters) > _FEW_CLUSTERS else _SMALL
+    most = _MAP_ROWS if coordinates is None else _PLOTTED_ROWS
+    places = np.union1d(sample.places(named), stratified(sample.labels, most))
+    axes = None
+    if coordinates is None:
+        points = _framed(_embedded(sample, places), size)
+    else:
+        every_point, axes = plot(coordinates, size)
+        places = places[np.isfinite(every_point[sample.rows[places]]).all(1)]
+        points = every_point[sample.rows[places]]
     rows = sample.rows[places]
     labels = sample.labels[places]
     present = np.unique(labels).tolist()
-    size = (1160, 760) if len(present) > _FEW_CLUSTERS else (760, 480)
-    points = _framed(_embedded(sample, places), size)
 
     members = [np.flatnonzero(labels == cluster) for cluster in present]
-    hearts = np.array([_heart(points[own]) for own in members])
-    numbered = np.isin(present, [cluster.cluster for cluster in named])
+    hearts = np.array([_heart(points[own]) for own in members]).reshape(-1, 2)
+    largest = findings.largest(_MOST_NUMBERS)
+    numbered = np.isin(present, [cluster.cluster for cluster in largest])
+    if len(points) <= _FEW_ROWS:
+        hearts = np.array([_beside(heart, points) for heart in hearts]).reshape(-1, 2)
     hearts[numbered] = _spaced(hearts[numbered], size)
     patches = {
         cluster: Patch(
@@ -85,12 +92,13 @@ def draw(findings: Findings, named: Sequence[Cluster], sample: Sample) -> Atlas:
         )
     }
     where = dict(zip(rows.tolist(), map(tuple, points.tolist()), strict=True))
-    drawn = [doubt for doubt in doubts if doubt.rows and doubt.suspect]
+    suspects = [doubt for doubt in doubts if doubt.rows and doubt.suspect]
+    drawn = [doubt for doubt in suspects if all(member.row in where for member in doubt.rows)]
     links = tuple(
         Link(doubt, tuple(where[member.row] for member in doubt.rows))
         for doubt in sorted(drawn, key=lambda doubt: doubt.held)[:_MOST_LINES]
     )
-    return Atlas(*size, len(rows), patches, links)
+    return Atlas(*size, len(rows), patches, links, axes)
 
 
 def _embedded(sample: Sample, places: Ints) -> Floats:
@@ -131,6 +139,7 @@ def _framed(points: Floats, size: tuple[int, int]) -> Floats:
 
 def _heart(points: Floats) -> Floats:
     """The middle of the densest part. A cluster in two pieces may have its mean in neither."""
+    points = points[:: math.ceil(len(points) / _HEART_ROWS)]
     distances = cdist(points, points)
     count = math.ceil(len(points) / 2)
     densest = np.sort(distances, axis=1)[:, :count].sum(1).argmin()
@@ -139,6 +148,15 @@ def _heart(points: Floats) -> Floats:
     if len(points) < 10 or np.median(distances[densest]) < _DISC:  # its number would hide it
         heart[1] = core[:, 1].min() - _DISC
     return heart
+
+
+def _beside(heart: Floats, points: Floats) -> Floats:
+    """The nearest place that covers no point, or else the heart itself."""
+    steps = np.arange(-3 * _DISC, 3 * _DISC + 1, 3)
+    offsets = np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 2)
+    places: Floats = heart + offsets[np.argsort(np.square(offsets).sum(1), kind="stable")]
+    is_free = cdist(places, points).min(1) > _DISC + 2
+    return np.asarray(places[is_free.argmax()])
 
 
 def _spaced(points: Floats, size: tuple[int, int]) -> Floats:

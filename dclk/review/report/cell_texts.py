@@ -1,0 +1,92 @@
+"""The rows' cells as text, cut so that the page stays of a size that a browser opens at once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dclk.review.report.shown_columns import is_number
+from dclk.review.sample import Ints, stratified
+
+_MOST_BYTES = 30_000_000
+_LENGTHS = 5000, 1000, 300, 100  # of a cell, in characters: the first at which all rows fit
+_PUNCTUATION = 3  # bytes around each cell in JSON
+_MEASURED_ROWS = 2000
+_DIGITS = 10  # which hides the last bits, as in 0.30000000000000004
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    name: str
+    is_number: bool
+    cells: list[str]  # for each of the rows that are held
+
+
+@dataclass(frozen=True, eq=False)
+class CellTexts:
+    columns: tuple[TextColumn, ...]
+    rows: Ints  # whose cells are held, sorted
+    longest: int
+    n_shortened: int
+
+    def of_row(self, row: int) -> list[str]:
+        place = int(np.searchsorted(self.rows, row))
+        return [column.cells[place] for column in self.columns]
+
+
+def cell_texts(table: pa.Table, labels: Ints, named: Ints) -> CellTexts:
+    """Long texts are shortened first. Then only a sample and the `named` rows keep cells."""
+    rows = np.arange(len(labels))
+    if not table.num_columns:
+        return CellTexts((), rows, _LENGTHS[0], 0)
+    measured = table.take(rows[:: math.ceil(len(rows) / _MEASURED_ROWS)])
+    texts = [_as_text(column) for column in measured.columns]
+    for longest in _LENGTHS:
+        each = sum(_mean_bytes(_shortened(column, longest)) for column in texts)
+        if each * len(rows) <= _MOST_BYTES:
+            break
+    else:
+        rows = np.union1d(named, stratified(labels, int(_MOST_BYTES / each)))
+        table = table.take(rows)
+    columns = []
+    n_shortened = 0
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        text = _as_text(column)
+        n_shortened += pc.sum(pc.greater(pc.utf8_length(text), longest)).as_py()
+        columns.append(TextColumn(name, is_number(column), _shortened(text, longest).to_pylist()))
+    return CellTexts(tuple(columns), rows, longest, n_shortened)
+
+
+def _mean_bytes(text: pa.Array) -> float:
+    return float(pc.mean(pc.binary_length(text)).as_py()) + _PUNCTUATION
+
+
+def _shortened(text: pa.Array, longest: int) -> pa.Array:
+    ended = pc.utf8_replace_slice(text, longest - 1, 2**31, "…")
+    return pc.if_else(pc.greater(pc.utf8_length(text), longest), ended, text)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.Array:
+    """An empty cell is `""`. Dates are written so that their texts sort as they do."""
+    if pa.types.is_floating(column.type):
+        digits = min(np.finfo(column.type.to_pandas_dtype()).precision + 1, _DIGITS)
+        return pa.array([_spell(value, digits) for value in column.to_pylist()], pa.large_string())
+    if pa.types.is_timestamp(column.type):
+        seconds = column.cast(pa.timestamp("s", column.type.tz), safe=False)
+        text = pc.strftime(seconds, "%Y-%m-%d %H:%M:%S")
+        is_days = pc.all(pc.ends_with(text, "00:00:00")).as_py()
+        column = pc.utf8_slice_codeunits(text, 0, len("2000-01-01")) if is_days else text
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        column = pa.chunked_array(
+            [[cell and cell.hex() for cell in column.to_pylist()]], pa.string()
+        )
+    return column.cast(pa.large_string()).fill_null("").combine_chunks()
+
+
+def _spell(value: float | None, digits: int) -> str:
+    if value is None or math.isnan(value):
+        return ""
+    is_whole = value.is_integer() and abs(value) < 2**53
+    return str(int(value)) if is_whole else f"{value:.{digits}g}"
