@@ -34,6 +34,7 @@ class Column:
     # `fill`: an empty cell takes after the groups that the row's other numbers are near.
     typical: tuple[float, ...] | None = field(default=None, repr=False)
     spread: float | None = field(default=None, repr=False)
+    is_whole: bool = field(default=False, repr=False)  # so that no empty flag becomes 0.4
 
     @property
     def kind(self) -> ColumnKind:
@@ -159,6 +160,7 @@ def _column(stored: Any, encoder: TextEncoder | None) -> Column:
         "cycles": lambda value: type(value) is list and value == [*filter(value.count, CYCLE_DAYS)],
         "day_first": lambda value: type(value) is bool,
         "encoder": lambda value: encoder is not None and value == encoder.name,
+        "is_whole": lambda value: type(value) is bool,
         "typical": _are_finite,
         "spread": lambda value: _are_finite([value]) and value > 0,
     }

@@ -59,9 +59,8 @@ def unpack(
         given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
         given = replace(given, X=_align(given, given.layout, options))
-    elif metric != "auto" and given.layout and given.table and not options.known:
-        asked = given.origin.options if given.origin else options
-        matrix, suited = suit_metric(given.X, given.layout, given.table, asked, metric)
+    elif metric != "auto" and given.layout and given.table and not given.options.known:
+        matrix, suited = suit_metric(given.X, given.layout, given.table, given.options, metric)
         given = replace(given, X=matrix, layout=suited)
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
@@ -136,10 +135,10 @@ def _align(data: Data, own: Layout, options: Options) -> Matrix:
     X = data.X
     if (wanted := options.known) is None or own.columns == wanted.columns:
         return X
-    if data.table is not None and (_depends_on_rows(own) or not _has_only_numbers(wanted)):
-        asked = data.origin.options if data.origin else options
-        if asked.missing == "auto" or any(column.fill for column in wanted.columns):
-            return to_matrix(data.table, replace(options, decimal=own.decimal))[0]
+    # Categories, words and the values for empty cells all depend on which rows were read.
+    is_filled = data.options.missing == "auto" and any(column.n_empty for column in own.columns)
+    if data.table and (is_filled or not all(map(_has_only_numbers, (own, wanted)))):
+        return to_matrix(data.table, replace(options, decimal=own.decimal))[0]
     if own.features == wanted.features or ((own.unnamed or wanted.unnamed) and _alike(own, wanted)):
         return X
     try:
@@ -151,11 +150,6 @@ def _align(data: Data, own: Layout, options: Options) -> Matrix:
 
 def _has_only_numbers(layout: Layout) -> bool:
     return all(column.kind in ("number", "list") for column in layout.columns)
-
-
-def _depends_on_rows(layout: Layout) -> bool:
-    """Whether other rows would have given these ones other features."""
-    return not _has_only_numbers(layout) or any(column.n_empty for column in layout.columns)
 
 
 def _alike(own: Layout, wanted: Layout) -> bool:

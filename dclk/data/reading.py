@@ -78,6 +78,7 @@ class Data:
     left_out: Table | None = field(default=None, repr=False)  # other columns, if there are no ids
     origin: Origin | None = field(default=None, repr=False)
     table: Table | None = field(default=None, repr=False)  # all columns, as they were read
+    options: Options = field(default_factory=Options, repr=False)  # by which they were
 
 
 def read_data(
@@ -250,7 +251,7 @@ def from_table(
         refuse_other_ids(left_out, known_ids)
     origin = kept_for_rules(table, options, layout.decimal) if options.rule_columns else None
     layout = replace(layout, id_column=name)
-    return Data(X, ids, layout, left_out=left_out, origin=origin, table=table)
+    return Data(X, ids, layout, left_out=left_out, origin=origin, table=table, options=options)
 
 
 def find_ids(

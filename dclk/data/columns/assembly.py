@@ -47,7 +47,7 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
             columns[place], parts[place] = found
     if not known and not options.columns:
         read = {place: parts[place] for place in numbers if place in parts}
-        for place in choosing.find_counters(table, read, rules):
+        for place in choosing.find_counters(table, read, kinds, rules):
             del parts[place], kinds[place]
     faults.raise_any()  # before the sentences, which may take minutes
     if not kinds:

@@ -138,7 +138,10 @@ def _is_one_text(table: Table, place: int) -> bool:
 
 
 def find_counters(
-    table: Table, numbers: dict[int, pa.ChunkedArray], of_rules: Collection[int]
+    table: Table,
+    numbers: dict[int, pa.ChunkedArray],
+    features: Collection[int],
+    of_rules: Collection[int],
 ) -> set[int]:
     """The columns of numbers that count the rows or name them. A warning says so."""
     counters = set()
@@ -149,7 +152,8 @@ def find_counters(
             if place not in of_rules:
                 _warn_left_out(table, place, reason, could_name=True)
             counters.add(place)
-    roles.warn_of_doubts(table, {place: numbers[place] for place in numbers.keys() - counters})
+    measures = {place: part for place, part in numbers.items() if place not in counters}
+    roles.warn_of_doubts(table, measures, {*features} - counters)
     return counters
 
 

@@ -49,10 +49,10 @@ def _matters(points: Floats, days: Floats, scores: Floats) -> bool:
     n_rows = len(points)
     if points.var(0).sum() < 0.01:  # always midnight, or always a Monday
         return False
-    # Rayleigh's test; at twice the angle it finds two opposite bunches, such as noon and midnight.
+    # Rayleigh's test; at a multiple of the angle it finds bunches that balance, as shifts do.
     turns = points[:, 0] + 1j * points[:, 1]
-    bunching = max(abs(turns.mean()), abs(np.square(turns).mean()))
-    if bunching > max(_LEAST_BUNCHING, math.sqrt(-math.log(_LEVEL / 2) / n_rows)):
+    bunching = max(abs((turns**multiple).mean()) for multiple in (1, 2, 3))
+    if bunching > max(_LEAST_BUNCHING, math.sqrt(-math.log(_LEVEL / 3) / n_rows)):
         return True
     # A column that only follows the days owes nothing to the cycle.
     basis = np.linalg.qr(np.column_stack([np.ones(n_rows), days - days.mean(), points]))[0]

@@ -26,6 +26,7 @@ _ROUNDS = 10
 _FIRST_VARIANCE = 0.25  # within a group, of that of the whole column
 _LEAST_VARIANCE = 0.02
 _MOST_UNNEEDED = 64  # columns that get groups for later rows' sake, where no cell is empty yet
+_MOST_CODES = 10
 _FARTHEST = 1e6  # spreads
 
 
@@ -40,7 +41,9 @@ def with_fills(X: NDArray[Any], layout: Layout, rule: str) -> Layout:
         count = int(np.asarray(n_empty)[block].max())
         cells = sample if rule == "auto" and not count else X
         fill = _fill_values(cells[:, block], "zero" if column.categories else rule)
-        columns.append(replace(column, fill=fill, n_empty=count))
+        is_whole = rule == "auto" and column.kind == "number" and _are_codes(cells[:, block])
+        fill = (float(round(fill[0])),) if is_whole else fill
+        columns.append(replace(column, fill=fill, n_empty=count, is_whole=is_whole))
     layout = replace(layout, columns=tuple(columns))
     return _with_groups(sample, layout) if rule == "auto" else layout
 
@@ -65,6 +68,12 @@ def fill_in(X: NDArray[Any], layout: Layout, places: Sequence[int], faults: Faul
         elif (empty := np.isnan(block).any(1)).any():
             row = int(empty.argmax())
             faults.add(place, row, f"has no value at row {row}" + and_more(empty.sum()), "missing")
+
+
+def _are_codes(cells: NDArray[Any]) -> bool:
+    """Whether they are a few whole numbers, as flags and ratings are."""
+    values = np.unique(cells[np.isfinite(cells)])
+    return 0 < len(values) <= min(_MOST_CODES, len(cells) // 4) and not (values % 1).any()
 
 
 def _with_groups(sample: NDArray[Any], layout: Layout) -> Layout:
@@ -121,6 +130,7 @@ def _fill_from_groups(X: NDArray[Any], layout: Layout) -> None:
         return
     means = _means(list(numbers.values()))
     spreads = np.array([column.spread for column in numbers.values()])
+    is_whole = np.array([column.is_whole for column in numbers.values()])
     typical = np.array([column.typical for column in numbers.values()]).T
 
     def in_spreads(values: Floats) -> Floats:
@@ -135,6 +145,7 @@ def _fill_from_groups(X: NDArray[Any], layout: Layout) -> None:
         is_present = ~np.isnan(values)
         shares = _shares(in_spreads(values), is_present, in_spreads(typical))
         expected = np.where(is_present.any(1, keepdims=True), shares @ typical, means)
+        expected = np.where(is_whole, expected.round(), expected)
         part[cells] = np.where(is_present, values, expected)
 
 

@@ -21,13 +21,18 @@ Guess = ColumnKind | Literal["names", "scattered"]
 
 _POSTCODE = re.compile(r"(.* )?(zip|zipcode|postcode|plz|(zip|post|postal) code|code postal)")
 _CONTACT = re.compile(r"(.* )?(name|surname|author|contact|customer|address|street|e ?mail)( \d)?")
-_THING = re.compile(r"(product|item|article|job|course|book|project|task) ?name")
+_SUBJECT = re.compile(
+    r"(.* )?(title|subject|description|summary|text|comment|note|message|query|question)s?"
+    r"|(product|item|article|job|course|book|project|task)( ?name)?"
+)
+_BOUND = r"^[<>~\x{2264}\x{2265}]=? ?-?[\d.,]+$"  # <0.5
 _FIRST_ROWS = 200
 _SAMPLE_CELLS = 2000
 _FEW_VALUES = 5
 _PHRASE = 2.5  # words in a cell, on average, from which texts that seldom repeat are embedded
 _SENTENCE = 5  # and from which all are, even if they repeat
-_LONGEST_ADDRESS = 10
+_LONGEST_NAME = 10  # words
+_CAPITALISED = 0.8  # the share of the words, in names of people, firms and places
 _USUAL_LABELS = 30  # phrases such as "credit card or prepaid card", which stay categories
 
 
@@ -59,8 +64,7 @@ def guess_kind(table: Table, place: int, *, name_decides: bool = True) -> Guess:
     if 2 * _matches(sample, timestamps.SPELLINGS).sum() >= len(sample):
         return "date"
     n_words = count_words(sample).mean()
-    is_contact = roles.has_name(table, place, _CONTACT) and not roles.has_name(table, place, _THING)
-    if name_decides and is_contact and n_words < _LONGEST_ADDRESS:
+    if name_decides and n_words < _LONGEST_NAME and _are_proper_names(table, place, sample):
         return _kind_of_labels(cells)
     is_varied = len(values) > _USUAL_LABELS or 2 * len(values) > len(cells)
     if n_words >= _SENTENCE and (is_varied or len(values) > _FEW_VALUES):
@@ -72,11 +76,22 @@ def has_several_words(table: Table, place: int) -> bool:
     return bool(count_words(_sample(_filled(table, place))).mean() > 1.5)
 
 
+def _are_proper_names(table: Table, place: int, sample: pa.ChunkedArray) -> bool:
+    """Their words do not tell which rows are alike, as those of a product's title do."""
+    if roles.has_name(table, place, _SUBJECT):
+        return False
+    upper, lower = (
+        pc.sum(pc.count_substring_regex(sample, pattern)).as_py()
+        for pattern in (r"\p{Lu}\S*\p{Ll}\S*", r"\s\p{Ll}")
+    )
+    return roles.has_name(table, place, _CONTACT) or upper > _CAPITALISED * (upper + lower)
+
+
 def _holds_numbers(sample: pa.ChunkedArray, values: pa.ChunkedArray) -> bool:
     """Also where one word, such as `unknown`, fills most cells, or each number has a unit."""
     if 2 * numbers.are_numbers(sample).sum() >= len(sample):
         return True
-    is_numeric = numbers.are_numbers(values) | _matches(values, conversion.AMOUNT)
+    is_numeric = numbers.are_numbers(values) | _matches(values, f"{conversion.AMOUNT}|{_BOUND}")
     if len(values) <= _FEW_VALUES and 2 * len(values) <= len(sample):  # 36 months, 60 months
         return False
     return bool(2 * is_numeric.sum() > len(values))

@@ -108,12 +108,12 @@ def is_key(name: str, values: pa.ChunkedArray) -> bool:
     return bool(named) and len(values) >= _FEWEST_ROWS and _distinct_whole(values) is not None
 
 
-def warn_of_doubts(table: Table, numbers: dict[int, pa.ChunkedArray]) -> None:
-    """Of the first and last columns, and those named like a key, if they may be ids or labels."""
+def warn_of_doubts(table: Table, numbers: dict[int, pa.ChunkedArray], features: set[int]) -> None:
+    """Of the first and last features, and those named like a key, if they may be ids or labels."""
     if len(table) < _FEWEST_ROWS or len(numbers) < 2:
         return
     keys = {place for place in numbers if _last_word(table.names[place]) in _NUMBER_WORDS}
-    for place in sorted({min(numbers), *keys, max(numbers)}):
+    for place in sorted({min(features), *keys, max(features)} & numbers.keys()):
         if doubt := _doubt(table, place, numbers, place in keys):
             name = table.names[place]
             warn(

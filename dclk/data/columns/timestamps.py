@@ -20,20 +20,21 @@ _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}-(0[1-9]|1[0-2])"
     rf"|\d\d?\.?[- ]\pL{{3,9}}\.?[- ]\d\d(\d\d)?|({_MONTHS})\.? (\d\d?,? )?\d{{4}}"
 )
-SPELLINGS = rf"(?i)^(({_DAY})(,?[ T]{_CLOCK}({_ZONE}| [a-z]{{3,4}})?)?|{_CLOCK})$"
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
+SPELLINGS = rf"(?i)^(({_WEEKDAY})?({_DAY})(,?[ T]{_CLOCK}({_ZONE}| [a-z]{{3,4}})?)?|{_CLOCK})$"
 
 _MICROSECONDS = 86_400e6  # in a day
 _TIMESTAMP = pa.timestamp("us")
 _CHANGES = [
+    (rf"(?i)^{_WEEKDAY}", ""),
     (rf"(?i)(:\d\d(?:\.\d+)?){_ZONE}$", r"\1"),
     (r",( \d\d?:)", r"\1"),
     (r"^(\d{4}-\d\d)$", r"\1-01"),
     (rf"(?i)^({_MONTHS})\.? (\d{{4}})", r"1 \1 \2"),
     (rf"(?i)^({_MONTHS})\.? (\d\d?),? ", r"\2 \1 "),
-    # As in a spreadsheet, the years 30 to 99 are those of the last century.
-    (r"^(\d\d?(?:[/.]\d\d?[/.]|\.?[- ]\pL+\.?[- ]))([0-2]\d)( |$)", r"\120\2\3"),
-    (r"^(\d\d?(?:[/.]\d\d?[/.]|\.?[- ]\pL+\.?[- ]))([3-9]\d)( |$)", r"\119\2\3"),
 ]
+_BEFORE_YEAR = r"^(\d\d?(?:[-/.]\d\d?[-/.]|\.?[- ]\pL+\.?[- ]))"
+_YEAR_FIRST = r"^(?P<first>\d\d)[-/.](?:0\d|1[0-2])[-/.](?P<last>[0-2]\d|3[01])(?: |$)"
 
 
 def is_time(kind: pa.DataType) -> bool:
@@ -74,11 +75,16 @@ def in_days(times: pa.ChunkedArray) -> NDArray[np.float64]:
 
 
 def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without zones, names of months, years of two digits, and AM or PM."""
-    if not _any(text, r"[^-\d:T ]|^\d{4}-\d\d$|:\d\d-"):
+    """Without zones, names of days and months, years of two digits, and AM or PM."""
+    if not _any(text, r"[^-\d:T ]|^\d{4}-\d\d$|^\d\d?-|:\d\d-"):
         return text
     for pattern, change in _CHANGES:
         text = pc.replace_substring_regex(text, pattern, change)
+    if not _may_start_with_year(text):
+        # As in a spreadsheet, the years 30 to 99 are those of the last century.
+        for years, century in ((r"[0-2]\d", 20), (r"[3-9]\d", 19)):
+            pattern = f"{_BEFORE_YEAR}({years})( |$)"
+            text = pc.replace_substring_regex(text, pattern, rf"\1{century}\2\3")
     if _any(text, r"\pL{3}"):
         for number, month in enumerate(_MONTHS.split("|"), 1):
             pattern = rf"(?i)^(\d\d?)\.?[- ](?:{month})\.?[- ](\d{{4}})"
@@ -89,6 +95,15 @@ def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
             pattern = rf"(?i) 0?{hour % 12 or 12}(:[\d:.]+)\pZ?{half}$"
             text = pc.replace_substring_regex(text, pattern, rf" {hour:02}\1")
     return text
+
+
+def _may_start_with_year(text: pa.ChunkedArray) -> bool:
+    """As 24/01/05 does, among other dates in which the last number changes more than the first."""
+    fields = pc.extract_regex(text.drop_null(), _YEAR_FIRST)
+    if fields.null_count:
+        return False
+    first, last = (len(pc.struct_field(fields, name).unique()) for name in ("first", "last"))
+    return first < last
 
 
 def _any(text: pa.ChunkedArray, pattern: str) -> bool:

@@ -7,13 +7,12 @@ from dclk.core.rule_column import RuleColumn
 from dclk.data.columns.choosing import no_features
 from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.columns.narrowing import named_in, without_columns
-from dclk.data.options import Options
 from dclk.data.reading import Data
 
 
 def withhold(data: Data, rules: Sequence[RuleColumn]) -> Data:
     """Without what the rules read, unless it was asked for by name, or only selects by numbers."""
-    options = data.origin.options if data.origin else Options()
+    options = data.options
     if (layout := data.layout) is None or options.known:
         return data
     names = [column.name for column in layout.columns]

@@ -18,6 +18,7 @@ _MOST_TERMS = 16_000
 _SAMPLE_SENTENCES = 20_000
 _BLOCK_SENTENCES = 8192
 _ROUNDS = 4
+_IDF_POWER = 0.7  # the rarest terms are names and slips, and say little of the topic
 
 
 def fit_vocabulary(sentences: pa.Array) -> Vocabulary:
@@ -31,7 +32,8 @@ def fit_vocabulary(sentences: pa.Array) -> Vocabulary:
     # A term of one sentence joins it to no other. In a handful of sentences, all may be such.
     n_kept = min(np.count_nonzero(n_holding > 1) or len(terms), _MOST_TERMS)
     kept = np.sort(np.argsort(-n_holding, kind="stable")[:n_kept])
-    idf = (1 + np.log((1 + len(drawn)) / (1 + n_holding[kept]))).astype(np.float32)
+    rarity = 1 + np.log((1 + len(drawn)) / (1 + n_holding[kept]))
+    idf = (rarity**_IDF_POWER).astype(np.float32)
     weights = _weigh(counts[:, kept], idf)
     axes = randomized_svd(weights, min(_WIDTH, *weights.shape), n_iter=_ROUNDS, random_state=0)[2]
     return Vocabulary(tuple(terms[place] for place in kept), idf, axes.T.astype(np.float16, "C"))

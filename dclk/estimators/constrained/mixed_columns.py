@@ -34,6 +34,7 @@ _TESTED_ROWS = 3000
 _UNTESTED = 0.35  # the weight of a category among too few rows, where it varies as a number does
 _WIDEST_ECHO = 2.0  # distances between neighbours, for a category that the measures foretell
 _BESIDE_EMBEDDING = 0.4  # the most for a category
+_PARTLY_FILLED = 2  # the power of the share of the rows that have a sentence
 _FULL_GROUP = 4  # columns that go together, which then count fully beside an embedding
 
 
@@ -111,10 +112,9 @@ def weigh_variables(
             numbers = [variable.columns[0] for variable in variables if variable.kind == "number"]
             weights[is_number] = relevance.weigh_columns(None, sample[:, numbers], scale)
         evidence = Evidence.gather(kinds, blocks)
+        weights = _beside_numbers(evidence, weights, kinds, blocks)
         if (kinds == "embedding").any():
-            weights = _beside_embeddings(evidence, kinds, blocks)
-        else:
-            weights = _beside_numbers(evidence, weights, kinds, blocks)
+            weights = _beside_embeddings(evidence, weights, kinds, blocks)
 
     owners = np.empty(sample.shape[1], np.int64)
     for place, variable in enumerate(variables):
@@ -139,13 +139,14 @@ def _beside_numbers(
     """`own` are the weights that the numbers would have alone."""
     is_number = kinds == "number"
     is_measure = evidence.is_measure
+    has_bursts = (kinds == "cycle") | (evidence.is_date & evidence.has_valley)
     found = evidence.support()
     if not (found[~is_number].any() or evidence.echoes()[~is_number].any()):
         if not is_measure.any() and not found.any():
-            return np.ones(len(kinds))
+            return np.where(has_bursts | ~has_bursts.any(), 1, relevance.LEAST)
         found[is_number] = own[is_number]
         if not evidence.is_telling.any():
-            found[(kinds == "cycle") | (evidence.is_date & evidence.has_valley)] = 1
+            found[has_bursts] = 1
     elif is_measure.any():
         found[is_measure] = found[is_measure].clip(min=relevance.IDLE)
         measures = np.hstack([blocks[at] * found[at] for at in np.flatnonzero(is_measure)])
@@ -159,8 +160,9 @@ def _beside_numbers(
 
 
 def _beside_embeddings(
-    evidence: Evidence, kinds: NDArray[np.str_], blocks: list[Floats]
+    evidence: Evidence, without: Weights, kinds: NDArray[np.str_], blocks: list[Floats]
 ) -> Weights:
+    """The others would have the weights `without` them, and keep some for rows with no sentence."""
     is_embedding = kinds == "embedding"
     found = evidence.support()
     if not (evidence.has_valley & evidence.is_measure).any():
@@ -168,8 +170,24 @@ def _beside_embeddings(
         found *= min(found.sum() / _FULL_GROUP, 1) ** 3
     found[evidence.is_coded] *= _BESIDE_EMBEDDING
     others = [block for block, kind in zip(blocks, kinds, strict=True) if kind != "embedding"]
+    filled = np.zeros(len(kinds))
     for place in np.flatnonzero(is_embedding):
-        agreement = np.zeros(len(kinds))
-        agreement[~is_embedding] = np.sqrt(neighbour_agreement(blocks[place], others))
-        found = np.maximum(found, agreement * np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING)
-    return np.where(is_embedding, 1, found)
+        rows = _filled_rows(blocks[place])
+        filled[place] = len(rows) / len(blocks[place])
+        if len(rows) >= relevance.FEWEST_ROWS:
+            agreement = np.zeros(len(kinds))
+            own = [block[rows] for block in others]
+            agreement[~is_embedding] = np.sqrt(neighbour_agreement(blocks[place][rows], own))
+            found = np.maximum(
+                found, agreement * np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING
+            )
+    # Or the rows without a sentence, which are all alike in it, would be a cluster.
+    return np.where(
+        is_embedding, filled**_PARTLY_FILLED, np.maximum(found, (1 - filled.max()) * without)
+    )
+
+
+def _filled_rows(embedding: Floats) -> Ints:
+    """An empty cell has the mean vector."""
+    squares = np.square(embedding - embedding.mean(0)).sum(1)
+    return np.flatnonzero(squares >= 0.02 * squares.mean())
