@@ -74,6 +74,10 @@ def _ods_cell(value, span):
         return table.TableCell(valuetype="date", datevalue=value.isoformat(), **span)
     if isinstance(value, dt.time):
         return table.TableCell(valuetype="time", timevalue=value.strftime("PT%HH%MM%SS"), **span)
+    if isinstance(value, dt.timedelta):
+        return table.TableCell(
+            valuetype="time", timevalue=f"PT{value // dt.timedelta(hours=1)}H00M00S"
+        )
     if value.startswith("="):
         return table.TableCell(formula=f"of:{value}")
     cell = table.TableCell(valuetype="string", **span)

@@ -220,6 +220,43 @@ def test_cells_keep_their_types(read):
     ]
 
 
+def test_hours_may_pass_a_day(read):
+    spent = [dt.timedelta(hours=hours) for hours in (3, 30, 12)]
+    assert read([["spent"], *zip(spent)]).table.columns[0].to_pylist() == spent
+
+
+def ods_with(path, row):
+    """With one more row below the table, as LibreOffice writes it."""
+    with zipfile.ZipFile(write_workbook(path, TABLE)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    end = b"</table:table>"
+    parts["content.xml"] = parts["content.xml"].replace(end, row.encode() + end)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_an_error_or_a_stray_cell_in_ods_is_named(tmp_path):
+    error = (
+        '<table:table-row><table:table-cell/><table:table-cell table:formula="of:=1/0" '
+        'xmlns:c="urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0" '
+        'office:value-type="string" office:string-value="" c:value-type="error">'
+        "<text:p>#DIV/0!</text:p></table:table-cell></table:table-row>"
+    )
+    path = ods_with(tmp_path / "t.ods", error)
+    assert "holds '#DIV/0!' at row 5" in refusal(dclk.read_data, path, columns=["kg"])
+    gap = (
+        '<table:table-row table:number-rows-repeated="999993"><table:table-cell/></table:table-row>'
+    )
+    assert dclk.read_data(ods_with(path, gap), "sku").X.tolist() == X
+    stray = (
+        '<table:table-row><table:table-cell table:number-columns-repeated="78"/>'
+        '<table:table-cell office:value-type="float" office:value="1"/></table:table-row>'
+    )
+    assert "the cell CA1000000 lies" in refusal(dclk.read_data, ods_with(path, gap + stray))
+
+
 def test_a_formula_with_no_value_does_no_harm_where_it_is_not_read(read):
     rows = [["=TODAY()"], [], [*HEADER, "tax"], *([*row, "=B4/5"] for row in ROWS)]
     assert "--ignore-columns tax" in refusal(read, rows, "sku")
@@ -324,6 +361,8 @@ def test_an_encrypted_or_swollen_workbook_is_refused(tmp_path, monkeypatch):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:encryption-data/>")
+    assert "is encrypted" in refusal(dclk.read_data, path)
+    path.write_bytes(b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"))
     assert "is encrypted" in refusal(dclk.read_data, path)
 
 

@@ -1,7 +1,7 @@
 """Opens a workbook, and takes from it the sheet that holds the table."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from zipfile import ZipFile
@@ -10,8 +10,10 @@ import numpy as np
 import python_calamine as calamine
 
 from dclk.data.formats.content import MAX_UNZIPPED_BYTES, reporting_damage
-from dclk.data.formats.workbooks.markup import Markup, Place, read_markup
-from dclk.data.formats.workbooks.sheet import Sheet, Span, Unsolved, column_letters, kinds_of
+from dclk.data.formats.workbooks.markup import Markup, Place, stray_error
+from dclk.data.formats.workbooks.ods_markup import as_duration, read_ods_markup
+from dclk.data.formats.workbooks.sheet import Sheet, Span, kinds_of
+from dclk.data.formats.workbooks.xlsx_markup import read_xlsx_markup
 from dclk.data.names import listed, match_column, tidy
 from dclk.data.tables import warn
 from dclk_runtime.errors import DclkError
@@ -19,9 +21,8 @@ from dclk_runtime.files import PathLike
 
 _SMALL_BYTES = 2**27
 _MOST_SWELLING = 300  # on unzipping; a sheet of equal rows swells about 100 times
-_VAST = 5_000_000  # cells from A1 to the last one, each of which takes memory
-_SPARSE = 20  # cells for each that is filled
 _FEW_ROWS = 30
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")  # the part that holds an .xlsx file
 _MANIFEST = "META-INF/manifest.xml"  # of an .ods file
 
 
@@ -51,14 +52,20 @@ class _Outline:
 class Book:
     def __init__(self, content: bytes, path: PathLike) -> None:
         self.path = path
+        self._xlsx: ZipFile | None = None
+        self._ods: dict[str, Markup] | None = None
+        self._loaded: dict[str, tuple[calamine.CalamineSheet, Markup]] = {}
         with self._reporting():
-            self._archive = ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
-            if self._archive:
-                _check_archive(self._archive, len(content), path)
+            if content.startswith(b"PK"):
+                archive = _open_archive(content, path)
+                if "content.xml" in archive.namelist():
+                    self._ods = read_ods_markup(archive.read("content.xml"), path)
+                elif "xl/workbook.xml" in archive.namelist():
+                    self._xlsx = archive
+            elif _ENCRYPTED in content:
+                raise calamine.PasswordError
             self._book = calamine.load_workbook(io.BytesIO(content))
         self.sheet_names = self._book.sheet_names
-        self._is_ods = self._archive is not None and "content.xml" in self._archive.namelist()
-        self._loaded: dict[str, tuple[calamine.CalamineSheet, Markup]] = {}
 
     def custom_property(self, name: str) -> str | None:
         with self._reporting():
@@ -70,17 +77,20 @@ class Book:
         loaded, markup = self._load(name)
         with self._reporting():
             rows = loaded.to_python(False, preserve_errors=True, empty_as_none=True)
-            merged = markup.merged if self._is_ods else list(map(_span, loaded.merged_cell_ranges))
         self._loaded.clear()
-        height = max([len(rows), *(row + 1 for row, _ in markup.unsolved)])
-        width = max([*map(len, rows[:1]), *(c + 1 for _, c in markup.unsolved)], default=0)
+        height = max([len(rows), *(row + 1 for row, _ in markup.cells)])
+        width = max([*map(len, rows[:1]), *(column + 1 for _, column in markup.cells)], default=0)
         cells = np.full((height, width), None, object)
         if rows:
             cells[: len(rows), : len(rows[0])] = rows
-        for place in markup.unsolved:
-            cells[place] = Unsolved()
+        if self._ods is not None:
+            cells = np.frompyfunc(as_duration, 1, 1)(cells)
+        for place, cell in markup.cells.items():
+            cells[place] = cell
         title = f"{self.path}[{name}]"
-        sheet = Sheet(title, cells, kinds_of(cells), range(width), merged, markup.hidden_rows)
+        sheet = Sheet(
+            title, cells, kinds_of(cells), range(width), markup.merged, markup.hidden_rows
+        )
         if not sheet.filled.any():
             raise DclkError(f"{title} is empty")
         return sheet
@@ -142,13 +152,16 @@ class Book:
         return _Outline(name, len(rows) + sheet.height - len(top), len(widest), header)
 
     def _load(self, name: str) -> tuple[calamine.CalamineSheet, Markup]:
-        if name not in self._loaded:
-            with self._reporting():
-                markup = read_markup(self._archive, name, _VAST) if self._archive else Markup()
-                _refuse_stray(markup.far_cells, f"{self.path}[{name}]")
-                sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
-            self._loaded[name] = sheet, markup
-        return self._loaded[name]
+        if name in self._loaded:
+            return self._loaded[name]
+        with self._reporting():
+            markup = Markup() if self._ods is None else self._ods[name]
+            if self._xlsx:
+                markup = read_xlsx_markup(self._xlsx, name, f"{self.path}[{name}]")
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._ods is None)
+            if self._ods is None:
+                markup.merged.extend(map(_span, sheet.merged_cell_ranges))
+        return self._loaded.setdefault(name, (sheet, markup))
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -161,7 +174,7 @@ class Book:
                 ) from None
             except BaseException as error:
                 if "Cell limit exceeded" in str(error):
-                    raise _too_vast(f"{self.path}: a sheet's last cell") from None
+                    raise stray_error(f"{self.path}: a sheet's last cell") from None
                 if type(error).__name__ == "PanicException":  # Rust's, which is no Exception
                     raise ValueError(error) from None
                 raise
@@ -172,9 +185,10 @@ def _span(corners: tuple[Place, Place]) -> Span:
     return Span(range(top, bottom + 1), range(left, right + 1))
 
 
-def _check_archive(archive: ZipFile, size: int, path: PathLike) -> None:
+def _open_archive(content: bytes, path: PathLike) -> ZipFile:
+    archive = ZipFile(io.BytesIO(content))
     unzipped = sum(member.file_size for member in archive.infolist())
-    if unzipped > min(max(_SMALL_BYTES, _MOST_SWELLING * size), MAX_UNZIPPED_BYTES):
+    if unzipped > min(max(_SMALL_BYTES, _MOST_SWELLING * len(content)), MAX_UNZIPPED_BYTES):
         raise DclkError(
             f"{path} has {unzipped:,} bytes once it is unzipped, which is more than can be read"
             "\nhelp: if it does hold a table, save that as CSV"
@@ -183,19 +197,4 @@ def _check_archive(archive: ZipFile, size: int, path: PathLike) -> None:
         raise calamine.PasswordError
     if damaged := archive.testzip():
         raise ValueError(f"the checksum of its part {damaged} is wrong")
-
-
-def _refuse_stray(filled: Sequence[Place], title: str) -> None:
-    if not filled:
-        return
-    places = np.array(filled) + 1
-    if places.max(0).prod() > max(_VAST, _SPARSE * len(places)):
-        row, column = filled[(places / np.median(places, axis=0)).max(1).argmax()]
-        raise _too_vast(f"{title}: the cell {column_letters(column)}{row + 1}")
-
-
-def _too_vast(cell: str) -> DclkError:
-    return DclkError(
-        f"{cell} lies so far out that the sheet is too large to read"
-        "\nhelp: if it is a stray one, delete it (Ctrl+End goes there); or save the table as CSV"
-    )
+    return archive

@@ -1,6 +1,7 @@
 """Reads a sheet as the same table in CSV would be read, and gives the cells their types back."""
 
 from dataclasses import replace
+from datetime import date, datetime, time
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ _TYPES = {
     frozenset([Kind.DATE, Kind.TIMESTAMP]): pa.timestamp("us"),
     frozenset([Kind.TIME]): pa.time64("us"),
     frozenset([Kind.DURATION]): pa.duration("us"),
+    frozenset([Kind.TIME, Kind.DURATION]): pa.duration("us"),
 }
 _MOST_TITLE_ROWS = 3  # with several cells; more may be a table
 
@@ -156,4 +158,10 @@ def _are_missing(text: pa.ChunkedArray, kinds: NDArray[np.int8]) -> NDArray[np.b
 def _typed(cells: NDArray[np.object_], kind: pa.DataType) -> pa.ChunkedArray:
     if pa.types.is_timestamp(kind):  # a time at midnight comes as a date
         return pa.chunked_array([[cell and str(cell) for cell in cells]], pa.string()).cast(kind)
+    if pa.types.is_duration(kind):  # in .ods, one of less than a day comes as a time
+        return pa.chunked_array([list(map(_since_midnight, cells))], kind)
     return pa.chunked_array([pa.array(cells, kind)])
+
+
+def _since_midnight(cell: object) -> object:
+    return datetime.combine(date.min, cell) - datetime.min if isinstance(cell, time) else cell
