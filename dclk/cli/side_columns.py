@@ -33,8 +33,13 @@ def check_column(options: argparse.Namespace, role: str) -> None:
 
 def read_cells(options: argparse.Namespace, data: "Data", role: str) -> tuple[str, list[str]]:
     """The column's name as the table spells it, and a cell for each row of the data."""
+    from dclk.data.formats.workbooks.sheet import RECALCULATE, UNSOLVED
+
     table, place = _find(options, data, role)
-    return table.names[place], table.cells(place)
+    if UNSOLVED in (cells := table.cells(place)):
+        where = table.where(cells.index(UNSOLVED))
+        raise DclkError(f"{where}: {table.mention(place)} has a {UNSOLVED}\nhelp: {RECALCULATE}")
+    return table.names[place], cells
 
 
 def read_weights(options: argparse.Namespace, data: "Data") -> "NDArray[np.float64]":

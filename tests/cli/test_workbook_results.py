@@ -76,6 +76,23 @@ def test_a_text_files_cells_get_the_types_that_they_show(dclkc):
     assert sheet_rows("out.xlsx")[2][:6] == ["001", *X[1], 1, "01", dt.datetime(2024, 1, 2)]
 
 
+def test_a_text_files_words_and_long_ids_are_not_tidied(dclkc):
+    kinds = ["Tea", "tea.", "jam", "none", "jam"] * 6
+    ids = [str(10**17 + 7 * row) for row in range(30)]
+    pd.DataFrame({"id": ids, "x": X[:, 0], "kind": kinds, "paid": X[:, 1] > 1}).to_csv(
+        "t.csv", index=False
+    )
+    fit(dclkc, "t.csv -o out.xlsx")
+    assert (column("out.xlsx", "id"), column("out.xlsx", "kind")) == (ids, kinds)
+    assert set(map(type, column("out.xlsx", "paid"))) == {bool}
+
+
+def test_labels_from_formulas_need_their_values(dclkc):
+    write_workbook("t.xlsx", with_columns(POINTS, kind=["tea", "=A3>0", *[None] * 28]))
+    errors = dclkc(f"fit t.xlsx --label-column kind {QUICK} -o out.csv")[2]
+    assert "t.xlsx[Data]:3: column 'kind' has a formula without a value" in errors
+
+
 def test_what_a_sheet_has_no_type_for_is_kept_as_text(tmp_path):
     noon = dt.datetime(2024, 1, 1, 12)
     columns = {

@@ -82,7 +82,12 @@ def test_a_workbook_gives_what_the_same_table_in_csv_does(read, tmp_path):
         ([[None, "Measures"], *TABLE], ["B1:C1"], ""),
         ([HEADER, [None, "kg", "cm"], *ROWS], [], "a line of units"),
         ([*TABLE, ["Total", 19.375, 160]], [], "t[Data]:7: skipped 1 line of totals"),
-        ([*TABLE, [], ["Source: the shop's books"]], ["A8:C8"], "totals or notes"),
+        ([*TABLE, [], ["Source: the shop's books"]], [], "totals or notes"),
+        (
+            [HEADER, ["Tea"], *ROWS[:2], ["Jam"], *ROWS[2:]],
+            ["A2:C2", "A5:C5"],
+            ":2: skipped 2 lines",
+        ),
         ([*TABLE[:3], [], *TABLE[3:]], [], "t[Data]:4: skipped 1 blank line"),
         ([*TABLE[:3], [" ", " "], *TABLE[3:]], [], "1 blank line"),
         ([*TABLE[:3], HEADER, *TABLE[3:]], [], "repeated header"),
@@ -148,6 +153,14 @@ def test_a_header_of_several_rows_gives_one_name_to_each_column(read, top, merge
     rows = [[name, kg, cm, kg / 2, cm / 4] for name, kg, cm in ROWS]
     data = read([*top, *rows], "id", merged=merged)
     assert (data.layout.features, data.X.tolist()) == (names, [row[1:] for row in rows])
+
+
+def test_below_merged_names_years_are_a_header_and_other_numbers_a_row(read):
+    rows = [[kg, cm, kg / 2, cm / 4] for _, kg, cm in ROWS]
+    top = [["Sales", None, "Staff"], [2023, 2024, 2023, 2024]]
+    assert read([*top, *rows], merged=["A1:B1", "C1:D1"]).X.tolist() == rows
+    rows = [["Place", None, "age"], X[0], *([*row, 30.5 + row[0]] for row in X[1:])]
+    assert read(rows, merged=["A1:B1"]).X[:, :2].tolist() == X
 
 
 def test_a_cell_that_is_merged_down_is_the_value_of_each_row(read):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from dclk.data import numbers
+from dclk.data.columns.roles import is_id_name
 from dclk.data.formats import preamble, stray_lines
 from dclk.data.formats.delimited import Lines
 from dclk.data.formats.dialect import Dialect, Record, by_column
@@ -17,6 +18,7 @@ from dclk_runtime.files import PathLike
 
 _SAMPLE_CELLS = 4000
 _FEWEST_ROWS = 10
+_MOST_DIGITS = 15  # that a float keeps, where a longer number may be an id
 _NO_MARK = "\x01"  # as the decimal mark, this lets only whole numbers through
 
 
@@ -173,6 +175,7 @@ def _plain_numbers(names: list[str], sample: FirstCells, options: Options) -> se
         for place, cells in enumerate(sample)
         if names[place] in wanted
         and names[place].casefold() not in unwanted
+        and not is_id_name(names[place])
         and any(cells)
         and all(map(_is_plain, cells))
     }
@@ -180,5 +183,6 @@ def _plain_numbers(names: list[str], sample: FirstCells, options: Options) -> se
 
 def _is_plain(cell: str) -> bool:
     if numbers.PLAIN.fullmatch(cell):
-        return not numbers.is_padded(cell.lstrip("+-"))
+        digits = cell.lstrip("+-")
+        return not (numbers.is_padded(digits) or (digits.isdigit() and len(digits) > _MOST_DIGITS))
     return cell.lower() in numbers.MISSING

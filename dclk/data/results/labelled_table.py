@@ -1,10 +1,12 @@
 """Puts a fit's labels beside the table that it was given."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.result_columns import HEADINGS, ID_PROPERTY, PREVIOUS, latest_result
 from dclk.data.columns.user_table import user_table
 from dclk.data.names import distinct
@@ -14,8 +16,11 @@ from dclk.data.results.workbook import Cells, check_fits, sheet_cells, write_wor
 from dclk.data.tables import Table, is_text
 from dclk_runtime.files import PathLike
 
-# Of a cell that a spreadsheet would show just so. 007, 1.10 and +33 are codes.
-_PLAIN_NUMBER = r"^(0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,5})\.\d{0,8}[1-9])?$"
+# 007, +33 and 1.10 are codes, and a longer number would lose digits.
+_WHOLE = r"0|-?[1-9]\d{0,14}"
+_FRACTION = r"-?(0|[1-9]\d{0,5})\.\d{0,8}[1-9]"
+_TRUTH = "(?i:true|false)"
+_DAY = r"\d{4}-\d\d-\d\d"
 
 
 def write_labelled_table(path: PathLike, data: Data, labels: pa.Table) -> None:
@@ -53,24 +58,33 @@ def _own_columns(data: Data) -> dict[str, Cells]:
         return {}
     if table.sheet_cells is not None:
         return {name: cells.tolist() for name, cells in table.sheet_cells.items()}
-    typed = user_table(table, data.layout)
-    columns = {}
-    for place in sorted(range(len(table.names)), key=lambda place: place not in table.index):
-        column = typed.column(place)
-        if is_text(column) and table.lines is not None:
-            column = _as_numbers(table, place)
-        columns[table.names[place]] = sheet_cells(column)
-    return columns
+    columns = list(table.columns)
+    if table.lines is not None:  # a text file has no types
+        kinds = {place: column.kind for place, column in find_as_before(table, data.layout).items()}
+        typed = user_table(table, data.layout)
+        for place in filter(lambda place: is_text(columns[place]), range(len(columns))):
+            is_read = kinds.get(place) in ("number", "date") and not _all(table, place, _TRUTH)
+            columns[place] = typed.column(place) if is_read else _as_shown(table, place)
+    index_first = sorted(range(len(columns)), key=lambda place: place not in table.index)
+    return {table.names[place]: sheet_cells(columns[place]) for place in index_first}
 
 
-def _as_numbers(table: Table, place: int) -> pa.ChunkedArray:
-    """A text file has no types, so a column that is no feature holds numbers if it looks so."""
+def _as_shown(table: Table, place: int) -> pa.ChunkedArray:
+    """Numbers, truth values or dates, if a spreadsheet would show each just as it is written."""
     text = table.text(place)
-    if not pc.all(pc.match_substring_regex(text, _PLAIN_NUMBER)).as_py():
-        return table.columns[place]
-    if table.delimiter == ";" and pc.any(pc.match_substring(text, ".")).as_py():
-        return table.columns[place]  # where 1.234 may be over a thousand
-    return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+    filled = pc.if_else(pc.equal(text, ""), None, text)
+    # Between semicolons, 1.234 may be over a thousand.
+    number = _WHOLE if table.delimiter == ";" else f"{_WHOLE}|{_FRACTION}"
+    for pattern, kind in [(number, pa.float64()), (_TRUTH, pa.bool_()), (_DAY, pa.date32())]:
+        with suppress(pa.ArrowInvalid):
+            if _all(table, place, pattern):
+                return filled.cast(kind)
+    return table.columns[place]
+
+
+def _all(table: Table, place: int, pattern: str) -> bool:
+    """Whether each cell that is not empty matches."""
+    return bool(pc.all(pc.match_substring_regex(table.text(place), f"^({pattern})?$")).as_py())
 
 
 def headings(own: Sequence[str], added: Sequence[str]) -> list[str]:

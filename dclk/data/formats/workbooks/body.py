@@ -1,7 +1,6 @@
 """A sheet in the place of a text file, for the rules on titles, headers, units and totals."""
 
 from collections.abc import Collection
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,7 @@ class SheetBody:
         self._decimal = decimal
 
     def count_lines(self, first: Record) -> int:
-        return int(self._is_filled[first.line - 1 :].sum())
+        return int(self._sheet.filled_rows[first.line - 1 :].sum())
 
     def line_texts(self, lines: Collection[int]) -> dict[int, bytes]:
         """Of blank lines. A sheet cannot tell a gap from a row of empty cells, so all are gaps."""
@@ -40,18 +39,14 @@ class SheetBody:
     def parse_text(self, first: Record) -> Grid:
         places = range(self.dialect.width)
         columns = {str(place): self._sheet.spell_column(place, self._decimal) for place in places}
-        lines = np.arange(first.line, np.flatnonzero(self._is_filled)[-1] + 2)
-        blank = lines[~self._is_filled[lines - 1]]
+        lines = np.arange(first.line, np.flatnonzero(self._sheet.filled_rows)[-1] + 2)
+        blank = lines[~self._sheet.filled_rows[lines - 1]]
         return Grid(pa.table(columns).slice(first.line - 1, len(lines)), lines, blank.tolist())
-
-    @cached_property
-    def _is_filled(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        return np.asarray(self._sheet.filled.any(1))
 
 
 def sheet_dialect(sheet: Sheet, skip_lines: int | None) -> Dialect:
     first = skip_lines or 0
-    rows = (first + np.flatnonzero(sheet.filled[first:].any(1))[:_SAMPLE_ROWS]).tolist()
+    rows = (first + np.flatnonzero(sheet.filled_rows[first:])[:_SAMPLE_ROWS]).tolist()
     if not rows:
         raise DclkError(f"{sheet.title} is empty after --skip-lines")
     records = [Record(sheet.spell_row(row), row + 1, 0) for row in rows]

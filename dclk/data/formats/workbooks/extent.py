@@ -90,8 +90,9 @@ def _is_header(sheet: Sheet, row: int, above: NDArray[np.int64], below: NDArray[
     cells = sheet.cells[row, places]
     if len(places) < 2 or not all(isinstance(cell, str) and is_name(cell) for cell in cells):
         return False
-    if (sheet.cells[np.append(above, below)][:, places] == cells).any():
+    around = np.append(above, below)
+    if (sheet.cells[around][:, places] == cells).any():
         return False
-    is_typed = (sheet.kinds[above] > Kind.TEXT).any(0) | (sheet.kinds[below] > Kind.TEXT).any(0)
+    is_typed = (sheet.kinds[around][:, places] > Kind.TEXT).any()
     is_narrower = sheet.filled[above].all(0) & ~sheet.filled[[row, *below]].any(0)
-    return bool(is_typed[places].any() or is_narrower.any())
+    return bool(is_typed or is_narrower.any())

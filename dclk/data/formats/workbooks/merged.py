@@ -8,6 +8,8 @@ import numpy as np
 from dclk.data.formats.workbooks.body import sheet_dialect
 from dclk.data.formats.workbooks.sheet import Kind, Sheet, Span
 from dclk.data.numbers import is_name
+from dclk.data.tables import warn
+from dclk_runtime.errors import counted
 
 _MOST_HEADER_ROWS = 4
 
@@ -42,12 +44,7 @@ def join_header(sheet: Sheet, skip_lines: int | None) -> tuple[Sheet, int | None
     if top < bottom and not any(name and cell for name, cell in zip(names, below, strict=True)):
         names = [name or cell for name, cell in zip(names, below, strict=True)]
         bottom += 1
-    cells, kinds = sheet.cells.copy(), sheet.kinds.copy()
-    cells[top:bottom] = None
-    kinds[top:bottom] = Kind.EMPTY
-    cells[bottom] = names
-    kinds[bottom] = [Kind.TEXT if name else Kind.EMPTY for name in names]
-    return replace(sheet, cells=cells, kinds=kinds), bottom
+    return sheet.with_rows(range(top, bottom), None).with_rows([bottom], names), bottom
 
 
 def fill_down(sheet: Sheet, first_row: int) -> Sheet:
@@ -56,13 +53,26 @@ def fill_down(sheet: Sheet, first_row: int) -> Sheet:
     if not spans:
         return sheet
     cells, kinds = sheet.cells.copy(), sheet.kinds.copy()
-    is_row = sheet.filled.any(1)
+    is_row = sheet.filled_rows
     for span in spans:
         rows = np.array(span.rows)
         place = span.columns[0]
         cells[rows[is_row[rows]], place] = cells[rows[0], place]
         kinds[rows[is_row[rows]], place] = kinds[rows[0], place]
     return replace(sheet, cells=cells, kinds=kinds)
+
+
+def drop_headings(sheet: Sheet, header: int) -> Sheet:
+    """A line that is merged across the whole table is a heading or a note, and no row."""
+    width = len(sheet.letters)
+    wide = (span for span in _spans(sheet) if len(span.columns) == width > 1)
+    if not (rows := sorted(span.rows[0] for span in wide if span.rows[0] > header)):
+        return sheet
+    warn(
+        f"{sheet.title}:{rows[0] + 1}: skipped {counted(len(rows), 'line')} merged across the "
+        "table, as headings and notes are"
+    )
+    return sheet.with_rows(rows, None)
 
 
 def _spans(sheet: Sheet) -> list[Span]:
@@ -96,7 +106,11 @@ def _has_more_header(sheet: Sheet, row: int, spans: Sequence[Span]) -> bool:
     if groups := _groups(sheet, row, spans):
         alone = upper.copy()
         alone[[span.columns[0] for span in groups]] = False
-        return is_over_values or bool(alone.any() and not lower[alone].any())
+        is_open = (alone[0] or _goes_on(row, spans)) and not lower[alone].any()
+        cells = sheet.spell_row(row + 1)
+        names = [tuple(cells[place] for place in span.columns) for span in groups]
+        are_alike = len(set(names)) == 1 < len(names) and len(set(names[0])) == len(names[0])
+        return is_over_values or bool(is_open) or (are_alike and not alone.any())
     is_sparse = not upper.all() and _is_needed(sheet, row)
     return _is_names(sheet, row) and is_over_values and (_goes_on(row, spans) or is_sparse)
 

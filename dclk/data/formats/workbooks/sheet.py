@@ -1,7 +1,7 @@
 """One sheet's cells, each with its type, and spelt as in CSV so that the same rules read both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -28,9 +28,13 @@ class Kind(IntEnum):
     UNSOLVED = 9  # a formula whose value the file does not hold
 
 
+UNSOLVED = "formula without a value"
+RECALCULATE = "open the file in a spreadsheet, recalculate it and save it"
+
+
 class Unsolved:
     def __str__(self) -> str:
-        return "=formula"
+        return UNSOLVED
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,17 @@ class Sheet:
         filled: NDArray[np.bool_] = self.kinds != Kind.EMPTY
         return filled
 
+    @cached_property
+    def filled_rows(self) -> NDArray[np.bool_]:
+        return np.asarray(self.filled.any(1))
+
+    def with_rows(self, rows: Sequence[int], content: Sequence[str] | None) -> "Sheet":
+        """A copy in which each of these rows holds this, or nothing."""
+        cells, kinds = self.cells.copy(), self.kinds.copy()
+        cells[rows] = content
+        kinds[rows] = kinds_of(cells[rows])
+        return replace(self, cells=cells, kinds=kinds)
+
     def address(self, row: int, place: int) -> str:
         return f"{column_letters(self.letters[place])}{row + 1}"
 
@@ -97,7 +112,7 @@ def unsolved_error(sheet: Sheet, places: NDArray[np.intp], other_way: str = "") 
     return DclkError(
         f"{sheet.title}:{row + 1}: the file holds no value for the formula in "
         f"{sheet.address(row, place)}{more}"
-        f"\nhelp: open it in a spreadsheet, recalculate it and save it{other_way}"
+        f"\nhelp: {RECALCULATE}{other_way}"
     )
 
 

@@ -13,7 +13,7 @@ from dclk.data.columns import conversion
 from dclk.data.formats.csv_table import read_sheet
 from dclk.data.formats.workbooks.body import SheetBody, sheet_dialect
 from dclk.data.formats.workbooks.extent import crop, refuse_second_table
-from dclk.data.formats.workbooks.merged import fill_down, join_header
+from dclk.data.formats.workbooks.merged import drop_headings, fill_down, join_header
 from dclk.data.formats.workbooks.sheet import Kind, Sheet, unsolved_error
 from dclk.data.names import match_column, split_lists
 from dclk.data.options import Options
@@ -47,7 +47,7 @@ def read_table(sheet: Sheet, options: Options) -> Table:
             options = replace(options, header=True, skip_lines=row)
     dialect = sheet_dialect(sheet, options.skip_lines)
     top = dialect.records[0].line - 1
-    sheet = fill_down(sheet, top)
+    sheet = fill_down(drop_headings(sheet, top), top)
     if options.header is None and _is_header(sheet, top):
         options = replace(options, header=True)
     decimal = options.decimal or _decimal_of_texts(sheet, top)
@@ -133,7 +133,9 @@ def _with_types(table: Table, sheet: Sheet, options: Options) -> Table:
         is_missing = _are_missing(columns[place], kinds)
         found = frozenset(np.unique(kinds[~is_missing]).tolist())
         if (kind := _TYPES.get(found)) is not None:
-            columns[place] = _typed(np.where(is_missing, None, cells), kind)
+            values = cells.copy()
+            values[is_missing] = None
+            columns[place] = _typed(values, kind)
         elif Kind.NUMBER in found:
             texts[place] = pc.if_else(kinds == Kind.TEXT, columns[place], "")
         as_written[name] = np.where(kinds >= Kind.ERROR, table.columns[place].to_numpy(), cells)

@@ -42,7 +42,7 @@ def _sheet_part(archive: ZipFile, book: bytes, name: str) -> str:
 
 def _unsolved(xml: bytes, book: bytes) -> list[Place]:
     """A program that writes formulas leaves their values out, or gives 0 for each of them."""
-    if not re.search(rb"[<:]f[ >/]", xml):
+    if b"f>" not in xml:
         return []
     formulas = _FORMULA.findall(xml)
     values = {value for *_, value in formulas}
