@@ -1,21 +1,19 @@
 """The rows that a report looks at closely. Their number is bounded, whatever the data's size."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from dclk.core.fitted_model import FittedModel, TransformingModel
 from dclk.core.matrix import Matrix
-from dclk.features.nearest.neighbours import nearest
 from dclk.features.projection import Projection
 from dclk.review.fitted_data import in_blocks, reassign
+from dclk.review.pooling import Pooled, pool
 from dclk_runtime.circuits.truth import OUTLIER
 from dclk_runtime.errors import DclkError
 
@@ -24,9 +22,6 @@ Floats = NDArray[np.float64]
 
 SAMPLE_ROWS = 8000  # beside those that are asked for
 _COMPONENTS = 64
-_NEIGHBOURS = 10
-_SURE = 0.9  # the least that the median row's top probability is raised to
-_SHARPNESS_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,29 +35,9 @@ class Sample:
         """Where these rows of the data, which must be in the sample, stand in it."""
         return np.searchsorted(self.rows, np.asarray(rows, np.int64))
 
-    def pooled(self, rows: Ints) -> Floats:
-        """These rows' logits, each averaged with those of the rows that are most like it.
-
-        Training can pull a row to where a wrong statement wants it. Its neighbours mostly stay.
-        """
-        places = self.places(rows)
-        points = torch.from_numpy(self.features)
-        count = min(1 + _NEIGHBOURS, len(points))
-        near = nearest(points[places], points, count)[1].numpy()
-        # A small cluster must not be outvoted merely for being small.
-        groups = self.labels - OUTLIER
-        voters = np.minimum((np.bincount(groups)[groups[places]] + 1) // 2, count)
-        total = sum(self.logs[near[:, rank]] * (rank < voters)[:, None] for rank in range(count))
-        pooled: Floats = total / voters[:, None] * self._sharpness()
-        return pooled
-
-    def _sharpness(self) -> float:
-        """A factor for the logits. A model that is sure of no row would doubt every must-link."""
-        logs = self.logs[:: math.ceil(len(self.logs) / _SHARPNESS_ROWS)]
-        for factor in 2 ** np.arange(0, 4.1, 0.25):
-            if np.median(softmax(factor * logs, axis=1).max(1)) >= _SURE:
-                break
-        return float(factor)
+    @cached_property
+    def pooled(self) -> Pooled:
+        return pool(self.logs, self.labels, self.features)
 
 
 def stratified(labels: Ints, count: int) -> Ints:
@@ -82,7 +57,9 @@ def stratified(labels: Ints, count: int) -> Ints:
 
 
 def take_sample(model: FittedModel, matrix: Matrix, wanted: Ints) -> Sample:
-    """The `wanted` rows and a stratified sample of the others."""
+    """The `wanted` rows, any exemplars of the model, and a stratified sample of the others."""
+    if (exemplars := getattr(model, "exemplars_", None)) is not None:
+        wanted = np.union1d(wanted, exemplars[exemplars >= 0])
     rows = np.union1d(wanted, stratified(model.labels_, SAMPLE_ROWS))
     logs = reassign(model, matrix, rows)
     if matrix.ndim > 2:  # pixels say little about which images are alike

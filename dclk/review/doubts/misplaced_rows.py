@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from dclk.review.sample import Floats, Ints, Sample
 from dclk.review.wording import LONGEST_TEXT, clipped
@@ -42,7 +41,7 @@ class Misplaced:
 
 @dataclass(frozen=True)
 class MisplacedRows:
-    count: int = 0  # with a probability under a half, listed or not
+    count: int = 0  # that are doubted, listed or not
     listed: tuple[Misplaced, ...] = ()  # the least believable first, and each row once
     complete: bool = True  # whether every row was judged
 
@@ -66,7 +65,7 @@ def find_misplaced(
         return MisplacedRows()
     rows = circuits.rows[slots].astype(np.int64)
     distinct, places = np.unique(rows, return_inverse=True)
-    chances = softmax(sample.pooled(distinct), axis=1)
+    chances = sample.pooled.chances[sample.places(distinct)]
     looks = labels.copy()
     looks[distinct] = chances.argmax(1)
     owners = np.searchsorted(circuits.offsets, slots, side="right") - 1
@@ -81,7 +80,7 @@ def find_misplaced(
         )
         probabilities[own] = (chances[places[own]] * allowed).sum(1)
 
-    doubted = np.flatnonzero(probabilities < 0.5)
+    doubted = np.flatnonzero(probabilities < sample.pooled.bar)
     doubted = doubted[np.argsort(probabilities[doubted], kind="stable")]
     doubted = doubted[np.sort(np.unique(rows[doubted], return_index=True)[1])]
     listed = doubted[:_MOST_LISTED].tolist()
@@ -114,14 +113,19 @@ def owning_sets(formula: f.ApartSets, labels: Ints, k: int) -> tuple[Ints, Ints]
     return set_of, owners
 
 
-def _is_judged(circuits: Circuits) -> NDArray[np.bool_]:
-    """For each place in `circuits.rows`. A pair, or one row, is judged as a whole statement."""
+def is_judged_by_row(circuits: Circuits) -> NDArray[np.bool_]:
+    """For each statement. A pair, or one row, is judged as a whole statement."""
     judged = [
         isinstance(shape.formula, f.In | f.Together | f.ApartSets)
         and shape.n_slots > (1 if isinstance(shape.formula, f.In) else 2)
         for shape in circuits.shapes
     ]
-    return np.repeat(np.array(judged, np.bool_)[circuits.shape_of], np.diff(circuits.offsets))
+    return np.array(judged, np.bool_)[circuits.shape_of]
+
+
+def _is_judged(circuits: Circuits) -> NDArray[np.bool_]:
+    """For each place in `circuits.rows`."""
+    return np.repeat(is_judged_by_row(circuits), np.diff(circuits.offsets))
 
 
 def _allowed(

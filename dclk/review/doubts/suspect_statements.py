@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from dclk.review.bounds import Reading, read_statement
-from dclk.review.doubts.misplaced_rows import owning_sets
+from dclk.review.doubts.misplaced_rows import is_judged_by_row, owning_sets
 from dclk.review.sample import Floats, Ints, Sample
 from dclk.review.wording import LONGEST_TEXT, clipped
 from dclk_runtime.circuits import formula as f
@@ -26,7 +26,8 @@ _FEWEST_LISTED = 10
 _MOST_LISTED = 100
 _VIOLATED_LISTED = 20  # however many others are less believable
 _WIDE_LISTED = 20
-_UNBELIEVABLE = 0.1  # a probability, for each three rows of a statement
+_LEAST_CHANCE = 1e-30  # so that impossible statements can still be ranked
+_UNBELIEVABLE = 0.1  # a probability
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Doubt:
     confidence: float
     held: bool  # by `labels_`
     probability: float | None  # that it holds; None for one with too many rows to score
+    doubted: bool  # whether the data speaks against it, beyond what blurred clusters explain
     n_rows: int
     rows: tuple[Member, ...]  # of a wide statement, one usual row and a few odd ones
     clusters: tuple[tuple[int, int], ...]  # with their counts of its rows, the fullest first
@@ -56,21 +58,21 @@ class Doubt:
 
     @property
     def suspect(self) -> bool:
-        return not self.held or (self.probability or 0) < 0.5
+        return self.doubted or not self.held
 
     @property
     def strong(self) -> bool:
         """Whether the data speaks strongly against it. It says nothing against a bound on sums."""
-        if self.probability is None or self.kind in MEASURES:
+        if not self.doubted or self.probability is None or self.kind in MEASURES:
             return False
-        return bool(self.probability <= _UNBELIEVABLE ** max(self.n_rows / 3, 1))
+        return bool(self.probability <= _for_rows(_UNBELIEVABLE, self.n_rows))
 
 
 @dataclass(frozen=True)
 class Doubts:
     narrow: tuple[Doubt, ...] = ()  # the least believable first
-    wide: tuple[Doubt, ...] = ()  # those that the labels violate, or the rows' looks would
-    doubted: int = 0  # narrow statements with a probability under a half, listed or not
+    wide: tuple[Doubt, ...] = ()  # those that the labels violate, or that are doubted
+    doubted: int = 0  # narrow statements that are doubted, listed or not
     complete: bool = True  # whether every narrow statement was scored
 
 
@@ -121,13 +123,15 @@ def least_believable(
 ) -> Doubts:
     """`sample` holds the shortlist's rows."""
     losses = np.full(len(circuits), np.nan)
+    is_doubted = np.zeros(len(circuits), np.bool_)
     looks = labels.copy()
     if len(chosen.rows):
         scored = np.union1d(chosen.narrow, chosen.wide)
-        logits = sample.pooled(chosen.rows)
+        chances = sample.pooled.chances[sample.places(chosen.rows)]
         expert = ExpertLoss(_plain(circuits, scored, chosen.rows), "none")
-        losses[scored] = expert(logits=torch.from_numpy(logits)).numpy()
-        looks[chosen.rows] = logits.argmax(1)
+        losses[scored] = expert(torch.from_numpy(chances.clip(min=_LEAST_CHANCE))).numpy()
+        looks[chosen.rows] = chances.argmax(1)
+        is_doubted = _find_doubted(circuits, labels, losses, chosen, sample)
 
     def doubt(number: int) -> Doubt:
         found = circuits.statement(number)
@@ -145,6 +149,7 @@ def least_believable(
             ),
             bool(held[number]),
             None if np.isnan(losses[number]) else min(float(np.exp(-losses[number])), 1.0),
+            bool(is_doubted[number]),
             len(rows),
             tuple(Member(r, id_of(r), int(labels[r]), int(looks[r])) for r in shown.tolist()),
             _tally(labels[rows]),
@@ -153,22 +158,42 @@ def least_believable(
 
     widths = np.diff(circuits.offsets)
     ranked = chosen.narrow[np.argsort(-losses[chosen.narrow], kind="stable")]
-    doubted = losses[ranked] > np.log(2)
     violated = ~held[ranked]
-    listed = (doubted | violated) & ((doubted | violated).cumsum() <= _MOST_LISTED)
+    unlikely = violated | (losses[ranked] > np.log(2))
+    listed = unlikely & (unlikely.cumsum() <= _MOST_LISTED)
     listed |= violated & (violated.cumsum() <= _VIOLATED_LISTED)
     listed[:_FEWEST_LISTED] = True
-    wide = chosen.wide
-    if len(wide):
-        wide = wide[~(held[wide] & circuits.take(wide).satisfied(looks))]
+    wide = chosen.wide[~held[chosen.wide] | is_doubted[chosen.wide]]
     wide = np.concatenate([wide, chosen.unscored])
     wide = wide[np.lexsort((-losses[wide] / widths[wide], held[wide]))][:_WIDE_LISTED]
     return Doubts(
         tuple(map(doubt, ranked[listed].tolist())),
         tuple(map(doubt, wide.tolist())),
-        int(doubted.sum()),
+        int(is_doubted[ranked].sum()),
         len(ranked) == int((widths <= NARROW).sum()),
     )
+
+
+def _find_doubted(
+    circuits: Circuits, labels: Ints, losses: Floats, chosen: Shortlist, sample: Sample
+) -> NDArray[np.bool_]:
+    """A narrow statement goes by its probability, and a wide one by its plainly misplaced rows."""
+    pooled = sample.pooled
+    is_doubted = np.zeros(len(circuits), np.bool_)
+    bars = _for_rows(pooled.bar, np.diff(circuits.offsets)[chosen.narrow])
+    is_doubted[chosen.narrow] = np.exp(-losses[chosen.narrow]) < bars
+    if len(wide := chosen.wide[~is_judged_by_row(circuits)[chosen.wide]]):
+        own = pooled.chances[np.arange(len(sample.rows)), sample.labels]
+        is_misplaced = (own < pooled.bar) & (sample.labels != OUTLIER)
+        mended = labels.copy()
+        mended[sample.rows[is_misplaced]] = pooled.chances[is_misplaced].argmax(1)
+        is_doubted[wide] = ~circuits.take(wide).satisfied(mended)
+    return is_doubted
+
+
+def _for_rows(probability: float, n_rows: int | NDArray[np.integer]) -> Floats:
+    """It counts once for each three rows, since a longer statement is less probable by nature."""
+    return np.asarray(probability ** np.maximum(n_rows / 3, 1))
 
 
 def _rows(circuits: Circuits, numbers: Ints) -> NDArray[np.int32]:
