@@ -69,7 +69,7 @@ def _doubt_labels(
     labels = np.full(len(classes), -1)
     labels[rows] = (classes[rows] + is_wrong * rng.integers(1, k, _JUDGEMENTS)) % k
     found = examine(model.fit(data.X, labels=labels), data.X)
-    return np.isin(rows, [each.row for each in found.misplaced.listed])
+    return np.isin(rows, [each.row for each in found.misplaced.listed if each.doubted])
 
 
 def _shares(is_doubted: Flags, is_wrong: Flags) -> Record:

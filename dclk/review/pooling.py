@@ -37,10 +37,8 @@ def pool(logs: Floats, labels: NDArray[np.int64], features: NDArray[np.float32])
     chances = softmax(_averaging(links) @ logs * _sharpness(logs), axis=1)
     # A cluster a few steps away is no surprise, however sure the nearest rows are.
     step = _averaging(links + links.T)
-    walked = chances
     for _ in range(_STEPS):
-        walked = step @ walked
-    chances = (chances + walked) / 2
+        chances = step @ chances
     return Pooled(chances, _bar(chances))
 
 

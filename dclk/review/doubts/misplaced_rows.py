@@ -17,6 +17,7 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
 
 MOST_SLOTS = 12_000  # that are judged
+_FEWEST_LISTED = 10
 _MOST_LISTED = 100
 _UNBELIEVABLE = 0.1
 
@@ -33,16 +34,17 @@ class Misplaced:
     line: int
     text: str
     enforced: bool  # whether the statement is hard, and `labels_` obey it
+    doubted: bool  # whether the probability is lower than blurred clusters explain
 
     @property
     def strong(self) -> bool:
-        return self.probability <= _UNBELIEVABLE
+        return self.doubted and self.probability <= _UNBELIEVABLE
 
 
 @dataclass(frozen=True)
 class MisplacedRows:
     count: int = 0  # that are doubted, listed or not
-    listed: tuple[Misplaced, ...] = ()  # the least believable first, and each row once
+    listed: tuple[Misplaced, ...] = ()  # under a half, the least first, and each row once
     complete: bool = True  # whether every row was judged
 
 
@@ -80,10 +82,12 @@ def find_misplaced(
         )
         probabilities[own] = (chances[places[own]] * allowed).sum(1)
 
-    doubted = np.flatnonzero(probabilities < sample.pooled.bar)
-    doubted = doubted[np.argsort(probabilities[doubted], kind="stable")]
-    doubted = doubted[np.sort(np.unique(rows[doubted], return_index=True)[1])]
-    listed = doubted[:_MOST_LISTED].tolist()
+    unlikely = np.flatnonzero(probabilities < 0.5)
+    unlikely = unlikely[np.argsort(probabilities[unlikely], kind="stable")]
+    unlikely = unlikely[np.sort(np.unique(rows[unlikely], return_index=True)[1])]
+    is_doubted = probabilities < sample.pooled.bar
+    n_doubted = int(is_doubted[unlikely].sum())
+    listed = unlikely[: np.clip(n_doubted, _FEWEST_LISTED, _MOST_LISTED)].tolist()
     statements = {number: circuits.statement(number) for number in set(owners[listed].tolist())}
 
     def misplaced(place: int) -> Misplaced:
@@ -94,10 +98,11 @@ def find_misplaced(
             *(row, id_of(row), int(labels[row]), int(looks[row]), float(probabilities[place])),
             *(number, found.file, found.line, clipped(found.text, LONGEST_TEXT)),
             enforced=bool(held[number]) and found.confidence == 1,
+            doubted=bool(is_doubted[place]),
         )
 
     complete = len(slots) == int(_is_judged(circuits).sum())
-    return MisplacedRows(len(doubted), tuple(map(misplaced, listed)), complete)
+    return MisplacedRows(n_doubted, tuple(map(misplaced, listed)), complete)
 
 
 def owning_sets(formula: f.ApartSets, labels: Ints, k: int) -> tuple[Ints, Ints]:
