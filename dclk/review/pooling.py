@@ -22,7 +22,7 @@ _STEPS = 3  # of the walk among neighbours
 _SURE = 0.9  # the least that the median row's top probability is raised to
 _SHARPNESS_ROWS = 2048
 _CLEAR = 2 / 3  # a row with no probability above this lies between clusters
-_TOLERANCE = 0.003  # the bar, times the share of such rows
+_TOLERANCE = 0.002  # the bar, times the share of such rows
 
 
 @dataclass(frozen=True, eq=False)

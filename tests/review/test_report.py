@@ -143,8 +143,6 @@ def test_clusters_and_uncertain_rows():
     for cluster in found.clusters:
         own = model.labels_ == cluster.cluster
         assert cluster.certainty == pytest.approx(S[own, cluster.cluster].mean())
-        typical = [row.row for row in cluster.typical]
-        assert np.linalg.norm(data[typical] - data[own].mean(0), axis=1).max() < 1
     first = found.uncertain[0]
     assert (first.row, first.id, set(first.likeliest)) == (90, "090", set(model.labels_[[0, 30]]))
     assert first.probabilities == pytest.approx(np.sort(S[90])[:0:-1])

@@ -48,9 +48,16 @@ class MisplacedRows:
     complete: bool = True  # whether every row was judged
 
 
-def slots_to_judge(circuits: Circuits, certainty: Floats) -> Ints:
-    """Sorted places in `circuits.rows`. Of too many, those least sure of their labels."""
-    slots = np.flatnonzero(_is_judged(circuits))
+def slots_to_judge(
+    circuits: Circuits, certainty: Floats, exempt: NDArray[np.bool_] | bool = False
+) -> Ints:
+    """Sorted places in `circuits.rows`. Of too many, those least sure of their labels.
+
+    `exempt` marks the statements that are not to be judged.
+    """
+    slots = np.flatnonzero(
+        np.repeat(is_judged_by_row(circuits) & ~np.asarray(exempt), np.diff(circuits.offsets))
+    )
     return np.sort(slots[np.argsort(certainty[circuits.rows[slots]], kind="stable")[:MOST_SLOTS]])
 
 
@@ -101,7 +108,7 @@ def find_misplaced(
             doubted=bool(is_doubted[place]),
         )
 
-    complete = len(slots) == int(_is_judged(circuits).sum())
+    complete = len(slots) < MOST_SLOTS
     return MisplacedRows(n_doubted, tuple(map(misplaced, listed)), complete)
 
 
@@ -126,11 +133,6 @@ def is_judged_by_row(circuits: Circuits) -> NDArray[np.bool_]:
         for shape in circuits.shapes
     ]
     return np.array(judged, np.bool_)[circuits.shape_of]
-
-
-def _is_judged(circuits: Circuits) -> NDArray[np.bool_]:
-    """For each place in `circuits.rows`."""
-    return np.repeat(is_judged_by_row(circuits), np.diff(circuits.offsets))
 
 
 def _allowed(

@@ -84,15 +84,21 @@ class Shortlist:
     wide: Ints
     unscored: Ints  # wide and violated
     rows: Ints
+    complete: bool  # whether no narrow one was left out for want of room
 
 
 def shortlist(
-    circuits: Circuits, held: NDArray[np.bool_], labels: Ints, certainty: Floats
+    circuits: Circuits,
+    held: NDArray[np.bool_],
+    labels: Ints,
+    certainty: Floats,
+    exempt: NDArray[np.bool_] | bool = False,
 ) -> Shortlist:
     """All statements if their rows are few. `certainty` is each row's probability for its label.
 
     Otherwise two sorts take turns: the violated ones whose rows are surest of their clusters, and
     the held ones with the least sure row, since enforcement leaves the row that it moves unsure.
+    An `exempt` statement is left out while it holds.
     """
     widths = np.diff(circuits.offsets)
     weakest = np.minimum.reduceat(certainty[circuits.rows], circuits.offsets[:-1])
@@ -102,7 +108,9 @@ def shortlist(
             2 * np.arange(len(sort)) + late
         )
     order = np.argsort(turn)
-    narrow = _affordable(circuits, order[widths[order] <= NARROW][:_MOST_STATEMENTS])
+    order = order[~(held & exempt)[order]]
+    all_narrow = order[widths[order] <= NARROW]
+    narrow = _affordable(circuits, all_narrow[:_MOST_STATEMENTS])
     # Pooling shifts the clusters' sums a little, which says nothing against a bound that holds.
     is_sum = np.array([isinstance(shape.formula, f.Sum) for shape in circuits.shapes])
     is_open = (widths > NARROW) & (widths <= MOST_ROWS) & ~(held & is_sum[circuits.shape_of])
@@ -110,7 +118,8 @@ def shortlist(
     unscored = np.setdiff1d(np.flatnonzero((widths > NARROW) & ~held), wide)[:_WIDE_LISTED]
     shown = [_shown(circuits, number, labels, labels) for number in unscored.tolist()]
     rows = np.unique(np.concatenate([_rows(circuits, np.concatenate([narrow, wide])), *shown]))
-    return Shortlist(np.sort(narrow), np.sort(wide), unscored, rows.astype(np.int64))
+    complete = len(narrow) == len(all_narrow)
+    return Shortlist(np.sort(narrow), np.sort(wide), unscored, rows.astype(np.int64), complete)
 
 
 def least_believable(
@@ -170,7 +179,7 @@ def least_believable(
         tuple(map(doubt, ranked[listed].tolist())),
         tuple(map(doubt, wide.tolist())),
         int(is_doubted[ranked].sum()),
-        len(ranked) == int((widths <= NARROW).sum()),
+        chosen.complete,
     )
 
 
