@@ -105,7 +105,7 @@ def mixed(folder: Path, rng: np.random.Generator) -> Iterator[Case]:
             yield (name, title), frame.assign(**columns), classes, len(set(classes))
 
     # Four intents and two levels of spending make eight classes, and neither column shows all.
-    four = np.isin(intents, [0, 20, 40, 60])
+    four = np.isin(intents, rng.choice(77, 4, replace=False))
     spends_much = rng.integers(2, size=four.sum())
     frame = queries[four].assign(spend=rng.normal(100 + 200 * spends_much, 30))
     yield ("4 intents", "by two spends"), frame, 2 * intents[four] + spends_much, 8
