@@ -22,6 +22,15 @@ def figures(measure: Measure, *values: float, digits: int = 3, finer: int = 0) -
     return [number(value, min(digits, 15)) for value in values]
 
 
+def span(measure: Measure, low: float, high: float) -> list[str]:
+    """The ends of a range, rounded outwards so that it loses no row."""
+    if measure.is_time or low == high:
+        return figures(measure, low, high, digits=7)
+    step = 10.0 ** (math.floor(math.log10(high - low)) - 1)
+    ends = math.floor(round(low / step, 3)) * step, math.ceil(round(high / step, 3)) * step
+    return figures(measure, *ends, digits=2, finer=1)
+
+
 def number(value: float, digits: int = 3) -> str:
     """A whole part is never rounded, and a year has no comma.
 

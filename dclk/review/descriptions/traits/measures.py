@@ -12,12 +12,12 @@ import numpy as np
 
 from dclk.review.descriptions.cycles import DAY
 from dclk.review.descriptions.evidence import Partition, is_real, shares
-from dclk.review.descriptions.traits.figures import figures, heading, moment, share
+from dclk.review.descriptions.traits.figures import figures, heading, moment, share, span
 from dclk.review.descriptions.traits.trait import LEAST_GAP, Trait
 from dclk.review.descriptions.variables import Flags, Measure, Values
 from dclk.review.sample import Ints
 
-_CUTS = 5  # about as many independent tests as a search over all cuts amounts to
+_CUTS = 15  # about as many independent tests as a search over all cuts amounts to
 _FEWEST_APART = 5  # rows in all
 _OVERLAP = 0.35  # of the other rows, beyond a cluster's median; with more, medians tell little
 _ONE_SIDED = 0.72  # of the gap between two cuts, from which on one cut tells it as well
@@ -76,15 +76,15 @@ class Contrast:
 
     def _between(self, own: Values, others: Values) -> Trait:
         ends = np.clip(np.quantile(own, [0.02, 0.98], method="nearest"), *self._ends())
-        low, high = figures(self.measure, *ends.tolist(), digits=2, finer=1)
+        low, high = span(self.measure, *ends.tolist())
         inside = [self._within(part, low, high) for part in (own, others)]
-        span = f"is {low}" if low == high else f"from {low} to {high}"
+        told = f"is {low}" if low == high else f"from {low} to {high}"
         name = self._heading
         tags = self._near(own) if self.measure.is_time else (f"medium {name}", *self._near(own))
-        return self._trait(f"{name} {span} in {_both(inside)}", *tags)
+        return self._trait(f"{name} {told} in {_both(inside)}", *tags)
 
     def _on_both_sides(self, own: Values, others: Values) -> Trait:
-        low, high = figures(self.measure, *self._ends(), digits=2, finer=1)
+        low, high = span(self.measure, *self._ends())
         outside = [1 - self._within(part, low, high) for part in (own, others)]
         name = self._heading
         tag = f"{name} early or late" if self.measure.is_time else f"low or high {name}"
