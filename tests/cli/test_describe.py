@@ -27,7 +27,7 @@ def fitted(tmp_path_factory):
     )
     table.to_csv(folder / "tickets.csv", index=False)
     data = dclk.read_data(folder / "tickets.csv", "ticket", ["phone"])
-    model = dclk.ConstrainedKMeans(3, random_state=0).fit(data)
+    model = dclk.ConstrainedClustering(3, random_state=0).fit(data)
     model.save(folder / "tickets.dclkm")
     return f"describe {folder / 'tickets.dclkm'} {folder / 'tickets.csv'}", model.describe(data)
 

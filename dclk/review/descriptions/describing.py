@@ -12,6 +12,7 @@ from dclk.data.frames import unpack
 from dclk.data.reading import Data
 from dclk.review.descriptions.description import Description
 from dclk.review.descriptions.evidence import Partition
+from dclk.review.descriptions.examples import choose_examples
 from dclk.review.descriptions.likeness import likenesses
 from dclk.review.descriptions.naming import distinct_names, proposed_names
 from dclk.review.descriptions.phrases.key_phrases import KeyPhrases, find_key_phrases
@@ -21,7 +22,6 @@ from dclk.review.descriptions.traits.figures import heading, short
 from dclk.review.descriptions.traits.ranking import find_traits
 from dclk.review.descriptions.traits.trait import Trait
 from dclk.review.descriptions.variables import Text, Variable
-from dclk.review.exemplars import TYPICAL_ROWS, typical_rows
 from dclk.review.fitted_data import fitted_matrix
 from dclk.review.sample import Sample, take_sample
 
@@ -70,13 +70,14 @@ def describe_clusters(
     texts = [each for each in variables if isinstance(each, Text)]
     phrases = {text.name: find_key_phrases(text, partition) for text in texts}
     likeness = likenesses(sample, partition.k)
+    examples = choose_examples(model, sample, variables, partition)
     findings = [
         _Findings(
             cluster,
             int(partition.sizes[cluster]),
             traits,
             {name: found[cluster] for name, found in phrases.items() if found[cluster].phrases},
-            _exemplars(model, sample, cluster, texts),
+            examples[cluster],
             likeness[cluster],
         )
         for cluster, traits in enumerate(find_traits(variables, partition))
@@ -157,19 +158,3 @@ class _Findings:
 
 def _gap(phrases: KeyPhrases) -> float:
     return phrases.gap
-
-
-def _exemplars(
-    model: FittedModel, sample: Sample, cluster: int, texts: Sequence[Text]
-) -> tuple[int, ...]:
-    """Rows that say the same are copies, however their other cells differ."""
-    own = getattr(model, "exemplars_", None)
-    first = int(own[cluster]) if own is not None and own[cluster] >= 0 else None
-    if first is not None and model.labels_[first] != cluster:
-        first = None
-    rows = typical_rows(sample, cluster, TYPICAL_ROWS * (4 if texts else 1), first=first).tolist()
-    distinct: dict[object, int] = {}
-    for row in rows:
-        said = tuple((text.cells[row].as_py() or "").casefold() for text in texts)
-        distinct.setdefault(said if any(said) else row, row)
-    return tuple(distinct.values())[:TYPICAL_ROWS]

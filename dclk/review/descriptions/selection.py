@@ -1,5 +1,6 @@
 """Chooses the columns that may describe the clusters, and reads them in the user's own units."""
 
+import re
 import warnings
 from collections.abc import Collection, Iterator
 
@@ -25,6 +26,14 @@ from dclk.review.sample import Sample
 from dclk_runtime.errors import DclkError, DclkWarning
 
 _WIDEST_ARRAY = 100  # beyond it, an array is an embedding or an image, whose columns mean nothing
+_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
+_LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|longitude)([\W_].*)?|long", re.IGNORECASE)
+
+
+def named_degrees(names: Collection[str]) -> list[str]:
+    """The first name of a latitude and the first of a longitude. None unless there are both."""
+    found = [next(filter(each.fullmatch, names), "") for each in (_LATITUDE, _LONGITUDE)]
+    return found if all(found) else []
 
 
 def array_column(place: int) -> str:
@@ -138,8 +147,7 @@ def _with_place(found: list[Variable], model: FittedModel, data: Data) -> list[V
     if model.get_params().get("metric") == "haversine":
         pair = data.layout.features if data.layout else [array_column(0), array_column(1)]
     else:
-        spellings = ({"lat", "latitude"}, {"lon", "lng", "long", "longitude"})
-        pair = [name for words in spellings for name in measures if name.lower() in words]
+        pair = named_degrees(measures)
     if len(pair) != 2 or not set(pair) <= measures.keys():
         return found
     place = Place(measures[pair[0]], measures[pair[1]])

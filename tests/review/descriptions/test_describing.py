@@ -283,3 +283,11 @@ def test_typical_rows_are_no_copies_and_no_strays():
     typical = points[typical_rows(sample, 1)]
     assert len(np.unique(typical, axis=0)) == 3
     assert np.linalg.norm(typical, axis=1).max() < 1.2
+
+
+def test_a_row_that_was_filled_in_is_no_example():
+    a = np.r_[np.nan, np.linspace(-1, 1, 98) ** 3 * 9 + 50, 50.0]
+    table = {"a": a, "b": np.r_[0, np.linspace(-1, 1, 99)]}
+    [whole] = described(table, np.zeros(100, int), missing="mean")
+    assert len(whole.exemplars) == 3
+    assert 0 not in whole.exemplars
