@@ -47,6 +47,14 @@ def quick_interpreter():
     interpreter.InterpretedFunction.__call__ = call
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_sentence_cache(tmp_path_factory):
+    """No test reads or fills the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DCLK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def idle_sdd_processes():
     idle = []

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -112,12 +112,17 @@ def test_cells_read_as_the_user_would_write_them():
             "day": [datetime(2025, 3, 1), None, datetime(1899, 1, 2)],
             "moment": [datetime(2025, 3, 1, 8, 30, 1, 500), None, datetime(2025, 3, 1)],
             "code": ["007", "", "12,50"],
+            "wait": [timedelta(hours=26), None, timedelta(0)],
+            "opens": [time(8, 30), None, time(0)],
             "kind": pa.array(["tea", None, "tea"]).dictionary_encode(),
         }
     )
     found = cell_texts.cell_texts(table, np.zeros(3, np.int64), np.arange(0))
-    assert found.of_row(0) == ["0.3", "0.1", "2025-03-01", "2025-03-01 08:30:01", "007", "tea"]
-    assert found.of_row(1) == [""] * 6
+    assert found.of_row(0) == [
+        *("0.3", "0.1", "2025-03-01", "2025-03-01 08:30:01"),
+        *("007", "1 day, 2:00:00", "08:30:00", "tea"),
+    ]
+    assert found.of_row(1) == [""] * 8
     assert found.of_row(2)[:3] == ["12345678901234", "3", "1899-01-02"]
     assert [each.name for each in found.columns if each.is_number] == ["sum", "single", "code"]
 

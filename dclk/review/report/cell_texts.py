@@ -15,6 +15,8 @@ _LENGTHS = 5000, 1000, 300, 100  # of a cell, in characters: the first at which 
 _PUNCTUATION = 3  # bytes around each cell in JSON
 _MEASURED_ROWS = 2000
 _DIGITS = 10  # which hides the last bits, as in 0.30000000000000004
+# Arrow would give a duration no unit, and refuses bytes that are not UTF-8.
+_SPELT_BY_PYTHON = pa.types.is_duration, pa.types.is_binary, pa.types.is_large_binary
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,11 @@ def _as_text(column: pa.ChunkedArray) -> pa.Array:
         text = pc.strftime(seconds, "%Y-%m-%d %H:%M:%S")
         is_days = pc.all(pc.ends_with(text, "00:00:00")).as_py()
         column = pc.utf8_slice_codeunits(text, 0, len("2000-01-01")) if is_days else text
-    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        column = pa.chunked_array(
-            [[cell and cell.hex() for cell in column.to_pylist()]], pa.string()
-        )
+    if pa.types.is_time(column.type):
+        column = column.cast(pa.time32("s"), safe=False)
+    if any(test(column.type) for test in _SPELT_BY_PYTHON):
+        cells = ["" if cell is None else str(cell) for cell in column.to_pylist()]
+        return pa.array(cells, pa.large_string())
     return column.cast(pa.large_string()).fill_null("").combine_chunks()
 
 

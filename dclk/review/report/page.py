@@ -52,25 +52,21 @@ def write_report(
     check_writable(path)
     data = unpack(X, None, model.layout_)
     uses = model.circuits_.columns if model.circuits_ else ()
+    if show is None and data.table is None and model.get_params().get("metric") == "precomputed":
+        show = ()  # its columns are distances to the rows
     shown = shown_columns(data, show, [use.name for use in uses])
     findings, sample = examine_with_sample(without_hidden_keys(model, shown), data)
     described = describe_clusters(model, data, sample, None if show is None else shown.allowed)
     listed = findings.largest(_MOST_CLUSTERS)
     exemplars = [row for cluster in listed for row in described[cluster.cluster].exemplars]
     named = np.array([*findings.named_rows(), *exemplars], np.int64)
-    atlas = draw(
-        findings, sample, np.intersect1d(named, sample.rows), find_coordinates(model, shown)
-    )
+    coordinates = find_coordinates(model, shown)
+    atlas = draw(findings, sample, np.intersect1d(named, sample.rows), coordinates)
     questions = suggest(model, data, _QUESTIONS).pairs
     cells = cell_texts(shown.table, model.labels_, np.union1d(named, questions))
     state = page_state(model)
 
-    style = "".join(_source(f"styles/{name}.css") for name in _STYLES)
-    # The block keeps the page's names apart from those of edits.js.
-    own = "".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
-    script = f'"use strict";\n{_source("edits.js")}{{\n{own}}}\n'
-    page = _environment().get_template("page.html")
-    text = page.render(
+    text = _render(
         title=title or "Clustering report",
         found=findings,
         listed=listed,
@@ -87,14 +83,21 @@ def write_report(
         command=command,
         edits_file=state["file"],
         data=Markup(page_data(model, state, described, cells, questions, atlas)),
-        style=Markup(style),
-        script=Markup(script),
-        policy=(
-            f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; "
-            "base-uri 'none'; form-action 'none'"
-        ),
     )
     write_atomically(path, text.encode())
+
+
+def _render(**content: object) -> str:
+    style = "".join(_source(f"styles/{name}.css") for name in _STYLES)
+    scripts = ["edits.js", *(f"scripts/{name}.js" for name in _SCRIPTS)]
+    # In a block, its names cannot clash with those of the window.
+    script = '"use strict";\n{\n' + "".join(map(_source, scripts)) + "}\n"
+    policy = (
+        f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    page = _environment().get_template("page.html")
+    return page.render(content, style=Markup(style), script=Markup(script), policy=policy)
 
 
 def _environment() -> jinja2.Environment:

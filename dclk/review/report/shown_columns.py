@@ -87,11 +87,11 @@ def _readable(table: pa.Table, names: list[str], read_by_rules: Sequence[str]) -
 
 
 def _chosen(table: pa.Table, show: Sequence[str]) -> list[str]:
-    items = [show] if isinstance(show, str) else show
-    if not np.iterable(items) or not all(isinstance(item, str) for item in items):
+    items = list(show) if np.iterable(show) and not isinstance(show, str) else [show]
+    if not all(isinstance(item, str) for item in items):
         raise DclkError(f"show must be a list of the columns' names, not {show!r:.60}")
     names = table.column_names
-    wanted = split_lists(list(items), set(names))
+    wanted = split_lists(list(map(str, items)), set(names))
     if wanted and not names:
         raise DclkError(
             f"the data is an array with no named columns, so the report cannot show {wanted[0]!r}"

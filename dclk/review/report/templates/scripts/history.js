@@ -24,8 +24,9 @@ function commit(next, message) {
   announce(message);
 }
 
+/** Takes over what another tab stored, unless that would drop edits that only this one has. */
 function catchUp() {
-  const text = newsInStorage();
+  const text = isAtRisk ? null : newsInStorage();
   if (text === null) return;
   try {
     adopt(JSON.parse(text));
