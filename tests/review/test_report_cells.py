@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 import dclk
@@ -104,6 +105,12 @@ def test_an_embedding_shows_no_cells(tmp_path):
     assert (cells, "40 columns are too many numbers" in text) == ({}, True)
 
 
+def test_distances_are_no_cells(tmp_path):
+    distances = cdist(X[::3], X[::3])
+    model = dclk.ConstrainedKMeans(3, metric="precomputed", centers="medoid").fit(distances)
+    assert not written(model, distances, tmp_path)[1]
+
+
 def test_cells_read_as_the_user_would_write_them():
     table = pa.table(
         {
@@ -134,6 +141,12 @@ def test_a_large_page_is_cut_and_says_so(shop, tmp_path, monkeypatch):
     assert cells["remark"] == [f"{remark[:299]}…" for remark in long["remark"]]
     assert "36 cells end after 300 characters" in text
 
+    monkeypatch.setattr("dclk.review.report.page._QUESTIONS", 1)
+    monkeypatch.setattr(cell_texts, "_MOST_BYTES", 200)
+    text, cells = written(shop[0], SHOP, tmp_path, show=["remark"])
+    assert f"only a sample of {len(cells['remark'])} rows have their cells" in text
+
+    monkeypatch.setattr(cell_texts, "_MOST_BYTES", 30_000)
     table = pa.table({"remark": [f"{row:0200}" for row in range(5000)]})
     found = cell_texts.cell_texts(table, np.arange(5000) % 3, np.array([17, 4999]))
     assert 250 < len(found.rows) < 300
