@@ -22,7 +22,6 @@ from dclk.review.doubts.suspect_statements import (
     least_believable,
     shortlist,
 )
-from dclk.review.exemplars import typical_rows
 from dclk.review.fitted_data import fitted_matrix
 from dclk.review.report.satisfaction import Satisfaction, satisfaction
 from dclk.review.sample import Floats, Ints, Sample, take_sample
@@ -38,18 +37,11 @@ _NEAREST_COUNTS = 9  # values of k whose evidence is shown, around the chosen on
 
 
 @dataclass(frozen=True)
-class Row:
-    row: int
-    id: str | None
-
-
-@dataclass(frozen=True)
 class Cluster:
     cluster: int
     name: str  # empty if it has none
     size: int
     certainty: float | None  # its rows' mean probability of being in it
-    typical: tuple[Row, ...]  # the nearest to its middle
 
 
 @dataclass(frozen=True)
@@ -199,7 +191,6 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
             model._given_names[cluster],
             size,
             total / size if size else None,
-            tuple(Row(row, id_of(row)) for row in typical_rows(sample, cluster).tolist()),
         )
         for cluster, (size, total) in enumerate(zip(sizes, sums, strict=True))
     )

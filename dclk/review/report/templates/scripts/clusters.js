@@ -37,13 +37,18 @@ function drawClusters() {
     const cluster = clusterOfCard(card);
     const size = edited.sizes[cluster];
     const isMerged = edited.mergedInto.has(cluster);
-    const badges = badgesOf(cluster).flatMap((text) => [element("span", { class: "badge" }, text), " "]);
+    const badges = badgesOf(cluster).flatMap((text) => [
+      element("span", { class: "badge" }, text),
+      " ",
+    ]);
     card.classList.toggle("merged", isMerged);
     card.querySelector(".name").textContent = opening(clusterTitle(cluster), 100);
     card.querySelector(".badges").replaceChildren(...badges);
     card.querySelector(".count").textContent = counted(size, "row");
     card.querySelector(".bar").lastChild.setAttribute("width", `${(100 * size) / largest}%`);
-    card.querySelector("[data-does=lock]").textContent = edited.locked.has(cluster) ? "Unlock" : "Lock";
+    card.querySelector("[data-does=lock]").textContent = edited.locked.has(cluster)
+      ? "Unlock"
+      : "Lock";
     for (const button of card.querySelectorAll("[data-does]")) {
       button.setAttribute("aria-label", `${button.textContent}: cluster ${cluster}`);
       setEnabled(button, !isMerged);

@@ -14,7 +14,11 @@ const opening = (text, most) => (text.length > most ? `${text.slice(0, most - 1)
 const alphabetical = new Intl.Collator(undefined, { numeric: true }).compare;
 
 /** Without case or accents, so that "cafe" finds "Café". */
-const folded = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const folded = (text) =>
+  text
+    .normalize("NFD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 
 /** A search's words. Quotation marks keep a phrase together. */
 function searchTerms(text) {
@@ -36,11 +40,12 @@ function onPress(id, act) {
 const STATUS_MILLISECONDS = 5000;
 let statusTimer;
 
-/** Shows a message and has it read out. A "refusal" stays until the next one or Escape. */
+/** Shows a message and has it read out. A "refusal" stays until the next one, a click or Escape. */
 function announce(message, kind = "") {
   const status = byId("status");
   status.textContent = message;
   status.className = kind;
   clearTimeout(statusTimer);
-  if (kind !== "refusal") statusTimer = setTimeout(() => (status.textContent = ""), STATUS_MILLISECONDS);
+  if (kind !== "refusal")
+    statusTimer = setTimeout(() => (status.textContent = ""), STATUS_MILLISECONDS);
 }

@@ -43,7 +43,13 @@ function chip(cluster) {
   if (cluster === OUTLIER) return element("span", { class: "chip" }, "no cluster");
   const mark = data.marks[cluster];
   const icon = mark ? element("i", { class: `c${mark[0]} s${mark[1]}` }) : "";
-  return element("span", { class: "chip" }, icon, `${cluster} `, element("bdi", {}, ownTitle(cluster)));
+  return element(
+    "span",
+    { class: "chip" },
+    icon,
+    `${cluster} `,
+    element("bdi", {}, ownTitle(cluster)),
+  );
 }
 
 function clusterOption(cluster) {

@@ -31,7 +31,9 @@ function catchUp() {
   try {
     adopt(JSON.parse(text));
   } catch {
-    warnOfStorage("This browser holds edits of this fit that the page cannot read. A new edit replaces them.");
+    warnOfStorage(
+      "This browser holds edits of this fit that the page cannot read. A new edit replaces them.",
+    );
   }
 }
 
@@ -56,7 +58,7 @@ function removeEdit(action) {
 }
 
 function showRefusal(refusal) {
-  if (refusal) announce(refusal, "refusal");
+  if (refusal) announce(`Not done. ${refusal}`, "refusal");
 }
 
 const stepInWords = ({ add }) => (add.length ? inWords(add[0]) : "Remove an edit");

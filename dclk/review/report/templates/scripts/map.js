@@ -5,7 +5,9 @@ const figure = byId("map");
 const map = figure.querySelector("svg");
 const tip = figure.querySelector(".tip");
 const cursor = map.querySelector(".cursor");
-const patches = new Map(Array.from(map.querySelectorAll(".patch"), (patch) => [Number(patch.dataset.cluster), patch]));
+const patches = new Map(
+  Array.from(map.querySelectorAll(".patch"), (patch) => [Number(patch.dataset.cluster), patch]),
+);
 const points = Array.from(map.querySelectorAll("use"), (mark) => ({
   mark,
   row: Number(mark.dataset.point),
@@ -25,7 +27,9 @@ function cheapestPoint(cost, limit = Infinity) {
 
 function pointUnder(event) {
   if (event.target.closest("a")) return null;
-  const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
+  const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+    map.getScreenCTM().inverse(),
+  );
   return cheapestPoint(({ x, y }) => Math.hypot(x - at.x, y - at.y), REACH);
 }
 
@@ -40,7 +44,9 @@ function pointToward([across, down]) {
 }
 
 function pointInWords({ row }) {
-  const cells = columns.slice(0, 6).map((column) => `${column.name}: ${opening(cellOf(column, row), 140)}`);
+  const cells = columns
+    .slice(0, 6)
+    .map((column) => `${column.name}: ${opening(cellOf(column, row), 140)}`);
   return [`${rowName(row)}, in ${clusterName(edited.labels[row])}`, ...cells].join("\n");
 }
 
@@ -109,7 +115,9 @@ function startMap() {
     part.addEventListener("pointerover", ({ target }) => isolate(target));
     part.addEventListener("pointerleave", () => isolate(null));
   }
-  clusterList.addEventListener("focusin", ({ target }) => isolate(target.closest(":focus-visible")));
+  clusterList.addEventListener("focusin", ({ target }) =>
+    isolate(target.closest(":focus-visible")),
+  );
   clusterList.addEventListener("focusout", () => isolate(null));
   editListeners.push(drawMap);
 }

@@ -16,14 +16,18 @@ function drawSource() {
 
 function drawEdits() {
   const { actions } = edited;
-  const focused = Array.from(editList.children).findIndex((item) => item.contains(document.activeElement));
+  const focused = Array.from(editList.children).findIndex((item) =>
+    item.contains(document.activeElement),
+  );
   const hadFocus = focused >= 0 || byId("apply").contains(document.activeElement);
   editList.replaceChildren(...actions.map(editElement));
   byId("no-edits").hidden = actions.length > 0;
   byId("apply").hidden = !actions.length;
   byId("unappliable").textContent = edited.warning;
   drawSource();
-  byId("edit-count").textContent = actions.length ? `Review ${counted(actions.length, "edit")}` : "No edits";
+  byId("edit-count").textContent = actions.length
+    ? `Review ${counted(actions.length, "edit")}`
+    : "No edits";
   byId("edit-count").classList.toggle("primary", actions.length > 0);
   setEnabled(byId("undo"), journal.done > 0);
   setEnabled(byId("redo"), journal.done < journal.steps.length);
@@ -32,7 +36,9 @@ function drawEdits() {
 }
 
 function download() {
-  const address = URL.createObjectURL(new Blob([edited.source], { type: "application/octet-stream" }));
+  const address = URL.createObjectURL(
+    new Blob([edited.source], { type: "application/octet-stream" }),
+  );
   element("a", { href: address, download: fit.state.file }).click();
   isAtRisk = false;
   announce("Downloaded. If the browser gave the file another name, use that in the command.");
@@ -44,7 +50,9 @@ async function copyCommand() {
     announce("The command is copied.");
   } catch {
     getSelection().selectAllChildren(byId("command"));
-    announce("The browser keeps this page from the clipboard. The command is selected for you to copy.");
+    announce(
+      "The browser keeps this page from the clipboard. The command is selected for you to copy.",
+    );
   }
 }
 
@@ -53,7 +61,9 @@ function onShortcut(event) {
   if (event.key === "Escape") announce("");
   const isTyping = event.target.matches("dialog *, input:not([type=checkbox])");
   if (isTyping || event.altKey || !(event.ctrlKey || event.metaKey)) return;
-  const act = { z: event.shiftKey ? redo : undo, y: event.ctrlKey && redo }[event.key.toLowerCase()];
+  const act = { z: event.shiftKey ? redo : undo, y: event.ctrlKey && redo }[
+    event.key.toLowerCase()
+  ];
   if (!act) return;
   event.preventDefault();
   act();
@@ -66,5 +76,6 @@ function startEdits() {
   onPress("copy", copyCommand);
   byId("source").addEventListener("toggle", drawSource);
   document.addEventListener("keydown", onShortcut);
+  document.addEventListener("pointerdown", () => announce(""));
   editListeners.push(drawEdits);
 }

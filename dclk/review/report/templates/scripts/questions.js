@@ -3,14 +3,18 @@ let question = 0;
 
 function answerTo(number) {
   const [a, b] = data.questions[number];
-  return edited.actions.find(({ kind, rows }) => kind === "answer" && rows[0] === a && rows[1] === b);
+  return edited.actions.find(
+    ({ kind, rows }) => kind === "answer" && rows[0] === a && rows[1] === b,
+  );
 }
 
 function drawQuestion() {
   const rows = data.questions[question];
   const given = answerTo(question);
   const line = (header, cells) => element("tr", {}, header, ...cells);
-  const names = rows.map((row) => element("th", { scope: "col" }, element("bdi", {}, rowName(row))));
+  const names = rows.map((row) =>
+    element("th", { scope: "col" }, element("bdi", {}, rowName(row))),
+  );
   const lines = columns.map((column) =>
     line(
       element("th", { scope: "row" }, element("bdi", {}, opening(column.name, 30))),
@@ -20,10 +24,14 @@ function drawQuestion() {
   const table = byId("question");
   if (table.dataset.question !== String(question)) {
     table.dataset.question = question;
-    table.replaceChildren(element("thead", {}, line(element("td"), names)), element("tbody", {}, ...lines));
+    table.replaceChildren(
+      element("thead", {}, line(element("td"), names)),
+      element("tbody", {}, ...lines),
+    );
   }
   const answered = data.questions.filter((_, number) => answerTo(number)).length;
-  byId("question-count").textContent = `${question + 1} of ${data.questions.length}, ${answered} answered`;
+  byId("question-count").textContent =
+    `${question + 1} of ${data.questions.length}, ${answered} answered`;
   byId("same").ariaPressed = given?.same === true;
   byId("different").ariaPressed = given?.same === false;
   byId("next-question").textContent = given ? "Next" : "Skip";
@@ -47,7 +55,10 @@ function answer(same) {
 
 function startQuestions() {
   if (!data.questions.length) return;
-  question = Math.max(data.questions.findIndex((_, number) => !answerTo(number)), 0);
+  question = Math.max(
+    data.questions.findIndex((_, number) => !answerTo(number)),
+    0,
+  );
   onPress("same", () => answer(true));
   onPress("different", () => answer(false));
   onPress("previous-question", () => turnQuestion(-1));

@@ -43,7 +43,9 @@ function orderedRows(by, isDescending) {
   const isKept = lastOrder.by === by && lastOrder.isDescending === isDescending;
   if (isKept && (by !== "cluster" || lastOrder.edited === edited)) return lastOrder.rows;
   const sign = isDescending ? -1 : 1;
-  const keys = Float64Array.from(sortKeys(by), (key) => (Number.isNaN(key) ? Infinity : sign * key));
+  const keys = Float64Array.from(sortKeys(by), (key) =>
+    Number.isNaN(key) ? Infinity : sign * key,
+  );
   const rows = allRows.slice().sort((a, b) => keys[a] - keys[b] || a - b);
   lastOrder = { by, isDescending, edited, rows };
   return rows;
@@ -64,7 +66,9 @@ function rowTest(filter) {
     return (row) => rows.has(row);
   }
   const number = Number(filter.replace("row ", ""));
-  return filter.startsWith("row ") ? (row) => row === number : (row) => edited.labels[row] === number;
+  return filter.startsWith("row ")
+    ? (row) => row === number
+    : (row) => edited.labels[row] === number;
 }
 
 /** The row whose very name was searched for comes first. */

@@ -8,7 +8,8 @@ const selected = new Set();
 let matching = allRows;
 let lastTicked = null;
 
-const pageRows = () => Array.from(matching.subarray(view.page * PAGE_ROWS, (view.page + 1) * PAGE_ROWS));
+const pageRows = () =>
+  Array.from(matching.subarray(view.page * PAGE_ROWS, (view.page + 1) * PAGE_ROWS));
 const rowOfControl = (control) => Number(control.closest("tr").dataset.position);
 const sortable = [
   { by: fit.ids ? "id" : "row", name: fit.ids ? (data.idColumn ?? "Id") : "Row" },
@@ -30,14 +31,22 @@ function drawFilter() {
     options.push(new Option(`Only ${rowName(Number(view.filter.slice(4)))}`, view.filter));
   }
   view.filter = String(edited.mergedInto.get(Number(view.filter)) ?? view.filter);
-  const clusters = element("optgroup", { label: "Clusters" }, ...standingClusters().map(clusterOption));
+  const clusters = element(
+    "optgroup",
+    { label: "Clusters" },
+    ...standingClusters().map(clusterOption),
+  );
   byId("filter").replaceChildren(...options, clusters);
   byId("filter").value = view.filter;
 }
 
 function drawHead() {
   const headers = sortable.map(({ by, name, isNumber }) => {
-    const button = element("button", { type: "button", "data-by": by }, element("bdi", {}, opening(name, 40)));
+    const button = element(
+      "button",
+      { type: "button", "data-by": by },
+      element("bdi", {}, opening(name, 40)),
+    );
     return element("th", { scope: "col", class: isNumber ? "n" : "" }, button);
   });
   const all = element("input", { type: "checkbox", "aria-label": "Select the rows of this page" });
@@ -75,6 +84,11 @@ function cellElement(column, row, terms) {
   return element("td", { class: "prose" }, element("div", { dir: "auto" }, ...parts));
 }
 
+function cellElements(row, terms) {
+  if (cellPlaces[row] >= 0) return columns.map((column) => cellElement(column, row, terms));
+  return [element("td", { class: "quiet word", colspan: columns.length }, "not in this file")];
+}
+
 function changeInWords(row) {
   if (!changePlaces.has(row)) return "";
   const { before, reasons, reasonOf } = data.changes;
@@ -88,7 +102,11 @@ function rowElement(row, terms, hasChanges) {
   const isEdited = cluster !== fit.labels[row];
   const tick = element("input", { type: "checkbox", "aria-label": `Select ${rowName(row)}` });
   const label = `Move ${rowName(row)}, now in ${clusterName(cluster)}`;
-  const move = element("button", { type: "button", "aria-label": label, title: label }, chip(cluster));
+  const move = element(
+    "button",
+    { type: "button", "aria-label": label, title: label },
+    chip(cluster),
+  );
   const sure = isEdited ? "edited" : certaintyInWords(row);
   return element(
     "tr",
@@ -97,7 +115,7 @@ function rowElement(row, terms, hasChanges) {
     element("th", { scope: "row" }, element("bdi", {}, ...highlighted(rowName(row), terms))),
     element("td", {}, move),
     element("td", { class: isUnsure(row) && !isEdited ? "n unsure" : "n" }, sure),
-    ...columns.map((column) => cellElement(column, row, terms)),
+    ...cellElements(row, terms),
     ...(hasChanges ? [element("td", { class: "prose" }, changeInWords(row))] : []),
   );
 }
@@ -118,7 +136,9 @@ function drawRows() {
   }
   const first = view.page * PAGE_ROWS;
   const part = pages > 1 ? `${thousands(first + 1)} to ${thousands(first + rows.length)} of ` : "";
-  byId("row-count").textContent = rows.length ? part + counted(matching.length, "row") : "No row matches";
+  byId("row-count").textContent = rows.length
+    ? part + counted(matching.length, "row")
+    : "No row matches";
   setEnabled(byId("previous-rows"), view.page > 0);
   setEnabled(byId("next-rows"), view.page < pages - 1);
   drawSelection();
@@ -132,7 +152,8 @@ function placeOf(control) {
 
 function focusPlace({ row, line, tag }) {
   const lines = rowBody.rows;
-  const found = rowBody.querySelector(`[data-position="${row}"]`) ?? lines[Math.min(line, lines.length - 1)];
+  const found =
+    rowBody.querySelector(`[data-position="${row}"]`) ?? lines[Math.min(line, lines.length - 1)];
   (found?.querySelector(tag) ?? byId("search")).focus();
 }
 
@@ -143,7 +164,8 @@ function drawSelection() {
   all.checked = ticks.length > 0 && ticks.every((tick) => tick.checked);
   all.indeterminate = !all.checked && ticks.some((tick) => tick.checked);
   byId("select-all").textContent = `Select all ${thousands(matching.length)}`;
-  byId("move-selected").textContent = `Move ${selected.size ? counted(selected.size, "selected row") : "selected rows"}`;
+  byId("move-selected").textContent =
+    `Move ${selected.size ? counted(selected.size, "selected row") : "selected rows"}`;
   setEnabled(byId("select-all"), matching.length > 0);
   setEnabled(byId("select-none"), selected.size > 0);
   setEnabled(byId("move-selected"), selected.size > 0);
@@ -179,11 +201,14 @@ const goToRow = (row) => goToRows({ filter: `row ${row}` });
 
 function move(rows, control) {
   const place = rowBody.contains(control) && placeOf(control);
-  askToMove(rows.sort((a, b) => a - b), () => {
-    for (const row of rows) selected.delete(row);
-    drawSelection();
-    if (place) focusPlace(place);
-  });
+  askToMove(
+    rows.sort((a, b) => a - b),
+    () => {
+      for (const row of rows) selected.delete(row);
+      drawSelection();
+      if (place) focusPlace(place);
+    },
+  );
 }
 
 function tick(control, isRange) {
@@ -209,10 +234,15 @@ function onRowKey(event) {
 function startRows() {
   drawHead();
   byId("search").addEventListener("input", ({ target }) => {
-    changeView({ search: target.value, filter: view.filter.startsWith("row ") ? "all" : view.filter });
+    changeView({
+      search: target.value,
+      filter: view.filter.startsWith("row ") ? "all" : view.filter,
+    });
   });
   byId("filter").addEventListener("change", ({ target }) => changeView({ filter: target.value }));
-  byId("order").addEventListener("change", ({ target }) => changeView({ by: target.value, isDescending: false }));
+  byId("order").addEventListener("change", ({ target }) =>
+    changeView({ by: target.value, isDescending: false }),
+  );
   onPress("previous-rows", () => changeView({ page: view.page - 1 }));
   onPress("next-rows", () => changeView({ page: view.page + 1 }));
   onPress("select-all", () => select(matching, true));

@@ -22,5 +22,7 @@ for (const part of document.querySelectorAll("[data-scripted]")) part.hidden = f
 addEventListener("beforeprint", () => {
   const closed = document.querySelectorAll("details:not([open], .long .cluster, #source)");
   for (const details of closed) details.open = true;
-  addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
+  addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), {
+    once: true,
+  });
 });
