@@ -171,3 +171,18 @@ def test_the_least_believable_statements_name_their_files(tmp_path, monkeypatch)
     text = (tmp_path / "page.html").read_text("utf-8")
     card = text.partition("Least believable statements")[2].partition("</section>")[0]
     assert sorted(re.findall(r'(\w+\.dclk)<span class="line">:1<', card)) == ["ann.dclk", "bo.dclk"]
+
+
+def test_a_refit_shows_its_changes_and_doubts_no_correction(tmp_path):
+    first = quick("linear").fit(X)
+    a, b, _ = first.labels_[::15].tolist()
+    edits = dclk.Edits(first).move([0], to=b).lock(b).answer(1, 31, same=True)
+    edits.refit(X).save(tmp_path / "second.dclkm")
+    second = dclk.load_model(tmp_path / "second.dclkm")
+    found = examine(second, X)
+    assert [doubt.text for doubt in found.doubts.narrow] == ["answer: Together(1, 31)"]
+    assert (found.doubts.wide, found.misplaced.listed) == ((), ())
+    text = written(second, X, tmp_path).text
+    assert f"This refit moved {len(second.changes_)} rows" in text
+    assert re.search(f"row 0 cluster {a}{b} .*? ?moved by edits.dclk", text)
+    assert 'dclk.Edits.load(model, "edits2.dclk")' in text

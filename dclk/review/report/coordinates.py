@@ -1,18 +1,16 @@
 """Rows that have a place of their own, on the globe or in two columns, and the axes for them."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from dclk.core.fitted_model import FittedModel
+from dclk.review.descriptions.selection import named_degrees
 from dclk.review.report.shown_columns import ShownColumns, as_floats, is_number
 from dclk.review.sample import Floats
 
-_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|longitude)([\W_].*)?|long", re.IGNORECASE)
 _PLANAR = {("x", "y"), ("easting", "northing"), ("east", "north")}
 _ALIKE = 4  # two columns whose ranges are within this factor are taken to share a unit
 _LEFT, _RIGHT, _TOP, _BOTTOM = 66, 14, 14, 42  # the room for the axes
@@ -45,9 +43,7 @@ def find_coordinates(model: FittedModel, shown: ShownColumns) -> Coordinates | N
     is_pair = len(features) == 2 and set(features) <= set(numbers)
     if metric == "haversine" and is_pair:
         return _geographic(table, *features)
-    latitude = next(filter(_LATITUDE.fullmatch, numbers), None)
-    longitude = next(filter(_LONGITUDE.fullmatch, numbers), None)
-    if latitude and longitude and (found := _geographic(table, latitude, longitude)):
+    if (degrees := named_degrees(numbers)) and (found := _geographic(table, *degrees)):
         return found
     if not is_pair or metric == "precomputed":
         return None

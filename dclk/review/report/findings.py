@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dclk.core.fitted_model import FittedModel
+from dclk.estimators.base import Estimator
 from dclk.review.bounds import Bounds, read_bounds
 from dclk.review.doubts.misplaced_rows import (
     Misplaced,
@@ -161,8 +163,9 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
     conflict = ""
     if circuits := model.circuits_:
         held = circuits.satisfied(labels)
-        chosen = shortlist(circuits, held, labels, certainty)
-        slots = slots_to_judge(circuits, certainty)
+        exempt = _corrections(model)
+        chosen = shortlist(circuits, held, labels, certainty, exempt)
+        slots = slots_to_judge(circuits, certainty, exempt)
         wanted = np.concatenate([listed, chosen.rows, circuits.rows[slots]])
         sample = take_sample(model, matrix, wanted)
         bounds = read_bounds(circuits, held, labels)
@@ -217,6 +220,18 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
         choice=describe_choice(model),
     )
     return findings, sample
+
+
+def _corrections(model: FittedModel) -> NDArray[np.bool_]:
+    """Which statements are edits that overrule the data on purpose. An answer may be a slip."""
+    circuits = model.circuits_
+    assert circuits is not None
+    rules = cast(Estimator, model)._rules
+    file = rules.edits.file if rules and rules.edits else None
+    is_edit = np.array([False, *(name == file for name, _ in circuits.origins)])[circuits.origin_of]
+    for number in np.flatnonzero(is_edit).tolist():
+        is_edit[number] = circuits.names[number] != "answer"
+    return is_edit
 
 
 def describe_choice(model: FittedModel) -> Choice | None:
