@@ -289,10 +289,12 @@ class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimat
         if isinstance(task, OpenTask):
             task = self._choose_cluster_count(task, run)
         demands = Demands.of(task.circuits) if job.edits and task.circuits else None
+        if demands:
+            demands.refuse_conflict(demands.is_hard)
         suspects, conflict = enforcement.find_conflicts((demands or task).circuits)
         _warn(conflict, ConflictWarning, depth=2)
         logits, decoding, trouble = self._cluster(task, suspects, run)
-        if demands and suspects:  # edits hold whatever `enforce` is
+        if demands and suspects is not None:  # edits hold whatever `enforce` is
             if decoding is None:
                 outliers = self._fitted_outliers(task)
                 decoding, trouble = enforcement.decode(

@@ -93,7 +93,9 @@ def test_the_dialect_flags_describe_the_data(dclkc):
 
 def test_the_summary_says_what_became_of_each_column(dclkc):
     _, printed, errors = dclkc(f"fit t.csv r.dclk --id-column stop {FIT}")
-    assert "ids: 'stop'\nnumbers: 'x', 'y'\nleft to the rules: 'load', 'customer', 'goods';" in printed
+    assert (
+        "ids: 'stop'\nnumbers: 'x', 'y'\nleft to the rules: 'load', 'customer', 'goods';" in printed
+    )
     assert holds()
     assert not errors
     printed = dclkc(f"fit t.csv r.dclk --columns x,load {FIT}")[1]

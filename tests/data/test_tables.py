@@ -269,7 +269,12 @@ def test_ids_that_are_given_as_categories_get_advice_that_works(read):
 @pytest.mark.parametrize(
     ("cells", "keywords", "advice", "not_advice"),
     [
-        ([row * 1.5 for row in range(50)], {"categories": ["c"]}, "its numbers, take", "fewer kinds"),
+        (
+            [row * 1.5 for row in range(50)],
+            {"categories": ["c"]},
+            "its numbers, take",
+            "fewer kinds",
+        ),
         ([f"N{row % 40}" for row in range(50)], {"categories": ["c"]}, "fewer kinds", "--id-col"),
         ([f"{row} kg" for row in range(50)], {}, "leave its name out", "--id-column"),
         ([1, "b", 3], {"columns": ["c", "x"]}, "take it out of --columns", "--ignore-columns"),

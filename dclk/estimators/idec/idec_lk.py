@@ -14,6 +14,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from torch import Tensor
 
+from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.data.lazy_rows import Table, placed
 from dclk.estimators import checks
@@ -382,9 +383,10 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         }
         return self._assign(codes)
 
-    def _settings_from(self, earlier: "IDECLK") -> dict[str, object]:
-        fits = earlier.n_features_in_ == self.n_features_in_
-        return {"autoencoder": earlier.autoencoder_} if fits else {}
+    def _learning_settings(self, earlier: FittedModel | None) -> dict[str, object]:
+        if isinstance(earlier, IDECLK) and earlier.n_features_in_ == self.n_features_in_:
+            return {"autoencoder": earlier.autoencoder_}
+        return {}
 
     def _earlier_centres(
         self, codes: Tensor, circuits: Circuits | None, init: Labels, rival: NDArray[np.float32]

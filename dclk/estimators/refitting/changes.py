@@ -12,7 +12,8 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
 
 _LONGEST = 100  # characters of a statement
-_CHECKED_SLOTS = 20_000_000  # of wide statements, for all rows together
+_CHECKED_SLOTS = 20_000_000  # for all rows together
+_OVERHEAD = 200  # the time that any check takes, in slots
 
 
 def changes_table(
@@ -67,7 +68,7 @@ def blame_statements(
     for row in changed.tolist():
         own = checks.statements_of[row]
         blamed = own[0] if own and are_the_cause else None
-        if (work := work + int(widths[own].sum())) <= _CHECKED_SLOTS:
+        if (work := work + int(widths[own].sum()) + _OVERHEAD * len(own)) <= _CHECKED_SLOTS:
             blamed = next(checks.broken(labels, row, wanted[row]), blamed)
         if blamed is not None:
             text = circuits.statement(blamed).text

@@ -29,7 +29,7 @@ class Demands:
 
     @classmethod
     def of(cls, circuits: Circuits) -> Self:
-        """The edits come last. Raises if they are in a conflict that is cheap to find."""
+        """The edits come last."""
         if not _are_edits(circuits).all():
             rules = np.where(_are_edits(circuits), _DOUBTED_CONFIDENCE, circuits.confidences)
             suspects, _ = enforcement.find_conflicts(replace(circuits, confidences=rules))
@@ -38,9 +38,7 @@ class Demands:
             confidences = np.where(suspects.flags, _DOUBTED_CONFIDENCE, circuits.confidences)
             confidences[_are_edits(circuits)] = 1
             circuits = replace(circuits, confidences=confidences, joint=None)
-        demands = cls(circuits, _are_edits(circuits))
-        demands._refuse_conflict(demands.is_hard, None)
-        return demands
+        return cls(circuits, _are_edits(circuits))
 
     @property
     def is_hard(self) -> Flags:
@@ -86,7 +84,7 @@ class Demands:
         """That these statements hold, if they are hard, under the best labels that were found."""
         if not (unmet := self.unmet(chosen, labels)).any():
             return
-        self._refuse_conflict(chosen & self.is_hard, Budget(work=_EXPLAINING_WORK))
+        self.refuse_conflict(chosen, Budget(work=_EXPLAINING_WORK))
         edits = self.circuits.describe(np.flatnonzero(self.is_edit & ~unmet).tolist(), _SHOWN)
         raise DclkError(
             "no labels were found that keep both the edits and these statements:"
@@ -99,10 +97,11 @@ class Demands:
         if self.unmet(self.is_edit, labels).any():
             self.require(self.is_hard, labels)
 
-    def _refuse_conflict(self, chosen: Flags, budget: Budget | None) -> None:
+    def refuse_conflict(self, chosen: Flags, budget: Budget | None = None) -> None:
+        """Of an edit with these statements. Without a budget, only one that is cheap to find."""
         if not self.is_edit.any():
             return
-        found = conflict_among(self.circuits, chosen, budget)
+        found = conflict_among(self.circuits, chosen & self.is_hard, budget)
         if (blamed := self.is_edit[found.statements]).any():
             other = "each other" if blamed.all() else "the rules"
             raise DclkError(f"the edits contradict {other}; {found.report(_SHOWN)}\n{_ADVICE}")

@@ -3,7 +3,6 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -91,15 +90,15 @@ class Refitter:
 
     def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
         """Set the fitted attributes, and return the logits. By default it trains on the labels."""
-        borrowed = self._settings_from(lesson.earlier) if type(lesson.earlier) is type(self) else {}
+        borrowed = self._learning_settings(lesson.earlier)
         own = {name: getattr(self, name) for name in borrowed}
         vars(self).update(borrowed)
         logits = self._run_training(replace(task, init=lesson.labels), _pins(lesson, task.k), run)
         vars(self).update(own)
         return logits
 
-    def _settings_from(self, earlier: Any) -> dict[str, object]:
-        """Those with which training goes on from an earlier model of this class."""
+    def _learning_settings(self, earlier: FittedModel | None) -> dict[str, object]:
+        """Those that differ in a refit, which knows the sizes and may have a trained network."""
         return {}
 
     def _training(self, task: Task, run: Run) -> AbstractContextManager[None]:

@@ -116,6 +116,7 @@ class Relabelling:
         demands = self.demands
         overruled = demands.overruled_by(self.start)
         chosen = ~overruled | (demands.is_hard & self.enforces)
+        demands.refuse_conflict(chosen)
         labels = self._decode(chosen, wanted, allowed)
         warning = ""
         if demands.unmet(chosen, labels).any() and (hopeless := chosen & overruled).any():

@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from torch import Tensor, nn
 
+from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.data.lazy_rows import placed, taken
 from dclk.data.reading import Data
@@ -384,10 +385,10 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         self.n_iter_ = len(training.history)
         return logits
 
-    def _settings_from(self, earlier: "SCANLK") -> dict[str, object]:
-        if isinstance(earlier.backbone_, nn.Identity):
-            return {}
-        return {"backbone": earlier.backbone_, "pretrain_epochs": 0}
+    def _learning_settings(self, earlier: FittedModel | None) -> dict[str, object]:
+        if isinstance(earlier, SCANLK) and not isinstance(earlier.backbone_, nn.Identity):
+            return {"entropy_weight": 0.0, "backbone": earlier.backbone_, "pretrain_epochs": 0}
+        return {"entropy_weight": 0.0}
 
     @torch.no_grad()
     def _reorder(self, order: Tensor) -> None:

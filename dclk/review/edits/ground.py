@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, ward
 
@@ -14,14 +15,17 @@ from dclk.estimators.constrained.search.cloud import means
 from dclk.estimators.constraints import Source
 from dclk.estimators.outliers import is_sum, placed_rows
 from dclk.estimators.refitting.edit_statements import EditStatements
+from dclk.features.graph import diffusion_coordinates
+from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.network import Networks
 from dclk_compiler.solving.problem import Flags, Ints
 from dclk_grammar.parser import declared_names
 from dclk_runtime.circuits.circuits import Circuits
 
-MOST_PARTS = 4  # of a split, whose exemplars are chosen here. The refit chooses any others.
+_MOST_PARTS = 4  # of a split, whose exemplars are chosen here. The refit chooses any others.
 _TYPICAL_ROWS = 8
 _DIVIDED_ROWS = 500  # the sample of a cluster that is cut into parts
+_MOST_DIVIDED = 200  # clusters. A report divides each, in case its reader splits that one.
 _NUMBERED_FILE = re.compile(r"edits([0-9]*)\.dclk")
 
 
@@ -102,17 +106,17 @@ class Ground:
 
         There are none unless the model holds its rows' points, and each part has a free row.
         """
-        if self._points is None:
+        if self._points is None or self.model.n_clusters_ > _MOST_DIVIDED:
             return {}
         rows, points = self._points
         places = np.flatnonzero(self.model.labels_[rows] == cluster)
         places = np.sort(np.random.default_rng(0).permutation(places)[:_DIVIDED_ROWS])
-        if len(places) < 2:
+        if len(places) < 2 * _MOST_PARTS:
             return {}
         rows, points = rows[places], points[places]
-        tree = ward(points)
+        tree = ward(_diffused(points))
         found = {}
-        for count in range(2, MOST_PARTS + 1):
+        for count in range(2, _MOST_PARTS + 1):
             part_of = fcluster(tree, count, "maxclust") - 1
             distances = np.where(self._is_named[rows], np.inf, _to_means(points, part_of))
             order = np.argsort(-np.bincount(part_of, minlength=count), kind="stable")
@@ -145,6 +149,14 @@ class Ground:
         typicality = np.full(len(model.labels_), -np.inf)
         typicality[rows] = -_to_means(points, model.labels_[rows] + 1)
         return typicality
+
+
+def _diffused(points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Coordinates in which gaps part the rows, whatever the shapes on either side."""
+    generator = torch.Generator().manual_seed(0)
+    with limited_threads(small=True):
+        found = diffusion_coordinates(torch.from_numpy(points), _MOST_PARTS, _MOST_PARTS, generator)
+    return np.asarray(found.numpy())
 
 
 def _to_means(points: NDArray[np.float32], labels: Ints) -> NDArray[np.float32]:

@@ -65,6 +65,10 @@ class Ledger:
         labels[list(self.moves)] = list(self.moves.values())
         return np.append(self.roots, OUTLIER)[labels]
 
+    def unmoved(self, cluster: int) -> list[int]:
+        rows = np.flatnonzero(self.ground.model.labels_ == cluster).tolist()
+        return [row for row in rows if row not in self.moves]
+
     def title(self, row: int) -> str:
         ids = self.ground.model.ids_
         return f"row {row}" if ids is None else quote(ids[row])
@@ -77,6 +81,8 @@ class Ledger:
                 self._require_unlocked(to, f"{self.title(row)} cannot join it")
             self.moves.pop(row, None)
             self.moves[row] = to
+        for cluster in self.splits.keys() & self.ground.model.labels_[rows].tolist():
+            self._require_rows_to_split(cluster)
 
     def merge(self, first: int, second: int) -> None:
         low, high = sorted((self.roots[first], self.roots[second]))
@@ -100,13 +106,10 @@ class Ledger:
                 f"cluster {cluster} is merged by these edits, so it cannot be split too",
                 "refit first, and split it in the next round",
             )
-        size = int(np.count_nonzero(self.labels() == cluster))
-        if not 2 <= into <= size:
-            raise _refusal(
-                f"cluster {cluster} has {counted(size, 'row')}, so it cannot be split into {into}",
-                "ask for at least 2 parts, and no more than it has rows",
-            )
+        if into < 2:
+            raise _refusal(f"a cluster cannot be split into {into}", "ask for 2 parts or more")
         self.splits[cluster] = into
+        self._require_rows_to_split(cluster)
         if self.k > MAX_CLUSTERS:
             raise _refusal(f"there can be at most {MAX_CLUSTERS:,} clusters", "ask for fewer parts")
 
@@ -192,6 +195,14 @@ class Ledger:
             raise _refusal(
                 f"cluster {cluster} is split by these edits, so it cannot be {verb} too",
                 "refit first, and edit its parts in the next round",
+            )
+
+    def _require_rows_to_split(self, cluster: int) -> None:
+        if (size := len(self.unmoved(cluster))) < self.splits[cluster]:
+            raise _refusal(
+                f"cluster {cluster} has {counted(size, 'row')} that no edit places, too few to "
+                f"split into {self.splits[cluster]}",
+                "ask for fewer parts",
             )
 
     def _require_free_name(self, cluster: int, verb: str) -> None:

@@ -18,6 +18,10 @@ def read_ledger(ground: Ground, source: Source) -> Ledger:
     start = Start(labels, labels >= 0, named, model)
     lineage = Lineage.of(start, edits)
     heirs = {old: new for old, new in lineage.heirs.items() if old < model.n_clusters_}
+    # A cluster that has lost all its rows has no tie, so any number that is left will do for it.
+    emptied = (cluster for cluster in range(model.n_clusters_) if cluster not in heirs)
+    left = sorted(set(range(edits.k)).difference(*heirs.values()))
+    heirs |= {cluster: [number] for cluster, number in zip(emptied, left, strict=False)}
     parent_of = {new: old for old in sorted(heirs, reverse=True) for new in heirs[old]}
     if len(parent_of) != edits.k:
         raise DclkError(
@@ -28,7 +32,6 @@ def read_ledger(ground: Ground, source: Source) -> Ledger:
     ledger = Ledger.blank(ground)
     names = lineage.names(start, edits)
     for cluster in range(model.n_clusters_):
-        # A cluster without an heir has lost all its rows, so it may be merged anywhere.
         root = parent_of[heirs[cluster][0]] if cluster in heirs else min(parent_of.values())
         ledger.roots[cluster] = root
         ledger.names[cluster] = names[heirs[root][0]] if root == cluster else ""

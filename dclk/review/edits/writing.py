@@ -69,9 +69,10 @@ class _Writer:
             yield from (f"{role}: {self._pin(rows, targets)}{remark}" for rows in ties if rows)
 
     def _exemplars(self, cluster: int, is_needed: bool) -> list[int]:
-        rows = [*self.ground.typical[cluster], *self._unmoved(cluster)]
-        settled = list(islice(filter(self._is_settled, dict.fromkeys(rows)), _EXEMPLARS))
-        return settled or (self._unmoved(cluster)[:1] if is_needed else [])
+        unmoved = self.ledger.unmoved(cluster)
+        rows = dict.fromkeys([*self.ground.typical[cluster], *unmoved])
+        settled = list(islice(filter(self._is_settled, rows), _EXEMPLARS))
+        return settled or (unmoved[:1] if is_needed else [])
 
     def _split(self, cluster: int, targets: list[int]) -> Iterator[str]:
         exemplars = self.ground.parts(cluster).get(len(targets))
@@ -80,10 +81,7 @@ class _Writer:
                 yield f"split: {self._pin([row], [target])}  # a part of {cluster}"
             return
         group = f"cluster{cluster}"
-        rows = self._unmoved(cluster)
-        if len(rows) < len(targets):
-            rows = np.flatnonzero(self.labels == cluster).tolist()
-        yield f"group {group} = {self._set(rows)}"
+        yield f"group {group} = {self._set(self.ledger.unmoved(cluster))}"
         yield f"split: In({group}, {_braces(map(str, targets))})"
         yield from (f"split: size(1..) {group} in {target}" for target in targets)
 
@@ -100,10 +98,6 @@ class _Writer:
 
     def _targets(self, cluster: int) -> list[int]:
         return self.numbers[self.ledger.roots[cluster]]
-
-    def _unmoved(self, cluster: int) -> list[int]:
-        rows = np.flatnonzero(self.model.labels_ == cluster).tolist()
-        return [row for row in rows if row not in self.ledger.moves]
 
     def _household(self, row: int) -> int:
         households = self.ground.households

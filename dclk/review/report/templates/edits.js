@@ -49,6 +49,10 @@ const replay = (() => {
       return labels;
     }
 
+    unmoved(cluster) {
+      return rowsIn(this.fit.labels, cluster).filter((row) => !this.moves.has(row));
+    }
+
     title(row) {
       return this.fit.ids ? quote(this.fit.ids[row]) : `row ${row}`;
     }
@@ -67,6 +71,9 @@ const replay = (() => {
         }
         this.moves.delete(row);
         this.moves.set(row, to);
+      }
+      for (const cluster of new Set(rows.map((row) => this.fit.labels[row]))) {
+        if (this.splits.has(cluster)) this.requireRowsToSplit(cluster);
       }
     }
 
@@ -88,11 +95,9 @@ const replay = (() => {
       cluster = this.root(cluster);
       this.requireUnlocked(cluster, "it cannot be split");
       if (this.isMerged(cluster)) refuse(`Cluster ${cluster} is merged. Split it after the refit.`);
-      const size = rowsIn(this.labels(), cluster).length;
-      if (!(Number.isInteger(into) && into >= 2 && into <= size)) {
-        refuse(`Cluster ${cluster} can be split into 2 parts or more, of at least one row each.`);
-      }
+      if (!(Number.isInteger(into) && into >= 2)) refuse("A split makes 2 parts or more.");
       this.splits.set(cluster, into);
+      this.requireRowsToSplit(cluster);
       if (this.k > this.fit.state.mostClusters) refuse("That would make too many clusters.");
     }
 
@@ -153,6 +158,12 @@ const replay = (() => {
       refuse(`Cluster ${cluster} is being split, so it cannot be ${verb} before the refit.`);
     }
 
+    requireRowsToSplit(cluster) {
+      const into = this.splits.get(cluster);
+      if (this.unmoved(cluster).length >= into) return;
+      refuse(`Cluster ${cluster} would have too few rows of its own to split into ${into}.`);
+    }
+
     requireFreeName(cluster, verb) {
       const name = this.names[cluster];
       const file = new Map(this.fit.state.ruleNames).get(name);
@@ -198,7 +209,6 @@ const replay = (() => {
     const judged = [...ledger.moves.keys(), ...answers.flatMap(([a, b]) => [a, b])];
     const unsettled = new Set(judged.map(household));
     const isSettled = (row) => !unsettled.has(household(row));
-    const unmoved = (cluster) => rowsIn(fitted, cluster).filter((row) => !ledger.moves.has(row));
     const point = (row) => (ids ? quote(ids[row]) : String(row));
     const one = (items) => (items.length === 1 ? items[0] : braces(items));
     const pin = (rows, clusters) => `In(${one(rows.map(point))}, ${one(clusters)})`;
@@ -206,9 +216,10 @@ const replay = (() => {
     for (const [row, to] of ledger.moves) touched.add(to).add(fitted[row]);
 
     function exemplars(cluster, isNeeded) {
-      const rows = [...new Set([...state.typical[cluster], ...unmoved(cluster)])];
+      const unmoved = ledger.unmoved(cluster);
+      const rows = [...new Set([...state.typical[cluster], ...unmoved])];
       const settled = rows.filter(isSettled).slice(0, EXEMPLARS);
-      return settled.length || !isNeeded ? settled : unmoved(cluster).slice(0, 1);
+      return settled.length || !isNeeded ? settled : unmoved.slice(0, 1);
     }
 
     function split(cluster, targets) {
@@ -217,10 +228,8 @@ const replay = (() => {
         return parts.map((row, at) => `split: ${pin([row], [targets[at]])}  # a part of ${cluster}`);
       }
       const group = `cluster${cluster}`;
-      let rows = unmoved(cluster);
-      if (rows.length < targets.length) rows = rowsIn(labels, cluster);
       return [
-        `group ${group} = ${braces(rows.map(point))}`,
+        `group ${group} = ${braces(ledger.unmoved(cluster).map(point))}`,
         `split: In(${group}, ${braces(targets)})`,
         ...targets.map((target) => `split: size(1..) ${group} in ${target}`),
       ];
