@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +31,8 @@ def _shell(line):
 
 
 def _clusters(path):
-    return (pd.read_excel if path.endswith(".xlsx") else pd.read_csv)(path)["cluster"].tolist()
+    read = partial(pd.read_excel, engine="calamine") if path.endswith(".xlsx") else pd.read_csv
+    return read(path)["cluster"].tolist()
 
 
 def test_the_reports_command_gives_pythons_labels_round_after_round(commands):

@@ -128,11 +128,14 @@ def run(options: argparse.Namespace) -> Outcome | None:
     from dclk.cli.labels_file import check_room
     from dclk.cli.rounds.earlier_round import EarlierRound
     from dclk.estimators.constraints import opened
+    from dclk.review.report.shown_columns import shown_columns
 
     rules = [opened(path, options.encoding) for path in options.rules]
     earlier = EarlierRound.open(options, rules)
     data = earlier.read_data()
     check_room(options.output, data)
+    if options.show:
+        shown_columns(data, options.show)  # a wrong name is refused before the fit
     column = label_column.read_label_column(options, data)
     arguments: dict[str, Any] = {"labels": column.classes if column else None}
     if options.weight_column is not None:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from dclk.cli import method_options
 from dclk.cli.data_options import id_column, read
+from dclk.core.text_encoders import SentenceModel
 from dclk.data.labels import read_cluster_names, read_init
 from dclk.data.reading import Data
 from dclk.estimators.base import Estimator
@@ -22,6 +23,7 @@ from dclk.training.starts.warm_start import Start
 from dclk_runtime import container
 
 _ABSENT = -2
+_COLUMN_FLAGS = ("columns", "ignore_columns", "categories", "missing", "text_model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,19 @@ class EarlierRound:
         return self.model if self.edits else None
 
     def read_data(self) -> Data:
-        if (model := self.edited) is None:
-            return read(self.options, self.given, flatten=self.options.method != "scan")
-        rules = separate_edits(self.given)[0] or rules_of(model).parts
-        flatten = not isinstance(model, SCANLK)
-        return read(self.options, rules, layout=model.layout_, flatten=flatten)
+        """As the model's was read, for edits or for its sentence model, unless flags say how."""
+        options = self.options
+        layout = self.model and self.model.layout_
+        encoders = [column.encoder for column in layout.columns] if layout else []
+        has_sentence_model = any(isinstance(each, SentenceModel) for each in encoders)
+        has_flags = any(getattr(options, name) for name in _COLUMN_FLAGS)
+        if has_flags or not (self.edited or has_sentence_model):
+            layout = None
+        rules = separate_edits(self.given)[0]
+        if self.edited and not rules:
+            rules = list(rules_of(self.edited).parts)
+        flatten = options.method != "scan" and not isinstance(self.edited, SCANLK)
+        return read(options, rules, layout=layout, flatten=flatten)
 
     def estimator(self, settings: dict[str, object]) -> Estimator:
         options = self.options

@@ -19,6 +19,7 @@ from dclk.core.matrix import Matrix
 from dclk.data.reading import Data
 from dclk.estimators import checks
 from dclk.estimators.base import Estimator
+from dclk.estimators.constrained.fitting import Settings, embed_rows
 from dclk.estimators.constraints import Constraints
 from dclk.estimators.feature_names import NamedCodes
 from dclk.estimators.kmeans import inputs
@@ -34,6 +35,7 @@ from dclk.features import distances
 from dclk.training.fingerprint import Task
 from dclk.training.memory import memory_advice
 from dclk.training.run import Run
+from dclk.training.saved_graph import builder_for
 from dclk.training.starts.warm_start import Start
 from dclk.training.thread_limits import limited_threads
 from dclk_compiler.solving.decoding import Decoding
@@ -281,9 +283,11 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
         return logits, decoding, "\n".join(filter(None, (trouble, too_wide)))
 
     def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
-        plain = super()._survey(task, rules, run)
+        seed = run.reseed()
+        settings = Settings(self.metric, False, self.n_init, self.max_iter, self.layout_)
+        rows = embed_rows(task.X, rules, task.k, settings, seed, builder_for(run))
         geometry, costs = self._objective(task)
-        return CentreTerrain(plain.rows, task.k, plain.seed, geometry=geometry, objective=costs)
+        return CentreTerrain(rows, task.k, seed, geometry=geometry, objective=costs)
 
     def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
         terrain = lesson.terrain
@@ -303,7 +307,7 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
 
     def _objective(self, task: Task) -> tuple[Geometry, Costs]:
         radius = self._radius
-        geometry = Geometry(task.X, self.metric, self.centers, radius)
+        geometry = Geometry(task.X, self.metric, self.centers, radius, self.layout_)
         limit = None if radius is None else float(geometry.terms(np.array(radius)))
         relative = inputs.relative_weights(_weights(task))
         return geometry, Costs(geometry.objective, relative, task.k, limit)

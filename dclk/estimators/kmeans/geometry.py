@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
+from dclk.estimators.constrained.mixed_columns import weighted_columns
 from dclk.estimators.kmeans.centres import Centres, PointCentres, RowCentres
 from dclk.estimators.kmeans.objectives import (
     ImpliedMeans,
@@ -29,9 +31,12 @@ class Summary:
 
 
 class Geometry:
-    def __init__(self, X: Matrix, metric: str, centers: str, radius: float | None) -> None:
+    def __init__(
+        self, X: Matrix, metric: str, centers: str, radius: float | None, layout: Layout | None
+    ) -> None:
         self.X = X
-        self.space = Space.fit(X, metric)
+        columns = weighted_columns(X, layout) if metric == "auto" else None
+        self.space = Space(metric, columns) if columns else Space.fit(X, metric)
         rows = (
             precomputed(X) if metric == "precomputed" else Points(self.space.points(X), self.space)
         )

@@ -15,7 +15,7 @@ from dclk_compiler.solving.problem import Ints
 from dclk_grammar.source import normalise
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Apart, In, Size, Together, clusters_named
-from dclk_runtime.errors import DclkError
+from dclk_runtime.errors import DclkError, counted
 
 _TIES = ("keep", "merge", "split")
 
@@ -31,7 +31,7 @@ class Pin(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class EditStatements:
     file: str
-    circuits: Circuits
+    circuits: Circuits  # an outline, which scores nothing
     ties: list[Pin] = field(default_factory=list)  # each speaks for the whole cluster of its rows
     moves: list[Pin] = field(default_factory=list)
     locks: list[Pin] = field(default_factory=list)
@@ -41,7 +41,7 @@ class EditStatements:
 
     @classmethod
     def read(cls, source: Source, ids: Sequence[str] | None, n_rows: int) -> Self:
-        edits = cls(source.file, _compile(source, ids, n_rows))
+        edits = cls(source.file, _outline(source, ids, n_rows))
         for number in range(len(edits.circuits)):
             edits._sort(number)
         return edits
@@ -53,6 +53,26 @@ class EditStatements:
     @property
     def moved_rows(self) -> Ints:
         return np.concatenate([np.zeros(0, np.int64), *(move.rows for move in self.moves)])
+
+    def build(self) -> Circuits:
+        """Most shapes need no SDD, whose process can take longer to start than a refit does."""
+        from dclk_compiler.building import rebuild
+
+        outline = self.circuits
+        shapes = []
+        for number, shape in enumerate(outline.shapes):
+            if isinstance(shape.formula, In | Size | Together):
+                with shape_builder(self.k) as build:
+                    shapes.append(build(shape.formula))
+                continue
+            own = outline.take(np.flatnonzero(outline.shape_of == number))
+            if (built := rebuild(own, self.k)) is None:
+                raise DclkError(
+                    f"{self.file} makes {counted(self.k, 'cluster')}, with which this is too large "
+                    f"or cannot hold:\n{own.describe([0])}\nhelp: undo it, or undo a merge"
+                )
+            shapes += built.shapes
+        return replace(outline, shapes=tuple(shapes))
 
     def place(self, pin: Pin) -> str:
         return f"{Path(self.file).name}:{self.circuits.lines[pin.statement]}"
@@ -86,8 +106,7 @@ class EditStatements:
                 self.others.append(number)
 
 
-def _compile(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits:
-    """Most of its shapes need no SDD, whose process would take longer to start than a refit."""
+def _outline(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits:
     from dclk_compiler.pipeline import compile_source  # a saved model predicts without Lark
 
     elsewhere = "\nhelp: put that statement in a file of rules, and give `fit` both"
@@ -106,10 +125,7 @@ def _compile(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits
             f"{source.file} holds edits, which are hard and take no confidence:"
             f"\n{outline.describe(soft[:1].tolist())}{elsewhere}"
         )
-    formulas = [shape.formula for shape in outline.shapes]
-    numbers = [j for formula in formulas for own in clusters_named(formula) for j in own]
-    is_plain = all(isinstance(formula, In | Size | Together) for formula in formulas)
-    if not is_plain or max([0, *numbers, *outline.named_clusters.values()]) >= outline.n_clusters:
-        return compile_source(*given, exact_points=True)  # which shows where any mistake is
-    with shape_builder(outline.n_clusters) as build:
-        return replace(outline, shapes=tuple(map(build, formulas)))
+    numbers = [j for shape in outline.shapes for own in clusters_named(shape.formula) for j in own]
+    if max([0, *numbers, *outline.named_clusters.values()]) >= outline.n_clusters:
+        compile_source(*given, exact_points=True)  # which shows where that number is
+    return outline

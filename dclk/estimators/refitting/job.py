@@ -135,9 +135,9 @@ def _with_edits(
 ) -> Circuits:
     """A name in the rules stays with the cluster that had it."""
     if rules is None:
-        return edits.circuits
+        return edits.build()
     if start is None or lineage is None:
-        return combine(rules, edits.circuits)
+        return combine(rules, edits.build())
     numbers = {name: j for j, name in enumerate(lineage.names(start, edits)) if name}
     classes = loose_classes(rules)
     for old, name in start.names.items():
@@ -147,4 +147,4 @@ def _with_edits(
                 f"{edits.file} takes the name {quote(name)} from cluster {old}, but "
                 f"{title_of(rules)} call it that\nhelp: undo the edit, or change the name there too"
             )
-    return combine(with_numbers(rules, numbers, edits.file), edits.circuits)
+    return combine(with_numbers(rules, numbers, edits.file), edits.build())

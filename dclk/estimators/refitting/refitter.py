@@ -83,9 +83,8 @@ class Refitter:
     def _survey(self, task: Task, rules: Circuits | None, run: Run) -> Terrain:
         X = task.X
         seed = run.reseed()
-        metric = getattr(self, "metric", "auto")
         vectors = X.reshape(len(X), -1) if X.ndim > 2 else X
-        rows = embed(vectors, task.k, seed, builder_for(run), metric=metric)
+        rows = embed(vectors, task.k, seed, builder_for(run))
         return Terrain(rows, task.k, seed, shows_likeness=X.ndim == 2)
 
     def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:

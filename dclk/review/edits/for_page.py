@@ -15,7 +15,7 @@ from dclk_runtime.circuits.formula import clusters_named
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 
 
-def page_state(model: FittedModel, data: object = None, sample: object = None) -> dict[str, object]:
+def page_state(model: FittedModel) -> dict[str, object]:
     """Ready for JSON. It holds no cell of the data."""
     ground = Ground(cast(Estimator, model))
     households = ground.households

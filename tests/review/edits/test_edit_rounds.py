@@ -53,7 +53,8 @@ def test_random_edits_hold_in_three_rounds(first, tmp_path):
             try:
                 refitted = edits.refit(DATA)
             except dclk.DclkError as error:
-                assert "answer: " in str(error)
+                if "answer: " not in str(error):  # only those can be in a conflict that is unseen
+                    raise
                 break
             _check(model, edits, refitted, path)
             assert dclk.Edits.load(model, path)._ledger.k == refitted.n_clusters_

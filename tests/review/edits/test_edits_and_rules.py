@@ -6,7 +6,7 @@ import pytest
 
 import dclk
 from edit_cases import fit, members, reasons, table
-from helpers import STORED, refusal
+from helpers import refusal
 
 DATA = table()
 LOADED = DATA.assign(load=2)
@@ -174,6 +174,9 @@ def test_edits_hold_in_a_fit_with_no_start(tmp_path):
     assert "7 clusters were asked for" in refusal(fit, DATA, 7, constraints=path)
 
 
-def test_a_model_of_version_2_takes_edits():
-    first = dclk.load_model(STORED / "version2-linear.dclkm")
-    assert dclk.Edits(first).rename(0, "low").source.count("keep: ") == 1
+def test_a_model_that_kept_only_its_circuits_keeps_those(blobs):
+    """As one from a file of version 2 has."""
+    first = fit(DATA, must_link=[blobs[0][:2]])
+    first._rules = None
+    second = dclk.Edits(first).move(blobs[0][0], first.labels_[blobs[1][0]]).split(2).refit(DATA)
+    assert second.labels_[blobs[0][0]] == second.labels_[blobs[0][1]]
