@@ -131,10 +131,11 @@ class _Findings:
             return ("it holds every row",) if self.size else ("it holds no row",)
         traits = [trait.text for trait in self.traits]
         medians = [place for place, trait in enumerate(self.traits) if trait.is_median]
-        for place in medians[:1]:
-            traits[place] = f"median {traits[place]}"
-        for place in range(len(traits))[:1]:
-            traits[place] += " in the other rows"
+        # The first figures say what they are, and the rest follow their pattern.
+        if medians:
+            traits[medians[0]] = f"median {traits[medians[0]]}"
+        if traits:
+            traits[0] += " in the other rows"
         phrases = [
             found.told(heading(name))
             for name, found in sorted(self.phrases.items(), key=lambda item: -item[1].gap)
