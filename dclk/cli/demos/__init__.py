@@ -1,0 +1,1 @@
+"""What `dclkc demo` shows."""
