@@ -19,7 +19,8 @@ _FIRST_ROWS = 50  # by which most columns of numbers are ruled out
 def guess_id_column(table: Table, options: Options) -> int | None:
     """The one column that is named like an id, or else the one with a short text for each row.
 
-    No cell of it is empty or repeats.
+    No cell of it is empty or repeats. A table of numbers alone goes by row, as an array does,
+    since its ids would be taken for row numbers.
     """
     taken = {*table.find([*options.ignore_columns, *options.columns, *options.categories])}
     taken |= {*table.index, *result_columns(table.names)}
@@ -31,6 +32,8 @@ def guess_id_column(table: Table, options: Options) -> int | None:
         and _may_be_ids(column)
     ]
     named = [place for place in places if _is_named_id(table, place) and _is_full(table, place)]
+    if named and not is_text(table.columns[named[0]]) and _has_only_numbers(table, options):
+        return None
     if len(named) > 1:  # `id` beside `parent id`
         named = [place for place in named if table.names[place].casefold() == "id"]
         return named[0] if len(named) == 1 else None
@@ -80,6 +83,15 @@ def refuse_other_ids(table: Table, ids: Sequence[str]) -> None:
                 f"{table.mention(place)} has others, such as {listed(cells[:3])}"
                 f"\nhelp: compile them for this table, or {_other_way(table)}"
             )
+
+
+def _has_only_numbers(table: Table, options: Options) -> bool:
+    """Beside the labels, and the columns that the options deal with."""
+    named = {*table.find([*options.ignore_columns, *options.categories]), *table.index}
+    return all(
+        place in named or named_role(table, place) or guess_kind(table, place) in ("number", "list")
+        for place in range(len(table.names))
+    )
 
 
 def _is_named_id(table: Table, place: int) -> bool:

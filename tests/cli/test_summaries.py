@@ -1,7 +1,8 @@
-"""What `compile` and `inspect` say of rules over columns."""
+"""What `compile`, `inspect` and `fit` say of a table's columns."""
 
 import json
 import shutil
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -53,3 +54,26 @@ def test_many_long_names_are_cut_short_and_stay_text(dclkc, tmp_path):
         assert "and 28 more" in shown
         assert (len(shown) < 3000, "\x1b" in shown) == (True, False)
     assert "&lt;b&gt;0 long" in html
+
+
+def test_fit_says_how_each_column_was_used(dclkc):
+    lines = [
+        f"{5 * row},{row * row or ''},{'ab'[row % 2]},2024-01-{row + 1:02},it is {row} days late now,n{row}"
+        for row in range(12)
+    ]
+    Path("t.csv").write_text("\n".join(["id,kg,plan,opened,note,who", *lines]))
+    fit = "fit t.csv --clusters 2 -o labels.csv"
+    status, printed, errors = dclkc(fit)
+    assert (status, errors) == (0, "")
+    assert printed.splitlines()[1:8] == [
+        "ids: 'id'",
+        "numbers: 'kg'",
+        "categories: 'plan' (2 values)",
+        "dates: 'opened' (days)",
+        "sentences: 'note' (tf-idf)",
+        "empty cells: 1 in 'kg'",
+        "left out: 'who'",
+    ]
+    facts = json.loads(dclkc(f"{fit} --method kmeans --json")[1])
+    assert facts["columns"] == [{"name": "kg", "kind": "number", "detail": None, "empty": 1}]
+    assert (facts["id_column"], facts["left_out"]) == ("id", ["plan", "opened", "note", "who"])

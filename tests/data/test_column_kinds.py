@@ -71,8 +71,6 @@ def test_the_users_table_has_types_and_no_filled_cell(tmp_path):
 @pytest.mark.parametrize(
     ("name", "cells", "use"),
     [
-        ("id", [7 * row for row in ROWS], "ids"),
-        ("customerid", range(60, 0, -1), "ids"),
         ("code", [f"{7 * row:04}" for row in ROWS], "ids"),
         ("name", [f"Mrs. {FIRST[row % 8]} van der {FIRST[row // 8]}" for row in ROWS], "ids"),
         ("who", [f"{FIRST[row % 8]} {FIRST[row // 10]}" for row in ROWS], None),
@@ -99,6 +97,13 @@ def test_of_several_distinct_texts_only_one_named_so_gives_the_ids():
     assert dclk.read_data(frame).ids is None
     assert dclk.read_data(frame, ignore_columns=["email"]).layout.id_column == "phone"
     assert dclk.read_data(frame.assign(user_id=range(60))).layout.id_column == "user_id"
+
+
+def test_a_table_of_numbers_alone_goes_by_row():
+    table = beside_numbers("customerid", range(420, 0, -7))
+    with pytest.warns(dclk.DclkWarning, match="looks like an id"):
+        assert dclk.read_data(table).ids is None
+    assert dclk.read_data(table | {"town": CUSTOMERS["town"]}).ids[:2] == ["420", "413"]
 
 
 def test_short_texts_are_embedded_if_asked_for_or_if_there_is_nothing_else():

@@ -138,7 +138,8 @@ def test_what_no_flag_mends_is_refused(read, content, words):
 @pytest.mark.parametrize(
     ("name", "cells", "words"),
     [
-        ("CustomerID", [*range(870, 0, -30), 30], "looks like an id"),
+        ("CustomerID", range(900, 0, -30), "looks like an id"),
+        ("customerid", range(900, 0, -30), "looks like an id"),
         ("OrderNo", range(900, 0, -30), "looks like an id"),
         ("Unnamed: 0", range(30), "looks like an id"),
         ("n", range(30, 0, -1), "counts the rows"),

@@ -9,6 +9,7 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.metrics import accuracy
+from dclk_runtime import container
 from helpers import STORED, quick, refusal
 
 N = 240
@@ -139,3 +140,31 @@ def test_a_stored_model_of_a_mixed_table_predicts_as_it_did():
     data = dclk.read_data(stored["rows"], layout=model.layout_)
     np.testing.assert_allclose(data.X, stored["matrix"], atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(data), stored["probabilities"], atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("text.0.idf", lambda idf: idf[1:]),
+        ("text.0.idf", np.negative),
+        ("text.0.components", lambda components: components[:, 1:]),
+        ("text.0.components", lambda components: np.full_like(components, np.nan)),
+        ("text.0.terms.ends", np.zeros_like),
+    ],
+    ids=range(5),
+)
+def test_a_vocabulary_is_checked_on_loading(name, damage, tmp_path):
+    with container.read(STORED / "version3-table.dclkm", "model", 3) as (header, tensors):
+        container.write(
+            tmp_path / "m", "model", 3, header, {**tensors, name: damage(tensors[name])}
+        )
+    assert "damaged" in refusal(dclk.load_model, tmp_path / "m")
+
+
+def test_one_topic_with_words_of_its_own_does_not_decide_k():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefghijklm"), 5)) for _ in range(60)]
+    topics = [words[4 * topic : 4 * topic + 8] for topic in range(14)]
+    texts = [" ".join([*rng.choice(own, 4), *rng.choice(words, 2)]) for own in topics * 25]
+    texts += [f"verify your zyx {rng.choice(['proof', 'now'])} {row}" for row in range(40)]
+    assert fit({"text": texts}, None).n_clusters_ > 5
