@@ -32,7 +32,7 @@ def guess_id_column(table: Table, options: Options) -> int | None:
         and _may_be_ids(column)
     ]
     named = [place for place in places if _is_named_id(table, place) and _is_full(table, place)]
-    if named and not is_text(table.columns[named[0]]) and _has_only_numbers(table, options):
+    if named and guess_kind(table, named[0]) == "number" and _has_only_numbers(table, options):
         return None
     if len(named) > 1:  # `id` beside `parent id`
         named = [place for place in named if table.names[place].casefold() == "id"]

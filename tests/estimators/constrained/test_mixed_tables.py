@@ -116,7 +116,7 @@ def test_no_place_is_made_up_for_an_empty_coordinate():
 
 @pytest.mark.parametrize("read", [dclk.read_data, pd.DataFrame])
 def test_a_category_that_a_rule_selects_by_is_no_feature(read, tmp_path):
-    (rules := tmp_path / "r.dclk").write_text('size(..80) {where plan == "free"}\ntotal(..200) c')
+    (rules := tmp_path / "r.dclk").write_text('size(0..80) {where plan == "free"}\ntotal(..200) c')
     table = NUMBERS.assign(plan=IDLE["plan"], a=NUMBERS["a"].mask(NUMBERS.index < 9))
     model = k_means().fit(read(table), constraints=rules)
     assert model.layout_.features == ["a", "b"]
