@@ -155,7 +155,8 @@ def test_edits_by_mouse_give_the_labels_of_the_same_edits_in_python(page, model,
     pick(page, d)
     press(page, a, "split")
     page.click("dialog[open] .primary")
-    press(page, b, "lock")
+    for cluster in (min(c, d), b, min(c, d)):  # the second press unlocks
+        press(page, cluster, "lock")
     press(page, b, "rename")
     page.fill("dialog[open] input", MARKUP)
     page.click("dialog[open] .primary")
@@ -193,6 +194,7 @@ def test_everything_works_by_keyboard_and_keeps_the_focus(page, model):
     keys(page, "Enter", *"jam", "Enter")
     expect(focused).to_have_text("Rename")
     keys(page, "Tab", "Tab", "Enter", "3", "Enter")
+    keys(page, "Control+z", "Control+Shift+z")
     expect(page.locator(f"#cluster-{c} .badges")).to_contain_text("split into 3")
     keys(page, "Control+z", "Shift+Tab", "Enter", str(d), "Enter")
     keys(page, "Tab", "Tab", "Space")
