@@ -58,7 +58,8 @@ def test_many_long_names_are_cut_short_and_stay_text(dclkc, tmp_path):
 
 def test_fit_says_how_each_column_was_used(dclkc):
     lines = [
-        f"{5 * row},{row * row or ''},{'ab'[row % 2]},2024-01-{row + 1:02},it is {row} days late now,n{row}"
+        f"{5 * row},{row**2 or ''},{'ab'[row % 2]},2024-01-{row + 1:02},"
+        f"{row} is far too late,n{row}"
         for row in range(12)
     ]
     Path("t.csv").write_text("\n".join(["id,kg,plan,opened,note,who", *lines]))

@@ -26,7 +26,7 @@ from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.estimators.constrained.search.searching import Found, Lesson, Record, Search
 from dclk.estimators.constrained.search.statements.factors import Factors
 from dclk.estimators.constrained.teaching import Teaching
-from dclk.estimators.constrained.topic_count import has_sentences, without_lone_topics
+from dclk.estimators.constrained.topic_count import has_sentences, weigh_topic_counts
 from dclk.estimators.outliers import placed_rows
 from dclk.features.embedding import EmbeddedRows, embed
 from dclk.features.graph import Builder, build_graph, node_rows
@@ -148,11 +148,8 @@ def weigh_cluster_counts(
         cloud = Cloud.of(rows, seed)
         factors = Factors(circuits, rows.point_of, len(cloud)) if circuits else None
     resolved = high if cloud.is_wide else int(np.clip(_USUAL_CLUSTERS, low, high))
-    proposals = Proposals(cloud, resolved, settings.n_init, seed)
-    evidence = weigh_counts(proposals, factors, low, high)
-    if cloud.is_wide and has_sentences(settings.layout):
-        return without_lone_topics(evidence, proposals)
-    return evidence
+    weigh = weigh_topic_counts if cloud.is_wide and has_sentences(settings.layout) else weigh_counts
+    return weigh(Proposals(cloud, resolved, settings.n_init, seed), factors, low, high)
 
 
 def _resolvable(n_rows: int) -> int:
