@@ -1,9 +1,37 @@
 """Makes workbooks with libraries other than the ones that dclk reads and writes them with."""
 
 import datetime as dt
+import warnings
 
 import openpyxl
 from odf import opendocument, table, text
+
+import dclk
+
+HEADER = ["sku", "kg", "cm"]
+ROWS = [["a", 1.5, 20], ["b", 2.25, 35], ["c", 4.125, 31], ["d", 3.5, 48], ["e", 8.0, 26]]
+TABLE = [HEADER, *ROWS]
+X = [row[1:] for row in ROWS]
+
+
+def reading(path, *arguments, **keywords):
+    """The data, and the text of its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        data = dclk.read_data(path, *arguments, **keywords)
+    return data, "\n".join(str(each.message) for each in caught)
+
+
+def reader(folder, suffix):
+    """Reads rows from a workbook whose name has no suffix. `note` is part of its warnings."""
+
+    def read(sheets, *arguments, merged=(), hidden_rows=(), note="", **keywords):
+        path = write_workbook(folder / f"t.{suffix}", sheets, merged, hidden_rows)
+        data, said = reading(path.replace(folder / "t"), *arguments, **keywords)
+        assert note in said if note else not said, said
+        return data
+
+    return read
 
 
 def write_workbook(path, sheets, merged=(), hidden_rows=()):

@@ -11,8 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.core.classes import Classes
-from dclk.data.columns import conversion
-from dclk.data.columns.faults import Faults
 from dclk.data.columns.result_columns import latest_result
 from dclk.data.columns.roles import points_by
 from dclk.data.formats.array_files import decode_array
@@ -20,7 +18,7 @@ from dclk.data.formats.content import read_bytes
 from dclk.data.formats.label_files import CLUSTER_NAMES, open_labels
 from dclk.data.names import INDEX, listed
 from dclk.data.numbers import is_number
-from dclk.data.options import Options
+from dclk.data.results.label_cells import counts_of, ids_of, not_counts, texts_of
 from dclk.data.tables import Table, is_text, warn
 from dclk.data.writing import unguard
 from dclk_runtime.circuits.truth import OUTLIER
@@ -28,7 +26,6 @@ from dclk_runtime.errors import DclkError, DclkWarning, counted
 from dclk_runtime.files import PathLike
 
 _KNOWN_NAMES = (*CLUSTER_NAMES, "probability")
-_LARGEST = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +67,10 @@ def read_named_clusters(path: PathLike, encoding: str | None) -> dict[str, NDArr
         table, _ = open_labels(content, path, encoding)
     if "name" not in (result := latest_result(table.names)):
         return {}
-    names = Classes.from_names(_cells(table, result["name"]))
-    clusters = np.nan_to_num(_counts(table, result["cluster"], True), nan=OUTLIER).astype(np.int64)
+    names = Classes.from_names(texts_of(table, result["name"]))
+    clusters = np.nan_to_num(counts_of(table, result["cluster"], True), nan=OUTLIER).astype(
+        np.int64
+    )
     return {name: clusters[rows] for name, rows in zip(names.names, names.members(), strict=True)}
 
 
@@ -180,53 +179,59 @@ def _read(
     if (array := decode_array(content, path, None)) is not None:
         if not isinstance(array, np.ndarray) or array.size != len(array):
             raise DclkError(f"{path} must hold one label for each row, not shape {array.shape}")
-        if (wrong := _not_counts(array := array.ravel().astype(np.float64), partial)).any():
+        if (wrong := not_counts(array := array.ravel().astype(np.float64), partial)).any():
             raise DclkError(f"{path}: row {wrong.argmax()} has the label {array[wrong][0]:g}")
         return Labels(array)
     table, stated = open_labels(content, path, encoding)
     if len(table.names) == 1 or (len(table.names) == 2 and table.ends_in_delimiter):
-        return Labels(_counts(table, 0, partial))
-    header = [name if table.sheet_cells else unguard(name) for name in table.names]
-    result = latest_result(table.names)
-    if "name" in result:  # the cluster's, and not the row's
-        header[result["name"]] = "cluster"
-    names = [name.lower() for name in header]
-    if "row" in result:  # the table may have a `row` of its own
-        names = ["own row" if name == "row" else name for name in names]
-        names[result["row"]] = "row"
+        return Labels(counts_of(table, 0, partial))
+    header, names = _header(table)
     if not (found := [name for name in CLUSTER_NAMES if name in names]):
         starts = f"it starts with {listed(header)}" if table.named else "it has no header"
         raise DclkError(
             f"{path} has no column named `cluster`; {starts}"
             "\nhelp: give the output of `dclkc fit`, or a file with one cluster number on each line"
         )
-    clusters = _counts(table, names.index(found[0]), partial)
+    clusters = counts_of(table, names.index(found[0]), partial)
     if stated in header and (id_column not in header or id_column == "cluster"):
-        return Labels(clusters, _ids(table, header.index(stated)))
+        return Labels(clusters, ids_of(table, header.index(stated)))
     if id_column in header and id_column.lower() not in (found[0], "probability"):
-        return Labels(clusters, _ids(table, header.index(id_column)))
+        return Labels(clusters, ids_of(table, header.index(id_column)))
     if table.text_index is not None:
-        return Labels(clusters, _ids(table, table.text_index))
+        return Labels(clusters, ids_of(table, table.text_index))
     # A file that was sorted in a spreadsheet still says which row is which.
     others = [place for place, name in enumerate(names) if name not in (*_KNOWN_NAMES, "row")]
     row_place = names.index("row") if "row" in names else None
-    if row_place is None and names[0] == INDEX and _counts_rows(_ids(table, 0), ids):
+    if row_place is None and names[0] == INDEX and _counts_rows(ids_of(table, 0), ids):
         row_place = others.pop(0)
     id_place = next((place for place in others if _holds_ids(table, place, ids)), None)
     # A new index is made after a sort, but a column `row` is sorted with the rest.
     if id_place is not None and "row" not in names:
-        return Labels(clusters, _ids(table, id_place))
+        return Labels(clusters, ids_of(table, id_place))
     if row_place is not None:
-        rows = _counts(table, row_place, False, least=0).astype(np.int64)
+        rows = counts_of(table, row_place, False, least=0).astype(np.int64)
         table.check_ids(pa.array(rows).cast(pa.large_string()), row_place)
         is_from_r = "row" not in names and np.array_equal(np.sort(rows), np.arange(len(rows)) + 1)
         return Labels(clusters, rows=rows - is_from_r)
-    if others == [0] or (others[:1] == [0] and _tells_rows_apart(_cells(table, 0))):
-        return Labels(clusters, _ids(table, 0))
+    if others == [0] or (others[:1] == [0] and _tells_rows_apart(texts_of(table, 0))):
+        return Labels(clusters, ids_of(table, 0))
     named = [place for place in others if ids is None and _holds_names(table, place)]
     if named:
-        return Labels(clusters, _ids(table, named[0]))
+        return Labels(clusters, ids_of(table, named[0]))
     return Labels(clusters, None, tuple(header[place] for place in others))
+
+
+def _header(table: Table) -> tuple[list[str], list[str]]:
+    """The names as they were given, and in lower case. Only the rows' numbers are `row`."""
+    header = [name if table.sheet_cells else unguard(name) for name in table.names]
+    result = latest_result(table.names)
+    if "name" in result:  # the cluster's, and not the row's
+        header[result["name"]] = "cluster"
+    names = [name.lower() for name in header]
+    if "row" in result:
+        names = ["own row" if name == "row" else name for name in names]
+        names[result["row"]] = "row"
+    return header, names
 
 
 def _counts_rows(index: list[str], ids: Sequence[str] | None) -> bool:
@@ -240,7 +245,7 @@ def _holds_ids(table: Table, place: int, ids: Sequence[str] | None) -> bool:
     """By its name, or by its texts. Numbers could match the data's ids by chance."""
     if pa.types.is_nested(table.columns[place].type):
         return False
-    cells = _cells(table, place)
+    cells = texts_of(table, place)
     if not _tells_rows_apart(cells):
         return False
     shared = set(cells).intersection(ids or ())
@@ -253,7 +258,7 @@ def _holds_names(table: Table, place: int) -> bool:
     """A text of its own in each row, by which the file may have been sorted."""
     if not is_text(table.columns[place]):
         return False
-    cells = _cells(table, place)
+    cells = texts_of(table, place)
     return len(set(cells)) == len(cells) and not any(map(is_number, cells))
 
 
@@ -261,43 +266,3 @@ def _tells_rows_apart(cells: list[str]) -> bool:
     """As ids do, even with a few slips, and as a category or a measurement does not."""
     fractions = sum(is_number(cell) and not cell.isdecimal() for cell in cells)
     return 2 * len(set(cells)) > len(cells) > 2 * fractions
-
-
-def _cells(table: Table, place: int) -> list[str]:
-    cells = table.cells(place)
-    return cells if table.sheet_cells else list(map(unguard, cells))
-
-
-def _ids(table: Table, place: int) -> list[str]:
-    ids = _cells(table, place)
-    table.check_ids(pa.array(ids, pa.large_string()), place)
-    return ids
-
-
-def _counts(table: Table, place: int, partial: bool, least: int = OUTLIER) -> NDArray[np.float64]:
-    """Whole numbers from `least`. If `partial`, also NaN for an empty cell."""
-    faults = Faults(table, fitted=True)
-    column = conversion.floats(
-        table, place, conversion.decimal_mark(table, [place], Options()), faults
-    )
-    faults.raise_any()
-    found = np.asarray(column, np.float64)
-    if (wrong := _not_counts(found, partial, least)).any():
-        row = int(wrong.argmax())
-        fault = "no value" if np.isnan(found[row]) else f"{found[row]:g}"
-        if np.isnan(found[row]) and len(table.names) == 1:
-            raise DclkError(
-                f"{table.where(row)}: row {row} has no label"
-                "\nhelp: write its cluster, or remove the line if it is no row"
-            )
-        faults.add(place, row, f"has {fault} at row {row}, and not a whole number from 0")
-        faults.raise_any()
-    return found
-
-
-def _not_counts(
-    found: NDArray[np.float64], partial: bool, least: int = OUTLIER
-) -> NDArray[np.bool_]:
-    valid = (found >= least) & (found < _LARGEST) & (found == np.floor(found))
-    wrong: NDArray[np.bool_] = ~(valid | (np.isnan(found) & partial))
-    return wrong

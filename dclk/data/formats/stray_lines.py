@@ -73,8 +73,12 @@ def drop_comments(grid: Grid, path: PathLike) -> Grid:
 def drop_footer(grid: Grid, measures: Sequence[int], decimal: str, path: PathLike) -> Grid:
     """Without the lines of totals or notes at the end."""
     n = len(grid.table)
-    if grid.table.num_columns == 1:
-        return grid
+    if grid.table.num_columns == 1:  # where only a gap above it tells a note from a row
+        is_set_off = n > 1 and grid.lines[-1] - grid.lines[-2] > 1
+        if not is_set_off or not _NOTE.match(str(grid.table.column(0)[-1].as_py())):
+            return grid
+        _tell(path, grid.lines[-1:].tolist(), "note")
+        return grid.without(grid.lines[-1:].tolist())
     totals = Totals(grid, measures, decimal, path)
     end = n
     for start in range(n - 1, max(n - _MOST_NOTES, 1) - 1, -1):

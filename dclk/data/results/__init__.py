@@ -1,1 +1,1 @@
-"""Writes the tables that commands give back, as CSV or as a workbook."""
+"""The tables that commands give back, as CSV or as a workbook."""

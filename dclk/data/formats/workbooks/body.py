@@ -8,6 +8,7 @@ import pyarrow as pa
 from dclk.data.formats.delimited import Grid
 from dclk.data.formats.dialect import Dialect, Record, find_table
 from dclk.data.formats.workbooks.sheet import Sheet
+from dclk.data.formats.workbooks.titles import count_titles
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -52,4 +53,8 @@ def sheet_dialect(sheet: Sheet, skip_lines: int | None) -> Dialect:
     records = [Record(sheet.spell_row(row), row + 1, 0) for row in rows]
     # Those above the first filled row are a margin.
     blanks = [Record([""], row + 1, 0) for row in sorted({*range(rows[0], rows[-1])} - {*rows})]
-    return find_table(records, blanks, _PASTED, has_titles=skip_lines is None)
+    dialect = find_table(records, blanks, _PASTED, has_titles=skip_lines is None)
+    if skip_lines is None:
+        for _ in range(count_titles(sheet, rows[len(dialect.titles) :])):
+            dialect = dialect.below_first()
+    return dialect

@@ -1,7 +1,5 @@
 """Finds which of a sheet's cells belong to its table, where others stand beside or below it."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,12 +27,7 @@ def crop(sheet: Sheet, skip_lines: int | None) -> Sheet:
     blocks = np.split(used, np.flatnonzero(np.diff(used) > 1) + 1)
     table = max(blocks, key=lambda block: filled[:, block].sum())
     kept = [block for block in blocks if block is table or _belongs(sheet, filled, block, table)]
-    places = np.arange(kept[0][0], kept[-1][-1] + 1)
-    places = places[np.isin(places, np.concatenate(kept))]
-    letters = [sheet.letters[place] for place in places]
-    return replace(
-        sheet, cells=sheet.cells[:, places], kinds=sheet.kinds[:, places], letters=letters
-    )
+    return sheet.with_columns(np.concatenate(kept))
 
 
 def _belongs(

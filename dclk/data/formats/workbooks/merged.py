@@ -37,7 +37,8 @@ def join_header(sheet: Sheet, skip_lines: int | None) -> tuple[Sheet, int | None
         return sheet, None
     parts = [_spread(sheet, row, spans, is_last=row == bottom) for row in range(top, bottom + 1)]
     names = [" ".join(dict.fromkeys(filter(None, words))) for words in zip(*parts, strict=True)]
-    if all(map(is_name, parts[-1])) and len(set(parts[-1])) == len(names):
+    lowest = [cell for cell, name in zip(parts[-1], names, strict=True) if name]
+    if all(map(is_name, lowest)) and len(set(lowest)) == len(lowest):
         names = parts[-1]
     # pandas names its index in a row of its own.
     below = sheet.spell_row(min(bottom + 1, len(sheet.cells) - 1))
@@ -135,7 +136,8 @@ def _is_needed(sheet: Sheet, row: int) -> bool:
     """Whether the next row's names repeat, or each row names columns that the other does not."""
     upper, lower = sheet.filled[row : row + 2]
     fills = (upper & ~lower).any() and (lower & ~upper).any() and (upper | lower).all()
-    return bool(fills) or _has_repeats(sheet, row + 1)
+    has_rows = sheet.filled[row + 2 :, upper].any(0)
+    return bool(fills and np.all(has_rows)) or _has_repeats(sheet, row + 1)
 
 
 def _is_names(sheet: Sheet, row: int) -> bool:

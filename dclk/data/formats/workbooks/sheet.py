@@ -78,6 +78,14 @@ class Sheet:
     def filled_rows(self) -> NDArray[np.bool_]:
         return np.asarray(self.filled.any(1))
 
+    def with_columns(self, places: NDArray[np.intp]) -> "Sheet":
+        if len(places) == len(self.letters):
+            return self
+        letters = [self.letters[place] for place in places]
+        return replace(
+            self, cells=self.cells[:, places], kinds=self.kinds[:, places], letters=letters
+        )
+
     def with_rows(self, rows: Sequence[int], content: Sequence[str] | None) -> "Sheet":
         """A copy in which each of these rows holds this, or nothing."""
         cells, kinds = self.cells.copy(), self.kinds.copy()

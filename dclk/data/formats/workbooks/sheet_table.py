@@ -30,6 +30,7 @@ _TYPES = {
     frozenset([Kind.DURATION]): pa.duration("us"),
     frozenset([Kind.TIME, Kind.DURATION]): pa.duration("us"),
 }
+_FIRST_ROWS = 4
 _MOST_TITLE_ROWS = 3  # with several cells; more may be a table
 
 
@@ -40,13 +41,7 @@ def refuse_delimiter(sheet: Sheet, options: Options) -> None:
 
 def read_table(sheet: Sheet, options: Options) -> Table:
     refuse_delimiter(sheet, options)
-    sheet = crop(sheet, options.skip_lines)
-    if options.header is not False:
-        sheet, row = join_header(sheet, options.skip_lines)
-        if row is not None:
-            options = replace(options, header=True, skip_lines=row)
-    dialect = sheet_dialect(sheet, options.skip_lines)
-    top = dialect.records[0].line - 1
+    sheet, top, options = _from_top(crop(sheet, options.skip_lines), options)
     sheet = fill_down(drop_headings(sheet, top), top)
     if options.header is None and _is_header(sheet, top):
         options = replace(options, header=True)
@@ -57,13 +52,35 @@ def read_table(sheet: Sheet, options: Options) -> Table:
     rows = table.lines - 1
     refuse_second_table(sheet, rows)
     _refuse_unsolved(sheet, table, top, options)
-    _warn_of_unseen(sheet, rows, top)
+    _warn_of_hidden(sheet, rows)
     return _with_types(table, sheet, replace(options, decimal=decimal))
+
+
+def _from_top(sheet: Sheet, options: Options) -> tuple[Sheet, int, Options]:
+    """The columns that the table uses, its first row, and the options that say so from now on."""
+    joined = None
+    if options.header is not False:
+        sheet, joined = join_header(sheet, options.skip_lines)
+    dialect = sheet_dialect(sheet, options.skip_lines if joined is None else joined)
+    top = dialect.records[0].line - 1
+    used = np.flatnonzero(sheet.filled[top:].any(0))
+    is_long = sum(sum(map(bool, title.cells)) > 1 for title in dialect.titles) > _MOST_TITLE_ROWS
+    is_one_text = len(used) == 1 and (sheet.kinds[top:, used] <= Kind.TEXT).all()
+    if is_long or (dialect.titles and is_one_text):
+        warn(
+            f"{sheet.title}:{top + 1}: the table starts here, and the lines above are skipped"
+            "\nhelp: if it starts higher up, give --skip-lines"
+        )
+    if joined is not None:
+        options = replace(options, header=True, skip_lines=top)
+    elif dialect.titles and dialect.records[0].is_names:
+        options = replace(options, skip_lines=top)
+    return sheet.with_columns(used), top, options
 
 
 def _is_header(sheet: Sheet, row: int) -> bool:
     """Whether the types settle it: texts such as `2024` or `400` are names above numbers."""
-    kinds = sheet.kinds[row:][: _MOST_TITLE_ROWS + 1]
+    kinds = sheet.kinds[row:][:_FIRST_ROWS]
     is_word = [cell.lower() not in numbers.MISSING for cell in sheet.spell_row(row)]
     above_values = (kinds[1:] == Kind.NUMBER).all(0) & is_word
     return bool(len(kinds) > 1 and (kinds[0] <= Kind.TEXT).all() and above_values.any())
@@ -107,17 +124,11 @@ def _unused(table: Table, options: Options) -> set[int]:
     return unused - places(needed + [rule.name for rule in options.rule_columns])
 
 
-def _warn_of_unseen(sheet: Sheet, rows: NDArray[np.int64], top: int) -> None:
-    """Of rows that are read though the user does not see them, and the reverse."""
+def _warn_of_hidden(sheet: Sheet, rows: NDArray[np.int64]) -> None:
     if len(hidden := np.intersect1d(rows, sheet.hidden_rows)):
         warn(
             f"{sheet.title}:{int(hidden[0]) + 1}: read {counted(len(hidden), 'hidden row')} with "
             "the others\nhelp: to leave them out, copy the visible rows to a new sheet"
-        )
-    if (sheet.filled[:top].sum(1) > 1).sum() > _MOST_TITLE_ROWS:
-        warn(
-            f"{sheet.title}:{top + 1}: the table starts here, and the lines above are skipped"
-            "\nhelp: if those are the table, give it a sheet of its own"
         )
 
 
