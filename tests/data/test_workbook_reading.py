@@ -237,6 +237,12 @@ def test_cells_keep_their_types(read):
     ]
 
 
+def test_dates_that_lost_their_format_are_told_of(read):
+    rows = [[45300 + 7 * cm, kg] for kg, cm in X]
+    assert read([["joined", "kg"], *rows], note="may be dates").X.tolist() == rows
+    assert read([["salary", "kg"], *rows]).X.tolist() == rows
+
+
 def test_hours_may_pass_a_day(read):
     spent = [dt.timedelta(hours=hours) for hours in (3, 30, 12)]
     assert read([["spent"], *zip(spent)]).table.columns[0].to_pylist() == spent

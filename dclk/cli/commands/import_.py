@@ -93,6 +93,4 @@ def run(options: argparse.Namespace) -> Outcome:
     lines = [f"{output}: {found.summary[0]}", *found.summary[1:]]
     if settings.n_clusters is None:
         lines.append("`dclkc fit` will choose the number of clusters, unless it gets --clusters")
-    if found.facts["by"] == "id":
-        lines.append("`dclkc fit` will need --id-column")
     return Outcome("\n".join(lines), {"output": str(output), **found.facts}, stream=stream)
