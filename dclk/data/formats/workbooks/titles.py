@@ -38,12 +38,12 @@ def _is_header(sheet: Sheet, above: Sequence[int], row: int, below: Sequence[int
     names = sheet.cells[row, places]
     if not all(isinstance(name, str) and is_name(name) for name in names):
         return False
-    is_used = sheet.filled[below].any(0)
+    is_used = np.asarray(sheet.filled[below].any(0))
     if (is_used & ~sheet.filled[row]).sum() > 1 or not is_used[places].any():
         return False
     if (sheet.cells[[*above, *below]][:, places] == names).any():
         return False
-    is_typed = (sheet.kinds[below] > Kind.TEXT).any(0)
+    is_typed = np.asarray((sheet.kinds[below] > Kind.TEXT).any(0))
     if is_typed[places].any():
         return not _is_table(sheet, above, np.flatnonzero(is_typed).tolist())
     is_title = len(above) == 1 and not all(map(_is_short, sheet.spell_row(above[0])))
