@@ -83,6 +83,8 @@ class Layout:
         The width of a table without a header, whose columns are named 1, 2, ...
     decimal : {"point", "comma"} or None
         The decimal mark. It decides for a later file whose numbers could be read either way.
+    ignored : tuple of str
+        The columns of `ignore_columns`. Reports and descriptions keep silent about them.
 
     Examples
     --------
@@ -100,6 +102,7 @@ class Layout:
     columns: tuple[Column, ...] = ()
     unnamed: int | None = None
     decimal: str | None = None
+    ignored: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -121,20 +124,24 @@ class Layout:
     def to_json(self) -> dict[str, Any]:
         """Plain data, in which an absent key has its default. An encoder is only named."""
         columns = list(map(_column_json, self.columns))
-        return _without_none({"version": VERSION, **vars(self), "columns": columns})
+        ignored = self.ignored or None
+        return _without_none(
+            {"version": VERSION, **vars(self), "columns": columns, "ignored": ignored}
+        )
 
     @classmethod
     def from_json(cls, stored: object, encoders: Mapping[int, TextEncoder] | None = None) -> Self:
         """Raises ValueError for anything that `to_json` does not give. `encoders` go by place."""
-        found = _fields(stored, "version", "id_column", "columns", "unnamed", "decimal")
-        version, id_column, columns, unnamed, decimal = found
+        found = _fields(stored, "version", "id_column", "columns", "unnamed", "decimal", "ignored")
+        version, id_column, columns, unnamed, decimal, ignored = found
         _require(_is_count(version) and version == VERSION, f"version, {version!r:.20}")
         _require(isinstance(id_column, str | None), "id column")
         _require(isinstance(columns, list), "list of columns")
         _require(unnamed is None or _is_count(unnamed), "number of unnamed columns")
         _require(decimal is None or decimal in DECIMALS, "decimal mark")
+        _require(ignored is None or _is_list(ignored, str), "list of ignored columns")
         read = [_column(each, (encoders or {}).get(place)) for place, each in enumerate(columns)]
-        layout = cls(id_column, tuple(read), unnamed, decimal)
+        layout = cls(id_column, tuple(read), unnamed, decimal, tuple(ignored or ()))
         _require(len({len(each.typical) for each in read if each.typical}) <= 1, "set of groups")
         _require(len({column.name for column in layout.columns}) == len(columns), "list of names")
         _require(layout.width <= _MOST_ENTRIES, "number of columns")

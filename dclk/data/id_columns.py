@@ -1,4 +1,4 @@
-"""Finds the column that holds the rows' ids, where the user has named none."""
+"""Finds the column that holds the rows' ids, also where the user has named none."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,50 @@ from dclk.data.columns.result_columns import result_columns
 from dclk.data.columns.roles import are_whole, is_code, named_role, says_id
 from dclk.data.names import listed
 from dclk.data.options import Options
-from dclk.data.tables import FRAME, Table, is_text
+from dclk.data.tables import FRAME, Table, is_text, warn
 from dclk_runtime.errors import DclkError
 
 _FIRST_ROWS = 50  # by which most columns of numbers are ruled out
 
 
-def guess_id_column(table: Table, options: Options) -> int | None:
+def find_ids(
+    table: Table, options: Options, known_ids: Sequence[str] | None = None, *, needs_ids: bool
+) -> tuple[list[str] | None, str | None]:
+    """The rows' ids, and the name of their column."""
+    name, strict = _choose_id_column(table, options, known_ids, needs_ids)
+    if name is None:
+        return None, None
+    place = table.place(name)
+    try:
+        return table.ids(place), table.names[place]
+    except DclkError:
+        if strict:
+            raise
+        return None, None
+
+
+def _choose_id_column(
+    table: Table, options: Options, known_ids: Sequence[str] | None, needs_ids: bool
+) -> tuple[str | None, bool]:
+    """Its name, and whether an empty or repeated id in it is an error."""
+    if options.id_column:
+        return options.id_column, True
+    if options.layout and (name := options.layout.id_column):
+        if name in table.names:
+            return name, needs_ids
+        if needs_ids:
+            warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
+    if known_ids and (place := find_id_column(table, known_ids)) is not None:
+        return table.names[place], True
+    if table.text_index is not None:
+        return table.names[table.text_index], False
+    is_open = not (options.known or known_ids or options.ids_given)
+    if is_open and (place := _guess_id_column(table, options)) is not None:
+        return table.names[place], False
+    return None, False
+
+
+def _guess_id_column(table: Table, options: Options) -> int | None:
     """The one column that is named like an id, or else the one with a short text for each row.
 
     No cell of it is empty or repeats. A table of numbers alone goes by row, as an array does,

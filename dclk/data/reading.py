@@ -17,9 +17,10 @@ from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.formats.columnar import Frame, from_columns, is_frame, snapshot
 from dclk.data.formats.opening import open_data
-from dclk.data.id_columns import find_id_column, guess_id_column, refuse_other_ids
+from dclk.data.id_columns import find_ids, refuse_other_ids
+from dclk.data.names import split_lists
 from dclk.data.options import OF_TEXT, Options
-from dclk.data.tables import Table, warn
+from dclk.data.tables import Table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -79,6 +80,13 @@ class Data:
     origin: Origin | None = field(default=None, repr=False)
     table: Table | None = field(default=None, repr=False)  # all columns, as they were read
     options: Options = field(default_factory=Options, repr=False)  # by which they were
+
+    @property
+    def ignored(self) -> list[str]:
+        """The columns that the user left out, at this reading or at that of the layout."""
+        names = self.table.names if self.table else []
+        earlier = self.layout.ignored if self.layout else ()
+        return [*earlier, *split_lists(self.options.ignore_columns, names)]
 
 
 def read_data(
@@ -250,24 +258,9 @@ def from_table(
     if known_ids and left_out is not None:
         refuse_other_ids(left_out, known_ids)
     origin = kept_for_rules(table, options, layout.decimal) if options.rule_columns else None
-    layout = replace(layout, id_column=name)
+    ignored = [*layout.ignored, *split_lists(options.ignore_columns, table.names)]
+    layout = replace(layout, id_column=name, ignored=tuple(dict.fromkeys(ignored)))
     return Data(X, ids, layout, left_out=left_out, origin=origin, table=table, options=options)
-
-
-def find_ids(
-    table: Table, options: Options, known_ids: Sequence[str] | None = None, *, needs_ids: bool
-) -> tuple[list[str] | None, str | None]:
-    """The rows' ids, and the name of their column."""
-    name, strict = _choose_id_column(table, options, known_ids, needs_ids)
-    if name is None:
-        return None, None
-    place = table.place(name)
-    try:
-        return table.ids(place), table.names[place]
-    except DclkError:
-        if strict:
-            raise
-        return None, None
 
 
 def kept_for_rules(table: Table, options: Options, decimal: str | None = None) -> Origin:
@@ -277,27 +270,6 @@ def kept_for_rules(table: Table, options: Options, decimal: str | None = None) -
     columns = [column if place in placed else unread for place, column in enumerate(table.columns)]
     kept = replace(table, columns=columns, index=(), decimal=table.decimal or decimal)
     return Origin(kept, options)
-
-
-def _choose_id_column(
-    table: Table, options: Options, known_ids: Sequence[str] | None, needs_ids: bool
-) -> tuple[str | None, bool]:
-    """Its name, and whether an empty or repeated id in it is an error."""
-    if options.id_column:
-        return options.id_column, True
-    if options.layout and (name := options.layout.id_column):
-        if name in table.names:
-            return name, needs_ids
-        if needs_ids:
-            warn(f"{table.title} has no column {name!r}, so its rows have numbers and no ids")
-    if known_ids and (place := find_id_column(table, known_ids)) is not None:
-        return table.names[place], True
-    if table.text_index is not None:
-        return table.names[table.text_index], False
-    is_open = not (options.known or known_ids or options.ids_given)
-    if is_open and (place := guess_id_column(table, options)) is not None:
-        return table.names[place], False
-    return None, False
 
 
 def _unused_columns(table: Table, layout: Layout) -> Table | None:

@@ -12,8 +12,9 @@ from dclk.core.rule_column import RuleColumn
 from dclk.data.for_rules.typed_table import typed_table
 from dclk.data.formats.columnar import from_columns, from_frame, is_frame
 from dclk.data.formats.opening import open_table
+from dclk.data.id_columns import find_ids
 from dclk.data.options import Options
-from dclk.data.reading import Data, Origin, file_stamp, find_ids
+from dclk.data.reading import Data, Origin, file_stamp
 from dclk.data.tables import Table
 from dclk_runtime.errors import DclkError, DclkWarning, counted
 

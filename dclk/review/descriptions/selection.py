@@ -16,7 +16,7 @@ from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.roles import is_id_name
 from dclk.data.columns.user_table import user_table
 from dclk.data.for_rules.typed_table import typed_table
-from dclk.data.names import match_column, split_lists
+from dclk.data.names import match_column
 from dclk.data.options import Options
 from dclk.data.reading import Data
 from dclk.review.descriptions.cells import floats, is_flag, of_cells, of_numbers
@@ -81,8 +81,7 @@ def _describing(model: FittedModel, data: Data) -> list[str]:
     assert data.layout is not None
     names = data.table.names
     uses = model.circuits_.columns if model.circuits_ else ()
-    ignored = split_lists(data.origin.options.ignore_columns, names) if data.origin else []
-    barred = [*ignored, data.layout.id_column or "", *(n for n, role in uses if role == "key")]
+    barred = [*data.ignored, data.layout.id_column or "", *(n for n, role in uses if role == "key")]
     read = {match_column(name, names) for name, _ in uses if not is_id_name(name)}
     read -= {match_column(name, names) for name in barred}
     features = [column.name for column in data.layout.columns]

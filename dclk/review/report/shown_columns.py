@@ -70,8 +70,7 @@ def _all_columns(data: Data) -> pa.Table:
 
 
 def _not_left_out(data: Data, wanted: Sequence[str], names: list[str]) -> list[str]:
-    ignored = split_lists(data.origin.options.ignore_columns, names) if data.origin else []
-    places = _places(wanted, names) - _places(ignored, names)
+    places = _places(wanted, names) - _places(data.ignored, names)
     return [names[place] for place in sorted(places)]
 
 

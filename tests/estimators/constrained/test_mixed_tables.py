@@ -168,3 +168,14 @@ def test_one_topic_with_words_of_its_own_does_not_decide_k():
     texts = [" ".join([*rng.choice(own, 4), *rng.choice(words, 2)]) for own in topics * 25]
     texts += [f"verify your zyx {rng.choice(['proof', 'now'])} {row}" for row in range(40)]
     assert fit({"text": texts}, None).n_clusters_ > 5
+
+
+def test_a_saved_model_keeps_silent_about_an_ignored_column_that_a_rule_reads(tmp_path):
+    (rules := tmp_path / "r.dclk").write_text('span(2) {where illness == "gout"}')
+    table = NUMBERS.assign(illness=np.array(["gout", "mumps", "croup"])[CLASSES])
+    assert "mumps" in str(fit(table, constraints=rules).describe(table)["summary"].to_pylist())
+    fit(dclk.read_data(table, ignore_columns=["illness"]), constraints=rules).save(tmp_path / "m")
+    model = dclk.load_model(tmp_path / "m")
+    model.report(table, tmp_path / "r.html")
+    assert "mumps" not in (tmp_path / "r.html").read_text("utf-8")
+    assert "illness" not in str(model.describe(table).to_pylist())
