@@ -42,8 +42,8 @@ def read_rows(options: argparse.Namespace, rules: "Sequence[Opened]") -> Rows:
         return Rows(ids)
     from dclk.data.for_rules.typed_table import typed_table
     from dclk.data.formats.opening import open_table
+    from dclk.data.id_columns import find_ids
     from dclk.data.options import Options
-    from dclk.data.reading import find_ids
     from dclk.estimators.constraints import known_ids, source_columns
     from dclk.estimators.constraints.tables import warn_of_other_table
 

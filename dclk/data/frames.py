@@ -60,8 +60,10 @@ def unpack(
     if layout and layout.columns and given.layout and given.layout.columns:
         given = replace(given, X=_align(given, given.layout, options))
     elif metric != "auto" and given.layout and given.table and not given.options.known:
-        matrix, suited = suit_metric(given.X, given.layout, given.table, given.options, metric)
-        given = replace(given, X=matrix, layout=suited)
+        matrix, suited, caution = suit_metric(
+            given.X, given.layout, given.table, given.options, metric
+        )
+        given = replace(given, X=matrix, layout=suited, caution=caution)
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
     return replace(given, ids=found, layout=layout or given.layout, left_out=None)

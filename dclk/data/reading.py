@@ -80,6 +80,7 @@ class Data:
     origin: Origin | None = field(default=None, repr=False)
     table: Table | None = field(default=None, repr=False)  # all columns, as they were read
     options: Options = field(default_factory=Options, repr=False)  # by which they were
+    caution: str = field(default="", repr=False)  # a warning that waits for the rules' own errors
 
     @property
     def ignored(self) -> list[str]:

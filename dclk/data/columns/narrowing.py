@@ -10,7 +10,7 @@ from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.names import listed, match_column, split_lists
 from dclk.data.options import Options
-from dclk.data.tables import Table, warn
+from dclk.data.tables import Table
 from dclk_runtime.errors import DclkError, counted
 
 _EXACT_METRICS = ("haversine", "precomputed")  # under which no similar row can stand in for a cell
@@ -38,10 +38,11 @@ def named_in(items: Collection[str], layout: Layout) -> set[str]:
 
 def suit_metric(
     X: Matrix, layout: Layout, table: Table, options: Options, metric: str
-) -> tuple[Matrix, Layout]:
+) -> tuple[Matrix, Layout, str]:
     """Any metric but "auto" takes the columns as given, so it cannot mix kinds that nobody chose.
 
-    Numbers stay, or else sentences, categories or dates, whichever come first. A warning says so.
+    Numbers stay, or else sentences, categories or dates, whichever come first. The text is a
+    warning about the others, and may be empty.
     """
     chosen = named_in([*options.columns, *options.categories], layout)
     kinds = {
@@ -50,8 +51,9 @@ def suit_metric(
         if column.name not in chosen
     }
     present = [kind for kind in ("number", "text", "category", "date") if kind in kinds.values()]
+    caution = ""
     if left_out := [name for name, kind in kinds.items() if kind != present[0]]:
-        warn(
+        caution = (
             f"{table.title}: the metric {metric!r} takes columns as given, and cannot weigh "
             f"{listed(left_out)} against the others, so it leaves them out"
             f"\nhelp: choose the columns with {table.spell('columns', ['...'])}, or use "
@@ -60,7 +62,7 @@ def suit_metric(
         X, layout = without_columns(X, layout, table, left_out)
     if metric in _EXACT_METRICS and options.missing == "auto":
         layout = _without_fills(layout, table, metric)
-    return X, layout
+    return X, layout, caution
 
 
 def _without_fills(layout: Layout, table: Table, metric: str) -> Layout:

@@ -31,7 +31,8 @@ Kind = Literal["number", "category", "days", "cycle", "embedding"]
 _UNITS = {"category": math.sqrt(0.5), "cycle": 0.35}  # to a gap of 1, and to a number's variance
 _EMBEDDING_VARIANCE = 0.15  # at least; a number with two peaks has about 0.1
 _TESTED_ROWS = 3000
-_UNTESTED = 0.35  # the weight of a category among too few rows, where it varies as a number does
+_UNTESTED = 0.2  # the weight of a column where too few rows can show whether it is idle
+_EMPTY = 0.02  # of the mean square distance from the mean vector, which an empty cell has
 _WIDEST_ECHO = 2.0  # distances between neighbours, for a category that the measures foretell
 _BESIDE_EMBEDDING = 0.4  # the most for a category
 _PARTLY_FILLED = 2  # the power of the share of the rows that have a sentence
@@ -106,7 +107,7 @@ def weigh_variables(
     blocks = [tested[:, variable.columns] for variable in variables]
     weights = np.ones(len(variables))
     if len(sample) < relevance.FEWEST_ROWS:
-        weights[kinds == "category"] = _UNTESTED
+        weights[np.isin(kinds, ("category", "days", "cycle"))] = _UNTESTED
     elif len(variables) > 1:
         if (is_number := kinds == "number").any():
             numbers = [variable.columns[0] for variable in variables if variable.kind == "number"]
@@ -169,7 +170,10 @@ def _beside_embeddings(
         # Two columns that go together may just be a price and its tax. Several are a second view.
         found *= min(found.sum() / _FULL_GROUP, 1) ** 3
     found[evidence.is_coded] *= _BESIDE_EMBEDDING
+    if len(blocks[0]) < relevance.FEWEST_TESTED:
+        found[evidence.is_measure] = found[evidence.is_measure].clip(min=_UNTESTED)
     others = [block for block, kind in zip(blocks, kinds, strict=True) if kind != "embedding"]
+    most = np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING
     filled = np.zeros(len(kinds))
     for place in np.flatnonzero(is_embedding):
         rows = _filled_rows(blocks[place])
@@ -178,16 +182,12 @@ def _beside_embeddings(
             agreement = np.zeros(len(kinds))
             own = [block[rows] for block in others]
             agreement[~is_embedding] = np.sqrt(neighbour_agreement(blocks[place][rows], own))
-            found = np.maximum(
-                found, agreement * np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING
-            )
+            found = np.maximum(found, agreement * most)
+    found = np.maximum(found, (1 - filled.max()) * without)
     # Or the rows without a sentence, which are all alike in it, would be a cluster.
-    return np.where(
-        is_embedding, filled**_PARTLY_FILLED, np.maximum(found, (1 - filled.max()) * without)
-    )
+    return np.where(is_embedding, filled**_PARTLY_FILLED, found)
 
 
 def _filled_rows(embedding: Floats) -> Ints:
-    """An empty cell has the mean vector."""
     squares = np.square(embedding - embedding.mean(0)).sum(1)
-    return np.flatnonzero(squares >= 0.02 * squares.mean())
+    return np.flatnonzero(squares >= _EMPTY * squares.mean())

@@ -17,7 +17,7 @@ FEW_VALUES = 5
 FEWEST_ROWS = 40
 _ECHO = 0.15  # the weight of a category that only repeats what the measures say
 LEAST = 0.02
-_FEWEST_TESTED = 100  # rows
+FEWEST_TESTED = 100  # rows
 _TESTED_ROWS = 3000
 _QUANTILES = 5
 _BARS = 12
@@ -68,7 +68,7 @@ def _by_dependence(sample: Floats) -> Floats:
 def _by_structure(sample: Floats) -> Floats:
     """A column with one peak, which is independent of every other, shows no clusters."""
     n, width = sample.shape
-    if n < _FEWEST_TESTED or width <= 2:  # in a plane, the tests would miss more than they gain
+    if n < FEWEST_TESTED or width <= 2:  # in a plane, the tests would miss more than they gain
         return np.ones(width, np.float32)
     shows = _depends_on_another(sample) | np.array([has_valley(column) for column in sample.T])
     # Among many telling columns, those that fail the tests are more likely weak than idle.

@@ -12,9 +12,8 @@ from dclk.data.for_rules.opening import table_for_rules
 from dclk.data.for_rules.typed_table import typed_table
 from dclk.data.formats.columnar import Frame, from_frame
 from dclk.data.names import listed
-from dclk.data.options import Options
 from dclk.data.reading import ColumnError, Data
-from dclk.data.tables import Table, warn
+from dclk.data.tables import warn
 from dclk.estimators.constraints.opening import Opened, Source, source_columns, title_of
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError, DclkWarning
@@ -24,13 +23,18 @@ from dclk_runtime.ids import index_ids
 def table_for(given: Sequence[Opened], data: Data) -> pa.Table | None:
     """The columns that the source reads. None if it reads none, and for an array.
 
-    Compiled rules are only checked against theirs.
+    Compiled rules are only checked against theirs. The data's caution is given here, unless it is
+    only due to a slip in a rule that was meant to read the column.
     """
-    if data.origin is None:
-        return None
-    warn_of_other_table(given, partial(table_for_rules, data), data.ids)
-    columns = source_columns(given)
-    return table_for_rules(data, columns) if columns else None
+    table = None
+    if data.origin is not None:
+        warn_of_other_table(given, partial(table_for_rules, data), data.ids)
+        if columns := source_columns(given):
+            table = table_for_rules(data, columns)
+    if data.caution:
+        _check_sources(given, lambda: table, data.ids)
+        warn(data.caution)
+    return table
 
 
 def warn_of_other_table(
@@ -76,7 +80,7 @@ def _changed_columns(
 def source_errors_first(
     given: Sequence[Opened], ids: Iterable[object] | None, whole: Frame | None = None
 ) -> Iterator[None]:
-    """A column of text is left to the rules only if they parse, and spell its name rightly.
+    """A faulty column is left to the rules only if they parse, and spell its name rightly.
 
     `ids` are those that do not come from the table. `whole` is the frame that the rules read, if
     the features are made from only a part of it.
@@ -87,14 +91,15 @@ def source_errors_first(
         table = error.table if whole is None else from_frame(whole)
         names = error.ids if ids is None or isinstance(ids, str) else ids
         try:
-            _check_sources(given, table, error.options, names)
+            read = partial(typed_table, table, source_columns(given), error.options)
+            _check_sources(given, read, names)
         except DclkError as slip:
             raise slip from None
         raise
 
 
 def _check_sources(
-    given: Sequence[Opened], table: Table, options: Options, ids: Iterable[object] | None
+    given: Sequence[Opened], read: Callable[[], pa.Table | None], ids: Iterable[object] | None
 ) -> None:
     if not (sources := [each for each in given if isinstance(each, Source)]):
         return
@@ -103,6 +108,6 @@ def _check_sources(
     names = None if ids is None else list(ids)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DclkWarning)
-        typed = typed_table(table, source_columns(given), options)
+        typed = read()
         for source in sources:
             compile_source(source.text, source.file, 2, None, names, data=typed, outline=True)

@@ -61,6 +61,16 @@ def test_idle_categories_and_dates_change_nothing(table):
     assert accuracy(alone, fit(table.assign(**IDLE)).labels_) == 1
 
 
+def test_a_few_sentences_are_not_swamped_either():
+    table = TEXT.assign(plan=IDLE["plan"], opened=IDLE["opened"])[:30]
+    assert accuracy(CLASSES[:30], fit(table).labels_) == 1
+
+
+def test_rows_without_a_sentence_are_placed_by_their_numbers():
+    table = NUMBERS.assign(text=TEXT["text"].where(np.arange(N) % 3 == 0))
+    assert accuracy(CLASSES, fit(table).labels_) > 0.9
+
+
 def test_k_means_in_its_metric_auto_weighs_them_too():
     assert accuracy(CLASSES, k_means(metric="auto").fit(NUMBERS.assign(**IDLE)).labels_) > 0.9
 
