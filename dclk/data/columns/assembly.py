@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dclk.core.layout import Column, ColumnKind, Layout
-from dclk.data.columns import categories, choosing, conversion, cycles, timestamps
+from dclk.data.columns import categories, choosing, conversion
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.filling import fill_in, with_fills
 from dclk.data.columns.kinds import place_rule_columns, without_missing
+from dclk.data.columns.times import cycles, timestamps
 from dclk.data.names import listed
 from dclk.data.options import Options
 from dclk.data.tables import Table, warn

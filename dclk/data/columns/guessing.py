@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from dclk.core.layout import ColumnKind
 from dclk.data import numbers
-from dclk.data.columns import conversion, roles, timestamps
+from dclk.data.columns import conversion, roles
 from dclk.data.columns.categories import MOST_AUTOMATIC, repeats_enough
 from dclk.data.columns.kinds import without_missing
+from dclk.data.columns.times import timestamps
 from dclk.data.tables import Table, is_text
 from dclk.data.text.words import count_words
 

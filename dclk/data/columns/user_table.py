@@ -3,11 +3,12 @@
 import pyarrow as pa
 
 from dclk.core.layout import Layout
-from dclk.data.columns import conversion, timestamps
+from dclk.data.columns import conversion
 from dclk.data.columns.categories import category_cells
 from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.kinds import without_missing
+from dclk.data.columns.times import timestamps
 from dclk.data.tables import Table, is_text
 
 

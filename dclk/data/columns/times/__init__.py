@@ -1,0 +1,1 @@
+"""From a column of dates or times to days and their cycles."""
