@@ -9,6 +9,7 @@ nav:
   - glossary.md
   - The input:
       - data.md
+      - workbooks.md
       - language.md
       - importing.md
   - Clustering:
@@ -19,7 +20,9 @@ nav:
       - checkpoints.md
       - scale.md
   - Using a result:
+      - describing.md
       - report.md
+      - edits.md
       - conflicts.md
       - rounds.md
       - models.md
