@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.datasets import make_blobs
 
 import dclk
+from dclk.review.edits.ground import Ground
 
 NAMES = ["refunds", 'say "hi"\\', "a # b", "naïve 😀", "\u200bhidden", "7", " ", "two\nlines"]
 
@@ -34,7 +35,7 @@ def random_action(rng, model):
     """As the page describes it. Rows come from a few, so that edits meet."""
     k = model.n_clusters_
     cluster, other = rng.integers(k, size=2).tolist()
-    typical = dclk.Edits(model)._ledger.ground.typical
+    typical = Ground(model).typical
     pool = [*range(6), *(rows[0] for rows in typical if rows)]
     rows = rng.choice(pool, 2).tolist()
     actions = [

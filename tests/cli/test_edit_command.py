@@ -31,7 +31,7 @@ def _shell(line):
 
 
 def _clusters(path):
-    read = partial(pd.read_excel, engine="calamine") if path.endswith(".xlsx") else pd.read_csv
+    read = partial(pd.read_excel, engine="openpyxl") if path.endswith(".xlsx") else pd.read_csv
     return read(path)["cluster"].tolist()
 
 

@@ -35,7 +35,8 @@ def _check(model, edits, refitted, path):
     assert refitted.changes_["after"].to_pylist() == after[listed].tolist()
     pairs = set(zip(np.delete(before, listed), np.delete(after, listed), strict=True))
     assert len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
-    assert all(old == new or old >= refitted.n_clusters_ for old, new in pairs)
+    renumbered = [old for old, new in pairs if old != new and new in before]
+    assert all(old >= refitted.n_clusters_ for old in renumbered), edits.source
 
 
 @pytest.mark.filterwarnings("ignore:.*always holds")

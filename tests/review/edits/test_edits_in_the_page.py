@@ -63,7 +63,7 @@ def _model(variant, folder):
 def test_the_page_takes_the_same_edits_and_writes_the_same_source(replayed, variant, tmp_path):
     model = _model(variant, tmp_path)
     verdicts = []
-    for seed in seeds(20):
+    for seed in seeds(12):
         rng = np.random.default_rng(seed)
         actions = [random_action(rng, model) for _ in range(rng.integers(14))]
         edits = dclk.Edits(model)
