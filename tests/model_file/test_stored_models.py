@@ -76,3 +76,15 @@ def test_version_2_default_models_predict_as_they_did(rule):
     np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=2e-4)
     np.testing.assert_allclose(model.transform(rows), expected["distances"], atol=2e-4)
     np.testing.assert_allclose(model.cluster_centers_, expected["centres"], atol=2e-4)
+
+
+def test_a_version_3_model_keeps_its_edits_its_changes_and_its_rules():
+    model = dclk.load_model(STORED / "version3-edits.dclkm")
+    moved = {"row": 6, "before": 0, "after": 1, "reason": "moved by edits.dclk:9", "id": "t-6"}
+    assert model.changes_.to_pylist() == [moved]
+    edits = dclk.Edits(model)
+    assert repr(edits) == "<Edits: 1 move, 1 lock>"
+    data = STORED / "version3-edits.csv"
+    assert edits.refit(data).inertia_ == pytest.approx(4092.886)  # with its sample weights
+    reasons = edits.move("t-3", "far").refit(data).changes_["reason"].to_pylist()
+    assert "to keep total(..14) load" in reasons

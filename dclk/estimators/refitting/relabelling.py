@@ -8,7 +8,7 @@ from dclk.estimators import enforcement
 from dclk.estimators.outliers import placed_rows
 from dclk.estimators.refitting.changes import blame_statements
 from dclk.estimators.refitting.demands import Demands
-from dclk.estimators.refitting.edit_statements import EditStatements
+from dclk.estimators.refitting.edit_statements import EditStatements, Pin
 from dclk.estimators.refitting.following import find_followers
 from dclk.estimators.refitting.lineage import Lineage
 from dclk.estimators.refitting.row_checks import RowChecks
@@ -90,23 +90,27 @@ class Relabelling:
         return np.where(is_outlier, OUTLIER, placed)
 
     def _pin(self, labels: Ints, allowed: Flags) -> Ints:
-        """With each row where the edits allow it."""
+        """With each row where the edits allow it. Of several reasons, the last stands."""
         edits = self.edits
-        everyone = np.arange(len(labels))
-        is_misplaced = ~allowed[everyone, labels] & (labels != OUTLIER)
+        is_misplaced = ~allowed[np.arange(len(labels)), labels] & (labels != OUTLIER)
         was_unplaced = self.lineage.renumber(self.start.labels) == OUTLIER
-        roles = {"kept out": edits.fences, "tied": edits.ties, "locked": edits.locks}
-        for verb, pins in {**roles, "moved": edits.moves}.items():
-            for pin in pins:
-                is_moved = is_misplaced[pin.rows] | was_unplaced[pin.rows] & (verb == "moved")
-                if verb == "tied":
-                    is_moved &= ~np.isin(self.start.labels[pin.rows], list(self.lineage.splits))
-                elif verb == "kept out":
-                    is_moved &= labels[pin.rows] == pin.clusters[0]
-                self._note(pin.rows[is_moved], f"{verb} by {edits.place(pin)}")
-        if not is_misplaced.any():
-            return labels
-        return np.where(is_misplaced, self._costs(labels, allowed).argmin(1), labels)
+        is_whole = ~np.isin(self.start.labels, list(self.lineage.splits))
+        for fence in edits.fences:
+            self._note_pin("kept out", fence, is_misplaced & (labels == fence.clusters[0]))
+        for tie in edits.ties:
+            self._note_pin("tied", tie, is_misplaced & is_whole)
+        for lock in edits.locks:
+            self._note_pin("locked", lock, is_misplaced)
+        is_moved = is_misplaced | was_unplaced
+        for move in edits.moves:
+            self._note_pin("moved", move, is_moved)
+
+        has_choice = (allowed[is_misplaced].sum(1) > 1).any()
+        best = self._costs(labels, allowed).argmin(1) if has_choice else allowed.argmax(1)
+        return np.where(is_misplaced, best, labels)
+
+    def _note_pin(self, verb: str, pin: Pin, is_changed: Flags) -> None:
+        self._note(pin.rows[is_changed[pin.rows]], f"{verb} by {self.edits.place(pin)}")
 
     def _enforce(self, wanted: Ints, allowed: Flags) -> tuple[Ints, Circuits, str]:
         """The nearest labels under the statements, the statements that they keep, and a warning.
@@ -116,6 +120,9 @@ class Relabelling:
         demands = self.demands
         overruled = demands.overruled_by(self.start)
         chosen = ~overruled | (demands.is_hard & self.enforces)
+        if demands.circuits.satisfied(wanted)[chosen].all():
+            return wanted, demands.circuits.take(np.flatnonzero(chosen)), ""
+
         demands.refuse_conflict(chosen)
         labels = self._decode(chosen, wanted, allowed)
         warning = ""
@@ -134,8 +141,6 @@ class Relabelling:
         return labels, kept, warning
 
     def _decode(self, chosen: Flags, wanted: Ints, allowed: Flags) -> Ints:
-        if self.demands.circuits.satisfied(wanted)[chosen].all():
-            return wanted
         costs = self._costs(wanted, allowed)
         old = np.flatnonzero(self.start.known & (wanted != OUTLIER))
         costs[old, wanted[old]] = costs[old].min(1) - _STAYING
