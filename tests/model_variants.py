@@ -83,6 +83,11 @@ def fitted(variant):
     if variant == "table":
         data = dclk.read_data(TABLE, "sku", categories=["kind"], missing="median")
         return quick("linear").fit(data, must_link=[IDS[:2]]), TABLE, {}
+    if variant == "edited":
+        first = dclk.ConstrainedKMeans(3, n_init=1, random_state=0)
+        given = {"labels": ["a", *[None] * 59], "must_link": [(1, 2)], "sample_weight": np.ones(60)}
+        first.fit(X, constraints=dclk.compile("size(1..) {0..9}", 3), ids=IDS, **given)
+        return dclk.Edits(first).split(0).lock(1).refit(X), X, {}
     if variant == "columns":
         circuits = dclk.compile(COLUMN_RULES, 3, data=TABLE.append_column("load", [X[:, 0]]))
         return quick("linear").fit(X, constraints=circuits, ids=IDS), X, {}

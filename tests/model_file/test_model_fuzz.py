@@ -20,7 +20,7 @@ from model_variants import VARIANTS, X, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::dclk.DclkWarning")
 
-SMALL = [name for name in VARIANTS if name != "channels last"] + ["table", "columns"]
+SMALL = [name for name in VARIANTS if name != "channels last"] + ["table", "columns", "edited"]
 NUMBERS = [0, 1, -1, 2, 3, 17, 33, 60, 255, 10**6, 2**31 - 1, 10**12, 10**400]
 FLOATS = [0.0, -1.0, 0.5, 1e-320, 1e-40, 1e19, 3e38, 1e308, np.inf, -np.inf, np.nan]
 WORDS = ["", "x", "\ud800", "own", "none", "resnet18", "hnsw", "cells", "exact", "images", "scan"]

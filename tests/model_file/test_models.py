@@ -64,7 +64,7 @@ def assert_same(first, second, where):
         assert first == second or (first != first and second != second), where
 
 
-@pytest.mark.parametrize("variant", [*VARIANTS, "columns"])
+@pytest.mark.parametrize("variant", [*VARIANTS, "columns", "edited"])
 def test_a_loaded_model_is_the_saved_one(variant, path):
     model, data, given = fitted(variant)
     loaded = reloaded(model, path, **given)
