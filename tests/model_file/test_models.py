@@ -13,6 +13,7 @@ from sklearn.base import clone
 from torch import nn
 
 import dclk
+from dclk.estimators.constraints import Source
 from dclk.features.nearest import hnsw
 from dclk.model_file.format_version import KIND, VERSION
 from dclk_runtime import container
@@ -57,6 +58,8 @@ def assert_same(first, second, where):
         assert_same(*map(packing.pack, (first, second)), where)
     elif isinstance(first, hnsw.SmallWorld):
         assert_same((first.reach, first.parts()), (second.reach, second.parts()), where)
+    elif isinstance(first, Source):
+        assert first == second, where
     elif hasattr(first, "__dict__") and first is not second and not isinstance(first, Path):
         mode = {"training": None} if isinstance(first, nn.Module) else {}
         assert_same(vars(first) | mode, vars(second) | mode, where)

@@ -237,7 +237,7 @@ def _write_report(earlier: "EarlierRound", model: Any, data: "Data", path: Path)
 
     options = earlier.options
     applied = Path(earlier.edits.file) if earlier.edits else None
-    needs_model = earlier.edited is not None
+    needs_model = bool(earlier.edited or earlier.layout)
     command = next_command(options, Ground(model).next_file, applied, needs_model=needs_model)
     model.report(data, path, title=options.data.name, show=options.show, command=command)
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from dclk.cli import method_options
 from dclk.cli.data_options import id_column, read
+from dclk.core.layout import Layout
 from dclk.core.text_encoders import SentenceModel
 from dclk.data.labels import read_cluster_names, read_init
 from dclk.data.reading import Data
@@ -47,20 +48,22 @@ class EarlierRound:
         """The model, if edits are applied to it. It then gives what the command leaves out."""
         return self.model if self.edits else None
 
+    @property
+    def layout(self) -> Layout | None:
+        """The model's, for edits or for its sentence model, unless flags choose the columns."""
+        layout = self.model.layout_ if self.model else None
+        if layout is None or any(getattr(self.options, name) for name in _COLUMN_FLAGS):
+            return None
+        has_sentence_model = any(isinstance(c.encoder, SentenceModel) for c in layout.columns)
+        return layout if self.edits or has_sentence_model else None
+
     def read_data(self) -> Data:
-        """As the model's was read, for edits or for its sentence model, unless flags say how."""
         options = self.options
-        layout = self.model and self.model.layout_
-        encoders = [column.encoder for column in layout.columns] if layout else []
-        has_sentence_model = any(isinstance(each, SentenceModel) for each in encoders)
-        has_flags = any(getattr(options, name) for name in _COLUMN_FLAGS)
-        if has_flags or not (self.edited or has_sentence_model):
-            layout = None
         rules = separate_edits(self.given)[0]
         if self.edited and not rules:
             rules = list(rules_of(self.edited).parts)
         flatten = options.method != "scan" and not isinstance(self.edited, SCANLK)
-        return read(options, rules, layout=layout, flatten=flatten)
+        return read(options, rules, layout=self.layout, flatten=flatten)
 
     def estimator(self, settings: dict[str, object]) -> Estimator:
         options = self.options

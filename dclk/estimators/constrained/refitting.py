@@ -58,15 +58,21 @@ class GraphTerrain(Terrain):
 
 
 def learn_labels(terrain: Terrain, labels: Ints, moved: Ints) -> Fitted:
-    """Each node gets the cluster of its row. The `moved` rows are sure of theirs."""
+    """Each node gets the cluster of most of its rows. The `moved` rows are sure of theirs."""
     rows = terrain.rows
     k = terrain.k
     if (labels < 0).any():
         labels = np.where(labels < 0, terrain.costs(labels).argmin(1), labels)
     cloud = Cloud.of(rows, terrain.seed)
+    firsts = rows.embedding.graph.firsts.numpy()
+    votes = np.zeros((len(firsts), k), np.float32)
+    at_node = rows.placed.at_node[:, 0].numpy()
+    np.add.at(votes, (rows.node_of[at_node], labels[at_node]), 1)
     own = labels[rows.sample]
-    memberships = soften_votes(cloud, one_hot(own, k), own)[rows.embedding.graph.firsts]
-    moved = moved[rows.placed.at_node[:, 0].numpy()[moved]]
+    votes[np.arange(len(firsts)), own[firsts]] += 0.5  # breaks ties
+    own[firsts] = votes.argmax(1)
+    memberships = soften_votes(cloud, one_hot(own, k), own)[firsts]
+    moved = moved[at_node[moved] & (own[firsts][rows.node_of[moved]] == labels[moved])]
     nodes = rows.node_of[moved]
     memberships[nodes] += _SURENESS * (one_hot(labels[moved], k) - memberships[nodes])
 

@@ -19,9 +19,9 @@ _TO_NEW_CENTRE = 4.0
 def find_followers(terrain: Terrain, before: Ints, after: Ints, leaders: Ints) -> dict[int, int]:
     """Each follower with its leader, nearest first. The leaders are rows whose labels changed.
 
-    A copy of the leader follows. Another row of its cluster does if the leader is nearer to it than
-    its centre is and than any row that stays, and if the new cluster is not far. So a clump that
-    was put in the wrong cluster moves, while an exception at a border hardly shifts the border.
+    A few copies of the leader follow. Another row of its cluster does if the leader is nearer to it
+    than its centre is and than any row that stays, and if the new cluster is not far. So a clump in
+    the wrong cluster moves, while an exception at a border hardly shifts the border.
     """
     leaders = leaders[before[leaders] >= 0]
     if not len(leaders) or not terrain.shows_likeness:
@@ -54,6 +54,8 @@ def _copies(terrain: Terrain, members: Ints, leaders: Ints) -> list[tuple[float,
     node_of = terrain.rows.node_of
     leader_at = {node_of[leader]: leader for leader in leaders[at_node[leaders]].tolist()}
     copies = members[at_node[members] & np.isin(node_of[members], list(leader_at))]
+    # Among many equal rows, the moved one differs by something that the data does not show.
+    copies = copies[np.bincount(node_of[copies])[node_of[copies]] <= _MOST_FOLLOWERS]
     return [(0.0, copy, leader_at[node_of[copy]]) for copy in copies.tolist()]
 
 

@@ -71,6 +71,24 @@ def test_a_copy_follows_unless_it_is_locked_in(model):
     assert list(reasons(edits.lock(home).refit(data))) == [row]
 
 
+def test_a_crowd_of_copies_stays():
+    copies = DATA.iloc[[0] * 30].assign(id=[f"c-{n}" for n in range(30)])
+    data = pd.concat([DATA, copies], ignore_index=True)
+    first = fit(data)
+    second = dclk.Edits(first).move(0, (first.labels_[0] + 1) % 5).refit(data)
+    assert list(reasons(second)) == [0]
+    assert second.predict(copies[:1]) == first.labels_[0]
+
+
+def test_a_refit_is_a_whole_model(model, tmp_path):
+    for edits in dclk.Edits(model), dclk.Edits(model).merge(0, 1).split(2, 3).lock(3):
+        edits.refit(DATA).save(tmp_path / "second.dclkm")
+        second = dclk.load_model(tmp_path / "second.dclkm")
+        second.report(DATA, tmp_path / "report.html")
+        assert second.describe(DATA)["size"].to_pylist() == np.bincount(second.labels_).tolist()
+        assert second.labels_[second.exemplars_].tolist() == list(range(second.n_clusters_))
+
+
 def test_a_merge_lists_its_rows_and_not_those_that_are_renumbered(model):
     second = dclk.Edits(model).rename(4, "last").merge(2, 1).refit(DATA)
     assert second.labels_.tolist() == np.array([0, 1, 1, 3, 2])[model.labels_].tolist()
