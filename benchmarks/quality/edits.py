@@ -44,7 +44,7 @@ def measure(data: Dataset, seed: int, commands: bool) -> Record:
     started = time.process_time()
     edits = dclk.Edits(first)
     for row in rows:
-        edits.move(row, to=home[row])
+        edits.move(row, to=int(home[row]))
     labels = edits.refit(data.X).labels_
     refitting = time.process_time() - started
 
@@ -53,13 +53,13 @@ def measure(data: Dataset, seed: int, commands: bool) -> Record:
     fresh = dclk.ConstrainedClustering(random_state=seed)
     plain = fresh.fit_predict(data.X, constraints=statements, init=first.labels_)
     record = {
-        "before": 100 * was_right.mean(),
+        "before": 100 * float(was_right.mean()),
         "ACC": 100 * dclk.metrics.accuracy(classes, labels),
         "hold": float(is_right[rows].sum()),
         "gained": float(is_right.sum() - was_right.sum()),
-        "harmed %": 100 * np.mean(was_right & ~is_right),
-        "changed %": 100 * np.mean(labels != first.labels_),
-        "init %": 100 * np.mean(plain != first.labels_),
+        "harmed %": 100 * float(np.mean(was_right & ~is_right)),
+        "changed %": 100 * float(np.mean(labels != first.labels_)),
+        "init %": 100 * float(np.mean(plain != first.labels_)),
         "time %": 100 * refitting / fitting,
     }
     return record | ({"command %": time_commands(data, k, seed, edits)} if commands else {})

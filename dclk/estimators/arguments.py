@@ -56,7 +56,7 @@ class ArgumentReader(Predictor):
 
     def _read(
         self,
-        X: ArrayLike,
+        X: ArrayLike | Data,
         y: object,
         constraints: Constraints | None,
         must_link: ArrayLike | None,

@@ -147,7 +147,7 @@ class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimat
 
     def fit(
         self,
-        X: ArrayLike,
+        X: ArrayLike | Data,
         y: object = None,
         *,
         labels: ArrayLike | Classes | None = None,

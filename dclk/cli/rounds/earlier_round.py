@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -80,7 +80,7 @@ class EarlierRound:
         again: Estimator = clone(model).set_params(**changed)
         return again
 
-    def arguments(self, data: Data, given: dict[str, object]) -> tuple[Data, dict[str, object]]:
+    def arguments(self, data: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
         """Those of `fit`, from those that the command line has `given`."""
         if self.options.init is None:
             return data, given

@@ -178,7 +178,7 @@ class ConstrainedKMeans(NamedCodes, TransformerMixin, Estimator):  # type: ignor
 
     def fit(
         self,
-        X: ArrayLike,
+        X: ArrayLike | Data,
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,

@@ -63,7 +63,7 @@ def edited_job(
         raise DclkError(f"the data has {counted(X.shape[0], 'row')}, too few for {k} clusters")
     if classes is not None:
         check_enough_clusters(classes, k)
-    lineage = start and Lineage.of(start, edits)
+    lineage = Lineage.of(start, edits) if start else None
     if start and lineage:
         _refuse_renumbering(rules, outline_of, start, edits, lineage)
     at_k = [_at_edited_count(each, edits) for each in rules]
