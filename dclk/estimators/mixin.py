@@ -165,8 +165,9 @@ class ReviewMixin:
     def save(self, path: PathLike) -> None:
         """Write the fitted model, without pickle, for `dclk.load_model` and `dclkc predict`.
 
-        Share the file as you would the data: it holds the rows' ids and clusters, and for some
-        estimators the rows themselves, scaled or projected. A subclass cannot be saved.
+        Share the file as you would the data: it holds the rows' ids and clusters, the rules'
+        source, and for some estimators the rows themselves, scaled or projected. A subclass cannot
+        be saved.
 
         Parameters
         ----------

@@ -118,3 +118,18 @@ def test_the_history_counts_wide_statements():
     model = quick("linear", n_steps=60).fit(points, constraints=circuits)
     exact = dclk.ExpertLoss(circuits)(torch.tensor(model.predict_proba(points)))
     assert model.history_[-1]["expert"] == pytest.approx(float(exact), rel=0.1)
+
+
+def test_changes_list_the_rows_that_left_their_start():
+    slip, linked = np.flatnonzero(CLASSES == 0)[:2].tolist()
+    other = int(np.flatnonzero(CLASSES == 1)[0])
+    init = INIT.copy()
+    init[slip] = 1
+    init[-1] = -1
+    model = dclk.ConstrainedKMeans(random_state=0).fit(X, init=init, must_link=[(linked, other)])
+    changes = model.changes_.to_pydict()
+    assert changes["row"] == np.flatnonzero((model.labels_ != init) & (init >= 0)).tolist()
+    assert changes["before"] == init[changes["row"]].tolist()
+    reasons = ["the new fit prefers this cluster", f"to keep Together({linked}, {other})"]
+    assert sorted(changes["reason"]) == reasons
+    assert model.fit(X).changes_ is None
