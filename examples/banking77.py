@@ -1,7 +1,7 @@
 """Support queries, clustered by their text and steered by a few examples of each intent.
 
     python examples/banking77.py banking77.csv
-    pip install 'dclk[text]'
+    pip install '.[text]'
     python examples/banking77.py banking77.csv --text-model sentence-transformers/all-MiniLM-L6-v2
 
 The file has the columns `text` and `category`, as does the test set of BANKING77 (Casanueva et al.,

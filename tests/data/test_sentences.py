@@ -145,7 +145,8 @@ def test_writers_share_the_cache_and_a_lock_only_costs_time(own_cache, monkeypat
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    assert "pip install 'dclk[text]'" in refusal(read_anew, SENTENCES, text_model="m")
+    message = refusal(read_anew, SENTENCES, text_model="m")
+    assert "dclk[text], with pip install sentence-transformers" in message
     assert read_anew(SENTENCES).layout.columns[0].kind == "text"
 
 

@@ -88,8 +88,8 @@ def _load(name: str, key: str, *, may_fetch: bool) -> Encode:
     except ImportError as error:
         raise DclkError(
             f"the sentence model {name!r} needs sentence-transformers: {error}"
-            "\nhelp: install it with pip install 'dclk[text]'; or fit without --text-model, to use "
-            "tf-idf"
+            "\nhelp: install the extra dclk[text], with pip install sentence-transformers; or fit "
+            "without --text-model, to use tf-idf"
         ) from None
 
     failure = None
