@@ -300,7 +300,7 @@ def _table(
     if (width := len(table.names)) != n_measures + 1:
         raise DclkError(f"{path} has {counted(width, 'column')}, not {n_measures + 1}")
     measures = [name for place, name in enumerate(table.names) if place != class_column]
-    X, _ = to_matrix(table, Options(columns=measures, missing="error"))
+    X = to_matrix(table, Options(columns=measures, missing="error"))[0]
     if "" in (names := table.text(class_column).to_pylist()):
         raise DclkError(f"{table.where(names.index(''))}: no class here")
     found, y, counts = np.unique(names, return_inverse=True, return_counts=True)

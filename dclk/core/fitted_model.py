@@ -46,3 +46,8 @@ class TransformingModel(FittedModel, Protocol):
     """One that has a network's output for each row, as every model of images has."""
 
     def transform(self, X: Matrix) -> NDArray[np.float32]: ...
+
+
+def as_guessed(probabilities: NDArray[np.float64], k: int) -> NDArray[np.float64]:
+    """Those of a row that has no value to cluster on: nearly equal, and in the same order."""
+    return 0.01 * probabilities + 0.99 / k

@@ -85,6 +85,9 @@ class Layout:
         The decimal mark. It decides for a later file whose numbers could be read either way.
     ignored : tuple of str
         The columns of `ignore_columns`. Reports and descriptions keep silent about them.
+    is_auto_filled : bool
+        Whether `missing` was "auto". A line of empty cells is then no row, and a row with no value
+        to cluster on gets equal probabilities.
 
     Examples
     --------
@@ -103,6 +106,7 @@ class Layout:
     unnamed: int | None = None
     decimal: str | None = None
     ignored: tuple[str, ...] = ()
+    is_auto_filled: bool = False
 
     @property
     def width(self) -> int:
@@ -124,24 +128,25 @@ class Layout:
     def to_json(self) -> dict[str, Any]:
         """Plain data, in which an absent key has its default. An encoder is only named."""
         columns = list(map(_column_json, self.columns))
-        ignored = self.ignored or None
-        return _without_none(
-            {"version": VERSION, **vars(self), "columns": columns, "ignored": ignored}
-        )
+        optional = {key: getattr(self, key) or None for key in ("ignored", "is_auto_filled")}
+        return _without_none({"version": VERSION, **vars(self), "columns": columns, **optional})
 
     @classmethod
     def from_json(cls, stored: object, encoders: Mapping[int, TextEncoder] | None = None) -> Self:
         """Raises ValueError for anything that `to_json` does not give. `encoders` go by place."""
-        found = _fields(stored, "version", "id_column", "columns", "unnamed", "decimal", "ignored")
-        version, id_column, columns, unnamed, decimal, ignored = found
+        found = _fields(stored, "version", *(each.name for each in fields(cls)))
+        version, id_column, columns, unnamed, decimal, ignored, is_auto_filled = found
         _require(_is_count(version) and version == VERSION, f"version, {version!r:.20}")
         _require(isinstance(id_column, str | None), "id column")
         _require(isinstance(columns, list), "list of columns")
         _require(unnamed is None or _is_count(unnamed), "number of unnamed columns")
         _require(decimal is None or decimal in DECIMALS, "decimal mark")
         _require(ignored is None or _is_list(ignored, str), "list of ignored columns")
+        _require(isinstance(is_auto_filled, bool | None), "rule for empty cells")
         read = [_column(each, (encoders or {}).get(place)) for place, each in enumerate(columns)]
-        layout = cls(id_column, tuple(read), unnamed, decimal, tuple(ignored or ()))
+        layout = cls(
+            id_column, tuple(read), unnamed, decimal, tuple(ignored or ()), bool(is_auto_filled)
+        )
         _require(len({len(each.typical) for each in read if each.typical}) <= 1, "set of groups")
         _require(len({column.name for column in layout.columns}) == len(columns), "list of names")
         _require(layout.width <= _MOST_ENTRIES, "number of columns")

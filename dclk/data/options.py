@@ -69,6 +69,11 @@ class Options:
         """The layout, if it says which columns to take."""
         return self.layout if self.layout and self.layout.columns else None
 
+    @property
+    def is_auto_filled(self) -> bool:
+        """Whether nobody has said what an empty cell means, now or at the layout's reading."""
+        return self.missing == "auto" and (self.known is None or self.known.is_auto_filled)
+
     def given_flags(self, *names: str) -> str:
         """The flags of those among `names` that do not have their default."""
         chosen = (field for field in fields(self) if field.name in names)

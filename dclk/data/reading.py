@@ -81,6 +81,7 @@ class Data:
     table: Table | None = field(default=None, repr=False)  # all columns, as they were read
     options: Options = field(default_factory=Options, repr=False)  # by which they were
     caution: str = field(default="", repr=False)  # a warning that waits for the rules' own errors
+    blank_rows: list[int] = field(default_factory=list, repr=False)  # in X, only guesses
 
     @property
     def ignored(self) -> list[str]:
@@ -248,7 +249,7 @@ def from_table(
     """Without `needs_ids`, the ids that a layout names may be absent or repeat."""
     ids, name = find_ids(table, options, known_ids, needs_ids=needs_ids)
     try:
-        X, layout = to_matrix(table, replace(options, id_column=name))
+        X, layout, blank_rows = to_matrix(table, replace(options, id_column=name))
     except DclkError as error:
         fault = ColumnError(str(error))
         fault.table = table
@@ -261,7 +262,8 @@ def from_table(
     origin = kept_for_rules(table, options, layout.decimal) if options.rule_columns else None
     ignored = [*layout.ignored, *split_lists(options.ignore_columns, table.names)]
     layout = replace(layout, id_column=name, ignored=tuple(dict.fromkeys(ignored)))
-    return Data(X, ids, layout, left_out=left_out, origin=origin, table=table, options=options)
+    data = Data(X, ids, layout, left_out=left_out, origin=origin, table=table, options=options)
+    return replace(data, blank_rows=blank_rows)
 
 
 def kept_for_rules(table: Table, options: Options, decimal: str | None = None) -> Origin:

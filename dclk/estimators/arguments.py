@@ -106,7 +106,7 @@ class ArgumentReader(Predictor):
         together, apart = (_rows_of(pairs, given.ids) for pairs in links)
         rules = GivenRules(parts, together, apart, classes, edits=edits)
         self._rules = rules if len(parts) == len(opened) else None
-        return job
+        return replace(job, blank_rows=given.blank_rows)
 
     def _task(
         self,

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from dclk.core.classes import Classes
+from dclk.core.fitted_model import as_guessed
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.reading import Data
@@ -261,6 +262,8 @@ class Estimator(ArgumentReader, Refitter, ReviewMixin, ClusterMixin, BaseEstimat
                 trouble = self._refit(job, run)
             else:
                 trouble = self._fit_afresh(job, run)
+            blank = [row for row in job.blank_rows if self.labels_[row] != OUTLIER]
+            self.probabilities_[blank] = as_guessed(self.probabilities_[blank], self.n_clusters_)
 
         _warn(trouble, ConflictWarning)
         if (found := len(np.setdiff1d(self.labels_, OUTLIER))) < self.n_clusters_:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from dclk.core.fitted_model import as_guessed
 from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
@@ -66,7 +67,7 @@ class Predictor:
         >>> model.predict_proba(X[:5]).shape
         (5, 3)
         """
-        return self._new_logits(X).softmax(1).numpy()
+        return self._rows_and_logits(X)[1].softmax(1).numpy()
 
     def predict(
         self,
@@ -210,8 +211,7 @@ class Predictor:
         self, X: object, circuits: Circuits | None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Labels and their probabilities. A warning points at the line that called `predict`."""
-        rows = self._new_rows(X)
-        logits = self._finite_logits(rows)
+        rows, logits = self._rows_and_logits(X)
         outliers = self._new_outliers(rows, circuits)
         labels, trouble = enforcement.decode_new_rows(circuits, logits, outliers)
         if trouble:
@@ -260,8 +260,14 @@ class Predictor:
         check_is_fitted(self, "labels_")
         return self._check_data(unpack(X, None, self.layout_, verbose=self.verbose), reset=False)
 
-    def _new_logits(self, X: object) -> Tensor:
-        return self._finite_logits(self._new_rows(X))
+    def _rows_and_logits(self, X: object) -> tuple[Matrix, Tensor]:
+        check_is_fitted(self, "labels_")
+        given = unpack(X, None, self.layout_, verbose=self.verbose)
+        rows = self._check_data(given, reset=False)
+        logits = self._finite_logits(rows)
+        guessed = as_guessed(logits[given.blank_rows].softmax(1).numpy(), self.n_clusters_)
+        logits[given.blank_rows] = torch.from_numpy(guessed).log()
+        return rows, logits
 
     def _finite_logits(self, rows: Matrix) -> Tensor:
         """(n, k), in float64."""

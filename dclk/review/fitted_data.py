@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dclk.core.fitted_model import FittedModel
+from dclk.core.fitted_model import FittedModel, as_guessed
 from dclk.core.matrix import Matrix
 from dclk.data.frames import unpack
 from dclk_runtime.circuits.truth import OUTLIER
@@ -46,7 +46,8 @@ def reassign(model: FittedModel, matrix: Matrix, rows: NDArray[np.int64]) -> NDA
     labels = model.labels_[rows]
     now = np.exp(logs[np.arange(len(rows)), labels])
     fitted = model.probabilities_[rows]
-    gaps = np.nan_to_num(np.abs(now - fitted), nan=1)
+    if_blank = as_guessed(now, logs.shape[1])
+    gaps = np.nan_to_num(np.minimum(np.abs(now - fitted), np.abs(if_blank - fitted)), nan=1)
     gaps[labels == OUTLIER] = 0  # the fit kept no probability of theirs
     if np.mean(gaps > _ROUNDING) > _STRAYS or gaps.max() > 0.5:
         worst = gaps.argmax()

@@ -216,3 +216,14 @@ def test_an_earlier_result_is_neither_a_feature_nor_the_ids():
     text = "x,cluster,probability,name\n" + "".join(f"{r}.5,{r},0.{r},n{r}\n" for r in range(9))
     data = dclk.read_data(pd.read_csv(io.StringIO(text)))
     assert (data.layout.features, data.ids) == (["x"], None)
+
+
+def test_a_row_with_no_value_gets_no_confident_cluster():
+    X, _ = make_blobs(60, centers=[[-9, -9], [0, 0], [9, 9]], random_state=0)
+    X[5] = np.nan  # whose filled cells lie in the middle cluster
+    frame = pd.DataFrame(X, columns=["x", "y"])
+    model = dclk.ConstrainedClustering(3, random_state=0).fit(frame)
+    assert np.flatnonzero(model.probabilities_ < 0.5).tolist() == [5]
+    assert model.predict_proba(frame).max(1) == pytest.approx(model.probabilities_, abs=1e-5)
+    assert model.predict(frame[5:6]) == model.labels_[5]
+    assert len(model.describe(frame)) == 3

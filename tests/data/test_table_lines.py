@@ -229,7 +229,10 @@ def test_a_long_name_without_values_is_a_row(read):
     ("content", "row"),
     [("x,y\n1,2\n,\n3,8\n", 1), ("x,y\n,\n1,2\n3,8\n", 0), (",\n1,2\n3,8\n", 0)],
 )
-def test_a_line_of_empty_cells_is_a_row(read, content, row):
+def test_a_line_of_empty_cells_is_a_row_only_under_a_rule_for_them(read, content, row):
+    by_default = read(content, note="write NA in one of its cells")
+    assert by_default.X.tolist() == [[1, 2], [3, 8]]
+    assert len(read(content, layout=by_default.layout, note="1 blank line").X) == 2
     data = read(content, missing="mean", note=f"kept as row {row}")
     assert (len(data.X), data.X[row].tolist()) == (3, [2, 5])
     assert len(read(content, layout=data.layout, note="kept as row").X) == 3

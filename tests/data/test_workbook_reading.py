@@ -25,6 +25,14 @@ def beside(left, right):
     return [[*a, *[None] * (width + 1 - len(a)), *b] for a, b in zip(left, right, strict=True)]
 
 
+@pytest.mark.parametrize(("missing", "n_rows"), [("auto", 2), ("mean", 3)])
+def test_an_empty_row_counts_as_it_does_in_csv(read, tmp_path, missing, n_rows):
+    (tmp_path / "t.csv").write_text("x,y\n1,2\n,\n3,8\n", encoding="utf-8")
+    expected, said = reading(tmp_path / "t.csv", missing=missing)
+    found = read([["x", "y"], [1, 2], [], [3, 8]], missing=missing, note=said.partition(": ")[2])
+    assert (len(found.X), found.X.tolist()) == (n_rows, expected.X.tolist())
+
+
 def test_a_workbook_gives_what_the_same_table_in_csv_does(read, tmp_path):
     draw = random.Random(0)
     rows = [["ticket", "city", "spend", "paid", "opened", "at", "text"]] + [

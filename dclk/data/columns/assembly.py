@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dclk.core.layout import Column, ColumnKind, Layout
 from dclk.data.columns import categories, choosing, conversion
 from dclk.data.columns.faults import Faults
-from dclk.data.columns.filling import fill_in, with_fills
+from dclk.data.columns.filling import Rows, fill_in, with_fills
 from dclk.data.columns.kinds import place_rule_columns, without_missing
 from dclk.data.columns.times import cycles, timestamps
 from dclk.data.names import listed
@@ -25,8 +25,11 @@ _BATCH_ENTRIES = 2**17  # a batch is transposed within the processor's cache
 _TESTED_ROWS = 2000  # on which a date's cycles are chosen
 
 
-def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
-    """Floats, (n, layout.width). They are float32 if every column of numbers is."""
+def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout, Rows]:
+    """Floats, (n, layout.width); their layout; and the rows of which nothing is known.
+
+    The floats are float32 if every column of numbers is.
+    """
     known = options.known
     faults = Faults(table, known is not None, options)
     rules = place_rule_columns(options.rule_columns, table.names)
@@ -62,9 +65,9 @@ def to_matrix(table: Table, options: Options) -> tuple[NDArray[Any], Layout]:
     layout = known or Layout(None, tuple(columns.values()), unnamed, decimal)
     if not known:
         layout = with_fills(X, layout, options.missing)
-    fill_in(X, layout, list(columns), faults)
+    blank = fill_in(X, layout, list(columns), faults)
     faults.raise_any()
-    return X, layout
+    return X, layout, blank if layout.is_auto_filled else []
 
 
 def _convert(

@@ -18,6 +18,7 @@ from dclk.data.memory_maps import stretches
 from dclk.data.tables import Table, warn
 
 Floats = NDArray[np.float64]
+Rows = list[int]
 
 _MOST_GROUPS = 32
 _ROWS_IN_A_GROUP = 8  # at least, on average
@@ -44,18 +45,19 @@ def with_fills(X: NDArray[Any], layout: Layout, rule: str) -> Layout:
         is_whole = rule == "auto" and column.kind == "number" and _are_codes(cells[:, block])
         fill = (float(round(fill[0])),) if is_whole else fill
         columns.append(replace(column, fill=fill, n_empty=count, is_whole=is_whole))
-    layout = replace(layout, columns=tuple(columns))
+    layout = replace(layout, columns=tuple(columns), is_auto_filled=rule == "auto")
     return _with_groups(sample, layout) if rule == "auto" else layout
 
 
-def fill_in(X: NDArray[Any], layout: Layout, places: Sequence[int], faults: Faults) -> None:
-    """`places` are those of the layout's columns in the table."""
+def fill_in(X: NDArray[Any], layout: Layout, places: Sequence[int], faults: Faults) -> Rows:
+    """Returns the rows that had no value. `places` are those of the layout's columns."""
     if all(np.isfinite(X[rows]).all() for rows in stretches(X)):
-        return
+        return []
+    blank: Rows = np.flatnonzero(np.isnan(X).all(1)).tolist()
     may_fill = faults.options.missing != "error"
     if may_fill and any(column.fill for column in layout.columns):
-        if layout.columns[0].kind != "text" or len(layout.columns) > 1:
-            _warn_of_empty_rows(X, faults.table)
+        if len(layout.columns) > 1 and blank:
+            _warn_of_blank_rows(blank, faults.table)
         _fill_from_groups(X, layout)
     for place, (column, where) in zip(places, layout.blocks(), strict=True):
         block = X[:, where]
@@ -68,6 +70,7 @@ def fill_in(X: NDArray[Any], layout: Layout, places: Sequence[int], faults: Faul
         elif (empty := np.isnan(block).any(1)).any():
             row = int(empty.argmax())
             faults.add(place, row, f"has no value at row {row}" + and_more(empty.sum()), "missing")
+    return blank
 
 
 def _are_codes(cells: NDArray[Any]) -> bool:
@@ -163,11 +166,10 @@ def _fill_values(block: NDArray[Any], rule: str) -> tuple[float, ...]:
     return tuple(middle(cells[np.isfinite(cells)].astype(np.float64)) for cells in block.T)
 
 
-def _warn_of_empty_rows(X: NDArray[Any], table: Table) -> None:
+def _warn_of_blank_rows(rows: Rows, table: Table) -> None:
     """In a text file, a heading between the rows looks just like one."""
-    if table.lines is not None and X.shape[1] > 1 and (empty := np.isnan(X).all(1)).any():
-        row = int(empty.argmax())
+    if table.lines is not None:
         warn(
-            f"{table.where(row)}: kept as row {row}, though no cell has a value"
-            f"{and_more(empty.sum())}\nhelp: if this line is no row, delete it"
+            f"{table.where(rows[0])}: kept as row {rows[0]}, though it has no value to cluster on"
+            f"{and_more(len(rows))}\nhelp: if this line is no row, delete it"
         )

@@ -23,7 +23,7 @@ def without_columns(
     narrow = replace(layout, columns=kept)
     if table is not None and any(column.typical and column.n_empty for column in kept):
         # The columns that go have had a say in the filled cells.
-        return to_matrix(table, Options(layout=narrow, decimal=layout.decimal))
+        return to_matrix(table, Options(layout=narrow, decimal=layout.decimal))[:2]
     is_kept = [column.name not in names for column in layout.columns]
     features = np.repeat(is_kept, [column.width for column in layout.columns])
     return np.compress(features, X, axis=1), narrow

@@ -23,9 +23,10 @@ _NOTE = re.compile(r"[*#©†]|(sources?|notes?|quelle|fuente)\b.*:", re.IGNOREC
 def find_empty_rows(
     blank: Sequence[int], rows: Grid, body: Lines, names: Sequence[str], options: Options
 ) -> set[int]:
-    """The `blank` lines that are rows too. A line of empty cells is one, unless rows have ids.
+    """The `blank` lines that are rows too.
 
-    That must not depend on `--missing`, or `import` would number the rows otherwise than `fit`.
+    A line of empty cells is how CSV holds a sheet's gap. It is a row only if `--missing` says what
+    such cells mean, and rows have no ids.
     """
     last = rows.lines[-1]
     texts = body.line_texts(blank)
@@ -36,15 +37,17 @@ def find_empty_rows(
         mark = body.dialect.delimiter.encode()
         cleared = {line for line in blank if mark != b" " and mark in texts[line]}
     known = options.known
-    fills = options.missing not in ("auto", "error")
     by_id = options.id_column or (known and known.id_column in names)
     if by_id or (len(names) > 1 and _has_ids(rows, names)):
         cleared = set()
-    kept = {line for line in cleared if line <= last}
+    are_gaps = options.is_auto_filled and len(names) > 1
+    kept = set() if are_gaps else {line for line in cleared if line <= last}
     # Those at the end shift nothing, and spreadsheets leave many.
+    fills = options.missing not in ("auto", "error")
     notable = (line for line in blank if line < last or (fills and line in cleared))
     if told := [line for line in notable if line not in kept]:
-        _tell(body.path, told, "blank line")
+        advice = "\nhelp: if such a line is a row, write NA in one of its cells"
+        _tell(body.path, told, "blank line", advice if are_gaps and cleared & {*told} else "")
     return kept
 
 
@@ -134,8 +137,9 @@ def check_short(grid: Grid, body: Lines, measures: Sequence[int], *, headed: boo
     )
 
 
-def _tell(path: PathLike, lines: Sequence[int], kind: str) -> None:
-    warn(f"{path}:{lines[0]}: skipped {counted(len(lines), kind)}, which row numbers do not count")
+def _tell(path: PathLike, lines: Sequence[int], kind: str, advice: str = "") -> None:
+    skipped = counted(len(lines), kind)
+    warn(f"{path}:{lines[0]}: skipped {skipped}, which row numbers do not count{advice}")
 
 
 def _has_ids(grid: Grid, names: Sequence[str]) -> bool:

@@ -30,6 +30,7 @@ class Job:
     start: Start | None = None
     edits: EditStatements | None = None
     lineage: Lineage | None = None  # if there are both a start and edits
+    blank_rows: Sequence[int] = ()  # which have no value to cluster on
 
 
 def check_asked_clusters(asked: object, edits: EditStatements, start: Start | None) -> None:

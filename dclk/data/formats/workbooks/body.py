@@ -31,8 +31,8 @@ class SheetBody:
         return int(self._sheet.filled_rows[first.line - 1 :].sum())
 
     def line_texts(self, lines: Collection[int]) -> dict[int, bytes]:
-        """Of blank lines. A sheet cannot tell a gap from a row of empty cells, so all are gaps."""
-        return dict.fromkeys(lines, b"")
+        """Of blank lines. Each is one of empty cells, as it would be in CSV."""
+        return dict.fromkeys(lines, _PASTED.encode())
 
     def parse_typed(self, first: Record, numeric: Collection[int], decimal: str) -> None:
         return None
