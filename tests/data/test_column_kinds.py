@@ -85,6 +85,12 @@ def test_the_users_table_has_types_and_no_filled_cell(tmp_path):
         ("问题", [f"我的银行卡已经{row}天没有送到了" for row in ROWS], "text"),
         ("waited", pd.to_timedelta(list(ROWS), "h"), "number"),
         ("at", [datetime.time(row % 24, row) for row in ROWS], "date"),
+        ("call", [f"{row}:{row:02}" for row in ROWS], "number"),
+        ("app", [f"1.{row % 3}.10" for row in ROWS], "category"),
+        ("app version", ["1.2.10", "1.3.11"] * 30, "category"),
+        ("offer", ["2 for 10", "3 for 12"] * 30, "category"),
+        ("OrderDate", [45322 + row for row in ROWS], "date"),
+        ("spend to date", [45322.5 + 7 * row for row in ROWS], "number"),
     ],
 )
 def test_each_column_gets_the_use_that_its_cells_call_for(name, cells, use):
@@ -144,9 +150,10 @@ def test_na_is_an_empty_category_but_among_countries():
         (["31/01/2024", "01/31/2024"], "not a date like the others"),
         (["03/04/2024", "05/06/2024"], "whether the day or the month comes first"),
         (["03/04/24", "05/06/24"], "whether the day or the month comes first"),
-        (["3 mars 2024", "4 avril 2024"], "write dates as 2024-01-31"),
+        (["3 marca 2024", "4 maja 2024"], "write dates as 2024-01-31"),
+        (["57:49", "3:10", "", "long"], "'long' at row 3, which is not a duration"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_slip_or_a_doubt_is_an_error_that_names_the_cell(cells, words):
     assert words in refusal(dclk.read_data, beside_numbers("c", cells))
@@ -169,6 +176,30 @@ def test_dates_are_read_as_people_write_them(spelling):
     times = [datetime.datetime(2024, 1, 31, 0, 5), datetime.datetime(1999, 9, 3, 12, 30)]
     times.append(datetime.datetime(2024, 12, 1, 21, 0))
     assert read_dates([each.strftime(spelling) for each in times]) == times
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("1. März 2024", "1er mars 2024", "1 de marzo de 2024", "01MAR24", "01/Mar/2024"),
+        *("March 1st, 2024", "2024年3月1日", "45352", 45352.0, 20240301),
+    ],
+)
+def test_new_rows_may_spell_their_dates_otherwise(cell):
+    layout = dclk.read_data({"when": ["2024-01-31"]}).layout
+    assert read_dates([cell, None], layout=layout) == [datetime.datetime(2024, 3, 1), None]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "seconds"),
+    [
+        ("t", ["57:49", "1:02:03", "1:30.25", "2 days 00:00:01"], [3469, 3723, 90.25, 172801]),
+        ("hours worked", ["37:30", "8:00"], [135000, 28800]),
+        ("duration", ["0:45", "12:00"], [45, 720]),
+    ],
+)
+def test_durations_are_read_from_text(name, cells, seconds):
+    assert dclk.read_data({name: cells}).X[:, 0] * 86400 == pytest.approx(seconds)
 
 
 def test_months_clocks_and_zones():

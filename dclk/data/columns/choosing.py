@@ -10,6 +10,7 @@ from dclk.data.columns import conversion, roles
 from dclk.data.columns.guessing import guess_kind, has_several_words
 from dclk.data.columns.kinds import Kind, kind_of, without_missing
 from dclk.data.columns.result_columns import result_columns
+from dclk.data.columns.times import date_numbers
 from dclk.data.names import find_columns, listed
 from dclk.data.numbers import MISSING, is_name
 from dclk.data.options import Options
@@ -47,6 +48,8 @@ def choose_columns(
             short_texts.append((place, guess))
         elif place not in rules or guess in ("number", "list"):
             kinds[place] = guess
+        if guess == "number":
+            date_numbers.warn_if_likely(table, place)
     if not kinds:  # titles of two or three words are better than nothing
         kinds = {place: "text" for place, _ in short_texts if has_several_words(table, place)}
     for place, guess in short_texts:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dclk.data import numbers
+from dclk.data.columns import durations
 from dclk.data.columns.faults import Faults, and_more
 from dclk.data.options import Options
 from dclk.data.tables import Table, is_text
@@ -72,9 +73,9 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> pa.
         return column
     if is_numeric(column.type):
         return column.cast(pa.float64(), safe=False)
-    if pa.types.is_duration(column.type):
-        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return pc.divide(ticks, np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit))
+    if (lengths := durations.as_durations(table, place)) is not None:
+        ticks = lengths.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, np.timedelta64(1, "D") / np.timedelta64(1, lengths.type.unit))
     if not is_text(column):
         kind = "dates or times" if pa.types.is_temporal(column.type) else f"{column.type!s:.60}"
         faults.add(place, None, f"holds {kind}, and not numbers")
@@ -88,10 +89,15 @@ def floats(table: Table, place: int, decimal: str | None, faults: Faults) -> pa.
         odd, usual = (f"{column[row].as_py().strip()[:40]!r} at row {row}" for row in clash)
         faults.add(place, clash[0], f"holds {odd}, but {usual}, which has another unit", "unit")
         return None
+    are_lengths = pc.match_substring_regex(table.text(place), durations.SPELLINGS).to_numpy()
+    wanted = "a number"
+    if 2 * are_lengths.sum() > len(column) - values.null_count + (wrong & ~are_lengths).sum():
+        wrong = (wrong & ~are_lengths) | values.is_valid().to_numpy()
+        wanted = "a duration"
     row = int(wrong.argmax())
     cell = column[row].as_py().strip()
     count = int(wrong.sum())
-    fault = f"holds {cell[:40]!r} at row {row}, which is not a number"
+    fault = f"holds {cell[:40]!r} at row {row}, which is not {wanted}"
     has_units = 2 * count > len(column) - values.null_count and re.search(AMOUNT, cell)
     advice = ["amounts" if has_units else "mend"]
     if len(column.unique()) <= min(_FEW_CATEGORIES, len(column) // 2):  # 1, 2, 3 and 4+

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from dclk.core.layout import ColumnKind
 from dclk.data import numbers
-from dclk.data.columns import conversion, roles
+from dclk.data.columns import conversion, durations, roles
 from dclk.data.columns.categories import MOST_AUTOMATIC, repeats_enough
 from dclk.data.columns.kinds import without_missing
-from dclk.data.columns.times import timestamps
+from dclk.data.columns.times import date_numbers, timestamps
 from dclk.data.tables import Table, is_text
 from dclk.data.text.words import count_words
 
@@ -26,6 +26,8 @@ _SUBJECT = re.compile(
     r"(.* )?(title|subject|description|summary|text|comment|note|message|query|question)s?"
     r"|(product|item|article|job|course|book|project|task)( ?name)?"
 )
+_VERSION = re.compile(r"(?!.*dat[eu])(.* )?(version|build|firmware)( .*)?")
+_NO_DATE = r"^0\.|\.0\.|\.0$|^\d\d?\.\d+\.\d$"
 _BOUND = r"^[<>~\x{2264}\x{2265}]=? ?-?[\d.,]+$"  # <0.5
 _FIRST_ROWS = 200
 _SAMPLE_CELLS = 2000
@@ -55,6 +57,8 @@ def guess_kind(table: Table, place: int, *, name_decides: bool = True) -> Guess:
             return _kind_of_labels(_filled(table, place))
     if name_decides and roles.has_name(table, place, _POSTCODE):
         return _kind_of_labels(_filled(table, place))
+    if name_decides and date_numbers.says_date(table, place):
+        return "date"
     if not is_text(column) or numbers.are_numbers(column[:_FIRST_ROWS]).all():
         return "number"
     cells = _filled(table, place)
@@ -62,8 +66,11 @@ def guess_kind(table: Table, place: int, *, name_decides: bool = True) -> Guess:
     values = cells.unique()
     if _holds_numbers(sample, _sample(pa.chunked_array([values]))):
         return "number"
+    are_lengths = 2 * _matches(sample, durations.SPELLINGS).sum() >= len(sample)
+    if are_lengths and durations.are_no_clocks(table, place, sample):
+        return "number"
     if 2 * _matches(sample, timestamps.SPELLINGS).sum() >= len(sample):
-        return "date"
+        return _kind_of_labels(cells) if _are_versions(table, place, sample) else "date"
     n_words = count_words(sample).mean()
     if name_decides and n_words < _LONGEST_NAME and _are_proper_names(table, place, sample):
         return _kind_of_labels(cells)
@@ -75,6 +82,13 @@ def guess_kind(table: Table, place: int, *, name_decides: bool = True) -> Guess:
 
 def has_several_words(table: Table, place: int) -> bool:
     return bool(count_words(_sample(_filled(table, place))).mean() > 1.5)
+
+
+def _are_versions(table: Table, place: int, sample: pa.ChunkedArray) -> bool:
+    """1.2.10 may be a date, but not beside 1.0.3."""
+    if not _matches(sample, r"^\d+\.\d+\.\d{1,3}$").all():
+        return False
+    return roles.has_name(table, place, _VERSION) or bool(_matches(sample, _NO_DATE).any())
 
 
 def _are_proper_names(table: Table, place: int, sample: pa.ChunkedArray) -> bool:

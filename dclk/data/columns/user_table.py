@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from dclk.core.layout import Layout
-from dclk.data.columns import conversion
+from dclk.data.columns import conversion, durations
 from dclk.data.columns.categories import category_cells
 from dclk.data.columns.choosing import find_as_before
 from dclk.data.columns.faults import Faults
@@ -15,7 +15,7 @@ from dclk.data.tables import Table, is_text
 def user_table(table: Table, layout: Layout) -> pa.Table:
     """Every column of a `Data`'s table, in its order.
 
-    A feature has the type of its kind: numbers, text, or a timestamp (a time, if it has no day).
+    A feature has the type of its kind: numbers, durations, text, timestamps or times of day.
     It has null for an empty cell, and never a filled-in value. Any other column is as it was read.
     """
     faults = Faults(table, fitted=True)
@@ -27,7 +27,9 @@ def user_table(table: Table, layout: Layout) -> pa.Table:
             columns[place] = without_missing(table.text(place))
         elif column.kind == "date":
             columns[place] = timestamps.read_times(table, place, column.day_first, faults)
-        elif is_text(columns[place]) or pa.types.is_duration(columns[place].type):
+        elif (lengths := durations.as_durations(table, place)) is not None:
+            columns[place] = lengths
+        elif is_text(columns[place]):
             decimal = table.decimal or layout.decimal
             columns[place] = conversion.floats(table, place, decimal, faults)
     faults.raise_any()

@@ -64,6 +64,7 @@ def _own_columns(data: Data) -> dict[str, Cells]:
         typed = user_table(table, data.layout)
         for place in filter(lambda place: is_text(columns[place]), range(len(columns))):
             is_read = kinds.get(place) in ("number", "date") and not _all(table, place, _TRUTH)
+            is_read &= not pa.types.is_duration(typed.column(place).type)  # 57:49 has no sure unit
             columns[place] = typed.column(place) if is_read else _as_shown(table, place)
     index_first = sorted(range(len(columns)), key=lambda place: place not in table.index)
     return {table.names[place]: sheet_cells(columns[place]) for place in index_first}

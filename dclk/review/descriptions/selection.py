@@ -102,11 +102,10 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
         cells = typed.column(place)
         if kind == "list" or name == data.layout.id_column:
             continue
+        is_time = kind == "date" or pa.types.is_duration(cells.type)
         if kind == "text":
             yield Text(name, cells)
-        elif pa.types.is_duration(data.table.columns[place].type):
-            yield from of_cells(name, data.table.columns[place])
-        elif kind == "date" or (kind == "number" and not is_flag(floats(cells))):
+        elif is_time or (kind == "number" and not is_flag(floats(cells))):
             yield from of_cells(name, cells)
         elif (read := read_as_rules_do(data, RuleColumn(name))) is not None:
             read = pc.if_else(cells.is_null(nan_is_null=True), None, read)  # as `NA` is to the fit

@@ -8,17 +8,35 @@ from numpy.typing import NDArray
 from dclk.data.columns import dates
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.kinds import without_missing
+from dclk.data.columns.times import date_numbers
 from dclk.data.tables import Table, is_text
 
-_MONTHS = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    "|sept?(?:ember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+# In English, German, French, Spanish, Italian, Portuguese and Dutch.
+_EACH_MONTH = (
+    "jan(?:uary|uar|uari|v|vier|eiro)?|ene(?:ro)?|gen(?:naio)?|jän(?:ner)?",
+    "feb(?:ruary|ruar|ruari|rero|braio)?|f[eé]v(?:r|rier|ereiro)?",
+    "mar(?:ch|s|zo|ço)?|märz?|mrz|mrt|maart",
+    "apr(?:il|ile)?|avr(?:il)?|abr(?:il)?",
+    "ma[yi]o?|mag(?:gio)?|mei",
+    "jun(?:e|i|io|ho)?|juin|giu(?:gno)?",
+    "jul(?:y|i|io|ho)?|juil(?:l|let)?|lug(?:lio)?",
+    "aug(?:ust|ustus)?|ao[uû]t|ago(?:sto)?",
+    "sept?(?:ember|embre|iembre)?|set(?:tembre|embro)?",
+    "o[ck]t(?:ober|obre|ubre)?|ott(?:obre)?|out(?:ubro)?",
+    "nov(?:ember|embre|iembre|embro)?",
+    "d[eé][cz](?:ember|embre|embro)?|dic(?:iembre|embre)?",
 )
+_MONTHS = "|".join(_EACH_MONTH)
+_AFTER_DAY = r"(?:\.|st|nd|rd|th|er)?"
+_GAP = r"(?:[-/ ]| de )?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?(\pZ?[ap]m)?"
 _ZONE = r" ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)"
+# With a whole year, also a month that is not read, since an error then says what to do.
 _DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}-(0[1-9]|1[0-2])"
-    rf"|\d\d?\.?[- ]\pL{{3,9}}\.?[- ]\d\d(\d\d)?|({_MONTHS})\.? (\d\d?,? )?\d{{4}}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.][0-3]?\d[-/.]\d\d(\d\d)?|\d{4}-(0[1-9]|1[0-2])"
+    r"|\d{4}年\d\d?月\d\d?日|\d\d?\.?[- ]\pL{3,9}\.?[- ](19|20)\d\d"
+    rf"|\d\d?{_AFTER_DAY}{_GAP}({_MONTHS})\.?{_GAP}\d\d(\d\d)?"
+    rf"|({_MONTHS})\.? (\d\d?{_AFTER_DAY},? )?\d{{4}}"
 )
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
 SPELLINGS = rf"(?i)^(({_WEEKDAY})?({_DAY})(,?[ T]{_CLOCK}({_ZONE}| [a-z]{{3,4}})?)?|{_CLOCK})$"
@@ -31,9 +49,11 @@ _CHANGES = [
     (r",( \d\d?:)", r"\1"),
     (r"^(\d{4}-\d\d)$", r"\1-01"),
     (rf"(?i)^({_MONTHS})\.? (\d{{4}})", r"1 \1 \2"),
-    (rf"(?i)^({_MONTHS})\.? (\d\d?),? ", r"\2 \1 "),
+    (rf"(?i)^({_MONTHS})\.? (\d\d?){_AFTER_DAY},? ", r"\2 \1 "),
+    (rf"(?i)^(\d\d?){_AFTER_DAY}{_GAP}({_MONTHS})\.?{_GAP}(\d)", r"\1 \2 \3"),
+    (r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3"),
 ]
-_BEFORE_YEAR = r"^(\d\d?(?:[-/.]\d\d?[-/.]|\.?[- ]\pL+\.?[- ]))"
+_BEFORE_YEAR = r"^(\d\d?(?:[-/.]\d\d?[-/.]| \pL+ ))"
 _YEAR_FIRST = r"^(?P<first>\d\d)[-/.](?:0\d|1[0-2])[-/.](?P<last>[0-2]\d|3[01])(?: |$)"
 
 
@@ -58,6 +78,8 @@ def read_times(
     if is_time(column.type):
         has_zone = getattr(column.type, "tz", None)
         return (pc.local_timestamp(column) if has_zone else column).cast(_TIMESTAMP, safe=False)
+    if (found := date_numbers.as_dates(table, place)) is not None:
+        return found.cast(_TIMESTAMP)
     text = without_missing(table.text(place))
     are_clocks = pc.mean(pc.match_substring_regex(text, rf"(?i)^{_CLOCK}$")).as_py() or 0
     if are_clocks > 0.5:
@@ -86,8 +108,8 @@ def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
             pattern = f"{_BEFORE_YEAR}({years})( |$)"
             text = pc.replace_substring_regex(text, pattern, rf"\1{century}\2\3")
     if _any(text, r"\pL{3}"):
-        for number, month in enumerate(_MONTHS.split("|"), 1):
-            pattern = rf"(?i)^(\d\d?)\.?[- ](?:{month})\.?[- ](\d{{4}})"
+        for number, month in enumerate(_EACH_MONTH, 1):
+            pattern = rf"(?i)^(\d\d?) (?:{month}) (\d{{4}})"
             text = pc.replace_substring_regex(text, pattern, rf"\2-{number}-\1")
     if _any(text, r"(?i)[ap]m$"):
         for hour in range(24):

@@ -1,6 +1,5 @@
 """Reads a sheet as the same table in CSV would be read, and gives the cells their types back."""
 
-import re
 from dataclasses import replace
 from datetime import date, datetime, time
 
@@ -31,8 +30,6 @@ _TYPES = {
     frozenset([Kind.DURATION]): pa.duration("us"),
     frozenset([Kind.TIME, Kind.DURATION]): pa.duration("us"),
 }
-_DATE_NAME = re.compile(r"(?i)date|datum|day|time|start|due|since|(ed|[ _]at|[ _]on|end)$")
-_DAY_COUNTS = range(32_874, 51_136)  # from 1990 to 2039
 _FIRST_ROWS = 4
 _MOST_TITLE_ROWS = 3  # with several cells; more may be a table
 
@@ -56,9 +53,7 @@ def read_table(sheet: Sheet, options: Options) -> Table:
     refuse_second_table(sheet, rows)
     _refuse_unsolved(sheet, table, top, options)
     _warn_of_hidden(sheet, rows)
-    table = _with_types(table, sheet, replace(options, decimal=decimal))
-    _warn_of_day_counts(table, options)
-    return table
+    return _with_types(table, sheet, replace(options, decimal=decimal))
 
 
 def _from_top(sheet: Sheet, options: Options) -> tuple[Sheet, int, Options]:
@@ -135,22 +130,6 @@ def _warn_of_hidden(sheet: Sheet, rows: NDArray[np.int64]) -> None:
             f"{sheet.title}:{int(hidden[0]) + 1}: read {counted(len(hidden), 'hidden row')} with "
             "the others\nhelp: to leave them out, copy the visible rows to a new sheet"
         )
-
-
-def _warn_of_day_counts(table: Table, options: Options) -> None:
-    """A date whose cell has lost its format is a number, which only its size and name betray."""
-    for place in sorted(set(range(len(table.names))) - _unused(table, options)):
-        column = table.columns[place]
-        if column.type != pa.float64() or not _DATE_NAME.search(table.names[place]):
-            continue
-        if (
-            pc.min(column).as_py() >= _DAY_COUNTS.start
-            and pc.max(column).as_py() < _DAY_COUNTS.stop
-        ):
-            warn(
-                f"{table.title}: {table.mention(place)} is read as numbers, but they may be dates "
-                "that have lost their format\nhelp: if so, format its cells as dates"
-            )
 
 
 def _with_types(table: Table, sheet: Sheet, options: Options) -> Table:
