@@ -26,7 +26,7 @@ from dclk.cli.output import table
 
 ROWS = 100_000
 K = 77
-SMALL_WORDS = ENGLISH_STOP_WORDS - {"top", "amount"}
+SMALL_WORDS: set[str] = set(ENGLISH_STOP_WORDS) - {"top", "amount"}
 
 
 def words(name: str) -> set[str]:
@@ -53,7 +53,7 @@ def naming(queries: pa.Table, text_model: str | None, k: int | str, lists: bool)
         np.mean([bool(cut(name) & cut(intent)) for name, intent in pairs]) for cut in (words, stems)
     ]
     length = np.mean([len(name.split()) for name, _ in pairs])
-    shares = [f"{share:.0%}" for share in (purity / len(intents), *matches)]
+    shares = [f"{share:.1%}" for share in (purity / len(intents), *matches)]
     return [text_model or "tf-idf", str(k), len(pairs), *shares, f"{length:.1f}"]
 
 

@@ -31,6 +31,14 @@ def test_phrases_read_like_labels():
     assert not any("rate" in phrase for phrase in rates.phrases[1:])
 
 
+def test_a_summary_says_how_common_its_best_word_is():
+    refunds, _ = key_phrases(
+        ["Refund it", "A refund", "It was refunded", "Hello"],
+        ["Lunch", "Lunch", "Refund lunch"] * 3,
+    )
+    assert refunds.told("note") == 'note: "refund" ("refund" in 75% against 33%)'
+
+
 @pytest.mark.parametrize(
     ("texts", "names"),
     [

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -26,6 +27,7 @@ from dclk.review.descriptions.phrases.words import (
     read_words,
     tokens,
 )
+from dclk.review.descriptions.traits.figures import share
 from dclk.review.descriptions.variables import Text
 from dclk.review.sample import stratified
 from dclk_runtime.circuits.truth import OUTLIER
@@ -50,15 +52,24 @@ _EDGE = Word("", Role.BREAK)
 Stems = frozenset[str]
 
 
+class _Mark(NamedTuple):
+    """How a word marks a cluster."""
+
+    weight: float
+    inside: float  # the share of the cluster's texts that hold it
+    outside: float  # and of the other texts
+
+
 @dataclass(frozen=True)
 class KeyPhrases:
     phrases: tuple[str, ...] = ()  # the most telling first
     names: tuple[str, ...] = ()  # from the best on
     gap: float = 0  # the share of the cluster that has its best word, less that of the other rows
+    evidence: str = ""  # how common the first phrase's rarest word is
 
     def told(self, column: str) -> str:
         quoted = ", ".join(f'"{phrase}"' for phrase in self.phrases)
-        return f"{column}{'' if self.gap >= _COVERS else ' is mixed'}: {quoted}"
+        return f"{column}{'' if self.gap >= _COVERS else ' is mixed'}: {quoted} ({self.evidence})"
 
 
 def find_key_phrases(text: Text, partition: Partition) -> list[KeyPhrases]:
@@ -71,16 +82,16 @@ def find_key_phrases(text: Text, partition: Partition) -> list[KeyPhrases]:
     sampled = Partition(partition.labels[rows], partition.k)
     spelling = _spellings(texts)
     found = []
-    for members, (weights, gap) in zip(sampled.members, _word_weights(texts, sampled), strict=True):
+    for members, (marks, gap) in zip(sampled.members, _word_marks(texts, sampled), strict=True):
         chosen = members[:: max(len(members) // _PHRASE_ROWS, 1)]
-        found.append(_Phrases([texts[row] for row in chosen], weights, spelling).best(gap))
+        found.append(_Phrases([texts[row] for row in chosen], marks, spelling).best(gap))
     return found
 
 
-def _word_weights(
+def _word_marks(
     texts: Sequence[Sequence[Word]], partition: Partition
-) -> Iterator[tuple[dict[str, float], float]]:
-    """For each cluster, the weights of the stems that mark it, and the largest gap of one."""
+) -> Iterator[tuple[dict[str, _Mark], float]]:
+    """For each cluster, the stems that mark it, and the largest gap of one."""
     places: dict[str, int] = {}
     held = [{places.setdefault(w.stem, len(places)) for w in text if w.stem} for text in texts]
     groups = np.repeat(partition.labels - OUTLIER, list(map(len, held)))
@@ -101,9 +112,10 @@ def _word_weights(
         is_clear = is_real(hits, size, other_hits, rest, tests * partition.k) & (weights > 0)
         # Beside a word that is beyond doubt, others need only be likely.
         is_kept = is_real(hits, size, other_hits, rest, len(hits)) & (weights > 0) & is_clear.any()
-        kept = zip(own.indices[is_kept].tolist(), weights[is_kept].tolist(), strict=True)
+        figures = np.column_stack([weights, inside, shares(other_hits, rest)])
+        kept = zip(own.indices[is_kept].tolist(), figures[is_kept].tolist(), strict=True)
         gap = float((inside - outside)[is_clear].max(initial=0))
-        yield {stems[place]: weight for place, weight in kept}, gap
+        yield {stems[place]: _Mark(*mark) for place, mark in kept}, gap
 
 
 def _spellings(texts: Sequence[Sequence[Word]]) -> dict[str, str]:
@@ -118,18 +130,20 @@ class _Phrases:
     """Those of one cluster. Phrases with the same stems are one, in its commonest wording."""
 
     def __init__(
-        self, texts: Sequence[Sequence[Word]], weights: dict[str, float], spelling: dict[str, str]
+        self, texts: Sequence[Sequence[Word]], marks: dict[str, _Mark], spelling: dict[str, str]
     ) -> None:
-        self.weights = weights
+        self.texts = texts
+        self.marks = marks
+        self.weights = {stem: mark.weight for stem, mark in marks.items()}
         self.spelling = spelling
         self.wordings: dict[Stems, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        for text in texts if weights else ():
-            for stems, wording in dict(_runs(text, weights)).items():
+        for text in texts if marks else ():
+            for stems, wording in dict(_runs(text, self.weights)).items():
                 self.wordings[stems][wording] += 1
         counts = {stems: wordings.total() for stems, wordings in self.wordings.items()}
         least = max(2 if len(texts) < _FEW_TEXTS else 3, _LEAST_SHARE * len(texts))
         self.shares = {stems: n / len(texts) for stems, n in counts.items() if n >= least}
-        self.worths = {stems: self._worth(stems, share) for stems, share in self.shares.items()}
+        self.worths = {stems: self._worth(stems) for stems in self.shares}
 
     def best(self, gap: float) -> KeyPhrases:
         ranked = sorted(self.worths, key=lambda stems: -self.worths[stems])
@@ -143,7 +157,18 @@ class _Phrases:
             strong = pairs[: sum(self.worths[stems] >= least for stems in chosen[1:])]
             names = [pair for pair in strong if len(pair.split()) <= _MOST_WORDS] + names
         longer = [self._spelt(stems) for stems in ranked if stems > chosen[0]]
-        return KeyPhrases(tuple(phrases), tuple(dict.fromkeys(names + longer[:1])), gap)
+        names = list(dict.fromkeys(names + longer[:1]))
+        return KeyPhrases(tuple(phrases), tuple(names), gap, self._evidence(chosen[0]))
+
+    def _evidence(self, stems: Stems) -> str:
+        """The word counts in any of its forms, and is given in its commonest."""
+        marking = sorted(stems & self.marks.keys())
+        stem = min(marking, key=lambda stem: (stem == NOT, self.marks[stem].outside))
+        forms = Counter(w.text.lower() for text in self.texts for w in text if w.stem == stem)
+        [(form, _)] = forms.most_common(1)
+        word = _ELIDED.sub("", self.spelling.get(form, form))
+        mark = self.marks[stem]
+        return f'"{word}" in {share(mark.inside)} against {share(mark.outside)}'
 
     def _unlike(self, ranked: list[Stems]) -> list[Stems]:
         """The best phrases that have no word in common."""
@@ -156,9 +181,9 @@ class _Phrases:
                 chosen.append(stems)
         return chosen
 
-    def _worth(self, stems: Stems, share: float) -> float:
+    def _worth(self, stems: Stems) -> float:
         weight = math.fsum(self.weights.get(stem, 0) for stem in stems)
-        return float(weight * share**_RARITY * _BY_LENGTH.get(len(stems), 1))
+        return float(weight * self.shares[stems] ** _RARITY * _BY_LENGTH.get(len(stems), 1))
 
     def _spelt(self, stems: Stems) -> str:
         [(wording, _)] = self.wordings[stems].most_common(1)
