@@ -51,12 +51,14 @@ def test_a_file_is_replaced_only_while_no_one_has_edited_it(fitted, dclkc):
     command, table = fitted
     for _ in range(2):
         assert dclkc(f"{command} -o clusters.csv") == (0, "clusters.csv: 3 clusters\n", "")
+    assert list(pd.read_csv("clusters.csv")) == table.column_names
     assert pd.read_csv("clusters.csv").summary.tolist() == table["summary"].to_pylist()
     path = Path("clusters.csv")
     path.write_text(edited := path.read_text().replace(",exchange rate,", ",currencies,"))
     status, _, errors = dclkc(f"{command} -o clusters.csv")
     assert (status, path.read_text()) == (1, edited)
     assert "--force" in errors
+    assert dclkc(f"{command} -o clusters.csv --force")[0] == 0
 
 
 def test_a_workbook_holds_the_table(fitted, dclkc):

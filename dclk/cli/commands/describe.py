@@ -1,7 +1,6 @@
 """`dclkc describe`."""
 
 import argparse
-from pathlib import Path
 
 from dclk.cli.data_options import add_data_options, add_model_and_data, model_and_data
 from dclk.cli.output import (
@@ -15,6 +14,9 @@ from dclk.cli.output import (
 )
 from dclk.data.provenance import FileKind
 from dclk_runtime.errors import counted
+
+# What a CSV file holds is judged by `save_descriptions`, once the descriptions are known.
+_KIND = FileKind("this fit's list of descriptions", lambda _: True, sheet="Clusters")
 
 
 def register(add_parser: AddParser) -> None:
@@ -30,9 +32,8 @@ def register(add_parser: AddParser) -> None:
 
 def run(options: argparse.Namespace) -> Outcome:
     output = options.output
-    kind = FileKind("a list of descriptions", _is_untouched, sheet="Clusters")
     inputs = [options.model, options.data, options.ids]
-    check_outputs([Output(output, kind)], inputs, force=options.force)
+    check_outputs([Output(output, _KIND)], inputs, force=options.force)
     from dclk.review.descriptions.describing import as_table, describe_fit
     from dclk.review.descriptions.listing import listing
     from dclk.review.descriptions.saving import save_descriptions
@@ -49,11 +50,5 @@ def run(options: argparse.Namespace) -> Outcome:
     if output is None:
         return Outcome(listing(described, data, ids, outliers), facts)
     stream = summary_stream(output)
-    save_descriptions(output, table, kind)
+    save_descriptions(output, table, _KIND, force=options.force)
     return Outcome(f"{output}: {counted(len(table), 'cluster')}", facts, stream=stream)
-
-
-def _is_untouched(path: Path) -> bool:
-    from dclk.review.descriptions.saving import is_untouched
-
-    return is_untouched(path)
