@@ -128,7 +128,8 @@ class ReviewMixin:
             The columns of X that the page holds and describes. An item may be a list, `"a,b"`. By
             default those that were clustered on or that rules read. With `[]` it holds no cell.
         command : str, optional
-            The command line that applies the reader's edits. By default the page shows Python.
+            The command line that applies the reader's edits. By default the page shows Python. It
+            changes `edits.dclk` there, or `edits2.dclk` after a refit, to the download's name.
 
         Notes
         -----

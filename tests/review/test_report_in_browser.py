@@ -99,6 +99,13 @@ def move(page, row, cluster):
     pick(page, cluster)
 
 
+def download(page):
+    with page.expect_download() as waiting:
+        page.click("#download")
+    waiting.value.save_as(waiting.value.suggested_filename)
+    return waiting.value.suggested_filename
+
+
 def keys(page, *presses):
     for key in presses:
         page.keyboard.press(key)
@@ -147,6 +154,7 @@ def test_the_map_and_the_exemplars_lead_to_their_rows(page):
 def test_edits_by_mouse_give_the_labels_of_the_same_edits_in_python(page, model, folder, dclkc):
     a, b, c, d = model.labels_[::30].tolist()
     move(page, 3, b)
+    stale = download(page)
     page.check('[data-position="31"] input')
     page.click('[data-position="33"] input', modifiers=["Shift"])
     page.click("#move-selected")
@@ -166,10 +174,9 @@ def test_edits_by_mouse_give_the_labels_of_the_same_edits_in_python(page, model,
     Path("shop.csv").write_bytes((folder / "shop.csv").read_bytes())
     for name in ("out.csv", "m.dclkm"):
         Path(name).write_bytes((folder / name).read_bytes())
-    with page.expect_download() as waiting:
-        page.click("#download")
-    waiting.value.save_as(waiting.value.suggested_filename)
     program, *arguments = shlex.split(page.inner_text("#command"))
+    assert stale not in arguments
+    assert download(page) in arguments
     assert (program, main(arguments)) == ("dclkc", 0)
 
     same = dclk.Edits(model).move(["s-3"], to=b).move(["s-31", "s-32", "s-33"], to=a)
@@ -181,6 +188,7 @@ def test_edits_by_mouse_give_the_labels_of_the_same_edits_in_python(page, model,
     page.goto(Path(arguments[arguments.index("--report") + 1]).absolute().as_uri())
     changes = refitted.changes_.to_pylist()
     assert f"{len(changes)} of 120 rows changed cluster" in page.inner_text("#changes")
+    assert " edits2-" in page.text_content("#command")
     page.click("#list-changes")
     assert listed(page) == [change["id"] for change in changes[:50]]
     assert page.inner_text('[data-position="3"] td:last-child').startswith(f"from cluster {a}: ")
@@ -263,6 +271,20 @@ def test_undo_refusals_reloads_and_other_tabs_lose_nothing(page, model, folder):
         expect(page.locator("#edit-list bdi")).to_have_text(made)
 
 
+def test_a_page_that_is_written_again_keeps_only_what_still_fits(context, model, tmp_path):
+    path = tmp_path / "r.html"
+    model.report(SHOP, path, show=["x", "y", "note"])
+    with opened(context, path) as page:
+        press(page, 0, "lock")
+        page.select_option("#order", label="By note")
+        model.report(SHOP, path, show=["x"])
+        page.reload()
+        assert (len(edits(page)), listed(page)[:2]) == (1, ["s-0", "s-1"])
+        dclk.Edits(model).move(["s-3"], to=int(model.labels_[30])).refit(SHOP).report(SHOP, path)
+        page.reload()
+        expect(page.locator("#edit-count")).to_have_text("No edits")
+
+
 def test_without_storage_the_page_says_so_and_guards_the_edits(context, folder):
     full = "Storage.prototype.setItem = () => { throw new DOMException('', 'QuotaExceededError') }"
     with opened(context, folder / "r.html", full) as page:
@@ -278,7 +300,7 @@ def test_without_storage_the_page_says_so_and_guards_the_edits(context, folder):
 def test_markup_stays_text_wherever_the_script_puts_it(context, tmp_path):
     frame = pd.DataFrame({"x": X[::4, 0], MARKUP: [f"{MARKUP}{blob}" for blob in BLOB[::4]]})
     data = dclk.read_data(frame, categories=[MARKUP])
-    ids = [f"{MARKUP}{row}" for row in range(30)]
+    ids = [f"{MARKUP}{row}" for row in range(29)] + ["\u202e<img"]
     model = quick("linear", 4).fit(data, ids=ids, labels=[MARKUP, *[None] * 29])
     model.report(data, tmp_path / "r.html", title=MARKUP, command=MARKUP)
     with opened(context, tmp_path / "r.html") as page:
@@ -290,6 +312,7 @@ def test_markup_stays_text_wherever_the_script_puts_it(context, tmp_path):
         for place in (*places, "#cluster-list", "#source pre", "#filter"):
             expect(page.locator(place)).to_contain_text(MARKUP)
         assert not page.locator("img").count()
+        assert "\u202e" not in page.inner_text("body")  # it would reverse the rest of a sentence
 
 
 def test_the_clusters_read_without_script_on_a_narrow_screen(browser, folder, model):
@@ -314,6 +337,8 @@ def test_a_hundred_thousand_rows_in_many_clusters(context, tmp_path, monkeypatch
     source, target = model.labels_[-1], counts.argsort()[-2:]
     target = target[target != source][0]
     with opened(context, tmp_path / "r.html") as page:
+        page.set_viewport_size({"width": 1280, "height": 600})
+        expect(page.locator("#more-clusters")).to_contain_text("more clusters")
         page.select_option("#cluster-order", "size")
         assert sizes(page) == sorted(counts, reverse=True)
         page.fill("#search", "p99999")
@@ -322,3 +347,4 @@ def test_a_hundred_thousand_rows_in_many_clusters(context, tmp_path, monkeypatch
         assert sizes(page)[target] == counts[target] + 1
         page.fill("#cluster-search", "+1 row")
         expect(page.locator(".cluster:visible")).to_have_id(f"cluster-{target}")
+        expect(page.locator("#more-clusters")).to_be_empty()

@@ -100,10 +100,11 @@ def test_the_same_fit_gives_the_same_bytes(make, tmp_path):
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:only . ", "ignore:only .. ")
 def test_few_rows_and_no_statements(rows, k, tmp_path):
     data = X[::3][:rows]
-    found = written(quick("linear", k).fit(data), data, tmp_path)
+    model = quick("linear", k).fit(data)
+    found = written(model, data, tmp_path)
+    assert ("Least certain rows" in found.text) == (model.probabilities_.min() < 0.95)
     assert len(found.all("use")) == rows
-    assert "0 statements" in found.text
-    assert ("Least certain rows" in found.text) == (k > 1)
+    assert "statement" not in found.text
     assert not re.search(r"\bnan\b", (tmp_path / "page.html").read_text("utf-8"))
 
 
@@ -160,6 +161,7 @@ def test_the_link_to_the_unsure_rows_shows_the_rows_that_it_counts(tmp_path):
     assert '<a href="#uncertain">3 rows</a>' in text
     section = text.partition('id="uncertain"')[2].partition("</section>")[0]
     assert sorted(map(int, re.findall(r"row (\d+)", section))) == unsure.tolist()
+    assert all(f"x0 {X[row, 0]:.10g} · x1" in section for row in unsure)
 
 
 def test_the_least_believable_statements_name_their_files(tmp_path, monkeypatch):
@@ -184,5 +186,5 @@ def test_a_refit_shows_its_changes_and_doubts_no_correction(tmp_path):
     assert (found.doubts.wide, found.misplaced.listed) == ((), ())
     text = written(second, X, tmp_path).text
     assert f"This refit moved {len(second.changes_)} rows" in text
-    assert re.search(f"row 0 cluster {a}{b} .*? ?moved by edits.dclk", text)
+    assert re.search(f"row 0 ?x0 .*? ?cluster {a}{b} .*? ?moved by edits.dclk", text)
     assert 'dclk.Edits.load(model, "edits2.dclk")' in text

@@ -26,7 +26,7 @@ _MOST_PARTS = 4  # of a split, whose exemplars are chosen here. The refit choose
 _TYPICAL_ROWS = 8
 _DIVIDED_ROWS = 500  # the sample of a cluster that is cut into parts
 _MOST_DIVIDED = 200  # clusters. A report divides each, in case its reader splits that one.
-_NUMBERED_FILE = re.compile(r"edits([0-9]*)\.dclk")
+_NUMBERED_FILE = re.compile(r"edits([0-9]*)(-[0-9a-f]+)?\.dclk")  # the page adds a checksum
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ _MOST_BYTES = 30_000_000
 _LENGTHS = 5000, 1000, 300, 100  # of a cell, in characters: the first at which all rows fit
 _PUNCTUATION = 3  # bytes around each cell in JSON
 _MEASURED_ROWS = 2000
+_SENTENCE = 2  # spaces in a cell that speaks for itself
 _DIGITS = 10  # which hides the last bits, as in 0.30000000000000004
 # Arrow would give a duration no unit, and refuses bytes that are not UTF-8.
 _SPELT_BY_PYTHON = pa.types.is_duration, pa.types.is_binary, pa.types.is_large_binary
@@ -36,6 +37,14 @@ class CellTexts:
     def of_row(self, row: int) -> list[str]:
         place = int(np.searchsorted(self.rows, row))
         return [column.cells[place] for column in self.columns]
+
+    def glimpse(self, row: int) -> str:
+        """The row on one line: its sentences, and then its other cells with their names."""
+        named = zip(self.columns, self.of_row(row), strict=True)
+        cells = [(column.name, cell) for column, cell in named if cell]
+        sentences = [cell for _, cell in cells if cell.count(" ") >= _SENTENCE]
+        others = [f"{name} {cell}" for name, cell in cells if cell not in sentences]
+        return " · ".join(sentences + others)
 
 
 def cell_texts(table: pa.Table, labels: Ints, named: Ints) -> CellTexts:

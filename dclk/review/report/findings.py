@@ -33,6 +33,7 @@ from dclk_runtime.circuits.truth import OUTLIER
 
 _MOST_UNSURE = 200  # rows that are listed
 _LEAST_CERTAIN = 30  # rows that are listed where none is unsure
+_CERTAIN = 0.95  # a probability from which on a row is not worth a look
 _MOST_OVERRULED = 1000  # statements that are listed
 _MOST_OUTLIERS = 60  # rows that are listed
 _NEAREST_COUNTS = 9  # values of k whose evidence is shown, around the chosen one
@@ -152,7 +153,8 @@ def examine_with_sample(model: FittedModel, X: object) -> tuple[Findings, Sample
 
     placed = np.flatnonzero(labels != OUTLIER)
     n_unsure = int((certainty[placed] < 0.5).sum())
-    n_listed = min(n_unsure, _MOST_UNSURE) or _LEAST_CERTAIN
+    n_doubtful = int((certainty[placed] < _CERTAIN).sum())
+    n_listed = min(n_unsure, _MOST_UNSURE) or min(n_doubtful, _LEAST_CERTAIN)
     unsure = placed[_least(certainty[placed], n_listed if model.n_clusters_ > 1 else 0)]
     furthest = _furthest(model)
     listed = np.array([*unsure, *(row for row, _ in furthest)], np.int64)

@@ -63,7 +63,9 @@ def write_report(
     coordinates = find_coordinates(model, shown)
     atlas = draw(findings, sample, np.intersect1d(named, sample.rows), coordinates)
     questions = suggest(model, data, _QUESTIONS).pairs
-    cells = cell_texts(shown.table, model.labels_, np.union1d(named, questions))
+    changes = None if model.changes_ is None else count_changes(model.changes_, model.ids_)
+    changed = [change.row for change in changes.listed] if changes else []
+    cells = cell_texts(shown.table, model.labels_, np.unique([*named, *questions.flat, *changed]))
     state = page_state(model)
 
     text = _render(
@@ -77,7 +79,7 @@ def write_report(
         atlas=atlas,
         evidence=evidence_curve(model),
         curves=curves_of(model),
-        changes=None if model.changes_ is None else count_changes(model.changes_, model.ids_),
+        changes=changes,
         n_questions=len(questions),
         ids=model.ids_,
         command=command,

@@ -33,6 +33,7 @@ function badgesOf(cluster) {
 
 function drawClusters() {
   const largest = edited.sizes.reduce((most, size) => Math.max(most, size), 1);
+  const isAlone = standingClusters().length === 1;
   for (const card of cards) {
     const cluster = clusterOfCard(card);
     const size = edited.sizes[cluster];
@@ -51,9 +52,18 @@ function drawClusters() {
       : "Lock";
     for (const button of card.querySelectorAll("[data-does]")) {
       button.setAttribute("aria-label", `${button.textContent}: cluster ${cluster}`);
-      setEnabled(button, !isMerged);
+      setEnabled(button, !isMerged && !(isAlone && button.dataset.does === "merge"));
     }
   }
+}
+
+/** A long list scrolls, which nothing else tells where the scrollbars are hidden. */
+function drawMoreClusters() {
+  if (!byId("more-clusters")) return;
+  const { bottom } = clusterList.getBoundingClientRect();
+  const isBelow = (card) => card.firstElementChild.getBoundingClientRect().bottom > bottom + 1;
+  const count = cards.filter(isBelow).length;
+  byId("more-clusters").textContent = count ? `↓ ${counted(count, "more cluster")}` : "";
 }
 
 function findClusters() {
@@ -95,5 +105,9 @@ function startClusters() {
   byId("cluster-order")?.addEventListener("change", ({ target }) => {
     clusterList.append(...[...cards].sort(CLUSTER_ORDERS[target.value]));
   });
+  for (const kind of ["scroll", "toggle", "input", "change"]) {
+    byId("clusters").addEventListener(kind, () => requestAnimationFrame(drawMoreClusters), true);
+  }
+  addEventListener("resize", drawMoreClusters);
   editListeners.push(drawClusters);
 }

@@ -10,8 +10,16 @@ function element(tag, attributes = {}, ...children) {
 
 const thousands = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
-const opening = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const alphabetical = new Intl.Collator(undefined, { numeric: true }).compare;
+
+// As in wording.py: controls, half a surrogate pair, and marks that reverse the text after them.
+const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]/gu;
+
+/** A user's text, fit to stand inside a sentence. */
+function opening(text, most) {
+  const start = text.length > most ? `${text.slice(0, most - 1)}…` : text;
+  return start.replace(/\r\n?/g, "\n").replace(UNPRINTABLE, "\ufffd");
+}
 
 /** Without case or accents, so that "cafe" finds "Café". */
 const folded = (text) =>

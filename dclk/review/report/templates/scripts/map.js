@@ -46,7 +46,7 @@ function pointToward([across, down]) {
 function pointInWords({ row }) {
   const cells = columns
     .slice(0, 6)
-    .map((column) => `${column.name}: ${opening(cellOf(column, row), 140)}`);
+    .map((column) => `${opening(column.name, 40)}: ${opening(cellOf(column, row), 140)}`);
   return [`${rowName(row)}, in ${clusterName(edited.labels[row])}`, ...cells].join("\n");
 }
 

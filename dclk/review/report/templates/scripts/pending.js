@@ -1,6 +1,35 @@
 // The list of edits, and the way from it to a refit.
 const LONGEST_PREVIEW = 20000;
 const editList = byId("edit-list");
+const aroundFile = splitAtFile(byId("command").textContent);
+
+/** The command before and after the name of the file of edits. Null if it does not name that. */
+function splitAtFile(command) {
+  const name = fit.state.file.replace(".", "\\.");
+  return command.match(new RegExp(`^(.*[\\s"'/])${name}((?:[\\s"'].*)?)$`, "s"))?.slice(1) ?? null;
+}
+
+/** FNV-1a, as six hexadecimal digits. */
+function checksum(text) {
+  let sum = 0x811c9dc5;
+  for (const char of text) sum = Math.imul(sum ^ char.codePointAt(0), 0x01000193);
+  return (((sum >>> 24) ^ sum) & 0xffffff).toString(16).padStart(6, "0");
+}
+
+/**
+ * Other edits get another name. A browser would save a second `edits.dclk` as `edits (1).dclk`,
+ * and the command would then apply the first.
+ */
+function fileName() {
+  if (!aroundFile) return fit.state.file;
+  return fit.state.file.replace(".", `-${checksum(data.key + JSON.stringify(edited.actions))}.`);
+}
+
+function drawCommand() {
+  const name = fileName();
+  byId("download").textContent = `Download ${name}`;
+  if (aroundFile) byId("command").textContent = aroundFile.join(name);
+}
 
 function editElement(action) {
   const words = inWords(action);
@@ -24,6 +53,7 @@ function drawEdits() {
   byId("no-edits").hidden = actions.length > 0;
   byId("apply").hidden = !actions.length;
   byId("unappliable").textContent = edited.warning;
+  drawCommand();
   drawSource();
   byId("edit-count").textContent = actions.length
     ? `Review ${counted(actions.length, "edit")}`
@@ -39,9 +69,9 @@ function download() {
   const address = URL.createObjectURL(
     new Blob([edited.source], { type: "application/octet-stream" }),
   );
-  element("a", { href: address, download: fit.state.file }).click();
+  element("a", { href: address, download: fileName() }).click();
   isAtRisk = false;
-  announce("Downloaded. If the browser gave the file another name, use that in the command.");
+  announce(`Downloaded ${fileName()}.`);
 }
 
 async function copyCommand() {

@@ -94,7 +94,7 @@ function changeInWords(row) {
   const { before, reasons, reasonOf } = data.changes;
   const place = changePlaces.get(row);
   const from = (before[place] ?? OUTLIER) === OUTLIER ? "no cluster" : `cluster ${before[place]}`;
-  return `from ${from}: ${reasons[reasonOf[place]]}`;
+  return `from ${from}: ${opening(reasons[reasonOf[place]], 200)}`;
 }
 
 function rowElement(row, terms, hasChanges) {
