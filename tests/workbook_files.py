@@ -25,8 +25,8 @@ def reading(path, *arguments, **keywords):
 def reader(folder, suffix):
     """Reads rows from a workbook whose name has no suffix. `note` is part of its warnings."""
 
-    def read(sheets, *arguments, merged=(), hidden_rows=(), note="", **keywords):
-        path = write_workbook(folder / f"t.{suffix}", sheets, merged, hidden_rows)
+    def read(sheets, *arguments, merged=(), hidden=(), note="", **keywords):
+        path = write_workbook(folder / f"t.{suffix}", sheets, merged, hidden)
         data, said = reading(path.replace(folder / "t"), *arguments, **keywords)
         assert note in said if note else not said, said
         return data
@@ -34,11 +34,14 @@ def reader(folder, suffix):
     return read
 
 
-def write_workbook(path, sheets, merged=(), hidden_rows=()):
-    """`sheets` is the rows of one sheet, or a dict of them. The name's suffix gives the format."""
+def write_workbook(path, sheets, merged=(), hidden=()):
+    """`sheets` is the rows of one sheet, or a dict of them. The name's suffix gives the format.
+
+    `hidden` has the numbers of rows, and the letters of columns.
+    """
     sheets = sheets if isinstance(sheets, dict) else {"Data": sheets}
     write = _write_ods if str(path).endswith(".ods") else _write_xlsx
-    write(path, sheets, merged, hidden_rows)
+    write(path, sheets, merged, hidden)
     return path
 
 
@@ -56,7 +59,7 @@ def sort_and_save(path, key):
     book.save(path)
 
 
-def _write_xlsx(path, sheets, merged, hidden_rows):
+def _write_xlsx(path, sheets, merged, hidden):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
@@ -65,12 +68,14 @@ def _write_xlsx(path, sheets, merged, hidden_rows):
             sheet.append(row)
     for cells in merged:
         sheet.merge_cells(cells)
-    for row in hidden_rows:
-        sheet.row_dimensions[row].hidden = True
+    for line in hidden:
+        (sheet.row_dimensions if isinstance(line, int) else sheet.column_dimensions)[
+            line
+        ].hidden = True
     book.save(path)
 
 
-def _write_ods(path, sheets, merged, hidden_rows):
+def _write_ods(path, sheets, merged, hidden):
     book = opendocument.OpenDocumentSpreadsheet()
     corners = map(openpyxl.utils.range_boundaries, merged)
     spans = {
@@ -82,8 +87,12 @@ def _write_ods(path, sheets, merged, hidden_rows):
     }
     for name, rows in sheets.items():
         sheet = table.Table(name=name)
+        for letter in "ABC":
+            sheet.addElement(
+                table.TableColumn(visibility="collapse" if letter in hidden else "visible")
+            )
         for line, cells in enumerate(rows, 1):
-            row = table.TableRow(visibility="collapse" if line in hidden_rows else "visible")
+            row = table.TableRow(visibility="collapse" if line in hidden else "visible")
             for column, value in enumerate(cells or [None], 1):
                 row.addElement(_ods_cell(value, spans.get((line, column), {})))
             sheet.addElement(row)

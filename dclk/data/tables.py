@@ -5,7 +5,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from dclk.data.names import find_columns, split_lists
 from dclk.data.options import flag
 from dclk_runtime.errors import DclkError, DclkWarning
+
+NumberFormat = str | int  # a spreadsheet's, such as 0.0%, or the number of one that is built in
 
 FRAME = "the DataFrame"
 
@@ -35,6 +37,7 @@ class Table:
     decimal: str | None = None  # the mark of the columns that are numbers already
     ranked: frozenset[str] = frozenset()  # the categories whose order is not that of their texts
     sheet_cells: Mapping[str, NDArray[np.object_]] | None = None  # a workbook's, each of its type
+    formats: Mapping[str, NumberFormat] = field(default_factory=dict)  # of a workbook's numbers
     categorical: frozenset[str] = frozenset()  # the columns that a frame keeps as categories
 
     def __len__(self) -> int:

@@ -42,6 +42,23 @@ def fit(dclkc, line):
     return output
 
 
+def test_numbers_keep_their_format(dclkc):
+    shares = [row % 7 / 100 for row in range(30)]
+    rows = [[None, *row] for row in with_columns(POINTS, share=shares)]
+    book = openpyxl.load_workbook(write_workbook("t.xlsx", rows))
+    for row in book.active.iter_rows(min_row=2):
+        row[2].number_format = '#,##0.00 "€"'
+        row[3].number_format = "0%"
+    book.save("t.xlsx")
+    table = pd.DataFrame(X, columns=["x", "y"]).assign(share=[f"{each:.0%}" for each in shares])
+    table.to_csv("t.csv", index=False)
+    for name, of_y in [("t.xlsx", '#,##0.00 "€"'), ("t.csv", "General")]:
+        fit(dclkc, f"{name} -o out.xlsx")
+        formats = [cell.number_format for cell in openpyxl.load_workbook("out.xlsx").active[3]]
+        assert formats[:4] == ["General", of_y, "0%", "General"]
+        assert column("out.xlsx", "share") == shares
+
+
 def test_the_users_table_comes_back_as_it_was(dclkc):
     rows = with_columns(
         POINTS,

@@ -263,8 +263,10 @@ def test_a_formula_with_no_value_does_no_harm_where_it_is_not_read(read):
     assert read(rows, "sku", columns=["kg", "cm"]).X.tolist() == X
 
 
-def test_hidden_rows_are_read_and_told_of(read):
-    assert read(TABLE, "sku", hidden_rows=[3, 4], note=":3: read 2 hidden rows").X.tolist() == X
+def test_hidden_rows_and_columns_are_read_and_told_of(read):
+    assert read(TABLE, hidden=["C"], note="--ignore-columns cm").X.tolist() == X
+    assert read(TABLE, hidden=["C"], ignore_columns=["cm"]).layout.features == ["kg"]
+    assert read(TABLE, "sku", hidden=[3, 4], note=":3: read 2 hidden rows").X.tolist() == X
 
 
 def test_rules_read_a_workbooks_columns(tmp_path):

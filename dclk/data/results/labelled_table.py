@@ -13,7 +13,7 @@ from dclk.data.names import distinct
 from dclk.data.provenance import LABELS
 from dclk.data.reading import Data
 from dclk.data.results.workbook import Cells, check_fits, sheet_cells, write_workbook
-from dclk.data.tables import Table, is_text
+from dclk.data.tables import NumberFormat, Table, is_text
 from dclk_runtime.files import PathLike
 
 # 007, +33 and 1.10 are codes, and a longer number would lose digits.
@@ -34,7 +34,9 @@ def write_labelled_table(path: PathLike, data: Data, labels: pa.Table) -> None:
     names = headings(list(own), labels.column_names)
     columns = [*own.values(), *map(sheet_cells, labels.columns)]
     properties = {ID_PROPERTY: names[key]} if data.ids is not None else {}
-    write_workbook(path, names, columns, LABELS, properties)
+    shown = _number_formats(data.table) if data.table else {}
+    formats = {place: shown[name] for place, name in enumerate(own) if name in shown}
+    write_workbook(path, names, columns, LABELS, properties, formats)
 
 
 def check_labelled_table(path: PathLike, data: Data) -> None:
@@ -68,6 +70,18 @@ def _own_columns(data: Data) -> dict[str, Cells]:
             columns[place] = typed.column(place) if is_read else _as_shown(table, place)
     index_first = sorted(range(len(columns)), key=lambda place: place not in table.index)
     return {table.names[place]: sheet_cells(columns[place]) for place in index_first}
+
+
+def _number_formats(table: Table) -> dict[str, NumberFormat]:
+    """A workbook's own, and one for a column of 12% that has become 0.12."""
+    percentages = {
+        name: "0.00%" if pc.any(pc.match_substring_regex(column, "[.,]")).as_py() else "0%"
+        for name, column in zip(table.names, table.columns, strict=True)
+        if table.sheet_cells is None
+        and is_text(column)
+        and pc.any(pc.match_substring(column, "%")).as_py()
+    }
+    return {**percentages, **table.formats}
 
 
 def _as_shown(table: Table, place: int) -> pa.ChunkedArray:

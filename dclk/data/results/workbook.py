@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclk.data.provenance import FileKind, seal_workbook
+from dclk.data.tables import NumberFormat
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike, write_atomically
 
@@ -36,6 +37,7 @@ _FORMATS = {
 }
 _MEASURED_ROWS = 200
 _WIDEST = 60
+_FORMAT_ROOM = 6  # characters, for a currency, decimals and marks between thousands
 _FILTER_BUTTON = 4  # its width, in characters
 
 
@@ -103,6 +105,7 @@ def write_workbook(
     columns: Sequence[Cells],
     kind: FileKind,
     properties: Mapping[str, str] | None = None,
+    number_formats: Mapping[int, NumberFormat] | None = None,
 ) -> None:
     """The header is row 1, and stays in view. The `properties` outlast a spreadsheet's saving."""
     from xlsxwriter import Workbook
@@ -115,13 +118,14 @@ def write_workbook(
     for name, value in (properties or {}).items():
         book.set_custom_property(name, value, "text")
     sheet = book.add_worksheet(kind.sheet)
-    write = _cell_writer(book, sheet)
+    write = _cell_writer(book, sheet, number_formats or {})
     sheet.set_row(0, None, book.add_format({"bold": True}))
     for place, (name, cells) in enumerate(zip(names, columns, strict=True)):
         for row, cell in enumerate([name, *cells]):
             if cell is not None:
                 write(row, place, cell)
-        sheet.set_column(place, place, _width(name, cells))
+        room = _FORMAT_ROOM * (place in (number_formats or ()))
+        sheet.set_column(place, place, _width(name, cells) + room)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(columns[0]), len(columns) - 1)
     try:
@@ -131,10 +135,13 @@ def write_workbook(
     write_atomically(path, seal_workbook(content.getvalue(), kind))
 
 
-def _cell_writer(book: "Workbook", sheet: "Worksheet") -> Callable[[int, int, object], None]:
+def _cell_writer(
+    book: "Workbook", sheet: "Worksheet", number_formats: Mapping[int, NumberFormat]
+) -> Callable[[int, int, object], None]:
     """Never `sheet.write`, which makes formulas and links of texts."""
     formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _FORMATS.items()}
     all_digits = book.add_format({"num_format": "0"})
+    own = {place: book.add_format({"num_format": shown}) for place, shown in number_formats.items()}
 
     def write(row: int, place: int, cell: object) -> None:
         if isinstance(cell, str):
@@ -144,7 +151,9 @@ def _cell_writer(book: "Workbook", sheet: "Worksheet") -> Callable[[int, int, ob
         elif isinstance(cell, float | int | Decimal):
             if math.isfinite(number := _Exact(cell)):
                 is_long = 1e11 <= abs(number) < 10**MOST_DIGITS and number.is_integer()
-                sheet.write_number(row, place, number, all_digits if is_long else None)
+                sheet.write_number(
+                    row, place, number, own.get(place, all_digits if is_long else None)
+                )
             elif math.isinf(number):
                 sheet.write_string(row, place, str(cell))
         elif type(cell) in formats and _is_in_calendar(cell):

@@ -89,7 +89,10 @@ class Book:
             cells[place] = cell
         title = f"{self.path}[{name}]"
         sheet = Sheet(
-            title, cells, kinds_of(cells), range(width), markup.merged, markup.hidden_rows
+            *(title, cells, kinds_of(cells), range(width), markup.merged),
+            hidden_rows=markup.hidden_rows,
+            hidden_columns=markup.hidden_columns,
+            number_formats=markup.number_formats,
         )
         if not sheet.filled.any():
             raise DclkError(f"{title} is empty")

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dclk.data.formats.workbooks.sheet import Span, column_letters
+from dclk.data.tables import NumberFormat
 from dclk_runtime.errors import DclkError
 
 Place = tuple[int, int]  # a row and a column, from 0
+
+MOST_COLUMNS = 2**14
 
 _VAST = 5_000_000  # cells
 _SPARSE = 20  # cells for each that is filled
@@ -19,6 +22,8 @@ class Markup:
     cells: dict[Place, object] = field(default_factory=dict)  # those that it reads otherwise
     hidden_rows: list[int] = field(default_factory=list)
     merged: list[Span] = field(default_factory=list)
+    hidden_columns: list[int] = field(default_factory=list)
+    number_formats: dict[int, NumberFormat] = field(default_factory=dict)  # by column
 
 
 def is_too_sparse(n_cells: int, n_filled: int) -> bool:

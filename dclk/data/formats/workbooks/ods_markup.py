@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from datetime import timedelta
 from xml.etree.ElementTree import Element, iterparse
 
-from dclk.data.formats.workbooks.markup import Markup, Place, refuse_stray
+from dclk.data.formats.workbooks.markup import MOST_COLUMNS, Markup, Place, refuse_stray
 from dclk.data.formats.workbooks.sheet import Span, Unsolved
 from dclk_runtime.files import PathLike
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
+_ROW = f"{_TABLE}table-row"
+_REPEATS = {_ROW: "rows-repeated", f"{_TABLE}table-column": "columns-repeated"}
 _SIGNS = (b"-spanned=", b":formula=", b":visibility=")
 _LONG_RUNS = {
     rb'rows-repeated="\d{3,}"': b"</table:table>",
@@ -29,9 +31,11 @@ def read_ods_markup(xml: bytes, path: PathLike) -> dict[str, Markup]:
     if not (any(sign in xml for sign in _SIGNS) or _has_value_after_long_run(xml)):
         return sheets
     filled: dict[str, list[Place]] = defaultdict(list)
-    for name, rows, element in _rows(xml):
+    for name, rows, element in _lines(xml):
+        is_row = element.tag == _ROW
         if element.get(f"{_TABLE}visibility", "visible") != "visible":
-            sheets[name].hidden_rows.extend(range(rows.start, min(rows.stop, _MOST_ROWS)))
+            hidden = sheets[name].hidden_rows if is_row else sheets[name].hidden_columns
+            hidden.extend(range(rows.start, min(rows.stop, _MOST_ROWS if is_row else MOST_COLUMNS)))
         column = 0
         for cell in element:
             _note_cell(cell, (rows[0], column), sheets[name])
@@ -52,18 +56,21 @@ def _has_value_after_long_run(xml: bytes) -> bool:
     )
 
 
-def _rows(xml: bytes) -> Iterator[tuple[str, range, Element]]:
-    """Each row with its sheet's name, and the equal rows that it stands for."""
+def _lines(xml: bytes) -> Iterator[tuple[str, range, Element]]:
+    """Each row with its sheet's name, and the equal rows that it stands for.
+
+    Columns come likewise, and hold no cells.
+    """
     name = ""
-    row = 0
+    starts = dict.fromkeys(_REPEATS, 0)
     for event, element in iterparse(io.BytesIO(xml), ("start", "end")):
         if event == "start" and element.tag == f"{_TABLE}table":
             name = element.get(f"{_TABLE}name", "")
-            row = 0
-        elif event == "end" and element.tag == f"{_TABLE}table-row":
-            rows = range(row, row + _count(element, "rows-repeated"))
-            yield name, rows, element
-            row = rows.stop
+            starts = dict.fromkeys(_REPEATS, 0)
+        elif event == "end" and (tag := element.tag) in _REPEATS:
+            run = range(starts[tag], starts[tag] + _count(element, _REPEATS[tag]))
+            yield name, run, element
+            starts[tag] = run.stop
             element.clear()
 
 

@@ -1,7 +1,7 @@
 """One sheet's cells, each with its type, and spelt as in CSV so that the same rules read both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dclk.data.tables import spell_floats
+from dclk.data.tables import NumberFormat, spell_floats
 from dclk_runtime.errors import DclkError
 
 
@@ -68,6 +68,8 @@ class Sheet:
     letters: Sequence[int]  # each column's place in the whole sheet
     merged: Sequence[Span] = ()  # in the whole sheet's columns
     hidden_rows: Sequence[int] = ()
+    hidden_columns: Sequence[int] = ()  # in the whole sheet
+    number_formats: Mapping[int, NumberFormat] = field(default_factory=dict)  # likewise
 
     @cached_property
     def filled(self) -> NDArray[np.bool_]:

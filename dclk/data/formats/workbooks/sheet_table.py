@@ -15,7 +15,7 @@ from dclk.data.formats.workbooks.body import SheetBody, sheet_dialect
 from dclk.data.formats.workbooks.extent import crop, refuse_second_table
 from dclk.data.formats.workbooks.merged import drop_headings, fill_down, join_header
 from dclk.data.formats.workbooks.sheet import Kind, Sheet, unsolved_error
-from dclk.data.names import match_column, split_lists
+from dclk.data.names import listed, match_column, split_lists
 from dclk.data.options import Options
 from dclk.data.tables import Table, warn
 from dclk_runtime.errors import DclkError, counted
@@ -52,7 +52,8 @@ def read_table(sheet: Sheet, options: Options) -> Table:
     rows = table.lines - 1
     refuse_second_table(sheet, rows)
     _refuse_unsolved(sheet, table, top, options)
-    _warn_of_hidden(sheet, rows)
+    _warn_of_hidden_rows(sheet, rows)
+    _warn_of_hidden_columns(sheet, table, options)
     return _with_types(table, sheet, replace(options, decimal=decimal))
 
 
@@ -124,11 +125,23 @@ def _unused(table: Table, options: Options) -> set[int]:
     return unused - places(needed + [rule.name for rule in options.rule_columns])
 
 
-def _warn_of_hidden(sheet: Sheet, rows: NDArray[np.int64]) -> None:
+def _warn_of_hidden_rows(sheet: Sheet, rows: NDArray[np.int64]) -> None:
     if len(hidden := np.intersect1d(rows, sheet.hidden_rows)):
         warn(
             f"{sheet.title}:{int(hidden[0]) + 1}: read {counted(len(hidden), 'hidden row')} with "
             "the others\nhelp: to leave them out, copy the visible rows to a new sheet"
+        )
+
+
+def _warn_of_hidden_columns(sheet: Sheet, table: Table, options: Options) -> None:
+    """Unless the options or a model have chosen the columns."""
+    if options.known or options.columns:
+        return
+    places = {*np.flatnonzero(np.isin(sheet.letters, sheet.hidden_columns)).tolist()}
+    if names := [table.names[place] for place in sorted(places - _unused(table, options))]:
+        warn(
+            f"{sheet.title}: read the hidden {listed(names)} with the other columns"
+            f"\nhelp: to leave columns out, give {table.spell('ignore_columns', names)}"
         )
 
 
@@ -137,6 +150,7 @@ def _with_types(table: Table, sheet: Sheet, options: Options) -> Table:
     assert table.lines is not None
     columns = list(table.columns)
     as_written = {}
+    formats = {}
     texts = {}  # of the columns that hold numbers too
     for place, name in enumerate(table.names):
         cells = sheet.cells[table.lines - 1, place]
@@ -149,13 +163,15 @@ def _with_types(table: Table, sheet: Sheet, options: Options) -> Table:
             columns[place] = _typed(values, kind)
         elif Kind.NUMBER in found:
             texts[place] = pc.if_else(kinds == Kind.TEXT, columns[place], "")
+        if Kind.NUMBER in found and (shown := sheet.number_formats.get(sheet.letters[place])):
+            formats[name] = shown
         as_written[name] = np.where(kinds >= Kind.ERROR, table.columns[place].to_numpy(), cells)
     decimal = None
     if texts:
         places = sorted(texts.keys() - _unused(table, options))
         of_texts = replace(table, columns=[texts.get(p, c) for p, c in enumerate(columns)])
         decimal = conversion.decimal_mark(of_texts, places, options)
-    return replace(table, columns=columns, decimal=decimal, sheet_cells=as_written)
+    return replace(table, columns=columns, decimal=decimal, sheet_cells=as_written, formats=formats)
 
 
 def _are_missing(text: pa.ChunkedArray, kinds: NDArray[np.int8]) -> NDArray[np.bool_]:

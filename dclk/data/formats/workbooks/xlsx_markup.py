@@ -1,11 +1,19 @@
 """Reads the `Markup` of an .xlsx file's sheet. Patterns are far faster than parsing its XML."""
 
 import re
+from collections import Counter
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from dclk.data.formats.workbooks.markup import Markup, Place, is_too_sparse, refuse_stray
+from dclk.data.formats.workbooks.markup import (
+    MOST_COLUMNS,
+    Markup,
+    Place,
+    is_too_sparse,
+    refuse_stray,
+)
 from dclk.data.formats.workbooks.sheet import Unsolved
+from dclk.data.tables import NumberFormat
 
 _TAG = rb"<(?:\w+:)?"
 _ADDRESS = rb'r="([A-Z]+)(\d+)"'
@@ -15,8 +23,16 @@ _FORMULA = re.compile(
     % (_TAG, _ADDRESS, _TAG, _TAG)
 )
 _HIDDEN_ROW = re.compile(_TAG + rb'row (?=[^>]*hidden="(?:1|true)")[^>]*?\br="(\d+)"')
+_HIDDEN_COLUMNS = re.compile(
+    _TAG + rb'col (?=[^>]*hidden="(?:1|true)")(?=[^>]*min="(\d+)")[^>]*max="(\d+)"'
+)
+_STYLED_NUMBER = re.compile(
+    rb'%sc (?![^>]*\bt="[^n])(?=[^>]*\bs="(\d+)")[^>]*?%s[^>]*+(?<!/)>' % (_TAG, _ADDRESS)
+)
+_STYLES = "xl/styles.xml"
+_SAMPLE_BYTES = 2**20  # of a sheet, whose cells show each column's format
 _ROW = re.compile(_TAG + rb'row [^>]*?\br="(\d+)"')
-_MOST_COLUMNS = {rb' r="[A-Z]{3}': 2**14, rb' r="[B-Z][A-Z]': 702, rb' r="A[A-Z]': 52, rb"": 26}
+_WIDTHS = {rb' r="[A-Z]{3}': MOST_COLUMNS, rb' r="[B-Z][A-Z]': 702, rb' r="A[A-Z]': 52, rb"": 26}
 
 
 def read_xlsx_markup(archive: ZipFile, name: str, title: str) -> Markup:
@@ -24,11 +40,33 @@ def read_xlsx_markup(archive: ZipFile, name: str, title: str) -> Markup:
     xml = archive.read(_sheet_part(archive, book, name))
     # The size that a sheet states is no guide: it may be absent, or count cells with only a format.
     height = max(map(int, _ROW.findall(xml)), default=0)
-    width = next(most for letters, most in _MOST_COLUMNS.items() if re.search(letters, xml))
+    width = next(most for letters, most in _WIDTHS.items() if re.search(letters, xml))
     if is_too_sparse(height * width, xml.count(b"c>")):
         refuse_stray([_place(*found.groups()) for found in _FILLED.finditer(xml)], title)
     hidden = [int(row) - 1 for row in _HIDDEN_ROW.findall(xml)] if b" hidden=" in xml else []
-    return Markup(dict.fromkeys(_unsolved(xml, book), Unsolved()), hidden)
+    hidden_columns = {
+        column
+        for first, last in _HIDDEN_COLUMNS.findall(xml, 0, _SAMPLE_BYTES)
+        for column in range(int(first) - 1, min(int(last), width))
+    }
+    return Markup(
+        dict.fromkeys(_unsolved(xml, book), Unsolved()),
+        hidden,
+        hidden_columns=sorted(hidden_columns),
+        number_formats=_number_formats(archive, xml) if _STYLES in archive.namelist() else {},
+    )
+
+
+def _number_formats(archive: ZipFile, xml: bytes) -> dict[int, NumberFormat]:
+    """The commonest of each column, unless that is the general one."""
+    styles = ElementTree.fromstring(archive.read(_STYLES))
+    own = {each.get("numFmtId"): each.get("formatCode") for each in styles.iterfind("*/{*}numFmt")}
+    keys = [style.get("numFmtId", "0") for style in styles.iterfind("{*}cellXfs/*")]
+    by_style = dict(enumerate(own.get(key) or int(key) for key in keys))
+    cells = _STYLED_NUMBER.findall(xml, 0, _SAMPLE_BYTES)
+    counts = Counter((_place(*address)[1], by_style.get(int(style))) for style, *address in cells)
+    commonest = dict(pair for pair, _ in reversed(counts.most_common()))
+    return {column: shown for column, shown in commonest.items() if shown}
 
 
 def _sheet_part(archive: ZipFile, book: bytes, name: str) -> str:
