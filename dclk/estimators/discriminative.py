@@ -19,11 +19,11 @@ from dclk.data.lazy_rows import (
 from dclk.data.memory_maps import is_mapped
 from dclk.estimators import checks
 from dclk.estimators.base import Estimator
+from dclk.estimators.constrained.mixed_columns import linear_scaling
 from dclk.features.graph import MOST_NODES, blend_diffusion, build_graph, diffuse_nodes, node_rows
 from dclk.features.joined_views import Features, joined
 from dclk.features.kernel import KernelMap
 from dclk.features.nearest.neighbours import Index, centres
-from dclk.features.scaling import Scaling
 from dclk.training.heads import Heads, Problem, Recipe, favouring
 from dclk.training.objectives import lure_of_collapse
 from dclk.training.run import Run
@@ -201,7 +201,7 @@ class DiscriminativeClustering(Estimator):
         self, X: Matrix, circuits: Circuits | None, k: int, init: Labels | None, run: Run
     ) -> Tensor:
         run.reseed()
-        scaling = Scaling.fit(X, self.scale)
+        scaling = linear_scaling(X, self.layout_, self.scale)
         points = scaling.table(X)
         centre = column_means(points)
         points = derived(points, lambda rows: rows.sub_(centre))  # so distances lose no digits

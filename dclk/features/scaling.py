@@ -23,13 +23,15 @@ class Scaling:
     factors: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, X: NDArray[Any], scale: str | float) -> Self:
+    def fit(
+        cls, X: NDArray[Any], scale: str | float, weights: NDArray[np.float64] | None = None
+    ) -> Self:
         """A number multiplies every value. "auto" makes the result independent of units' sizes.
 
         It divides each column by its range, since dividing by the deviation would blow up
         rarely used pixels and words. A column whose least value is 0 keeps that origin, so that
         masking noise means "absent"; others are centred. Constant columns are dropped, and the
-        mean square of what remains is made 1.
+        mean square of what remains is made 1. `weights` are factors that replace the ranges.
         """
         width = X.shape[1]
         if not isinstance(scale, str):
@@ -40,6 +42,8 @@ class Scaling:
             raise DclkError(f"all {len(X)} rows (n_samples={len(X)}) are equal: nothing to cluster")
         offsets = np.where(low == 0, 0.0, X.mean(axis=0, dtype=np.float64))
         factors = np.divide(1, high - low, out=np.zeros(width), where=varies)
+        if weights is not None:
+            factors = weights * varies
         by_range = cls(offsets, factors)
         total = 0.0
         for rows in stretches(X) if is_mapped(X) else [slice(None)]:

@@ -24,6 +24,7 @@ from dclk.estimators.constrained.association import (
 from dclk.estimators.constrained.search.cloud import Floats, Ints
 from dclk.features.column_units import Columns
 from dclk.features.projection import WIDE, ScaledRows
+from dclk.features.scaling import Scaling
 from dclk_runtime.circuits.circuits import Circuits
 
 Kind = Literal["number", "category", "days", "cycle", "embedding"]
@@ -80,6 +81,17 @@ def weighted_columns(X: Matrix, layout: Layout | None) -> Columns | None:
     sample = columns.apply(X[:: math.ceil(len(X) / _TESTED_ROWS)])
     columns.weigh(weigh_variables(variables, None, sample, lambda rows: columns.apply(X[rows])))
     return columns
+
+
+def linear_scaling(X: Matrix, layout: Layout | None, scale: str | float) -> Scaling:
+    """For a network. Each column of a mixed table varies as much as in `weighted_columns`."""
+    if not isinstance(scale, str) or (columns := weighted_columns(X, layout)) is None:
+        return Scaling.fit(X, scale)
+    sample = X[:: math.ceil(len(X) / _TESTED_ROWS)]
+    deviations = sample[:, columns.sources].std(0, dtype=np.float64)
+    weights = np.zeros(X.shape[1])
+    weights[columns.sources] = columns.apply(sample).std(0) / np.where(deviations, deviations, 1)
+    return Scaling.fit(X, scale, weights)
 
 
 def _parts(layout: Layout) -> list[tuple[Kind, slice]]:

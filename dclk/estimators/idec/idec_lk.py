@@ -19,9 +19,9 @@ from dclk.core.matrix import Matrix
 from dclk.data.lazy_rows import Table, placed
 from dclk.estimators import checks
 from dclk.estimators.base import Estimator
+from dclk.estimators.constrained.mixed_columns import linear_scaling
 from dclk.estimators.feature_names import NamedCodes
 from dclk.estimators.idec.idec_training import SIZE_SHARPNESS, Schedule, Training, student_logits
-from dclk.features.scaling import Scaling
 from dclk.metrics import violations
 from dclk.networks.autoencoder import Autoencoder
 from dclk.training.fingerprint import Task
@@ -405,7 +405,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         """The autoencoder to start from and the scaled data, both on the run's device."""
         run.reseed()
         if self.autoencoder is None:
-            scaling = Scaling.fit(X, self.scale)
+            scaling = linear_scaling(X, self.layout_, self.scale)
             autoencoder = Autoencoder(scaling, (*self.hidden_dims, self.code_dim))
             autoencoder.initialise(run.generator)
         elif isinstance(self.autoencoder, Autoencoder):

@@ -23,8 +23,8 @@ _MASKED = 0.2
 class Vectors:
     """With `whole`, constant columns are kept, for a user's module expects them all."""
 
-    def __init__(self, X: NDArray[Any], scale: str | float, whole: bool) -> None:
-        self.scaling = Scaling.fit(X, scale)
+    def __init__(self, scaling: Scaling, whole: bool) -> None:
+        self.scaling = scaling
         self.whole = whole
 
     def store(self, X: NDArray[Any]) -> Table:

@@ -17,6 +17,7 @@ from dclk.data.lazy_rows import placed, taken
 from dclk.data.reading import Data
 from dclk.estimators import checks
 from dclk.estimators.base import Estimator
+from dclk.estimators.constrained.mixed_columns import linear_scaling
 from dclk.estimators.feature_names import NamedCodes
 from dclk.estimators.scan.backbones import codes_of, mine_neighbours, output_width, outputs
 from dclk.estimators.scan.inputs import Augment, Images, Vectors, with_shape_check
@@ -405,7 +406,8 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
             raise DclkError(
                 f"resnet18 takes images, (n, channels, height, width), but the data is {X.shape}"
             )
-        return Vectors(X, self.scale, whole=isinstance(self.backbone, nn.Module))
+        scaling = linear_scaling(X, self.layout_, self.scale)
+        return Vectors(scaling, whole=isinstance(self.backbone, nn.Module))
 
     def _backbone(self, inputs: Vectors | Images) -> nn.Module:
         if isinstance(self.backbone, nn.Module):

@@ -75,6 +75,11 @@ def test_k_means_in_its_metric_auto_weighs_them_too():
     assert accuracy(CLASSES, k_means(metric="auto").fit(NUMBERS.assign(**IDLE)).labels_) > 0.9
 
 
+def test_the_networks_weigh_them_too():
+    model = dclk.DiscriminativeClustering(3, n_init=2, n_steps=100, random_state=0)
+    assert accuracy(CLASSES, model.fit(TEXT.assign(**IDLE)).labels_) > 0.9
+
+
 @pytest.mark.parametrize(
     "telling",
     [np.array(["x", "y", "z"])[CLASSES], days(100 * CLASSES + OPENED / 4)],
