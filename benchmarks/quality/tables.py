@@ -101,6 +101,9 @@ def mixed(folder: Path, rng: np.random.Generator) -> Iterator[Case]:
         if "text" not in frame:
             del added["idle numbers"]  # a table of numbers is an array
             added["idle sentences"] = {"note": queries["text"].to_numpy()[: len(frame)]}
+        else:
+            sizes = rng.normal(size=len(frame)) + rng.normal(0, 0.6, (4, len(frame)))
+            added["correlated numbers"] = dict(zip("abcd", np.exp(sizes / 2), strict=True))
         for title, columns in added.items():
             yield (name, title), frame.assign(**columns), classes, len(set(classes))
 

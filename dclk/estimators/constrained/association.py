@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.stats import chi2
+from scipy.stats import chi2, norm
 from torch.nn.functional import normalize
 
-from dclk.estimators.constrained.relevance import FEW_VALUES, has_valley
+from dclk.estimators.constrained.relevance import FEW_VALUES, FEWEST_TESTED, has_valley
 from dclk.estimators.constrained.search.cloud import Floats, Ints
 from dclk.features.nearest.neighbours import nearest
 
@@ -26,6 +26,9 @@ _NEIGHBOURS = 5
 _JOINED = 10  # neighbours in the graph
 _CLOSE = 0.3  # the association below which no category can restate another
 _SLIPS = 0.05
+_MOST_AXES = 8
+_ONE_CLOUD = 0.96  # at least, of a ratio of distances that is 0.7 to 0.9 where there are clusters
+_CLUSTERS = 0.92
 _SURE = 4.0  # standard errors
 
 
@@ -159,5 +162,36 @@ def neighbour_agreement(embedding: Floats, blocks: list[Floats]) -> NDArray[np.f
 
 def neighbour_distance(points: Floats) -> float:
     """The usual distance from a row to the farthest that the graph joins it to."""
+    return float(_farthest_joined(points).median().sqrt())
+
+
+def bunching(measures: Floats) -> float:
+    """From 0 to 1: how far the rows lie in bunches, where the columns may only rise together.
+
+    They are compared with one cloud that has the same values in each column, and the same
+    correlations: a draw from their Gaussian copula.
+    """
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(np.unique(measures, axis=0))  # a customer's figures may repeat
+    if len(rows) < FEWEST_TESTED:
+        return 1.0
+    scores = norm.ppf((_ranks(rows) + 0.5) / len(rows))
+    _, lengths, axes = np.linalg.svd(scores, full_matrices=False)
+    drawn = np.linalg.qr(rng.normal(size=(len(rows), len(lengths))))[0] * lengths @ axes
+    cloud = np.take_along_axis(np.sort(rows, axis=0), _ranks(drawn), axis=0)
+    projection = axes[:_MOST_AXES].T / rows.std(0)[:, None]
+    own, usual = (
+        float(_farthest_joined(each @ projection).clamp(min=1e-12).log().mean()) / 2
+        for each in (rows, cloud)
+    )
+    return float(np.interp(math.exp(own - usual), [_CLUSTERS, _ONE_CLOUD], [1, 0]))
+
+
+def _ranks(rows: NDArray[np.floating]) -> Ints:
+    return np.asarray(rows.argsort(0, kind="stable").argsort(0))
+
+
+def _farthest_joined(points: NDArray[np.floating]) -> torch.Tensor:
+    """Each row's squared distance to it."""
     rows = torch.from_numpy(points.astype(np.float32))
-    return float(nearest(rows, rows, _JOINED + 1)[0][:, -1].median().sqrt())
+    return nearest(rows, rows, _JOINED + 1)[0][:, -1]

@@ -18,6 +18,7 @@ from dclk.estimators.constrained import relevance
 from dclk.estimators.constrained.association import (
     Evidence,
     Weights,
+    bunching,
     neighbour_agreement,
     neighbour_distance,
 )
@@ -37,6 +38,7 @@ _EMPTY = 0.02  # of the mean square distance from the mean vector, which an empt
 _WIDEST_ECHO = 2.0  # distances between neighbours, for a category that the measures foretell
 _BESIDE_EMBEDDING = 0.4  # the most for a category
 _PARTLY_FILLED = 2  # the power of the share of the rows that have a sentence
+_ASIDE = 0.75  # of their weight, which sentences lose beside unrelated clusters of numbers
 _FULL_GROUP = 4  # columns that go together, which then count fully beside an embedding
 
 
@@ -178,15 +180,19 @@ def _beside_embeddings(
     """The others would have the weights `without` them, and keep some for rows with no sentence."""
     is_embedding = kinds == "embedding"
     found = evidence.support()
+    telling = [blocks[at] for at in np.flatnonzero(evidence.is_telling)]
+    in_bunches = bunching(np.hstack(telling)) if len(telling) > 1 else 0.0
+    second_view = in_bunches * _as_a_group(len(telling))
     if not (evidence.has_valley & evidence.is_measure).any():
-        # Two columns that go together may just be a price and its tax. Several are a second view.
-        found *= min(found.sum() / _FULL_GROUP, 1) ** 3
+        found[evidence.is_measure] *= in_bunches
+        found *= _as_a_group(found.sum())
     found[evidence.is_coded] *= _BESIDE_EMBEDDING
     if len(blocks[0]) < relevance.FEWEST_TESTED:
         found[evidence.is_measure] = found[evidence.is_measure].clip(min=_UNTESTED)
     others = [block for block, kind in zip(blocks, kinds, strict=True) if kind != "embedding"]
     most = np.where(evidence.is_coded, 1, 2) * _BESIDE_EMBEDDING
     filled = np.zeros(len(kinds))
+    relevant = np.ones(len(kinds))
     for place in np.flatnonzero(is_embedding):
         rows = _filled_rows(blocks[place])
         filled[place] = len(rows) / len(blocks[place])
@@ -195,9 +201,16 @@ def _beside_embeddings(
             own = [block[rows] for block in others]
             agreement[~is_embedding] = np.sqrt(neighbour_agreement(blocks[place][rows], own))
             found = np.maximum(found, agreement * most)
+            if not agreement.any():
+                relevant[place] -= _ASIDE * second_view
     found = np.maximum(found, (1 - filled.max()) * without)
     # Or the rows without a sentence, which are all alike in it, would be a cluster.
-    return np.where(is_embedding, filled**_PARTLY_FILLED, found)
+    return np.where(is_embedding, relevant * filled**_PARTLY_FILLED, found)
+
+
+def _as_a_group(n_columns: float) -> float:
+    """Two columns that go together may just be a price and its tax. Several are a second view."""
+    return min(n_columns / _FULL_GROUP, 1) ** 3
 
 
 def _filled_rows(embedding: Floats) -> Ints:

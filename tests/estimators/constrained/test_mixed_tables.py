@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_wine, make_blobs
 
 import dclk
 from dclk.metrics import accuracy
@@ -96,6 +96,19 @@ def test_sentences_and_a_number_each_keep_their_say():
     noise = np.random.default_rng(1).normal(size=(2, N))
     table = TEXT.assign(spend=900 * spends_much + 100 * noise[0], age=noise[1])
     assert accuracy(2 * CLASSES + spends_much, fit(table, 6).labels_) > 0.95
+
+
+def test_numbers_that_only_rise_together_do_not_swamp_sentences():
+    rng = np.random.default_rng(1)
+    sizes = np.exp(rng.normal(0, 0.5, N) + rng.normal(0, 0.3, (8, N)))
+    table = TEXT.assign(**dict(zip("abcdefgh", sizes, strict=True)))
+    assert accuracy(CLASSES, fit(table).labels_) == 1
+
+
+def test_unrelated_sentences_do_not_blur_clusters_of_numbers():
+    wine = load_wine(as_frame=True)
+    table = wine.data.assign(note=TEXT["text"][: len(wine.data)])
+    assert accuracy(wine.target, fit(table).labels_) > 0.9
 
 
 def test_categories_alone_are_clustered_by_those_that_go_together():
