@@ -14,11 +14,11 @@ from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
 from dclk.data.columns.narrowing import suit_metric
 from dclk.data.for_rules.withholding import withhold
-from dclk.data.formats.columnar import Frame, from_frame, is_bare, is_frame
+from dclk.data.formats.columnar import Frame, as_frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
 from dclk.data.names import find_columns, tidy
 from dclk.data.options import Options
-from dclk.data.reading import Data, Origin, as_frame, from_table, integer_index, read_with
+from dclk.data.reading import Data, Origin, from_table, integer_index, read_with
 from dclk_runtime.errors import DclkError
 from dclk_runtime.ids import index_ids
 

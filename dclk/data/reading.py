@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,12 +15,12 @@ from dclk.core.layout import Layout
 from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.formats.columnar import Frame, from_columns, is_frame, snapshot
+from dclk.data.formats.columnar import Frame, as_frame, is_frame, snapshot
 from dclk.data.formats.opening import open_data
 from dclk.data.id_columns import find_ids, refuse_other_ids
 from dclk.data.names import split_lists
 from dclk.data.options import OF_TEXT, Options
-from dclk.data.tables import Table
+from dclk.data.tables import SharedColumns, Table
 from dclk_runtime.errors import DclkError
 from dclk_runtime.files import PathLike
 
@@ -201,6 +201,8 @@ def read_with(
         if data.origin is None:
             source = snapshot(path) if is_frame(path) else Path(path).absolute()
             data = replace(data, origin=Origin(source, options, stamp))
+        if not is_frame(path) and not options.known:
+            data = replace(data, table=_without_copies(found, data))
         return replace(data, index=integer_index(path))
     if given := options.given_flags(*_OF_TABLES, *OF_TEXT):
         hint = "\nhelp: give its rows' ids with --ids, or with ids= in fit"
@@ -213,12 +215,17 @@ def read_with(
     return Data(found)
 
 
-def as_frame(given: object) -> Frame:
-    """A dict of columns as a pyarrow table. Anything else stays as it is."""
-    if not isinstance(given, Mapping) or hasattr(given, "tocsr"):  # SciPy's DOK format is a dict
-        return given
-    table = from_columns(given, list(map(str, given)))
-    return pa.table(table.columns, names=table.names)
+def _without_copies(table: Table, data: Data) -> Table:
+    """Or a file of numbers would take twice its memory throughout a fit."""
+    assert data.layout is not None
+    kept: list[pa.ChunkedArray | int] = list(table.columns)
+    places = {name: place for place, name in enumerate(table.names)}
+    for column, block in data.layout.blocks():
+        place = places[column.name]
+        is_same = table.columns[place].type == pa.from_numpy_dtype(data.X.dtype)
+        if is_same and column.kind == "number" and not column.n_empty:
+            kept[place] = block.start
+    return replace(table, columns=SharedColumns(data.X, kept))
 
 
 def file_stamp(path: PathLike) -> tuple[int, int] | None:

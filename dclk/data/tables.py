@@ -29,7 +29,7 @@ _MOST_SPELT = 12
 class Table:
     title: str  # the path, `path[sheet]`, or FRAME
     names: list[str]
-    columns: list[pa.ChunkedArray]
+    columns: Sequence[pa.ChunkedArray]
     named: bool = True  # otherwise the names are 1, 2, ...
     lines: NDArray[np.int64] | None = None  # on which each row starts, in a text file or a sheet
     index: tuple[int, ...] = ()  # the columns that pandas keeps as its index
@@ -136,6 +136,21 @@ class Table:
                 + f"\nhelp: remove or rename one of them, or take the ids from another column "
                 f"than {self.names[place]!r}"
             )
+
+
+@dataclass(frozen=True, eq=False)
+class SharedColumns(Sequence[pa.ChunkedArray]):
+    """A table's columns, where those that a matrix holds too are copied from it when asked for."""
+
+    X: NDArray[np.floating]
+    kept: list[pa.ChunkedArray | int]  # a column, or its place in X
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __getitem__(self, place: int) -> pa.ChunkedArray:  # type: ignore[override]
+        kept = self.kept[place]
+        return pa.chunked_array([self.X[:, kept].copy()]) if isinstance(kept, int) else kept
 
 
 def is_text(column: pa.ChunkedArray) -> bool:

@@ -13,6 +13,7 @@ from sklearn.datasets import make_blobs
 import dclk
 from dclk.core.layout import Layout
 from dclk.data.columns.user_table import user_table
+from dclk.data.frames import unpack
 from helpers import refusal
 
 ROWS = range(60)
@@ -58,6 +59,23 @@ def test_a_table_reads_alike_in_any_form(form, tmp_path):
     assert [column.n_empty for column in data.layout.columns] == [1, 0, 15, 0, 0]
     assert data.ids == list(CUSTOMERS["email"])
     np.testing.assert_array_equal(data.X, dclk.read_data(CUSTOMERS).X)
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series])
+def test_sentences_alone_are_a_table_of_one_column(form):
+    notes = CUSTOMERS["note"].tolist()
+    assert (unpack(form(notes), None, None).X == dclk.read_data({"text": notes}).X).all()
+
+
+def test_a_files_numbers_are_held_once(tmp_path):
+    values = np.random.default_rng(0).normal(size=(5000, 10))
+    values[3, 0] = np.nan
+    frame = pd.DataFrame(values).add_prefix("x")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    before = pa.total_allocated_bytes()
+    data = dclk.read_data(tmp_path / "t.csv")
+    assert pa.total_allocated_bytes() - before < 1.5 * values.nbytes
+    assert user_table(data.table, data.layout).to_pandas().equals(frame)
 
 
 def test_the_users_table_has_types_and_no_filled_cell(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence, Set, Sized
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +18,8 @@ Frame = Any  # a table of pandas, polars or pyarrow; the first two need not be i
 
 PARQUET = b"PAR1\x15"  # its mark, and the first byte of a page, which no header of names has
 
+_LONE_COLUMN = "text"
+_FIRST_CELLS = 100
 _MIXED = (pa.ArrowException, ValueError, TypeError, OverflowError)  # for objects of several kinds
 
 
@@ -34,6 +36,20 @@ def is_frame(X: object) -> bool:
     """Whether X is a table of pandas, polars or pyarrow, or one that can hand itself to pyarrow."""
     kind = type(X)
     return hasattr(kind, "columns") and (_is_pandas(X) or hasattr(kind, "__arrow_c_stream__"))
+
+
+def as_frame(given: Any) -> Frame:
+    """A dict of columns, or one column of texts, as a table. Anything else stays as it is."""
+    if isinstance(given, list | tuple) or getattr(given, "ndim", None) == 1:
+        if not any(isinstance(cell, str) for cell in islice(given, _FIRST_CELLS)):
+            return given
+        if _is_pandas(given):
+            return given.to_frame(given.name if isinstance(given.name, str) else _LONE_COLUMN)
+        given = {_LONE_COLUMN: given}
+    if not isinstance(given, Mapping) or hasattr(given, "tocsr"):  # SciPy's DOK format is a dict
+        return given
+    table = from_columns(given, list(map(str, given)))
+    return pa.table(table.columns, names=table.names)
 
 
 def is_bare(frame: Frame) -> bool:
