@@ -84,14 +84,16 @@ def test_a_sheet_gives_its_ids_and_not_its_texts(text):
     assert linked(text) == [["71", "72"]]
 
 
-@pytest.mark.parametrize(("key", "count"), [("name", 13), ("id", 12)])
-def test_import_and_fit_agree_on_a_line_of_empty_cells(dclkc, key, count):
+@pytest.mark.parametrize(("key", "is_kept"), [("name", True), ("id", False)])
+def test_import_and_fit_agree_on_a_line_of_empty_cells(dclkc, key, is_kept):
     rows = [f"{TICKETS[row]},{x},{y},{CLASSES[row]}" for row, (x, y) in enumerate(X)]
     write("d.csv", f"{key},x,y,lab", *rows[:4], ",,,", *rows[4:])
     assert dclkc("import d.csv --label-column lab")[0] == 0
-    assert f"points {count}" in Path("d.dclk").read_text()
-    line = f"fit d.csv d.dclk --columns x,y --missing mean --clusters 3 {QUICK} -o l.csv"
+    assert "points 12" in Path("d.dclk").read_text()
+    line = f"fit d.csv d.dclk --columns x,y --clusters 3 {QUICK} -o l.csv"
     assert dclkc(line)[0] == 0
+    status, _, errors = dclkc(f"{line} --missing mean")  # which must not shift the labels
+    assert (status != 0, "if this line is no row, delete it" in errors) == (is_kept, is_kept)
     write("d.csv", f"{key},x,y,lab", *rows[1:])
     assert "make the constraints again" in dclkc(line)[2]
 
