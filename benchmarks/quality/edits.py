@@ -2,7 +2,8 @@
 
 Times are CPU seconds in this process, after a fit that warms it up. The refit's includes making and
 compiling the edits. "init" is the share of rows that change when the same moves are only hard
-statements beside `init=`. With --commands, whole runs of `dclkc` are timed too.
+statements beside `init=`. With --commands, whole runs of `dclkc` are timed too. With --answers,
+five rounds of 60 suggested questions get simulated answers, as edits, in place of the moves.
 """
 
 import subprocess
@@ -22,6 +23,8 @@ from benchmarks.experiment import Record, Results
 from dclk.datasets import Dataset
 
 MOVES = 10
+ROUNDS = 5
+QUESTIONS = 60
 COLUMNS = ("before", "ACC", "hold", "gained", "harmed %", "changed %", "init %", "time %")
 
 
@@ -65,6 +68,17 @@ def measure(data: Dataset, seed: int, commands: bool) -> Record:
     return record | ({"command %": time_commands(data, k, seed, edits)} if commands else {})
 
 
+def measure_answers(data: Dataset, seed: int) -> Record:
+    model = dclk.ConstrainedClustering(len(np.unique(data.y)), random_state=seed).fit(data.X)
+    before = dclk.metrics.accuracy(data.y, model.labels_)
+    for _ in range(ROUNDS):
+        edits = dclk.Edits(model)
+        for first, second in model.suggest(data.X, QUESTIONS).pairs:
+            edits.answer(first, second, data.y[first] == data.y[second])
+        model = edits.refit(data.X)
+    return {"before": 100 * before, "ACC": 100 * dclk.metrics.accuracy(data.y, model.labels_)}
+
+
 def time_commands(data: Dataset, k: int, seed: int, edits: dclk.Edits) -> float:
     """The refit's time as a percentage of the first fit's. Both include Python's start."""
     with tempfile.TemporaryDirectory() as folder:
@@ -84,14 +98,22 @@ def main() -> None:
     names = ["banking77", "digits", "tweet", "letter", "seeds", "iris"]
     parser.add_argument("--names", nargs="+", default=names, help="data sets")
     parser.add_argument("--commands", action="store_true", help="also time `dclkc fit`")
+    parser.add_argument("--answers", action="store_true", help="answer questions, and move no row")
     options = parser.parse_args()
-    results = Results(options.out / f"edits{'-commands' * options.commands}.jsonl")
+    columns: tuple[str, ...]
+    if options.answers:
+        trial, file, columns = measure_answers, "edits-answers", COLUMNS[:2]
+    else:
+        trial = partial(measure, commands=options.commands)
+        file = "edits" + "-commands" * options.commands
+        columns = (*COLUMNS, *["command %"] * options.commands)
+    results = Results(options.out / f"{file}.jsonl")
     for name in options.names:
         data = experiment.load(name, options.data)
         measure(data, 0, commands=False)
         for seed in range(options.sets):
-            results.run((name,), seed, partial(measure, data, seed, options.commands))
-    print(results.table(("data",), (*COLUMNS, *["command %"] * options.commands)))
+            results.run((name,), seed, partial(trial, data, seed))
+    print(results.table(("data",), columns))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,9 @@ def next_command(
 def model_command(options: argparse.Namespace, edits_file: str) -> str:
     """For what `dclkc edit` has written. The model gives the rules and the settings."""
     fresh = partial(_fresh, number=_round(edits_file), taken=())
-    files = {"--init": options.model, "-o": fresh(Path("labels.csv"))}
+    is_workbook = options.data.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+    labels = Path("labels.xlsx" if is_workbook else "labels.csv")
+    files = {"--init": options.model, "-o": fresh(labels)}
     files |= {"--changes": fresh(Path("changes.csv")), "--model": fresh(options.model)}
     edits = options.output if _is_file(options.output) else Path(edits_file)
     return _fit(options, [edits], (*_OF_ONE_RUN, "edits", "earlier"), files)

@@ -98,11 +98,14 @@ class ArgumentReader(Predictor):
             job = Job(task, start)
         else:
             statements = EditStatements.read(edits, given.ids, n_rows)
+            edits = statements.source.without_comments()
             check_asked_clusters(asked, statements, start)
             self._cluster_count(statements.k)  # which a warm start cannot change
             outline_of = partial(outline, ids=given.ids, n_rows=n_rows, table=table)
             job = edited_job(matrix, opened, gather_from, outline_of, statements, start, classes)
-        parts = tuple(each for each in opened if isinstance(each, Source | Circuits))
+        # A model is passed on, and what people remarked in their files need not be.
+        kept = (each.without_comments() if isinstance(each, Source) else each for each in opened)
+        parts = tuple(each for each in kept if isinstance(each, Source | Circuits))
         together, apart = (_rows_of(pairs, given.ids) for pairs in links)
         rules = GivenRules(parts, together, apart, classes, edits=edits)
         self._rules = rules if len(parts) == len(opened) else None

@@ -7,7 +7,9 @@ _COMMENTED = re.compile(
     rb'(?<![^\r\n])((?:[^"`#\r\n\0]++|"(?:[^"\\\r\n\0]++|\\[^\r\n])*+"|`[^`\r\n\0]*+`)*+)'
     rb"(#[^\r\n\0\x80-\xff]*+[\x80-\xff][^\r\n\0]*+)(?!\0)"
 )
-_QUOTED_OR_GAP = re.compile(r'("(?:[^"\\\n]|\\.)*+"|`[^`\n]*+`)|(?:\s|#.*)++')
+_QUOTED = r'("(?:[^"\\\n]|\\.)*+"|`[^`\n]*+`)'
+_QUOTED_OR_GAP = re.compile(rf"{_QUOTED}|(?:\s|#.*)++")
+_QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|#.*")
 
 
 def mask_comments(data: bytes) -> bytes:
@@ -25,6 +27,11 @@ def mask_comments(data: bytes) -> bytes:
 def one_line(code: str) -> str:
     """A part of a statement without its comments, and with every run of white space as one."""
     return _QUOTED_OR_GAP.sub(lambda found: found[1] or " ", code)
+
+
+def strip_comments(text: str) -> str:
+    """Each line keeps its place."""
+    return _QUOTED_OR_COMMENT.sub(r"\1", text)
 
 
 def normalise(text: str) -> str:

@@ -124,3 +124,16 @@ def test_the_first_command_may_keep_its_clusters_and_the_summary_counts(commands
     assert dclkc(f"{FIT} --init m.dclkm -o labels4.csv --changes changes.csv")[0] == 0
     assert _clusters("labels4.csv") == _clusters("labels.csv")
     assert "--changes needs --init" in dclkc(f"{FIT} -o labels5.csv --changes changes.csv")[2]
+
+
+def test_row_numbers_are_not_applied_to_a_sorted_workbook(dclkc):
+    table().drop(columns="id").to_excel("data.xlsx", index=False)
+    dclkc("fit data.xlsx --clusters 5 --n-init 1 -o out.xlsx --model m.dclkm")
+    assert "-o labels.xlsx" in dclkc("edit m.dclkm data.xlsx --move 0=1 -o edits.dclk")[1]
+    assert dclkc("fit out.xlsx edits.dclk --init out.xlsx -o out2.csv")[0] == 0
+    result = pd.read_excel("out.xlsx", engine="openpyxl")
+    result.sort_values("x").to_excel("sorted.xlsx", index=False)
+    for start in ("out.xlsx", "sorted.xlsx", "out2.csv"):
+        assert "in that order" in dclkc(f"fit sorted.xlsx edits.dclk --init {start} -o 3.csv")[2]
+    assert dclkc("fit data.xlsx edits.dclk --init sorted.xlsx -o 3.csv")[0] == 0
+    assert "clustered afresh" in dclkc("fit data.xlsx edits.dclk --n-init 1 -o out3.csv")[2]

@@ -20,6 +20,7 @@ _KINDS = {
     "follows": "followed them",
     "merged": "merged",
     "split": "split off",
+    "regrouped": "regrouped",
     "to keep": "to keep a statement",
 }
 _RENUMBERED_SHOWN = 5

@@ -1,6 +1,7 @@
 """`dclkc fit --init`: the labels file or the model of the round before."""
 
 import argparse
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 from dclk.cli import method_options
 from dclk.cli.data_options import id_column, read
+from dclk.cli.rounds.row_order import reordered_column
 from dclk.core.layout import Layout
 from dclk.core.text_encoders import SentenceModel
 from dclk.data.labels import read_cluster_names, read_init
@@ -22,6 +24,7 @@ from dclk.model_file.loading import load_model
 from dclk.review.edits.earlier_fit import EarlierFit, rules_of
 from dclk.training.starts.warm_start import Start
 from dclk_runtime import container
+from dclk_runtime.errors import DclkError, DclkWarning
 
 _ABSENT = -2
 _COLUMN_FLAGS = ("columns", "ignore_columns", "categories", "missing", "text_model")
@@ -83,6 +86,14 @@ class EarlierRound:
     def arguments(self, data: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
         """Those of `fit`, from those that the command line has `given`."""
         if self.options.init is None:
+            if self.edits:
+                warnings.warn(
+                    f"without --init, the lines of {self.edits.file} hold, but all other rows are "
+                    "clustered afresh\nhelp: to change little else, give --init the labels or the "
+                    "model on which the edits were made",
+                    DclkWarning,
+                    stacklevel=1,
+                )
             return data, given
         if self.model is None:
             return data, given | {"init": self._read_labels(data)}
@@ -102,10 +113,22 @@ class EarlierRound:
             table=data.table,
             absent=_ABSENT,
         )
+        self._require_same_order(data)
         # Without --outliers, -1 has always meant that the cluster is unknown.
         known = labels > (_ABSENT if options.outliers else -1)
         names = read_cluster_names(options.init, options.encoding) if options.init.is_file() else {}
         return Start(np.maximum(labels, -1), known, _distinct(names))
+
+    def _require_same_order(self, data: Data) -> None:
+        options = self.options
+        if self.edits is None or data.ids or data.table is None or not options.init.is_file():
+            return
+        if column := reordered_column(data.table, options.init, options.encoding):
+            raise DclkError(
+                f"{self.edits.file} names rows by their numbers, but the column {column!r} shows "
+                f"that {options.data} no longer has them in that order\nhelp: restore the order, "
+                "with any new rows last; or give the rows ids, from the first fit on"
+            )
 
 
 def _distinct(names: dict[int, str]) -> dict[int, str]:

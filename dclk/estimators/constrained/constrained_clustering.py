@@ -1,6 +1,7 @@
 """The recommended estimator."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -23,9 +24,10 @@ from dclk.estimators.constrained.fitting import (
     score_rows,
     weigh_cluster_counts,
 )
-from dclk.estimators.constrained.refitting import GraphTerrain, learn_labels
+from dclk.estimators.constrained.refitting import GraphTerrain, fit_labels, learn_labels
 from dclk.estimators.feature_names import NamedCodes
 from dclk.estimators.refitting.refitter import Lesson
+from dclk.estimators.refitting.relabelling import FreshFit
 from dclk.estimators.refitting.terrain import Terrain
 from dclk.features import distances
 from dclk.features.coordinates import metric_of
@@ -255,6 +257,9 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
         seed = run.reseed()
         rows = embed_rows(task.X, rules, task.k, self._settings(), seed, builder_for(run))
         return GraphTerrain(rows, task.k, seed)
+
+    def _fresh_fit(self, task: Task, run: Run) -> FreshFit:
+        return partial(fit_labels, task.X, self._settings(), run)
 
     def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
         with self._training(task, run):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from dclk.core.matrix import Matrix
 from dclk.estimators.constrained.assigner import Assigner, Memberships
-from dclk.estimators.constrained.fitting import Fitted
+from dclk.estimators.constrained.fitting import Fitted, Settings, fit_clusters
 from dclk.estimators.constrained.outlier_scores import OutlierScale
 from dclk.estimators.constrained.search.cloud import Cloud, Ints, one_hot
 from dclk.estimators.constrained.search.criterion import misfit
@@ -15,7 +16,12 @@ from dclk.estimators.constrained.search.proposals import Proposals
 from dclk.estimators.constrained.search.searching import Record, Search
 from dclk.estimators.refitting.terrain import Terrain, largest_first
 from dclk.features.graph import MOST_NODES, Builder, build_graph
+from dclk.training.narrow_classes import narrow_classes
+from dclk.training.run import Run
+from dclk.training.starts.numbering import kept_numbers
+from dclk.training.surrogates.households import split_households
 from dclk_compiler.solving.problem import Flags
+from dclk_runtime.circuits.circuits import Circuits
 
 _FEWEST_SEARCHED = 10  # rows for each part of a split. With fewer, k-means does as well.
 _SEARCH_STARTS = 4
@@ -24,6 +30,8 @@ _SURENESS = 0.95  # of a row that someone has put in its cluster
 
 @dataclass(frozen=True, eq=False)
 class GraphTerrain(Terrain):
+    IS_THE_ESTIMATORS_OWN = True
+
     def divide(self, members: Ints, seeds: Ints, count: int) -> Ints:
         """As a fit of these rows alone would, if that parts the seeds."""
         if not _FEWEST_SEARCHED * count <= len(members) <= MOST_NODES:
@@ -55,6 +63,14 @@ class GraphTerrain(Terrain):
         proposals = Proposals(cloud, count, _SEARCH_STARTS, self.seed)
         search = Search(proposals, places, None, None, is_copy, places[:0], lambda: None)
         return np.asarray(search.find(None).memberships.argmax(1))
+
+
+def fit_labels(X: Matrix, settings: Settings, run: Run, init: Ints, circuits: Circuits) -> Ints:
+    """Those of an ordinary fit from `init`, in its numbers."""
+    k = circuits.n_clusters
+    trained = split_households(narrow_classes(circuits))
+    labels = fit_clusters(X, trained, k, init, settings, run).logits.argmax(1).numpy()
+    return np.asarray(kept_numbers(labels, init, circuits, k)[labels])
 
 
 def learn_labels(terrain: Terrain, labels: Ints, moved: Ints) -> Fitted:

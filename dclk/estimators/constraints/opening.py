@@ -1,8 +1,9 @@
 """Opens the constraints that `fit` is given, and tells what they say before they are compiled."""
 
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -39,6 +40,15 @@ class Source:
     def is_edits(self) -> bool:
         """Whether it corrects an earlier fit. Someone may have put remarks above its opening."""
         return f"\n{EDITS_OPENING}" in "\n" + self.text[:_OPENING_LENGTH].lstrip("\ufeff")
+
+    def without_comments(self) -> "Source":
+        """Each line keeps its place, and the opening that tells its kind stays."""
+        from dclk_grammar.source import normalise, strip_comments
+
+        code = strip_comments(normalise(self.text))
+        if self.is_edits:  # a hand may have put a statement above the opening
+            code = re.sub("^$", EDITS_OPENING, code, count=1, flags=re.M)
+        return replace(self, text=OPENING + code if self.is_import else code)
 
     @cached_property
     def headers(self) -> dict[str, int]:

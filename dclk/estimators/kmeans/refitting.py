@@ -14,6 +14,8 @@ _MOST = 1000.0  # in units of log-probability, which is also what an empty clust
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CentreTerrain(Terrain):
+    IS_THE_ESTIMATORS_OWN = True
+
     geometry: Geometry
     objective: Costs
 

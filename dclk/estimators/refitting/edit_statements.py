@@ -1,5 +1,6 @@
 """What a file of edits says. It is ordinary source, and its statements' names give their roles."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,9 @@ from dclk_runtime.circuits.formula import Apart, In, Size, Together, clusters_na
 from dclk_runtime.errors import DclkError, counted
 
 _TIES = ("keep", "merge", "split")
+# A labels file does not say what its fit was told, so the edits' heading does.
+TALLY = "# Statements in the model's rules: {}. Those that it overruled: {}."
+_TALLY = re.compile(TALLY.format(*["([0-9]{1,12})"] * 2))
 
 
 class Pin(NamedTuple):
@@ -30,8 +34,10 @@ class Pin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EditStatements:
-    file: str
+    source: Source  # without the rows that are gone
     circuits: Circuits  # an outline, which scores nothing
+    n_earlier_rules: int = 0
+    n_overruled: int = 0  # of those
     ties: list[Pin] = field(default_factory=list)  # each speaks for the whole cluster of its rows
     moves: list[Pin] = field(default_factory=list)
     locks: list[Pin] = field(default_factory=list)
@@ -41,10 +47,18 @@ class EditStatements:
 
     @classmethod
     def read(cls, source: Source, ids: Sequence[str] | None, n_rows: int) -> Self:
-        edits = cls(source.file, _outline(source, ids, n_rows))
+        if ids is not None:
+            source = replace(source, text=without_gone_rows(normalise(source.text), set(ids)))
+        tally = _TALLY.search(source.text)
+        n_rules, n_overruled = map(int, tally.groups()) if tally else (0, 0)
+        edits = cls(source, _outline(source, ids, n_rows), n_rules, n_overruled)
         for number in range(len(edits.circuits)):
             edits._sort(number)
         return edits
+
+    @property
+    def file(self) -> str:
+        return self.source.file
 
     @property
     def k(self) -> int:
@@ -117,8 +131,7 @@ def _outline(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits
             f"{source.file} holds edits, but does not give their number of clusters"
             "\nhelp: restore its line `clusters K`"
         )
-    text = source.text if ids is None else without_gone_rows(normalise(source.text), set(ids))
-    given = text, source.file, None, n_rows, ids
+    given = source.text, source.file, None, n_rows, ids
     outline = compile_source(*given, exact_points=True, outline=True)
     if len(soft := np.flatnonzero(outline.confidences < 1)):
         raise DclkError(

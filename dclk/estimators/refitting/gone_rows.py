@@ -1,4 +1,4 @@
-"""Lets edits outlive the rows that they name only in passing: typical ones, and those of a lock."""
+"""Lets edits outlive the rows that are gone, wherever the refit does not need them."""
 
 import json
 import re
@@ -6,6 +6,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 _ID = r'"(?:[^"\\\n]|\\.)*+"'
+HOLDS = "  # holds already"  # ends a move or an answer that asks for no change
+_NEEDLESS = re.compile(rf"^(?:move|answer): .*{HOLDS}$|^keep: In\(.*, \d+\)$", re.M)
 _LISTING = re.compile(
     rf"^((?:keep|merge): In\(|group (?:present|cluster\d+) = )\{{((?:{_ID}(?:, )?)++)\}}", re.M
 )
@@ -15,9 +17,11 @@ _LOCK = re.compile(
 
 
 def without_gone_rows(text: str, ids: Collection[str]) -> str:
-    """Each line keeps its place. A move, an answer or a whole tie is left to be refused."""
+    """Each line keeps its place. An edit that would change something is left to be refused."""
 
     def is_present(literal: str) -> bool:
+        if "\\" not in literal:
+            return literal[1:-1] in ids
         with suppress(ValueError):  # a bad escape is for the compiler to report
             return json.loads(literal) in ids
         return True
@@ -25,8 +29,14 @@ def without_gone_rows(text: str, ids: Collection[str]) -> str:
     def present(listing: str) -> list[str]:
         return list(filter(is_present, re.findall(_ID, listing)))
 
+    def cut_needless(found: re.Match[str]) -> str:
+        return found[0] if all(map(is_present, re.findall(_ID, found[0]))) else ""
+
     def cut_listing(found: re.Match[str]) -> str:
-        return f"{found[1]}{{{', '.join(present(found[2])) or found[2]}}}"
+        rows = present(found[2])
+        if found[1] == "group present = " and len(set(rows)) == len(ids):
+            return f"{found[1]}all"  # which takes no time to parse, nor room in a model's file
+        return f"{found[1]}{{{', '.join(rows) or found[2]}}}"
 
     def cut_lock(found: re.Match[str]) -> str:
         if ", ".join(rows := present(found[1])) == found[1]:
@@ -34,4 +44,5 @@ def without_gone_rows(text: str, ids: Collection[str]) -> str:
         pin = f"lock: In({{{', '.join(rows)}}}, {found[2]})" if rows else ""
         return f"{pin}\nlock: size({len(rows)}) present in {found[2]}"
 
-    return _LOCK.sub(cut_lock, _LISTING.sub(cut_listing, text))
+    text = _LOCK.sub(cut_lock, _LISTING.sub(cut_listing, text))
+    return _NEEDLESS.sub(cut_needless, text)

@@ -1,5 +1,6 @@
-"""The steps of a refit, and the two that an estimator may take in its own way."""
+"""The steps of a refit, and those that an estimator may take in its own way."""
 
+import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,8 +13,9 @@ from dclk.core.fitted_model import FittedModel
 from dclk.estimators import enforcement
 from dclk.estimators.refitting.changes import list_changes
 from dclk.estimators.refitting.demands import Demands
+from dclk.estimators.refitting.edit_statements import EditStatements
 from dclk.estimators.refitting.job import Job
-from dclk.estimators.refitting.relabelling import Relabelled, Relabelling
+from dclk.estimators.refitting.relabelling import FreshFit, Relabelled, Relabelling
 from dclk.estimators.refitting.terrain import Terrain
 from dclk.features.embedding import embed
 from dclk.training.fingerprint import Task
@@ -24,6 +26,7 @@ from dclk_compiler.solving.problem import Ints
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import In
 from dclk_runtime.circuits.merging.splicing import plain_shape
+from dclk_runtime.errors import DclkWarning
 from dclk_runtime.strings import Strings
 
 _TAUGHT_ROWS = 4096  # beside the moved ones
@@ -49,7 +52,9 @@ class Refitter:
 
     def _refit(self, job: Job, run: Run) -> str:
         """Returns a warning that may be empty."""
-        relabelling, result = self._relabel(job, run)
+        assert job.edits is not None
+        _warn_of_lost_rules(job.edits, job.task)
+        relabelling, result = self._relabel(job, run, self._fresh_fit(job.task, run))
         task = job.task
         start = relabelling.start
         edits = relabelling.edits
@@ -64,7 +69,9 @@ class Refitter:
         self.changes_ = list_changes(start, result.labels, result.reasons, self.ids_)
         return result.warning
 
-    def _relabel(self, job: Job, run: Run) -> tuple[Relabelling, Relabelled]:
+    def _relabel(
+        self, job: Job, run: Run, fresh_fit: FreshFit | None = None
+    ) -> tuple[Relabelling, Relabelled]:
         assert job.start is not None
         assert job.edits is not None
         assert job.lineage is not None
@@ -77,6 +84,7 @@ class Refitter:
                 ids=self.ids_,
                 enforces=self.enforce,
                 sets_outliers_aside=bool(getattr(self, "outliers", False)),
+                fresh_fit=fresh_fit,
             )
             return relabelling, run.team.decided(relabelling.run)
 
@@ -86,6 +94,10 @@ class Refitter:
         vectors = X.reshape(len(X), -1) if X.ndim > 2 else X
         rows = embed(vectors, task.k, seed, builder_for(run))
         return Terrain(rows, task.k, seed, shows_likeness=X.ndim == 2)
+
+    def _fresh_fit(self, task: Task, run: Run) -> FreshFit | None:
+        """None where the refit trains anyway, and a second training would cost too much."""
+        return None
 
     def _learn(self, task: Task, lesson: Lesson, run: Run) -> Tensor:
         """Set the fitted attributes, and return the logits. By default it trains on the labels."""
@@ -110,6 +122,17 @@ class Refitter:
         self, task: Task, logits: Tensor, decoding: Decoding | None, names: list[str]
     ) -> None:
         raise NotImplementedError
+
+
+def _warn_of_lost_rules(edits: EditStatements, task: Task) -> None:
+    assert task.circuits is not None
+    if edits.n_earlier_rules and len(task.circuits) == len(edits.circuits):
+        warnings.warn(
+            f"{edits.file} was made under rules, but this fit is given none, and may break them"
+            "\nhelp: give them again beside the edits; or start from the model, which holds them",
+            DclkWarning,
+            stacklevel=5,
+        )
 
 
 def _pins(lesson: Lesson, k: int) -> Circuits:

@@ -1,27 +1,34 @@
 """From the earlier labels to the edited ones, with a reason for each row that changes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from dclk.estimators import enforcement
-from dclk.estimators.outliers import placed_rows
+from dclk.estimators.outliers import is_sum, placed_rows
 from dclk.estimators.refitting.changes import blame_statements
 from dclk.estimators.refitting.demands import Demands
 from dclk.estimators.refitting.edit_statements import EditStatements, Pin
 from dclk.estimators.refitting.following import find_followers
 from dclk.estimators.refitting.lineage import Lineage
+from dclk.estimators.refitting.regrouping import regroup
 from dclk.estimators.refitting.row_checks import RowChecks
 from dclk.estimators.refitting.terrain import Terrain
 from dclk.training.starts.warm_start import Start
 from dclk_compiler.solving.problem import Flags, Floats, Ints
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.truth import OUTLIER
-from dclk_runtime.errors import counted
+from dclk_runtime.errors import DclkError, counted
 
 _STAYING = 2.0  # the least that it costs a row to leave its cluster, in units of log-probability
+_LEAST_STAYING = 0.1
 _FORBIDDEN = 1e4
+_FEWEST_NEWS = 5  # statements against the earlier labels, that are worth a fresh fit
 _SHOWN = 5
+
+FreshFit = Callable[[Ints, Circuits], Ints]  # from a start, under these statements
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,24 +48,56 @@ class Relabelling:
     ids: list[str] | None
     enforces: bool  # whether a hard rule that the start violates is now to hold
     sets_outliers_aside: bool
+    fresh_fit: FreshFit | None
     reasons: dict[int, str] = field(default_factory=dict)
 
     def run(self) -> Relabelled:
         start = self.start
         merged = self.lineage.renumber(start.labels)
+        if self.ids is None and start.model is None:  # a model has checked the rows
+            self._require_same_rows(merged)
         allowed = self.edits.allowed(len(merged))
         placed = self._place_new_rows(self._split(merged), allowed)
         pinned = self._pin(placed, allowed)
         if self.lineage.absorbed:
             pairs = ", ".join(f"{a} into {b}" for a, b in self.lineage.absorbed.items())
             self.demands.refuse_merge(start, merged, pinned, f"{self.edits.file} merges {pairs}")
-        labels, kept, warning = self._enforce(pinned, allowed)
+        labels, kept, warning = self._enforce(self._regroup(merged, pinned, allowed), allowed)
         labels = self._follow(placed, labels, allowed, kept)
 
         has_changed = (labels != merged) | (start.labels != OUTLIER) & (merged == OUTLIER)
         reasons = {row: self.reasons[row] for row in np.flatnonzero(has_changed).tolist()}
         absorbed = np.flatnonzero(self.lineage.is_absorbed(start.labels) & ~has_changed)
         return Relabelled(labels, reasons | dict.fromkeys(absorbed.tolist(), "merged"), warning)
+
+    @cached_property
+    def _overruled(self) -> Flags:
+        return self.demands.overruled_by(self.start)
+
+    @cached_property
+    def _reheard(self) -> Flags:
+        """If the start violates more rules than its model did, some are new. Which, is unknown."""
+        return self._overruled & bool(self._overruled.sum() > self.edits.n_overruled)
+
+    @cached_property
+    def _chosen(self) -> Flags:
+        """What the model overruled stays so, or a refit with no edits would change rows."""
+        return ~self._overruled | np.where(self.demands.is_hard, self.enforces, self._reheard)
+
+    def _require_same_rows(self, labels: Ints) -> None:
+        """Labels alone cannot show that the rows were sorted, but by how ill they then fit."""
+        is_free = labels != OUTLIER
+        is_free[self.edits.moved_rows] = False
+        if rules := self.demands.rules:
+            is_free[placed_rows(rules)] = False
+        has_rules = bool(rules or self.edits.n_earlier_rules or self.edits.answers)
+        if not self.terrain.suits(labels, np.flatnonzero(is_free), has_rules=has_rules):
+            raise DclkError(
+                f"the earlier labels do not suit these rows, so the row numbers in "
+                f"{self.edits.file} may mean other rows now\nhelp: give the rows in the order "
+                "of the earlier fit, with any new ones last, and its columns and settings; or "
+                "start from its model"
+            )
 
     def _note(self, rows: Ints, reason: str) -> None:
         self.reasons |= dict.fromkeys(rows.tolist(), reason)
@@ -112,22 +151,41 @@ class Relabelling:
     def _note_pin(self, verb: str, pin: Pin, is_changed: Flags) -> None:
         self._note(pin.rows[is_changed[pin.rows]], f"{verb} by {self.edits.place(pin)}")
 
-    def _enforce(self, wanted: Ints, allowed: Flags) -> tuple[Ints, Circuits, str]:
-        """The nearest labels under the statements, the statements that they keep, and a warning.
+    def _regroup(self, merged: Ints, pinned: Ints, allowed: Flags) -> Ints:
+        """Several answers or rules against the start show more than that their rows are wrong."""
+        if self.fresh_fit is None:
+            return pinned
+        circuits = self.demands.circuits
+        is_news = self._reheard & self._chosen & ~is_sum(circuits)
+        is_news[self.demands.is_edit] = [name == "answer" for name in self.edits.circuits.names]
+        is_news &= ~circuits.satisfied(merged) & ~circuits.satisfied(pinned)
+        if is_news.sum() < _FEWEST_NEWS:
+            return pinned
+        self.demands.refuse_conflict(self._chosen)
+        fresh = self.fresh_fit(pinned, circuits.take(np.flatnonzero(self._chosen)))
+        lineage = self.lineage
+        reshaped = [*lineage.absorbed, *lineage.absorbed.values(), *lineage.splits]
+        is_free = allowed[np.arange(len(fresh)), fresh] & ~np.isin(self.start.labels, reshaped)
+        news = circuits.take(np.flatnonzero(is_news))
+        labels = regroup(pinned, fresh, news, is_free)
+        self._note(np.flatnonzero(labels != pinned), "regrouped by new answers or rules")
+        mended = news.take(np.flatnonzero(news.satisfied(labels)))
+        self.reasons |= blame_statements(mended, pinned, labels)
+        return labels
 
-        What the start overrules stays overruled, or a refit with no edits would change rows.
-        """
+    def _enforce(self, wanted: Ints, allowed: Flags) -> tuple[Ints, Circuits, str]:
+        """The nearest labels under the statements, the statements that they keep, and a warning."""
         demands = self.demands
-        overruled = demands.overruled_by(self.start)
-        chosen = ~overruled | (demands.is_hard & self.enforces)
+        chosen = self._chosen
         if demands.circuits.satisfied(wanted)[chosen].all():
             return wanted, demands.circuits.take(np.flatnonzero(chosen)), ""
 
         demands.refuse_conflict(chosen)
         labels = self._decode(chosen, wanted, allowed)
         warning = ""
-        if demands.unmet(chosen, labels).any() and (hopeless := chosen & overruled).any():
-            chosen = ~overruled
+        hopeless = chosen & self._overruled & demands.is_hard
+        if demands.unmet(chosen, labels).any() and hopeless.any():
+            chosen = chosen & ~hopeless
             labels = self._decode(chosen, wanted, allowed)
             warning = (
                 f"as before the edits, the labels violate "
@@ -142,8 +200,13 @@ class Relabelling:
 
     def _decode(self, chosen: Flags, wanted: Ints, allowed: Flags) -> Ints:
         costs = self._costs(wanted, allowed)
+        circuits = self.demands.circuits
+        # The data alone weighs against a soft statement that is new.
+        is_heard = self._reheard & ~self.demands.is_hard & ~is_sum(circuits)
+        staying = np.full(len(wanted), _STAYING)
+        staying[circuits.rows[np.repeat(is_heard, np.diff(circuits.offsets))]] = _LEAST_STAYING
         old = np.flatnonzero(self.start.known & (wanted != OUTLIER))
-        costs[old, wanted[old]] = costs[old].min(1) - _STAYING
+        costs[old, wanted[old]] = costs[old].min(1) - staying[old]
         suspects = self.demands.suspects(chosen)
         found, _ = enforcement.search_labels(suspects, costs, wanted == OUTLIER)
         return found.labels

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -17,10 +18,16 @@ _NEIGHBOURS_SHARE = 0.8  # of a row's probabilities. The rest goes by the centre
 _TAIL = 4  # the power by which a probability falls with the squared distance
 _EMPTY = 1e-9  # the probability of a cluster that has no rows
 _STARTS = 5
+_FEWEST_JUDGED = 30  # rows
+# Of the way from chance to all. Rules, or a network's own idea of nearness, may leave far less.
+_LEAST_AGREEMENT = 0.25
+_LEAST_PLAIN_AGREEMENT = 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
+    IS_THE_ESTIMATORS_OWN: ClassVar[bool] = False
+
     rows: EmbeddedRows
     k: int
     seed: int
@@ -49,6 +56,19 @@ class Terrain:
         nearness = (1 + (squares - least) / (least.mean() + 1e-12)).astype(np.float64) ** -_TAIL
         nearness *= (1 - _NEIGHBOURS_SHARE) / nearness.sum(1, keepdims=True)
         return np.asarray(-np.log(_NEIGHBOURS_SHARE * self._votes(labels) + nearness + _EMPTY))
+
+    def suits(self, labels: Ints, rows: Ints, *, has_rules: bool) -> bool:
+        """Whether these rows have their neighbours' labels clearly more often than by chance."""
+        if len(rows) < _FEWEST_JUDGED or not self.shows_likeness:
+            return True
+        own = labels[rows]
+        chance = np.square(np.bincount(own) / len(own)).sum()
+        is_plain = self.IS_THE_ESTIMATORS_OWN and not has_rules
+        least = chance + (_LEAST_PLAIN_AGREEMENT if is_plain else _LEAST_AGREEMENT) * (1 - chance)
+        agrees = self._votes(labels)[rows].argmax(1) == own
+        if agrees.mean() < least:  # a small cluster's rows have other neighbours
+            agrees = self.costs(labels)[rows].argmin(1) == own
+        return bool(agrees.mean() >= least)
 
     def divide(self, members: Ints, seeds: Ints, count: int) -> Ints:
         """A part for each of these rows. `seeds` has that of some, and -1 for the others."""

@@ -10,7 +10,7 @@ from dclk.core.fitted_model import FittedModel
 from dclk.estimators.base import Estimator
 from dclk.estimators.constraints import Source
 from dclk.review.edits.ground import Ground
-from dclk.review.edits.writing import HEADING
+from dclk.review.edits.writing import heading
 from dclk_runtime.circuits.formula import clusters_named
 from dclk_runtime.circuits.statement_table import MAX_CLUSTERS
 
@@ -22,7 +22,7 @@ def page_state(model: FittedModel) -> dict[str, object]:
     files = [Path(file).name for file, _ in model.circuits_.origins] if model.circuits_ else []
     return {
         "file": ground.next_file,
-        "heading": HEADING,
+        "heading": heading(ground),
         "mostClusters": MAX_CLUSTERS,
         "typical": ground.typical,
         "parts": [ground.parts(cluster) for cluster in range(model.n_clusters_)],

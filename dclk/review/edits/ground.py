@@ -61,6 +61,15 @@ class Ground:
         )
 
     @cached_property
+    def rules_held(self) -> Flags:
+        """For each statement but the edits, which come last, whether the labels keep it."""
+        model = self.model
+        if not (circuits := model.circuits_):
+            return np.zeros(0, np.bool_)
+        end = circuits.origins[-1][1] if model._rules and model._rules.edits else None
+        return circuits.satisfied(model.labels_)[:end]
+
+    @cached_property
     def next_file(self) -> str:
         """A name for the edits, which is not that of the round before."""
         earlier = self.model._rules and self.model._rules.edits

@@ -7,16 +7,25 @@ from itertools import chain, islice
 import numpy as np
 
 from dclk.estimators.constraints.opening import EDITS_OPENING
+from dclk.estimators.refitting.edit_statements import TALLY
+from dclk.estimators.refitting.gone_rows import HOLDS
+from dclk.review.edits.ground import Ground
 from dclk.review.edits.ledger import Ledger
 from dclk_runtime.circuits.merging.classes import quote
 
-HEADING = (
+_HEADING = (
     f"{EDITS_OPENING}, for `dclkc fit DATA [RULES] THIS_FILE --init LABELS`.\n"
     "# Clusters have the numbers that they will have afterwards. `keep`, `merge` and `split` tie\n"
     "# each number to typical rows, and the rest of those rows' cluster goes with them."
 )
 _EXEMPLARS = 3
 _UNSEEN = re.compile("[\x7f-\xa0\u200b-\u200f\u2028-\u202f\u2060-\u206f\ufeff]")
+
+
+def heading(ground: Ground) -> str:
+    if not len(held := ground.rules_held):
+        return _HEADING
+    return f"{_HEADING}\n{TALLY.format(len(held), np.count_nonzero(~held))}"
 
 
 def write_source(ledger: Ledger) -> str:
@@ -40,14 +49,20 @@ class _Writer:
             for cluster, name in enumerate(ledger.names)
             if name
         ]
-        moves = [f"move: {self._pin([row], self._targets(to))}" for row, to in ledger.moves.items()]
-        answers = [
-            f"answer: {'Together' if same else 'Apart'}({', '.join(map(self._point, pair))})"
-            for pair, same in ledger.answers.items()
-        ]
-        heading = [HEADING, f"clusters {ledger.k}"]
-        blocks = heading, names, moves, answers, ledger.others, [*self._ties()], [*self._locks()]
+        moves = [self._move(row, to) for row, to in ledger.moves.items()]
+        answers = [self._answer(*pair, same) for pair, same in ledger.answers.items()]
+        opening = [heading(self.ground), f"clusters {ledger.k}"]
+        blocks = opening, names, moves, answers, ledger.others, [*self._ties()], [*self._locks()]
         return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+    def _move(self, row: int, to: int) -> str:
+        holds = self.model.labels_[row] == to
+        return f"move: {self._pin([row], self._targets(to))}{HOLDS if holds else ''}"
+
+    def _answer(self, first: int, second: int, same: bool) -> str:
+        holds = (self.model.labels_[first] == self.model.labels_[second]) == same
+        verdict = f"{'Together' if same else 'Apart'}({self._point(first)}, {self._point(second)})"
+        return f"answer: {verdict}{HOLDS if holds else ''}"
 
     def _ties(self) -> Iterator[str]:
         ledger = self.ledger
@@ -89,6 +104,7 @@ class _Writer:
         if self.ledger.locked:
             everyone = range(len(self.labels))
             present = f"{{0..{everyone[-1]}}}" if self.model.ids_ is None else self._set(everyone)
+            yield "# All of the model's rows. Only a newer one may join a locked cluster."
             yield f"group present = {present}"
         for cluster in sorted(self.ledger.locked):
             [number] = self.numbers[cluster]

@@ -220,3 +220,23 @@ def test_a_file_is_loaded_and_is_replaced_only_if_untouched(model, tmp_path):
 def test_a_mistake_in_the_file_is_refused(model, tmp_path, line, message):
     (path := tmp_path / "edits.dclk").write_text(dclk.Edits(model).source + line)
     assert message in refusal(dclk.Edits.load, model, path)
+
+
+def test_a_row_of_an_earlier_round_s_edits_may_go(model, tmp_path):
+    moved, asked = members(model, 0)[:2]
+    second = dclk.Edits(model).move(moved, 3).answer(asked, moved, False).split(1).refit(DATA)
+    edits = dclk.Edits(second).rename(4, "last")
+    gone = [moved, *(tie[0] for tie in edits._ledger.ties if len(tie) == 1)]
+    third = edits.refit(DATA.drop(gone))
+    assert third.labels_.tolist() == np.delete(second.labels_, gone).tolist()
+    third.save(tmp_path / "third.dclkm")
+    assert repr(dclk.Edits(dclk.load_model(tmp_path / "third.dclkm"))) == "<Edits: none>"
+
+
+def test_labels_of_rows_in_another_order_are_refused(tmp_path):
+    X = DATA[["x", "y"]].to_numpy()
+    first = fit(X)
+    dclk.Edits(first).move(0, 4).lock(4).save(path := tmp_path / "edits.dclk")
+    assert "may mean other rows" in refusal(fit, X[::-1], constraints=path, init=first.labels_)
+    dclk.Edits(first).merge(0, 1).save(path)
+    assert fit(X, constraints=path, init=first.labels_).n_clusters_ == 4

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 
 import dclk
+from dclk.estimators.refitting.edit_statements import TALLY
 from edit_cases import fit, members, reasons, table
 from helpers import refusal
 
@@ -180,3 +182,56 @@ def test_a_model_that_kept_only_its_circuits_keeps_those(blobs):
     first._rules = None
     second = dclk.Edits(first).move(blobs[0][0], first.labels_[blobs[1][0]]).split(2).refit(DATA)
     assert second.labels_[blobs[0][0]] == second.labels_[blobs[0][1]]
+
+
+def _halves():
+    """The data pairs four blobs by x, and the judgements will pair them by y. A fifth is far."""
+    centres = [(0, 0), (0, 8), (20, 0), (20, 8), (60, 4)]
+    X, blob = make_blobs(200, centers=centres, cluster_std=0.8, random_state=0)
+    return X, blob, [np.flatnonzero(blob == each) for each in range(5)]
+
+
+@pytest.mark.parametrize("given", ["answers", "soft rules"])
+def test_new_judgements_regroup_the_rows_that_they_speak_for(given, rules, tmp_path):
+    X, blob, rows = _halves()
+    model = fit(X, 3)
+    pairs = [(rows[a][n], rows[a + 2][n]) for a in (0, 1) for n in range(12)]
+    edits = dclk.Edits(model).lock(model.labels_[rows[4][0]])
+    if given == "answers":
+        for first, second in pairs:
+            edits.answer(first, second, True)
+        second = edits.refit(X)
+    else:
+        edits.save(path := tmp_path / "edits.dclk")
+        soft = rules("\n".join(f"Together({a}, {b}) confidence 0.95" for a, b in pairs))
+        second = fit(X, 3, constraints=[soft, path], init=model.labels_)
+    assert dclk.metrics.accuracy(np.array([0, 1, 0, 1, 2])[blob], second.labels_) == 1
+    assert reasons(second).keys() == set(np.flatnonzero(second.labels_ != model.labels_))
+    assert "regrouped by new answers or rules" in reasons(second).values()
+
+
+def test_a_new_soft_statement_is_heard_and_an_overruled_one_is_not(rules, tmp_path):
+    X = np.r_[np.linspace(0, 1, 40), 1.45, np.linspace(2, 3, 40)][:, None]
+    model = fit(X, 2)
+    other = 0 if model.labels_[0] != model.labels_[40] else 80
+    soft = rules(f"Together(40, {other}) confidence 0.9")
+    source = dclk.Edits(model).source
+    (path := tmp_path / "edits.dclk").write_text(source)
+    heard = fit(X, 2, constraints=[soft, path], init=model.labels_)
+    assert list(reasons(heard)) == [40]
+    path.write_text(f"{source}{TALLY.format(1, 1)}")
+    assert not reasons(fit(X, 2, constraints=[soft, path], init=model.labels_))
+    with pytest.warns(dclk.DclkWarning, match="made under rules"):
+        fit(X, 2, constraints=path, init=model.labels_)
+
+
+def test_a_model_file_holds_no_comment(rules, tmp_path):
+    data = LOADED.assign(**{"a#b": ["#1", "#2"] * 60})
+    text = '# secret\ntotal(..120) load  # secret\nsize(50) {where `a#b` == "#1"} # secret'
+    model = fit(data, constraints=rules(text))
+    (path := tmp_path / "edits.dclk").write_text(f"# secret\n{dclk.Edits(model).lock(0).source}")
+    second = _reloaded(dclk.Edits.load(model, path).refit(data), tmp_path)
+    assert "secret" not in second._rules.parts[0].text + second._rules.edits.text
+    third = dclk.Edits(second).refit(data)
+    assert third.circuits_.lines[:2].tolist() == [2, 3]
+    assert repr(dclk.Edits(third)) == "<Edits: 1 lock>"

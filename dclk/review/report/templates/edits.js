@@ -255,16 +255,24 @@ const replay = (() => {
       return rows.length ? [`lock: ${pin(rows, numbers[cluster])}`, fence] : [fence];
     }
 
+    const holds = (does) => (does ? "  # holds already" : "");
+    const move = ([row, to]) => `move: ${pin([row], numbers[to])}${holds(fitted[row] === to)}`;
+    function answer([a, b, same]) {
+      const verdict = `${same ? "Together" : "Apart"}(${point(a)}, ${point(b)})`;
+      return `answer: ${verdict}${holds((fitted[a] === fitted[b]) === same)}`;
+    }
+
+    const remark = "# All of the model's rows. Only a newer one may join a locked cluster.";
     const present = () => (ids ? braces(ids.map(quote)) : `{0..${labels.length - 1}}`);
     const locks = ascending(ledger.locked).flatMap(lock);
     const blocks = [
       [state.heading, `clusters ${ledger.k}`],
       ledger.names.flatMap((name, at) => (name ? [`names ${quote(name)} = ${numbers[at][0]}`] : [])),
-      [...ledger.moves].map(([row, to]) => `move: ${pin([row], numbers[to])}`),
-      answers.map(([a, b, same]) => `answer: ${same ? "Together" : "Apart"}(${point(a)}, ${point(b)})`),
+      [...ledger.moves].map(move),
+      answers.map(answer),
       state.carried.others,
       numbers.flatMap(ties),
-      locks.length ? [`group present = ${present()}`, ...locks] : [],
+      locks.length ? [remark, `group present = ${present()}`, ...locks] : [],
     ];
     return blocks.filter((block) => block.length).map((block) => block.join("\n")).join("\n\n") + "\n";
   }
