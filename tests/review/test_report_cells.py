@@ -95,14 +95,15 @@ def test_a_wrong_show_is_refused(shop, tmp_path):
 
 
 def test_an_embedding_shows_no_cells(tmp_path):
+    wide = np.tile(X, 60)
+    model = quick("linear").fit(wide)
+    assert "no named columns" in refusal(model.report, wide, tmp_path / "page.html", show=["a"])
     wide = np.tile(X, 20)
     model = quick("linear").fit(wide)
-    assert not written(model, wide, tmp_path)[1]
-    assert "no named columns" in refusal(model.report, wide, tmp_path / "page.html", show=["a"])
-    frame = pd.DataFrame(wide).add_prefix("e")
-    model = quick("linear").fit(frame)
-    text, cells = written(model, frame, tmp_path)
+    text, cells = written(model, wide, tmp_path)
     assert (cells, "40 columns are too many numbers" in text) == ({}, True)
+    text, cells = written(model, wide, tmp_path, show=["x21"])  # as descriptions call it
+    assert (list(cells), "median x21 is " in text) == (["x21"], True)
 
 
 def test_distances_are_no_cells(tmp_path):

@@ -25,7 +25,7 @@ from dclk.review.descriptions.variables import Measure, Place, Text, Variable
 from dclk.review.sample import Sample
 from dclk_runtime.errors import DclkError, DclkWarning
 
-_WIDEST_ARRAY = 100  # beyond it, an array is an embedding or an image, whose columns mean nothing
+WIDEST_ARRAY = 100  # beyond it, an array is an embedding or an image, whose columns mean nothing
 _LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
 _LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|longitude)([\W_].*)?|long", re.IGNORECASE)
 
@@ -116,7 +116,7 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
 def _of_array(
     X: Matrix, data: Data, sample: Sample, columns: Collection[str] | None
 ) -> Iterator[Variable]:
-    if X.ndim > 2 or (X.shape[1] > _WIDEST_ARRAY and not sparse.issparse(X)):
+    if X.ndim > 2 or (X.shape[1] > WIDEST_ARRAY and not sparse.issparse(X)):
         return
     places = np.arange(X.shape[1])
     if columns is not None:

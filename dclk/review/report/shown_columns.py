@@ -16,13 +16,13 @@ from dclk.data.columns.user_table import user_table
 from dclk.data.names import find_columns, match_column, split_lists
 from dclk.data.reading import Data
 from dclk.data.tables import is_text
-from dclk.review.descriptions.selection import array_column
+from dclk.review.descriptions.selection import WIDEST_ARRAY, array_column
 from dclk.review.sample import Floats
 from dclk_grammar.parser import spell_column
 from dclk_runtime.errors import DclkError
 from dclk_runtime.strings import Strings
 
-MOST_NUMBERS = 30  # columns of them; more are pixels or an embedding, which nobody reads
+_MOST_NUMBERS = 30  # columns of them; more are pixels or an embedding, which nobody reads
 _PLAIN_NUMBER = r"^ *(-?\d+([.,]\d+)?)? *$"
 
 
@@ -62,7 +62,7 @@ def shown_columns(
 def _all_columns(data: Data) -> pa.Table:
     if data.table is not None and data.layout is not None:
         return user_table(data.table, data.layout)
-    if sparse.issparse(data.X) or np.ndim(data.X) != 2 or np.shape(data.X)[1] > MOST_NUMBERS:
+    if sparse.issparse(data.X) or np.ndim(data.X) != 2 or np.shape(data.X)[1] > WIDEST_ARRAY:
         return pa.table({})
     return pa.table(
         {array_column(place): values for place, values in enumerate(np.asarray(data.X).T)}
@@ -82,7 +82,7 @@ def _readable(table: pa.Table, names: list[str], read_by_rules: Sequence[str]) -
     """Without lists, and without the numbers of a wide table."""
     names = [name for name in names if not pa.types.is_nested(table[name].type)]
     numbers = {name for name in names if is_number(table[name])} - set(read_by_rules)
-    return [name for name in names if len(numbers) <= MOST_NUMBERS or name not in numbers]
+    return [name for name in names if len(numbers) <= _MOST_NUMBERS or name not in numbers]
 
 
 def _chosen(table: pa.Table, show: Sequence[str]) -> list[str]:

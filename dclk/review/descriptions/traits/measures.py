@@ -54,7 +54,8 @@ class Contrast:
 
     def _by_medians(self, own: Values, others: Values, is_high: bool) -> Trait:
         mine, theirs = figures(self.measure, _median(own), _median(others))
-        text = f"{self._heading} {mine} against {theirs}"
+        runs_on = self._heading[-1:].isdigit()  # as in "x5 14"
+        text = f"{self._heading}{' is' * runs_on} {mine} against {theirs}"
         return self._trait(text, self._side(is_high), *self._near(own), is_median=True)
 
     def _by_shares(self, own: Values, others: Values, is_high: bool) -> Trait:

@@ -54,7 +54,7 @@ function chip(cluster) {
 
 function clusterOption(cluster) {
   const text = `${cluster} ${ownTitle(cluster)} · ${counted(edited.sizes[cluster], "row")}`;
-  return new Option(text, cluster);
+  return new Option(edited.locked.has(cluster) ? `${text} · locked` : text, cluster);
 }
 
 const standingClusters = () => allClusters.filter((cluster) => !edited.mergedInto.has(cluster));
