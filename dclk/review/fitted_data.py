@@ -15,8 +15,8 @@ _BLOCK_ROWS = 2048
 _ROUNDING = 0.02  # of a probability
 _STRAYS = 0.01  # the share of the rows that may be further off
 _HELP = (
-    "\nhelp: reports and questions are about the data that `fit` was given, with its rows in the "
-    "same order; for new rows, use predict"
+    "\nhelp: descriptions, reports and questions are about the data that `fit` was given, with its "
+    "rows in the same order; for new rows, use predict"
 )
 
 

@@ -94,6 +94,22 @@ def test_a_wrong_show_is_refused(shop, tmp_path):
     assert not page.exists()
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_percentages_and_truth_values_read_as_the_user_wrote_them(suffix, tmp_path):
+    rates = [round(12.3 + 20 * blob, 1) for blob in BLOB]
+    frame = pd.DataFrame({"rate": [f"{rate}%" for rate in rates], "paid": BLOB == 0, "x": X[:, 0]})
+    frame.to_csv(tmp_path / "shop.csv", index=False)
+    with pd.ExcelWriter(tmp_path / "shop.xlsx", engine="openpyxl") as writer:
+        frame.assign(rate=np.round(np.divide(rates, 100), 3)).to_excel(writer, index=False)
+        for cell in writer.book.active["A"][1:]:
+            cell.number_format = "0.0%"
+    data = dclk.read_data(tmp_path / f"shop{suffix}")
+    text, cells = written(quick("linear").fit(data), data, tmp_path)
+    assert (cells["rate"], cells["paid"][11:13]) == (frame["rate"].tolist(), ["true", "false"])
+    assert "rate 12.3% against 42.3%" in text
+    assert "rate is 32.3% in 100% against 0%" in text
+
+
 def test_an_embedding_shows_no_cells(tmp_path):
     wide = np.tile(X, 60)
     model = quick("linear").fit(wide)

@@ -7,10 +7,10 @@ from datetime import datetime, time
 
 import pyarrow as pa
 
-from dclk.data.columns.user_table import user_table
 from dclk.data.reading import Data
 from dclk.review.descriptions.description import Description
 from dclk.review.descriptions.traits.figures import share, short
+from dclk.review.own_cells import own_cells
 from dclk.review.wording import clipped
 from dclk_runtime.errors import counted
 
@@ -21,7 +21,7 @@ _NARROWEST = 60
 def listing(
     described: Sequence[Description], data: Data, ids: Sequence[str] | None, n_outliers: int
 ) -> str:
-    cells = user_table(data.table, data.layout) if data.table and data.layout else None
+    cells = own_cells(data.table, data.layout) if data.table and data.layout else None
     n_rows = sum(each.size for each in described) + n_outliers
     width = max(shutil.get_terminal_size((100, 0)).columns, _NARROWEST) - len(_INDENT)
     blocks = []

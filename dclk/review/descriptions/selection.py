@@ -21,7 +21,8 @@ from dclk.data.options import Options
 from dclk.data.reading import Data
 from dclk.review.descriptions.cells import floats, is_flag, of_cells, of_numbers
 from dclk.review.descriptions.screening import most_telling
-from dclk.review.descriptions.variables import Measure, Place, Text, Variable
+from dclk.review.descriptions.variables import PERCENTAGE_DECIMALS, Measure, Place, Text, Variable
+from dclk.review.own_cells import is_percentage
 from dclk.review.sample import Sample
 from dclk_runtime.errors import DclkError, DclkWarning
 
@@ -105,6 +106,8 @@ def _of_table(data: Data, wanted: Collection[str]) -> Iterator[Variable]:
         is_time = kind == "date" or pa.types.is_duration(cells.type)
         if kind == "text":
             yield Text(name, cells)
+        elif kind == "number" and not is_time and is_percentage(data.table, place):
+            yield Measure(name, floats(cells).round(PERCENTAGE_DECIMALS), is_percentage=True)
         elif is_time or (kind == "number" and not is_flag(floats(cells))):
             yield from of_cells(name, cells)
         elif (read := read_as_rules_do(data, RuleColumn(name))) is not None:

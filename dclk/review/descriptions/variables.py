@@ -17,6 +17,7 @@ Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint16]
 
 MISSING = 0  # the code of an empty cell
+PERCENTAGE_DECIMALS = 12  # that are kept, since 12.3 / 100 is not quite 0.123
 _BINS = 255
 
 
@@ -28,6 +29,7 @@ class Measure:
     values: Values
     kind: Literal["number", "date", "clock"] = "number"  # a clock's times are on the first day
     unit: str = ""  # of durations, which have none in their cells
+    is_percentage: bool = False  # whether the user's cells show 0.12 as 12%
 
     @property
     def is_time(self) -> bool:

@@ -12,18 +12,18 @@ from scipy import sparse
 
 from dclk.core.fitted_model import FittedModel
 from dclk.data.columns.conversion import is_numeric
-from dclk.data.columns.user_table import user_table
 from dclk.data.names import find_columns, match_column, split_lists
 from dclk.data.reading import Data
 from dclk.data.tables import is_text
 from dclk.review.descriptions.selection import WIDEST_ARRAY, array_column
+from dclk.review.own_cells import own_cells
 from dclk.review.sample import Floats
 from dclk_grammar.parser import spell_column
 from dclk_runtime.errors import DclkError
 from dclk_runtime.strings import Strings
 
 _MOST_NUMBERS = 30  # columns of them; more are pixels or an embedding, which nobody reads
-_PLAIN_NUMBER = r"^ *(-?\d+([.,]\d+)?)? *$"
+_PLAIN_NUMBER = r"^ *(-?\d+([.,]\d+)?%?)? *$"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def shown_columns(
 
 def _all_columns(data: Data) -> pa.Table:
     if data.table is not None and data.layout is not None:
-        return user_table(data.table, data.layout)
+        return own_cells(data.table, data.layout)
     if sparse.issparse(data.X) or np.ndim(data.X) != 2 or np.shape(data.X)[1] > WIDEST_ARRAY:
         return pa.table({})
     return pa.table(
@@ -120,7 +120,7 @@ def is_number(column: pa.ChunkedArray) -> bool:
 def as_floats(column: pa.ChunkedArray) -> Floats:
     """Of a column that `is_number`, with NaN for an empty cell."""
     if is_text(column):
-        digits = pc.replace_substring(pc.utf8_trim_whitespace(column), ",", ".")
+        digits = pc.replace_substring(pc.utf8_trim(column, " %"), ",", ".")
         column = pc.if_else(pc.equal(digits, ""), None, digits)
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
 

@@ -19,7 +19,8 @@ def figures(measure: Measure, *values: float, digits: int = 3, finer: int = 0) -
     if len(differences):
         first, last = np.floor(np.log10([max(map(abs, values)), differences.min()]))
         digits = max(digits, int(first - last) + 1 + finer)
-    return [number(value, min(digits, 15)) for value in values]
+    scale, sign = (100, "%") if measure.is_percentage else (1, "")
+    return [number(scale * value, min(digits, 15)) + sign for value in values]
 
 
 def span(measure: Measure, low: float, high: float) -> list[str]:

@@ -14,7 +14,7 @@ from dclk.review.descriptions.cycles import DAY
 from dclk.review.descriptions.evidence import Partition, is_real, shares
 from dclk.review.descriptions.traits.figures import figures, heading, moment, share, span
 from dclk.review.descriptions.traits.trait import LEAST_GAP, Trait
-from dclk.review.descriptions.variables import Flags, Measure, Values
+from dclk.review.descriptions.variables import PERCENTAGE_DECIMALS, Flags, Measure, Values
 from dclk.review.sample import Ints
 
 _CUTS = 15  # about as many independent tests as a search over all cuts amounts to
@@ -122,7 +122,9 @@ class Contrast:
     def _read_back(self, spelt: str, *, at_end: bool = False) -> float:
         """A day or a minute stands for its first second, or `at_end` for its last."""
         if not self.measure.is_time:
-            return float(spelt.replace(",", ""))
+            value = float(spelt.replace(",", "").removesuffix("%"))
+            is_scaled = self.measure.is_percentage
+            return float(np.round(value / 100, PERCENTAGE_DECIMALS)) if is_scaled else value
         time = np.datetime64(f"1970-01-01 {spelt}" if self.measure.kind == "clock" else spelt)
         return float((time + at_end).astype("M8[s]").astype(np.int64) - at_end)
 
