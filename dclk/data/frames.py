@@ -12,7 +12,7 @@ from dclk.core.matrix import Matrix
 from dclk.core.rule_column import RuleColumn
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.columns.narrowing import suit_metric
+from dclk.data.for_rules.narrowing import suit_metric
 from dclk.data.for_rules.withholding import withhold
 from dclk.data.formats.columnar import Frame, as_frame, from_frame, is_bare, is_frame
 from dclk.data.id_columns import find_id_column, refuse_other_ids
@@ -59,11 +59,8 @@ def unpack(
         given = _with_known_ids(given, known_ids)
     if layout and layout.columns and given.layout and given.layout.columns:
         given = replace(given, X=_align(given, given.layout, options))
-    elif metric != "auto" and given.layout and given.table and not given.options.known:
-        matrix, suited, caution = suit_metric(
-            given.X, given.layout, given.table, given.options, metric
-        )
-        given = replace(given, X=matrix, layout=suited, caution=caution)
+    else:
+        given = suit_metric(given, metric)
     named = isinstance(ids, str) and given.layout and tidy(ids) == given.layout.id_column
     found = given.ids if ids is None or named else list(index_ids(ids))
     return replace(given, ids=found, layout=layout or given.layout, left_out=None)

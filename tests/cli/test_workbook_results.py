@@ -57,6 +57,10 @@ def test_numbers_keep_their_format(dclkc):
         formats = [cell.number_format for cell in openpyxl.load_workbook("out.xlsx").active[3]]
         assert formats[:4] == ["General", of_y, "0%", "General"]
         assert column("out.xlsx", "share") == shares
+    table.assign(day="31.01.2024", call="57:49").to_csv("t.csv", index=False)
+    fit(dclkc, "t.csv --columns x,day,call -o out.xlsx")
+    day, call = openpyxl.load_workbook("out.xlsx").active[3][3:5]
+    assert (day.number_format, call.value) == ("yyyy-mm-dd", "57:49")
 
 
 def test_the_users_table_comes_back_as_it_was(dclkc):

@@ -276,3 +276,6 @@ def test_a_row_with_no_value_gets_no_confident_cluster():
     assert model.predict_proba(frame).max(1) == pytest.approx(model.probabilities_, abs=1e-5)
     assert model.predict(frame[5:6]) == model.labels_[5]
     assert len(model.describe(frame)) == 3
+    k_means = dclk.ConstrainedKMeans(3, n_init=1, n_swaps=0, random_state=0)
+    with pytest.warns(dclk.DclkWarning, match="leaves them out"):
+        assert k_means.fit(frame.assign(plan=["free", "paid"] * 30)).probabilities_[5] < 0.5

@@ -1,12 +1,11 @@
 """Takes the rules' columns out of a matrix that was made before the rules were known."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dclk.core.rule_column import RuleColumn
 from dclk.data.columns.choosing import no_features
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.columns.narrowing import named_in, without_columns
+from dclk.data.for_rules.narrowing import named_in, without_columns
 from dclk.data.reading import Data
 
 
@@ -28,5 +27,4 @@ def withhold(data: Data, rules: Sequence[RuleColumn]) -> Data:
         return data
     if len(withheld) == len(names):
         raise no_features("the data", names)
-    X, layout = without_columns(data.X, layout, data.table, withheld)
-    return replace(data, X=X, layout=layout)
+    return without_columns(data, withheld)

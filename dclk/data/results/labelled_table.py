@@ -67,9 +67,18 @@ def _own_columns(data: Data) -> dict[str, Cells]:
         for place in filter(lambda place: is_text(columns[place]), range(len(columns))):
             is_read = kinds.get(place) in ("number", "date") and not _all(table, place, _TRUTH)
             is_read &= not pa.types.is_duration(typed.column(place).type)  # 57:49 has no sure unit
-            columns[place] = typed.column(place) if is_read else _as_shown(table, place)
+            columns[place] = (
+                _without_midnights(typed.column(place)) if is_read else _as_shown(table, place)
+            )
     index_first = sorted(range(len(columns)), key=lambda place: place not in table.index)
     return {table.names[place]: sheet_cells(columns[place]) for place in index_first}
+
+
+def _without_midnights(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Dates, if no timestamp has a time."""
+    if pa.types.is_timestamp(column.type) and pc.floor_temporal(column, unit="day").equals(column):
+        return column.cast(pa.date32())
+    return column
 
 
 def _number_formats(table: Table) -> dict[str, NumberFormat]:

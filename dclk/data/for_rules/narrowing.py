@@ -6,27 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from dclk.core.layout import Layout
-from dclk.core.matrix import Matrix
 from dclk.data.columns.assembly import to_matrix
 from dclk.data.names import listed, match_column, split_lists
 from dclk.data.options import Options
+from dclk.data.reading import Data
 from dclk.data.tables import Table
 from dclk_runtime.errors import DclkError, counted
 
 _EXACT_METRICS = ("haversine", "precomputed")  # under which no similar row can stand in for a cell
 
 
-def without_columns(
-    X: Matrix, layout: Layout, table: Table | None, names: Collection[str]
-) -> tuple[Matrix, Layout]:
+def without_columns(data: Data, names: Collection[str]) -> Data:
+    layout, table = data.layout, data.table
+    assert layout is not None
     kept = tuple(column for column in layout.columns if column.name not in names)
     narrow = replace(layout, columns=kept)
-    if table is not None and any(column.typical and column.n_empty for column in kept):
-        # The columns that go have had a say in the filled cells.
-        return to_matrix(table, Options(layout=narrow, decimal=layout.decimal))[:2]
+    # The columns that go have had a say in the filled cells, and in which rows have no value.
+    had_say = any(column.typical and column.n_empty for column in kept)
+    if table is not None and (had_say or all(column.n_empty for column in kept)):
+        X, _, blank_rows = to_matrix(table, Options(layout=narrow, decimal=layout.decimal))
+        return replace(data, X=X, layout=narrow, blank_rows=blank_rows)
     is_kept = [column.name not in names for column in layout.columns]
     features = np.repeat(is_kept, [column.width for column in layout.columns])
-    return np.compress(features, X, axis=1), narrow
+    return replace(data, X=np.compress(features, data.X, axis=1), layout=narrow)
 
 
 def named_in(items: Collection[str], layout: Layout) -> set[str]:
@@ -36,14 +38,15 @@ def named_in(items: Collection[str], layout: Layout) -> set[str]:
     return {names[place] for place in places if place is not None}
 
 
-def suit_metric(
-    X: Matrix, layout: Layout, table: Table, options: Options, metric: str
-) -> tuple[Matrix, Layout, str]:
+def suit_metric(data: Data, metric: str) -> Data:
     """Any metric but "auto" takes the columns as given, so it cannot mix kinds that nobody chose.
 
-    Numbers stay, or else sentences, categories or dates, whichever come first. The text is a
-    warning about the others, and may be empty.
+    Numbers stay, or else sentences, categories or dates, whichever come first. The data's `caution`
+    tells of the others.
     """
+    layout, table, options = data.layout, data.table, data.options
+    if metric == "auto" or layout is None or table is None or options.known:
+        return data
     chosen = named_in([*options.columns, *options.categories], layout)
     kinds = {
         column.name: "number" if column.kind == "list" else column.kind
@@ -51,7 +54,6 @@ def suit_metric(
         if column.name not in chosen
     }
     present = [kind for kind in ("number", "text", "category", "date") if kind in kinds.values()]
-    caution = ""
     if left_out := [name for name, kind in kinds.items() if kind != present[0]]:
         caution = (
             f"{table.title}: the metric {metric!r} takes columns as given, and cannot weigh "
@@ -59,10 +61,11 @@ def suit_metric(
             f"\nhelp: choose the columns with {table.spell('columns', ['...'])}, or use "
             "ConstrainedClustering (--method default) with the metric 'auto'"
         )
-        X, layout = without_columns(X, layout, table, left_out)
+        data = replace(without_columns(data, left_out), caution=caution)
     if metric in _EXACT_METRICS and options.missing == "auto":
-        layout = _without_fills(layout, table, metric)
-    return X, layout, caution
+        assert data.layout is not None
+        data = replace(data, layout=_without_fills(data.layout, table, metric))
+    return data
 
 
 def _without_fills(layout: Layout, table: Table, metric: str) -> Layout:
