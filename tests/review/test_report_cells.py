@@ -84,6 +84,14 @@ def test_an_empty_show_gives_no_cell_away(show, shop, tmp_path):
     assert "sku-35" in text
 
 
+def test_a_refits_reasons_give_no_hidden_cell_away(shop, tmp_path):
+    model, data, _ = shop
+    second = dclk.Edits(model).move(["sku-0"], to=int(model.labels_[12])).refit(data)
+    text, _ = written(second, data, tmp_path, show=[])
+    assert ("to keep Together(g) for shelf = …" in text, "SHELF" in text) == (True, False)
+    assert "SHELF0" in str(second.changes_["reason"].to_pylist())
+
+
 def test_a_wrong_show_is_refused(shop, tmp_path):
     model, data, _ = shop
     page = tmp_path / "page.html"

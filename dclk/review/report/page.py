@@ -55,7 +55,8 @@ def write_report(
     if show is None and data.table is None and model.get_params().get("metric") == "precomputed":
         show = ()  # its columns are distances to the rows
     shown = shown_columns(data, show, [use.name for use in uses])
-    findings, sample = examine_with_sample(without_hidden_keys(model, shown), data)
+    model = without_hidden_keys(model, shown)
+    findings, sample = examine_with_sample(model, data)
     described = describe_clusters(model, data, sample, None if show is None else shown.allowed)
     listed = findings.largest(_MOST_CLUSTERS)
     exemplars = [row for cluster in listed for row in described[cluster.cluster].exemplars]

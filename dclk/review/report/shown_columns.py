@@ -126,7 +126,10 @@ def as_floats(column: pa.ChunkedArray) -> Floats:
 
 
 def without_hidden_keys(model: FittedModel, shown: ShownColumns) -> FittedModel:
-    """A loop's statements end in the cells of their group, as in `for ward = "A"`."""
+    """A loop's statements end in the cells of their group, as in `for ward = "A"`.
+
+    A refit's reasons quote them.
+    """
     if not (circuits := model.circuits_):
         return model
     keys = [use.name for use in circuits.columns if use.role == "key"]
@@ -137,4 +140,8 @@ def without_hidden_keys(model: FittedModel, shown: ShownColumns) -> FittedModel:
     texts = Strings.pack([cells.sub(r"\1…", text) for text in circuits.texts])
     discreet = copy.copy(model)
     discreet.circuits_ = replace(circuits, texts=texts)
+    if (changes := model.changes_) is not None:
+        reasons = [cells.sub(r"\1…", reason) for reason in changes["reason"].to_pylist()]
+        place = changes.column_names.index("reason")
+        discreet.changes_ = changes.set_column(place, "reason", pa.array(reasons, pa.string()))
     return discreet
