@@ -1,6 +1,7 @@
 """What a file of edits says. It is ordinary source, and its statements' names give their roles."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dclk.estimators.constraints import Source
-from dclk.estimators.refitting.gone_rows import without_gone_rows
+from dclk.estimators.refitting.gone_rows import HOLDS, without_gone_rows
 from dclk_compiler.combining import shape_builder
 from dclk_compiler.solving.problem import Ints
 from dclk_grammar.source import normalise
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Apart, In, Size, Together, clusters_named
-from dclk_runtime.errors import DclkError, counted
+from dclk_runtime.errors import DclkError, DclkWarning, counted
 
 _TIES = ("keep", "merge", "split")
 # A labels file does not say what its fit was told, so the edits' heading does.
@@ -48,7 +49,7 @@ class EditStatements:
     @classmethod
     def read(cls, source: Source, ids: Sequence[str] | None, n_rows: int) -> Self:
         if ids is not None:
-            source = replace(source, text=without_gone_rows(normalise(source.text), set(ids)))
+            source = _for_present_rows(source, ids)
         tally = _TALLY.search(source.text)
         n_rules, n_overruled = map(int, tally.groups()) if tally else (0, 0)
         edits = cls(source, _outline(source, ids, n_rows), n_rules, n_overruled)
@@ -118,6 +119,14 @@ class EditStatements:
                 self.answers[int(rows.min()), int(rows.max())] = isinstance(formula, Together)
             case _:
                 self.others.append(number)
+
+
+def _for_present_rows(source: Source, ids: Sequence[str]) -> Source:
+    text = without_gone_rows(normalise(source.text), set(ids))
+    if lost := source.text.count(HOLDS) - text.count(HOLDS):
+        message = f"{source.file}: left out {counted(lost, 'edit')} of rows that the data lacks"
+        warnings.warn(message, DclkWarning, stacklevel=1)
+    return replace(source, text=text)
 
 
 def _outline(source: Source, ids: Sequence[str] | None, n_rows: int) -> Circuits:

@@ -157,12 +157,16 @@ class Relabelling:
             return pinned
         circuits = self.demands.circuits
         is_news = self._reheard & self._chosen & ~is_sum(circuits)
-        is_news[self.demands.is_edit] = [name == "answer" for name in self.edits.circuits.names]
+        roles = np.full(len(circuits), "", object)
+        roles[self.demands.is_edit] = list(self.edits.circuits.names)
+        is_news |= roles == "answer"
         is_news &= ~circuits.satisfied(merged) & ~circuits.satisfied(pinned)
         if is_news.sum() < _FEWEST_NEWS:
             return pinned
         self.demands.refuse_conflict(self._chosen)
-        fresh = self.fresh_fit(pinned, circuits.take(np.flatnonzero(self._chosen)))
+        # These are wide, and so slow to train on. `is_free` keeps them.
+        taught = self._chosen & (roles != "lock") & (roles != "split")
+        fresh = self.fresh_fit(pinned, circuits.take(np.flatnonzero(taught)))
         lineage = self.lineage
         reshaped = [*lineage.absorbed, *lineage.absorbed.values(), *lineage.splits]
         is_free = allowed[np.arange(len(fresh)), fresh] & ~np.isin(self.start.labels, reshaped)

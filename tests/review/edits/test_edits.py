@@ -227,7 +227,8 @@ def test_a_row_of_an_earlier_round_s_edits_may_go(model, tmp_path):
     second = dclk.Edits(model).move(moved, 3).answer(asked, moved, False).split(1).refit(DATA)
     edits = dclk.Edits(second).rename(4, "last")
     gone = [moved, *(tie[0] for tie in edits._ledger.ties if len(tie) == 1)]
-    third = edits.refit(DATA.drop(gone))
+    with pytest.warns(dclk.DclkWarning, match="left out 2 edits"):
+        third = edits.refit(DATA.drop(gone))
     assert third.labels_.tolist() == np.delete(second.labels_, gone).tolist()
     third.save(tmp_path / "third.dclkm")
     assert repr(dclk.Edits(dclk.load_model(tmp_path / "third.dclkm"))) == "<Edits: none>"
