@@ -84,6 +84,10 @@ def test_edit_writes_what_python_does_and_its_command_keeps_the_models_rules(com
     assert (facts["reasons"]["moved"], facts["reasons"]["to keep"]) == (2, 1)
     assert facts["changed"] == len(pd.read_csv(facts["changes"]))
 
+    Path("more.dclk").write_text("total(..60) load")
+    error = dclkc("fit data.csv more.dclk edits.dclk --init m.dclkm -o other.csv")[2]
+    assert "without 'rules.dclk'" in error
+
     assert dclkc("edit m.dclkm data.csv --from edits.dclk --unlock 4 -o edits.dclk")[0] == 0
     assert repr(dclk.Edits.load(model, "edits.dclk")) == repr(edits.unlock(4))
 

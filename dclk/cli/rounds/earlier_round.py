@@ -4,6 +4,7 @@ import argparse
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from dclk.cli.rounds.row_order import reordered_column
 from dclk.core.layout import Layout
 from dclk.core.text_encoders import SentenceModel
 from dclk.data.labels import read_cluster_names, read_init
+from dclk.data.names import listed
 from dclk.data.reading import Data
 from dclk.estimators.base import Estimator
 from dclk.estimators.constraints import Opened, Source
@@ -102,9 +104,22 @@ class EarlierRound:
         earlier = EarlierFit.of(self.model, data)
         rules, edits = separate_edits(self.given)
         assert edits is not None
+        if rules:
+            self._warn_of_replaced_rules(self.model)
         return earlier.data, earlier.arguments(
             edits, given if rules else given | {"constraints": None}
         )
+
+    def _warn_of_replaced_rules(self, model: Estimator) -> None:
+        """Someone who gives one new file may mean to add it."""
+        own = {Path(part.file).name for part in rules_of(model).parts if isinstance(part, Source)}
+        if lost := sorted(own - {path.name for path in self.options.rules}):
+            warnings.warn(
+                f"the rules given here replace those of {self.options.init}, so this fit is "
+                f"without {listed(lost)}\nhelp: to add rules, give the earlier files too",
+                DclkWarning,
+                stacklevel=1,
+            )
 
     def _read_labels(self, data: Data) -> Start:
         options = self.options
