@@ -23,7 +23,8 @@ docs: $(VENV)/.development
 bench: $(VENV)/.development
 	$(BIN)/python -m benchmarks.speed.backends
 	$(BIN)/python -m benchmarks.speed.versus_klay
-	$(BIN)/python -m benchmarks.speed.versus_torch
+	$(BIN)/python -m benchmarks.speed.rivals
+	$(BIN)/python -m benchmarks.speed.conditions
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache site

@@ -1,4 +1,4 @@
-"""Forward plus backward, from S to its gradient, beside a hand-written loss and beside itself."""
+"""Forward plus backward, from S to its gradient, beside itself under other conditions."""
 
 import argparse
 import subprocess
@@ -53,19 +53,6 @@ class Bench:
         """Both times, and the first over the second."""
         a, b = common.median_seconds(dict(zip("ab", steps, strict=True)), self.seconds).values()
         return work, f"{1e3 * a:.3f}", f"{1e3 * b:.3f}", f"{scale * a / b:.2f}"
-
-
-def hand_written(bench: Bench) -> Iterator[Row]:
-    """hand-written, dclk"""
-    sizes = [256, 100_000] if bench.device.type == "cpu" else [10**n for n in range(3, 8)]
-    for count, points in [(256, 512), *((count, bench.points) for count in sizes)]:
-        S = bench.logits(points=points).softmax(1)
-        circuits = common.workload("must-links", count, *S.shape)
-        a, b = torch.tensor(circuits.rows, device=S.device).long().view(-1, 2).T.contiguous()
-        theirs = common.with_gradient(lambda S: -(S[a] * S[b]).sum(1).log().sum(), S)  # noqa: B023
-        ours = common.with_gradient(dclk.ExpertLoss(circuits), S)
-        torch.testing.assert_close(ours()[0], theirs()[0], rtol=1e-4, atol=0)
-        yield bench.row(f"{count:,} must-links on {points:,} rows", theirs, ours)
 
 
 def clusters(bench: Bench) -> Iterator[Row]:
@@ -147,10 +134,7 @@ def floor(bench: Bench) -> Iterator[Row]:
             yield bench.row(f"{count:,} {name}", ours, least)
 
 
-PARTS = {
-    part.__name__: part
-    for part in (hand_written, clusters, threads, shapes, confident, rules, floor)
-}
+PARTS = {part.__name__: part for part in (clusters, threads, shapes, confident, rules, floor)}
 
 
 def main() -> None:
