@@ -20,7 +20,7 @@ from dclk_runtime.circuits.formula import Formula, In, Span, Together, span_of
 from dclk_runtime.circuits.shapes import Program, SubsetSum
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ZERO
 
-# A plan's steps are several times cheaper than this form's, which in turn stays on a GPU.
+# Beyond these, the terms grow too many and cancel too much, and a plan takes over.
 _MOST_CLUSTERS = 2
 _MOST_TERMS = 10_000
 

@@ -17,7 +17,8 @@ from dclk_runtime.backends.portable import subset_sums
 from dclk_runtime.backends.portable.tensor_math import log_probabilities, write_losses
 from dclk_runtime.backends.threads import run_all
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Separation, SubsetSum, Tally, WeightedTally
+from dclk_runtime.circuits.shapes import Separation, Tally, WeightedTally
+from dclk_runtime.ragged import starts_of
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -27,20 +28,48 @@ Kernel = Callable[[slice, Array, Array, Array, Array, Array], None]
 _STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it saves
 
 
-def score(job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None) -> None:
+def score(
+    job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None, backend: str
+) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
     tables = job.tables
-    logs = log_probabilities(job)
-    circuits = tables.library.circuits
-    on_cpu = []
-    for run in tables.other_runs.tolist():
-        if isinstance(circuits.shapes[run[0]].form, SubsetSum):
-            subset_sums.score(job, logs, run, losses, summed, scales)
-        else:
-            on_cpu.append(run)
-    if not on_cpu and not len(tables.grouped):
+    is_closed = tables.library.is_subset_sum[tables.other_runs[:, 0]]
+    closed = tables.other_runs[is_closed]
+    on_cpu = tables.other_runs[~is_closed].tolist()
+    closed_scales = scales
+    if backend == "numba" and len(closed):
+        closed, closed_scales = _score_fused(job, closed, losses, summed, scales)
+    if not (len(closed) or on_cpu or len(tables.grouped)):
         return
+    logs = log_probabilities(job)
+    for run in closed.tolist():
+        subset_sums.score(job, logs, run, losses, summed, closed_scales)
+    if on_cpu or len(tables.grouped):
+        _score_on_host(job, logs, on_cpu, losses, summed, scales)
 
+
+def _score_fused(
+    job: Job, runs: Indices, losses: Tensor, summed: Tensor | None, scales: Tensor | None
+) -> tuple[Indices, Tensor]:
+    """Returns the runs in which a statement needs log space, and scales that spare the rest."""
+    from dclk_runtime.backends.cpu import subset_sums as fused
+
+    skipped = fused.score(job, losses, summed, scales)
+    before = starts_of(skipped.numpy().any(0)[job.tables.places])
+    is_left = before[runs[:, 1] + runs[:, 2]] > before[runs[:, 1]]
+    return runs[is_left], skipped if scales is None else skipped * scales
+
+
+def _score_on_host(
+    job: Job,
+    logs: Tensor,
+    on_cpu: list[list[int]],
+    losses: Tensor,
+    summed: Tensor | None,
+    scales: Tensor | None,
+) -> None:
+    tables = job.tables
+    circuits = tables.library.circuits
     host = Host(logs, summed)
     factors = np.ones(losses.shape) if scales is None else _array(scales)[:, tables.places]
     log_scores = np.empty(losses.shape)

@@ -91,11 +91,12 @@ class LossCall:
     def _score(
         self, job: Job, each: bool, gradient: bool, scales: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        backend = choice.load(choice.choose(self.wanted, job.x.device, job.x.dtype))
+        name = choice.choose(self.wanted, job.x.device, job.x.dtype)
+        backend = choice.load(name)
         if not self.tables.has_large_forms:
             return backend.score(job, each, gradient, scales)
         losses, summed = backend.score(job, True, gradient, scales)
-        large_forms.score(job, losses, summed[0] if gradient else None, scales)
+        large_forms.score(job, losses, summed[0] if gradient else None, scales, name)
         return losses if each else losses.sum(-1), summed
 
 

@@ -1,4 +1,4 @@
-"""`exp` and `log` for vectors, to within a few units in the last place."""
+"""`exp`, `log` and `split` for vectors, to within a few units in the last place."""
 
 import math
 
@@ -30,10 +30,21 @@ def exp(x: Vector) -> Vector:
 
 
 @inline
+def split(x: Vector) -> tuple[Vector, Vector]:
+    """m from 1 to 2 and a whole n, with x = m 2^n exactly. For x from 1e-300 to 1e300."""
+    n = _exponent(x)
+    return x * shift_left(_ROUNDER - n, 52), n
+
+
+@inline
+def _exponent(x: Vector) -> Vector:
+    return with_bits(shift_left(x, -52), 2.0**52) - _ROUNDER
+
+
+@inline
 def log(x: Vector) -> Vector:
     """For x from 1e-300 to 1e300. It is n ln 2 + 2 atanh((m - 1) / (m + 1)), with m near 1."""
-    biased = with_bits(shift_left(x * math.sqrt(2), -52), 2.0**52)
-    n = biased - _ROUNDER
+    n = _exponent(x * math.sqrt(2))
     m = x * shift_left(_ROUNDER - n, 52)
     ratio = (m - 1.0) / (m + 1.0)
     square, total = ratio * ratio, filled(_ATANH_SERIES[0])

@@ -1,4 +1,4 @@
-"""Scores the closed form `SubsetSum`. It is dense tensor work, so every back end shares it."""
+"""Scores the closed form `SubsetSum`. On the CPU it takes only what the kernel leaves."""
 
 import math
 from functools import partial
