@@ -92,7 +92,7 @@ def size(n_rows: int, k: int, device: torch.device) -> Contest:
         deviations = (S * (1 - S)).sum(0).sqrt()
         below_high = torch.special.ndtr((high + 0.5 - means) / deviations)
         below_low = torch.special.ndtr((low - 0.5 - means) / deviations)
-        return -(below_high - below_low).log().sum()
+        return -torch.log(below_high - below_low).sum()
 
     circuits = dclk.compile(f"size({low}..{high}) all", k, n_rows)
     return _by_chances(circuits, n_rows, loss, is_exact=False)

@@ -55,7 +55,7 @@ def _score_fused(
     from dclk_runtime.backends.cpu import subset_sums as fused
 
     skipped = fused.score(job, losses, summed, scales)
-    before = starts_of(skipped.numpy().any(0)[job.tables.places])
+    before = starts_of(np.count_nonzero(skipped.numpy(), axis=0)[job.tables.places])
     is_left = before[runs[:, 1] + runs[:, 2]] > before[runs[:, 1]]
     return runs[is_left], skipped if scales is None else skipped * scales
 
