@@ -164,6 +164,8 @@ class Ledger:
     def check_answers(self) -> None:
         """Against what the other edits settle directly. The refit finds any longer conflict."""
         for pair, same in self.answers.items():
+            if not same:
+                self._require_unmerged(*pair)
             clusters = [self.cluster_of(row) for row in pair]
             is_locked = [cluster in self.locked for cluster in clusters]
             is_moved = [row in self.moves for row in pair]
@@ -185,6 +187,17 @@ class Ledger:
                     f"{'together' if same else 'apart'}, but {', and '.join(causes)}",
                     "change the answer, move both rows, or unlock",
                 )
+
+    def _require_unmerged(self, first: int, second: int) -> None:
+        one, other = self.ground.model.labels_[[first, second]].tolist()
+        if one == other or OUTLIER in (one, other) or self.roots[one] != self.roots[other]:
+            return
+        if self.cluster_of(first) == self.cluster_of(second):
+            raise _refusal(
+                f"{self.title(first)} and {self.title(second)} are answered to be apart, but their "
+                f"clusters, {one} and {other}, are merged",
+                "change the answer, or first move one of the two rows to another cluster",
+            )
 
     def _require_unlocked(self, cluster: int, consequence: str) -> None:
         if cluster in self.locked:

@@ -183,6 +183,13 @@ def test_edits_that_contradict_each_other_name_both(model):
     assert (message.count("move: "), message.count("answer: ")) == (2, 2)
 
 
+def test_a_merge_across_an_answer_is_refused_at_once(model):
+    a, b = members(model, 0)[0], members(model, 1)[0]
+    edits = dclk.Edits(model).answer(a, b, False)
+    assert "are merged" in refusal(edits.merge, 0, 1)
+    assert edits.move(a, 2).merge(0, 1).refit(DATA).n_clusters_ == 4
+
+
 def test_ids_and_names_stay_text():
     ids = [f'x{row}", 0)\nIn(1, 1) # \\\u2028' for row in range(len(DATA))]
     X = DATA[["x", "y"]].to_numpy()

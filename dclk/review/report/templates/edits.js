@@ -133,6 +133,7 @@ const replay = (() => {
       const isFixed = (row) => isLocked(row) || this.moves.has(row);
       for (const [first, second, same] of this.answers.values()) {
         const pair = [first, second];
+        if (!same) this.requireUnmerged(first, second);
         const clashes =
           this.clusterOf(first) !== this.clusterOf(second)
             ? same && (pair.every(isFixed) || pair.some(isLocked))
@@ -147,6 +148,16 @@ const replay = (() => {
             `${same ? "together" : "apart"}, but ${causes.join(", and ")}.`,
         );
       }
+    }
+
+    requireUnmerged(first, second) {
+      const [one, other] = [first, second].map((row) => this.fit.labels[row]);
+      if (one === other || one < 0 || other < 0 || this.roots[one] !== this.roots[other]) return;
+      if (this.clusterOf(first) !== this.clusterOf(second)) return;
+      refuse(
+        `The answer is that ${this.title(first)} and ${this.title(second)} are apart, but their ` +
+          `clusters, ${one} and ${other}, are merged. Move one of the two rows elsewhere first.`,
+      );
     }
 
     requireUnlocked(cluster, consequence) {
