@@ -1,6 +1,6 @@
 """How well the clusters of BANKING77 are named, and what describing a large table costs.
 
-    python -m benchmarks.quality.descriptions DATA [--text-model NAME] [--list]
+    python -m benchmarks.quality.review.descriptions DATA [--text-model NAME] [--list]
 
 The fit sees the queries alone. A name *matches* if it shares a content word with the name of its
 cluster's commonest intent: the same word, or the same but for an ending such as -s or -ed. The cost

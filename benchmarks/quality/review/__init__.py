@@ -1,0 +1,1 @@
+"""How well a result is described, doubted and corrected."""
