@@ -10,7 +10,7 @@ import numpy as np
 from dclk.cli.circuit_summary import statement_facts
 from dclk.core.layout import Column, ColumnKind, Layout
 from dclk.data.columns.kinds import place_rule_columns
-from dclk.data.names import listed
+from dclk.data.names import first_few, listed
 from dclk.data.reading import Data
 from dclk.data.tables import Table
 from dclk.estimators.base import Estimator
@@ -22,7 +22,6 @@ from dclk_runtime.errors import DclkWarning, counted
 Doubted = dict[int, list[Misplaced]]  # statements, each with its rows at fault
 
 _DOUBTED_SHOWN = 10  # statements, and rows of each
-_COLUMNS_SHOWN = 8
 _KINDS = {
     "number": "numbers",
     "list": "lists",
@@ -71,9 +70,9 @@ class ColumnRoles:
         lines = [f"ids: {listed([self.id_column])}"] if self.id_column else []
         for kind, title in _KINDS.items():
             if uses := [str(use) for use in self.columns if use.kind == kind]:
-                lines.append(f"{title}: {_first_few(uses)}")
+                lines.append(f"{title}: {first_few(uses)}")
         if empty := [f"{use.empty:,} in {use.name!r}" for use in self.columns if use.empty]:
-            lines.append(f"empty cells: {_first_few(empty)}")
+            lines.append(f"empty cells: {first_few(empty)}")
         if self.left_out:
             lines.append(f"left out: {listed(self.left_out)}")
         if self.left_to_rules:
@@ -92,11 +91,6 @@ def _detail(column: Column) -> str | None:
     if column.encoder is not None:
         return column.encoder.name
     return counted(column.length, "number") if column.length else None
-
-
-def _first_few(items: list[str]) -> str:
-    more = f" and {len(items) - _COLUMNS_SHOWN:,} more" if len(items) > _COLUMNS_SHOWN else ""
-    return ", ".join(items[:_COLUMNS_SHOWN]) + more
 
 
 def doubted_statements(model: Estimator, data: Data) -> Doubted:

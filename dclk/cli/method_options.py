@@ -7,6 +7,7 @@ from typing import Any
 
 import dclk
 from dclk.cli.output import output_file
+from dclk.data.options import flag
 
 
 def _widths(text: str) -> tuple[int, ...]:
@@ -87,7 +88,7 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
         "--preset", choices=["laptop", "paper"], default="laptop", help="the settings to start from"
     )
     for name, (kind, metavar, methods, text) in _SETTINGS.items():
-        add(flag_of(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
+        add(flag(name), type=kind, metavar=metavar, help=f"{text} [{methods}]")
     add(
         "--weight-column",
         metavar="NAME",
@@ -114,14 +115,10 @@ def estimator(options: argparse.Namespace, settings: dict[str, Any]) -> Any:
     )
 
 
-def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given. One that the method would ignore is a wrong call."""
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
-    takers = {flag_of(name): _SETTINGS[name][2] for name in given}
+    takers = {flag(name): _SETTINGS[name][2] for name in given}
     if options.save_autoencoder:
         takers["--save-autoencoder"] = "idec"
     if options.preset == "paper":
@@ -132,9 +129,9 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
         takers["--no-enforce"] = _TRAINED
     if options.device not in ("auto", "cpu"):
         takers[f"--device {options.device}"] = _TRAINED
-    for flag, methods in takers.items():
+    for taker, methods in takers.items():
         if options.method not in methods.split():
-            options.parser.error(f"{flag} needs --method {' or '.join(methods.split())}")
+            options.parser.error(f"{taker} needs --method {' or '.join(methods.split())}")
     if options.enforce is None or options.method in _CENTERS:
         return given
     return {**given, "enforce": options.enforce}

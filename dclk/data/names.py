@@ -23,8 +23,13 @@ def loose_spelling(name: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(repr(name[:40]) for name in names[:_SHOWN]) + more
+    return first_few([repr(name[:40]) for name in names[:_SHOWN]], len(names))
+
+
+def first_few(items: Sequence[str], total: int | None = None) -> str:
+    """`total` is their number, where only the first ones are given."""
+    n_more = (total or len(items)) - _SHOWN
+    return ", ".join(items[:_SHOWN]) + (f" and {n_more:,} more" if n_more > 0 else "")
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], title: object) -> list[int]:

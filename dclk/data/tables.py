@@ -157,6 +157,11 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def any_matches(text: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether the regular expression is found in some cell."""
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
 def warn(message: str) -> None:
     """At the line of the caller that is outside dclk."""
     frame = sys._getframe()

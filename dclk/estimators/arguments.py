@@ -134,9 +134,8 @@ class ArgumentReader(Predictor):
         if unknown or isinstance(asked, str | tuple | list):
             cluster_count.require_source(opened)
             most = int(asked[1]) if isinstance(asked, tuple | list) else MAX_CLUSTERS
-            statements = gather_at(
-                2, open_up_to=most
-            )  # 2 is the least k at which any pairs compile
+            # 2 is the least k at which any pairs compile.
+            statements = gather_at(2, open_up_to=most)
             bounds = cluster_count.find_bounds(asked, n_rows, statements, classes, earlier)
             return OpenTask(
                 *(matrix, statements, bounds.high, earlier, classes),

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dclk.core.layout import Layout
 from dclk.data.columns.user_table import user_table
-from dclk.data.tables import Table, is_text
+from dclk.data.tables import Table, any_matches, is_text
 
 _BUILT_IN_PERCENTAGES = 9, 10  # of a workbook's number formats
 
@@ -28,7 +28,7 @@ def own_cells(table: Table, layout: Layout) -> pa.Table:
 
 def is_percentage(table: Table, place: int) -> bool:
     """Of a column of numbers."""
-    if is_text(written := table.columns[place]) and _any(written, "%"):
+    if is_text(written := table.columns[place]) and any_matches(written, "%"):
         return True
     shown = table.formats.get(table.names[place], "")
     # A quoted or escaped sign is mere text, which scales nothing.
@@ -36,11 +36,11 @@ def is_percentage(table: Table, place: int) -> bool:
 
 
 def _is_truth(written: pa.ChunkedArray) -> bool:
-    return is_text(written) and _any(written, "(?i)true|false") and not _any(written, r"\d")
-
-
-def _any(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+    return (
+        is_text(written)
+        and any_matches(written, "(?i)true|false")
+        and not any_matches(written, r"\d")
+    )
 
 
 def _percentage(value: float | None) -> str | None:

@@ -17,6 +17,7 @@ from dclk.core.layout import Layout
 from dclk.core.text_encoders import SentenceModel
 from dclk.data.labels import read_cluster_names, read_init
 from dclk.data.names import listed
+from dclk.data.options import flag
 from dclk.data.reading import Data
 from dclk.estimators.base import Estimator
 from dclk.estimators.constraints import Opened, Source
@@ -78,8 +79,8 @@ class EarlierRound:
             return fresh
         own = model.get_params(deep=False)
         if foreign := settings.keys() - own.keys():
-            flag = method_options.flag_of(min(foreign))
-            options.parser.error(f"{flag} is not a setting of the model in {options.init}")
+            given = flag(min(foreign))
+            options.parser.error(f"{given} is not a setting of the model in {options.init}")
         seed = {"random_state": options.seed} if options.seed else {}
         changed = {"n_clusters": options.clusters, "verbose": fresh.verbose, **seed, **settings}
         again: Estimator = clone(model).set_params(**changed)

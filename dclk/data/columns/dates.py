@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclk.data.columns.faults import Faults
+from dclk.data.tables import any_matches
 
 ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d.*)?$"
 # Also those that `parse` refuses, since as texts they would be put in a wrong order.
@@ -53,7 +54,7 @@ def parse(
     padded = _pad(text)
     padded = pc.replace_substring_regex(padded, _YEAR_FIRST, _IN_ORDER)
     orders = [_DAY_FIRST]
-    if not pc.any(pc.match_substring_regex(padded, r"^\d\d\.")).as_py():
+    if not any_matches(padded, r"^\d\d\."):
         orders.append(_MONTH_FIRST)  # which nobody writes with dots
     spelt = [pc.replace_substring_regex(padded, _YEAR_LAST, order) for order in orders]
     readings = [found for found in map(from_iso, spelt) if found is not None]
@@ -76,7 +77,7 @@ def shows_day_first(text: pa.ChunkedArray) -> bool | None:
     """None if no cell shows whether the day or the month comes first."""
     day = r"(1[3-9]|[23]\d)"
     for pattern, verdict in [(rf"^({day}[-/]|\d\d?\.)", True), (rf"^\d\d?[-/]{day}[-/]", False)]:
-        if pc.any(pc.match_substring_regex(text, pattern)).as_py():
+        if any_matches(text, pattern):
             return verdict
     return None
 

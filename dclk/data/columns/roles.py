@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dclk.data.tables import Table, is_text, warn
+from dclk.data.tables import Table, any_matches, is_text, warn
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|#")
 _ID_WORDS = {"id", "uuid", "guid"}
@@ -82,7 +82,7 @@ def is_code(text: pa.ChunkedArray) -> bool:
     first = text[:_FIRST_ROWS]
     return bool(
         pc.all(pc.match_substring_regex(first, r"^\s*\d+\s*$")).as_py()
-        and pc.any(pc.match_substring_regex(first, r"^\s*0\d\d")).as_py()
+        and any_matches(first, r"^\s*0\d\d")
         and pc.count_distinct(text).as_py() == len(text) > 1
     )
 

@@ -9,7 +9,7 @@ from dclk.core.rule_column import RuleColumn
 from dclk.data import numbers
 from dclk.data.columns.kinds import without_missing
 from dclk.data.names import loose_spelling, tidy
-from dclk.data.tables import Table, warn
+from dclk.data.tables import Table, any_matches, warn
 from dclk_runtime.errors import DclkError
 
 # What programs write for a missing cell, and nobody for a value.
@@ -39,7 +39,7 @@ def text_values(table: Table, place: int, rule: RuleColumn) -> pa.ChunkedArray:
 def _respell(text: pa.ChunkedArray, rule: RuleColumn) -> pa.ChunkedArray:
     """One spelling for the cells that look the same, and the rule's where it has one."""
     quoted = {tidy(each): each for each in sorted(rule.texts)}
-    is_untidy = pc.any(pc.match_substring_regex(text, _UNTIDY)).as_py()
+    is_untidy = any_matches(text, _UNTIDY)
     if not is_untidy and all(key == each for key, each in quoted.items()):
         return text
     different = text.unique()

@@ -13,7 +13,7 @@ from dclk.data.names import distinct
 from dclk.data.provenance import LABELS
 from dclk.data.reading import Data
 from dclk.data.results.workbook import Cells, check_fits, sheet_cells, write_workbook
-from dclk.data.tables import NumberFormat, Table, is_text
+from dclk.data.tables import NumberFormat, Table, any_matches, is_text
 from dclk_runtime.files import PathLike
 
 # 007, +33 and 1.10 are codes, and a longer number would lose digits.
@@ -84,7 +84,7 @@ def _without_midnights(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _number_formats(table: Table) -> dict[str, NumberFormat]:
     """A workbook's own, and one for a column of 12% that has become 0.12."""
     percentages = {
-        name: "0.00%" if pc.any(pc.match_substring_regex(column, "[.,]")).as_py() else "0%"
+        name: "0.00%" if any_matches(column, "[.,]") else "0%"
         for name, column in zip(table.names, table.columns, strict=True)
         if table.sheet_cells is None
         and is_text(column)

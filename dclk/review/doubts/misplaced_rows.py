@@ -48,16 +48,13 @@ class MisplacedRows:
     complete: bool = True  # whether every row was judged
 
 
-def slots_to_judge(
-    circuits: Circuits, certainty: Floats, exempt: NDArray[np.bool_] | bool = False
-) -> Ints:
+def slots_to_judge(circuits: Circuits, certainty: Floats, exempt: NDArray[np.bool_]) -> Ints:
     """Sorted places in `circuits.rows`. Of too many, those least sure of their labels.
 
     `exempt` marks the statements that are not to be judged.
     """
-    slots = np.flatnonzero(
-        np.repeat(is_judged_by_row(circuits) & ~np.asarray(exempt), np.diff(circuits.offsets))
-    )
+    is_judged = is_judged_by_row(circuits) & ~exempt
+    slots = np.flatnonzero(np.repeat(is_judged, np.diff(circuits.offsets)))
     return np.sort(slots[np.argsort(certainty[circuits.rows[slots]], kind="stable")[:MOST_SLOTS]])
 
 

@@ -92,7 +92,7 @@ def shortlist(
     held: NDArray[np.bool_],
     labels: Ints,
     certainty: Floats,
-    exempt: NDArray[np.bool_] | bool = False,
+    exempt: NDArray[np.bool_],
 ) -> Shortlist:
     """All statements if their rows are few. `certainty` is each row's probability for its label.
 

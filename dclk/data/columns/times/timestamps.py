@@ -9,7 +9,7 @@ from dclk.data.columns import dates
 from dclk.data.columns.faults import Faults
 from dclk.data.columns.kinds import without_missing
 from dclk.data.columns.times import date_numbers
-from dclk.data.tables import Table, is_text
+from dclk.data.tables import Table, any_matches, is_text
 
 # In English, German, French, Spanish, Italian, Portuguese and Dutch.
 _EACH_MONTH = (
@@ -98,7 +98,7 @@ def in_days(times: pa.ChunkedArray) -> NDArray[np.float64]:
 
 def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without zones, names of days and months, years of two digits, and AM or PM."""
-    if not _any(text, r"[^-\d:T ]|^\d{4}-\d\d$|^\d\d?-|:\d\d-"):
+    if not any_matches(text, r"[^-\d:T ]|^\d{4}-\d\d$|^\d\d?-|:\d\d-"):
         return text
     for pattern, change in _CHANGES:
         text = pc.replace_substring_regex(text, pattern, change)
@@ -107,11 +107,11 @@ def _respell(text: pa.ChunkedArray) -> pa.ChunkedArray:
         for years, century in ((r"[0-2]\d", 20), (r"[3-9]\d", 19)):
             pattern = f"{_BEFORE_YEAR}({years})( |$)"
             text = pc.replace_substring_regex(text, pattern, rf"\1{century}\2\3")
-    if _any(text, r"\pL{3}"):
+    if any_matches(text, r"\pL{3}"):
         for number, month in enumerate(_EACH_MONTH, 1):
             pattern = rf"(?i)^(\d\d?) (?:{month}) (\d{{4}})"
             text = pc.replace_substring_regex(text, pattern, rf"\2-{number}-\1")
-    if _any(text, r"(?i)[ap]m$"):
+    if any_matches(text, r"(?i)[ap]m$"):
         for hour in range(24):
             half = "pm" if hour >= 12 else "am"
             pattern = rf"(?i) 0?{hour % 12 or 12}(:[\d:.]+)\pZ?{half}$"
@@ -126,7 +126,3 @@ def _may_start_with_year(text: pa.ChunkedArray) -> bool:
         return False
     first, last = (len(pc.struct_field(fields, name).unique()) for name in ("first", "last"))
     return first < last
-
-
-def _any(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())

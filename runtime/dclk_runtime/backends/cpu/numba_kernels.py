@@ -13,7 +13,7 @@ from dclk_runtime.backends.cpu.numba_logs import run_in_logs
 from dclk_runtime.backends.cpu.numba_math import log
 from dclk_runtime.backends.cpu.numba_softmax import normalise, softmax, through_softmax
 from dclk_runtime.backends.cpu.numba_teams import in_team
-from dclk_runtime.backends.cpu.numba_tiles import add_to_rows, read_rows
+from dclk_runtime.backends.cpu.numba_tiles import add_to_rows, locate_rows, read_rows
 from dclk_runtime.backends.cpu.numba_vectors import (
     LANES,
     Pointer,
@@ -120,7 +120,7 @@ def _run_part(thread: int, given: tuple[Any, ...]) -> None:
                     _prefetch(matrix, rows, count * width + slot, coming, width, k)
                     inputs = after(values, (FIRST_INPUT + slot * k) * LANES)
                     inputs = inputs if slot < shape[SLOTS] else spare  # checked, though not read
-                    _locate(at, after(rows, slot), width, count, k)
+                    locate_rows(at, after(rows, slot), width, count, k)
                     read_rows(matrix, at, k, inputs)
                     bad |= softmax(inputs, k, tiny) if logits else normalise(inputs, k, tiny)
                 _run(values, schedule, shape[STEPS if gradient else FORWARD])
@@ -153,7 +153,7 @@ def _run_part(thread: int, given: tuple[Any, ...]) -> None:
                         inputs = after(values, (FIRST_INPUT + slot * k) * LANES)
                         own = after(pointer(slopes), slope + slot * k)
                         through_softmax(values, inputs, own, k, inverse, pull, spare)
-                        _locate(at, after(points, slot), width, count, k)
+                        locate_rows(at, after(points, slot), width, count, k)
                         add_to_rows(target, at, k, spare)
 
                 unsafe = 0 if bad else ~bits(safe) & (1 << count) - 1
@@ -205,12 +205,6 @@ def _prefetch(matrix: Pointer, rows: Pointer, start: int, stop: int, step: int, 
             j += per_line(matrix)
         prefetch(row, k - 1)
         start += step
-
-
-@inline
-def _locate(offsets: Pointer, rows: Pointer, width: int, count: int, k: int) -> None:
-    for lane in range(LANES):
-        offsets[lane] = rows[min(lane, count - 1) * width] * k  # idle lanes repeat the last
 
 
 @inline

@@ -99,6 +99,13 @@ def _add_tile(
 
 
 @inline
+def locate_rows(offsets: Pointer, rows: Pointer, width: int, count: int, k: int) -> None:
+    """The `offsets` of the next rows, of which `count` are left, `width` apart in `rows`."""
+    for lane in range(LANES):
+        offsets[lane] = rows[min(lane, count - 1) * width] * k  # idle lanes repeat the last
+
+
+@inline
 def read_rows(matrix: Pointer, offsets: Pointer, k: int, columns: Pointer) -> None:
     """`columns[j, lane] = matrix[offsets[lane] + j]`."""
     for j in range(0, k - 3, 4):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dclk_runtime.backends.cpu.numba_math import split
 from dclk_runtime.backends.cpu.numba_softmax import normalise, softmax
-from dclk_runtime.backends.cpu.numba_tiles import add_to_rows, read_rows
+from dclk_runtime.backends.cpu.numba_tiles import add_to_rows, locate_rows, read_rows
 from dclk_runtime.backends.cpu.numba_vectors import (
     LANES,
     Pointer,
@@ -25,7 +25,7 @@ from dclk_runtime.backends.cpu.numba_vectors import (
     where,
 )
 from dclk_runtime.backends.job import SAFE_SCORE
-from dclk_runtime.backends.numba_support import Floats, Ints, inline, inner, kernel
+from dclk_runtime.backends.numba_support import Floats, inline, inner, kernel
 
 _LN2 = math.log(2)
 _KEPT_ENTRIES = 2**15  # a statement's distributions are computed again if they would be more
@@ -188,7 +188,7 @@ def _pull_rows(
         for j in range(k):
             part = load(chances, j * LANES) * (1.0 - load(slopes, j * LANES))
             store(slopes, j * LANES, part * pulls)
-        _locate(offsets, after(slots, done), width - done, k)
+        locate_rows(offsets, after(slots, done), 1, width - done, k)
         add_to_rows(target, offsets, k, slopes)
 
 
@@ -198,15 +198,9 @@ def _read_tile(
 ) -> int:
     """Make distributions of the next rows. Returns a bit for each lane whose row is bad."""
     matrix, k, (logits, tiny) = source
-    _locate(offsets, rows, count, k)
+    locate_rows(offsets, rows, 1, count, k)
     read_rows(matrix, offsets, k, chances)
     return softmax(chances, k, tiny) if logits else normalise(chances, k, tiny)
-
-
-@inline
-def _locate(offsets: Pointer, rows: Ints, count: int, k: int) -> None:
-    for lane in range(LANES):
-        offsets[lane] = rows[min(lane, count - 1)] * k  # idle lanes repeat the last
 
 
 @inline
