@@ -20,7 +20,7 @@ from dclk.training.surrogates.sum_table import (
     times,
     with_entries,
 )
-from dclk_runtime.backends.large_forms import Host, tallies
+from dclk_runtime.backends.cpu.host_forms import Host, tallies
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import ApartSets
 from dclk_runtime.circuits.shapes import Tally
