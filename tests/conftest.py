@@ -11,6 +11,7 @@ import torch
 
 from dclk_compiler.sdd.isolation import SddWorker
 from helpers import QUICK, quick
+from stand_in import StandIn
 
 # Without a GPU the Triton kernels run in Triton's interpreter. It is chosen on import.
 if not torch.cuda.is_available():
@@ -99,6 +100,13 @@ def backend(request):
 @pytest.fixture
 def device(backend):
     return "cuda" if backend == "triton" and torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def card():
+    """A second device, which records what would make a CUDA host wait."""
+    with StandIn() as card:
+        yield card
 
 
 @pytest.fixture(params=QUICK)

@@ -14,6 +14,7 @@ from dclk_runtime.ragged import starts_of
 T = TypeVar("T")
 
 _ALIGNMENT = 16  # Triton compiles a kernel again for a pointer that lacks it
+_WITHOUT_A_BUS = ("cpu", "mps", "meta")
 
 
 class Cached:
@@ -60,8 +61,8 @@ def all_to_device(arrays: Sequence[NDArray[np.generic]], device: torch.device) -
 
 
 def move_tensor(tensor: Tensor, device: torch.device) -> Tensor:
-    """To CUDA it goes from pinned memory, since any other copy makes the host wait."""
-    if device.type != "cuda" or not tensor.is_cpu:
+    """To a card it goes from pinned memory, since any other copy makes the host wait."""
+    if device.type in _WITHOUT_A_BUS or not tensor.is_cpu:
         return tensor.to(device)
     refuse_capture(device)
     return tensor.pin_memory().to(device, non_blocking=True)
