@@ -1,13 +1,74 @@
-"""Scores what is not a program, off the CPU kernels: closed forms, plans, tallies, joint groups."""
+"""Scores what is not a program, on the input's device: closed forms, plans, tallies, joint groups.
 
+Nothing here reads a tensor's values, so the host never waits.
+"""
+
+from functools import partial
+
+import numpy as np
 from torch import Tensor
 
 from dclk_runtime.backends.cpu import host_forms
 from dclk_runtime.backends.job import Job
+from dclk_runtime.backends.portable import subset_families, subset_sums
+from dclk_runtime.backends.portable.plans import interpreter as tensor_plans
+from dclk_runtime.backends.portable.plans import scoring as plans
+from dclk_runtime.backends.portable.tensor_math import log_probabilities
+from dclk_runtime.backends.statement_tables import Indices, Tables
+from dclk_runtime.circuits.plans import Plans
+from dclk_runtime.circuits.shapes import SubsetSum
 
 
 def score(
     job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None, backend: str
 ) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
-    host_forms.score(job, losses, summed, scales, backend)
+    if backend == "numba":
+        host_forms.score(job, losses, summed, scales, backend)
+        return
+    if backend == "triton":
+        from dclk_runtime.backends.cuda import triton_backend, triton_plans, triton_subsets
+
+        _, logs = triton_backend.normalise(job)
+        score_family = triton_subsets.score
+        interpreter = triton_plans.INTERPRETER
+    else:
+        logs = log_probabilities(job)
+        score_family = subset_sums.score
+        interpreter = tensor_plans.INTERPRETER
+
+    tables = job.tables
+    if len(runs := _runs_of(tables, SubsetSum)):
+        lay_out = partial(subset_families.lay_out, tables, runs, logs.device)
+        for family in tables.derived((SubsetSum, logs.device), lay_out):
+            score_family(family, logs, losses, summed, scales)
+    if len(runs := _runs_of(tables, Plans)) or len(tables.grouped):
+        plans.score(tables, runs, interpreter, logs, losses, summed, scales)
+    shapes = tables.library.circuits.shapes
+    left = [
+        r
+        for r in tables.other_runs.tolist()
+        if not isinstance(shapes[r[0]].form, Plans | SubsetSum)
+    ]
+    if left:
+        from dataclasses import replace
+
+        host_forms._score_on_host(
+            replace(job, tables=replace(tables, grouped=tables.grouped[:0])),
+            logs,
+            left,
+            losses,
+            summed,
+            scales,
+        )
+
+
+def _runs_of(tables: Tables, form: type[SubsetSum | Plans]) -> Indices:
+    def find() -> Indices:
+        shapes = tables.library.circuits.shapes
+        numbers = tables.other_runs[:, 0].tolist()
+        return tables.other_runs[
+            np.array([isinstance(shapes[n].form, form) for n in numbers], bool)
+        ]
+
+    return tables.derived(form, find)

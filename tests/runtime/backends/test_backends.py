@@ -58,7 +58,7 @@ def test_new_shapes_compile_no_new_kernel():
 def test_triton_programs_reuse_their_scratch(monkeypatch):
     from dclk_runtime.backends.cuda import triton_backend
 
-    monkeypatch.setattr(triton_backend, "_MAX_PROGRAMS", 2)
+    monkeypatch.setattr(triton_backend, "MAX_PROGRAMS", 2)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     circuits = dclk.compile("Triplet(0, 1, 2)\nApart(1, 2)\n" * 70 + "In(0, 1)", 3)
     got, wanted = (
@@ -87,7 +87,7 @@ def test_triton_sums_in_a_fixed_order_when_asked(monkeypatch):
     z = normal(2, 4, 3) * torch.tensor([1, 2000])[:, None, None]
 
     def run(backend, programs):
-        monkeypatch.setattr(triton_backend, "_MAX_PROGRAMS", programs)
+        monkeypatch.setattr(triton_backend, "MAX_PROGRAMS", programs)
         expert = dclk.ExpertLoss(circuits, "sum", backend)
         return loss_and_gradient(expert, z, logits=True, device=device)[1]
 
@@ -96,7 +96,7 @@ def test_triton_sums_in_a_fixed_order_when_asked(monkeypatch):
     torch.use_deterministic_algorithms(True)
     try:
         assert torch.equal(run("triton", 1), run("triton", 2))
-        monkeypatch.setattr(triton_backend, "_MAX_SCRATCH_BYTES", 15_000)  # two blocks at a time
+        monkeypatch.setattr(triton_backend, "MAX_SCRATCH_BYTES", 15_000)  # two blocks at a time
         torch.testing.assert_close(run("triton", 3), wanted, rtol=1e-12, atol=1e-9)
     finally:
         torch.use_deterministic_algorithms(False)

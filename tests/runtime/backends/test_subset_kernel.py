@@ -30,7 +30,12 @@ def runs_in_logs(monkeypatch):
     """The widths of the runs that the tensor operations were given."""
     widths = []
     score = subset_sums.score
-    monkeypatch.setattr(subset_sums, "score", lambda *a: widths.append(a[2][4]) or score(*a))
+
+    def note(family, *others):
+        widths.extend(family.starts[1:] - family.starts[:-1])
+        score(family, *others)
+
+    monkeypatch.setattr(subset_sums, "score", note)
     return widths
 
 

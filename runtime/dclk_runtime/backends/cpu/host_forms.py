@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.library import Library
-from dclk_runtime.backends.portable import subset_sums
+from dclk_runtime.backends.portable import subset_families, subset_sums
 from dclk_runtime.backends.portable.tensor_math import log_probabilities, write_losses
 from dclk_runtime.backends.threads import run_all
 from dclk_runtime.circuits.plans import Plans
@@ -42,8 +42,8 @@ def score(
     if not (len(closed) or on_cpu or len(tables.grouped)):
         return
     logs = log_probabilities(job)
-    for run in closed.tolist():
-        subset_sums.score(job, logs, run, losses, summed, closed_scales)
+    for family in subset_families.lay_out(tables, closed, logs.device):
+        subset_sums.score(family, logs, losses, summed, closed_scales)
     if on_cpu or len(tables.grouped):
         _score_on_host(job, logs, on_cpu, losses, summed, scales)
 

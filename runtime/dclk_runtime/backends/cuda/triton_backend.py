@@ -20,8 +20,8 @@ from dclk_runtime.devices import all_to_device, to_device
 from dclk_runtime.ragged import places_within, ranges
 
 LANES: int = triton_kernels.LANES.value
-_MAX_SCRATCH_BYTES = 2**28  # for the circuits' values, and as much again for ordered sums
-_MAX_PROGRAMS = 4096  # about the number that the largest cards keep resident
+MAX_SCRATCH_BYTES = 2**28  # for the circuits' values, and as much again for ordered sums
+MAX_PROGRAMS = 4096  # about the number that the largest cards keep resident
 _TILE = 1024  # elements for each program of the row-wise kernels
 
 
@@ -29,22 +29,20 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
     x = job.x
     library = job.tables.library
     resident = _resident(job)
-    heads, n_rows, k = x.shape
+    heads, _, k = x.shape
     n_points = len(resident.used)
     count = len(resident.places)
-    logs = x.new_empty((heads, n_points, k), dtype=torch.float64)
-    losses = logs.new_empty(heads, count)
-    summed = logs.new_zeros(1, heads, n_points if gradient else 0, k)
+    losses = x.new_empty((heads, count), dtype=torch.float64)
+    summed = losses.new_zeros(1, heads, n_points if gradient else 0, k)
     if not (n_blocks := len(resident.blocks) // 4):
         return losses, summed
 
-    probs = torch.empty_like(logs)
+    probs, logs = normalise(job)
     constants = _constants(job.limits.tiny, job.limits.max, x.device)
-    columns = triton.next_power_of_2(k)
-    tile = k, max(1, _TILE // columns), columns
+    tile = k, *row_tile(k)
     n_tasks = heads * n_blocks
     n_programs = max(
-        1, min(n_tasks, _MAX_PROGRAMS, _MAX_SCRATCH_BYTES // (8 * LANES * resident.room))
+        1, min(n_tasks, MAX_PROGRAMS, MAX_SCRATCH_BYTES // (8 * LANES * resident.room))
     )
     ordered = gradient and torch.are_deterministic_algorithms_enabled()
     given = (
@@ -67,16 +65,12 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
         )
 
     with current(x.device):
-        triton_rows.normalise[(triton.cdiv(heads * n_points, tile[1]),)](
-            *(x, resident.used, constants, probs, logs, n_rows, n_points, heads * n_points),
-            *(k, job.logits, *tile[1:]),
-        )
         if not ordered:
             run(summed, resident.used, 0, n_tasks)
         else:  # atomic sums round by the order of arrival, so the parts are sorted and then added
             rows = LANES * resident.most_slots
             nowhere = heads * n_points
-            chunk = max(1, _MAX_SCRATCH_BYTES // (8 * rows * (k + 6)))  # 6 for keys and the sort
+            chunk = max(1, MAX_SCRATCH_BYTES // (8 * rows * (k + 6)))  # 6 for keys and the sort
             parts = logs.new_empty(min(chunk, n_tasks) * rows, k)
             for first in range(0, n_tasks, chunk):
                 last = min(first + chunk, n_tasks)
@@ -85,9 +79,32 @@ def score(job: Job, each: bool, gradient: bool, scales: Tensor | None) -> tuple[
                 triton_rows.collect[(triton.cdiv(len(keys), tile[1]),)](
                     parts, *keys.sort(stable=True), summed, len(keys), nowhere, *tile
                 )
+    return losses if each else losses.sum(-1), summed
+
+
+def normalise(job: Job) -> tuple[Tensor, Tensor]:
+    """The points' distributions and their logarithms, (heads, points, k). A bad row is NaN."""
+    x = job.x
+    used = _resident(job).used
+    heads, n_rows, k = x.shape
+    constants = _constants(job.limits.tiny, job.limits.max, x.device)
+    logs = x.new_empty((heads, len(used), k), dtype=torch.float64)
+    probs = torch.empty_like(logs)
+    rows, columns = row_tile(k)
+    with current(x.device):
+        triton_rows.normalise[(triton.cdiv(heads * len(used), rows),)](
+            *(x, used, constants, probs, logs, n_rows, len(used), heads * len(used)),
+            *(k, job.logits, rows, columns),
+        )
     if x.is_cpu and job.resident is None and len(bad := logs[..., 0].isnan().nonzero()):
         raise job.bad_row(*bad[0].tolist())
-    return losses if each else losses.sum(-1), summed
+    return probs, logs
+
+
+def row_tile(width: int) -> tuple[int, int]:
+    """The rows and the columns that a program takes, of rows of this width."""
+    columns = triton.next_power_of_2(width)
+    return max(1, _TILE // columns), columns
 
 
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:

@@ -1,78 +1,75 @@
-"""Scores the closed form `SubsetSum`. On the CPU it takes only what the kernel leaves."""
+"""Scores the closed form `SubsetSum`. On the CPU it takes only what the kernel leaves.
+
+A product's log may be -1e7, where float64 resolves only 1e-9, and terms cancel. So each factor's
+log is split into a coarse part, a multiple of 1 / GRAIN, and a fine one. Sums of coarse parts are
+exact, and sums of fine ones stay small.
+"""
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from dclk_runtime.backends.job import Job
-from dclk_runtime.backends.portable.tensor_math import CHUNK_ELEMENTS, write_losses
-from dclk_runtime.circuits.shapes import SubsetSum
-from dclk_runtime.devices import to_device
+from dclk_runtime.backends.portable.subset_families import Family
+from dclk_runtime.backends.portable.tensor_math import CHUNK_ELEMENTS, stretches
+
+GRAIN = 2**16
 
 
 def score(
-    job: Job,
-    logs: Tensor,
-    run: list[int],
-    losses: Tensor,
-    summed: Tensor | None,
-    scales: Tensor | None,
+    family: Family, logs: Tensor, losses: Tensor, summed: Tensor | None, scales: Tensor | None
 ) -> None:
-    """Fill in the losses of one run of the tables, and add their gradient to `summed`."""
-    library = job.tables.library
-    device = job.x.device
-    number, first = run[:2]
-    shape = library.circuits.shapes[number]
-    assert isinstance(shape.form, SubsetSum)
-    clusters, coefficients = library.derived((number, device), partial(_tables, shape.form, device))
-    # Cut by statements, and where one statement is too much, by its points as well.
-    points = max(1, CHUNK_ELEMENTS // (len(logs) * max(clusters.numel(), logs.shape[-1])))
-    chunk = max(1, points // shape.n_slots)
-    for named in job.tables.slot_table(run, device).split(chunk):
-        tables = named.split(points, dim=1)
-        log_scores, shares = _terms(logs, tables, clusters, coefficients)
-        pull = write_losses(job, first, log_scores, losses, scales)
-        first += len(named)
+    """Fill in the family's losses, and add its gradient to `summed`."""
+    heads, _, k = logs.shape
+    _, width, n_terms = family.forms.clusters.shape
+    # Cut by statements, and where they are still too much, by their slots as well.
+    most = max(1, CHUNK_ELEMENTS // (heads * max(width * n_terms, k)))
+    for first, last in stretches(family.starts, most):
+        start, stop = family.starts[[first, last]].tolist()
+        pieces = [slice(at, min(at + most, stop)) for at in range(start, stop, most)]
+        products = logs.new_zeros(2, heads, last - first, n_terms)
+        for piece in pieces:
+            products.index_add_(2, family.owners[piece] - first, _log_masses(family, logs, piece))
+
+        coarse, fine = products
+        top = coarse.amax(-1, keepdim=True)
+        terms = family.forms.coefficients[family.form_of[first:last]] * (coarse - top + fine).exp()
+        total = terms.sum(-1, keepdim=True)
+        log_scores = (top + total.log())[..., 0]
+        pulls = family.statements.at(slice(first, last)).write(log_scores, losses, scales)
         if summed is None:
             continue
-        for table in tables:
-            rows = _pad(logs, table)
-            parts = rows[..., clusters].softmax(-2) * shares[:, :, None, None]
-            given = torch.zeros_like(rows).index_add_(-1, clusters.flatten(), parts.flatten(-2))
-            part = (rows.exp() - given)[..., :-1] * pull[..., None, None]
-            summed.index_add_(1, table.flatten(), part.flatten(1, 2))
+        shares = terms / total
+        for piece in pieces:
+            owners = family.owners[piece] - first
+            slopes = _slopes(family, logs, piece, shares[:, owners]) * pulls[:, owners, None]
+            slots = family.slots[piece]
+            summed.index_add_(1, slots.clamp(min=0), slopes.where(slots[:, None] >= 0, 0))
 
 
-def _pad(logs: Tensor, table: Tensor) -> Tensor:
-    """(heads, statements, points, k + 1). Short terms point at the last entry."""
-    return torch.nn.functional.pad(logs[:, table], (0, 1), value=-math.inf)
+def _members(family: Family, logs: Tensor, piece: slice) -> tuple[Tensor, Tensor, Tensor]:
+    """The slots' rows, (heads, slots, k + 1), each term's places in them, and its entries there.
 
-
-def _terms(
-    logs: Tensor, tables: tuple[Tensor, ...], clusters: Tensor, coefficients: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The log scores, (heads, statements), and each term's signed share of its score.
-
-    A product's log may be -1e7, where float64 resolves only 1e-9, and terms cancel. So the
-    whole numbers in it are summed apart, which is exact, and what remains stays small.
+    The entries are (heads, slots, width, terms). Short terms point at the rows' padding.
     """
-    whole = rest = logs.new_zeros(())
-    for table in tables:
-        members = _pad(logs, table)[..., clusters]  # (heads, statements, points, width, terms)
-        rounded = members.amax(-2).round()
-        whole = whole + rounded.sum(-2)
-        rest = rest + (members - rounded.unsqueeze(-2)).exp().sum(-2).log().sum(-2)
-    base = whole.amax(-1, keepdim=True)
-    relative = (whole - base) + rest
-    top = relative.amax(-1, keepdim=True)
-    terms = coefficients * (relative - top).exp()
-    total = terms.sum(-1, keepdim=True)
-    return (base + top + total.log())[..., 0], terms / total
+    rows = torch.nn.functional.pad(logs[:, family.slots[piece]], (0, 1), value=-math.inf)
+    clusters = family.forms.clusters[family.form_of[family.owners[piece]]]
+    places = clusters.flatten(1).expand(len(logs), -1, -1)
+    return rows, places, rows.gather(-1, places).unflatten(-1, clusters.shape[1:])
 
 
-def _tables(form: SubsetSum, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Clusters as (width, terms): reductions over a short last axis are slow."""
-    clusters = to_device(form.clusters, device).long().T.contiguous()
-    return clusters, to_device(form.coefficients, device)
+def _log_masses(family: Family, logs: Tensor, piece: slice) -> Tensor:
+    """Each slot's log mass on each term, as its coarse and fine parts: (2, heads, slots, terms)."""
+    _, _, members = _members(family, logs, piece)
+    top = members.amax(-2)
+    parts = torch.stack([top, (members - top.unsqueeze(-2)).exp().sum(-2).log()])
+    coarse = (parts * GRAIN).round() / GRAIN
+    split = torch.stack([coarse.sum(0), (parts - coarse).sum(0)])
+    return split.where(family.slots[piece, None] >= 0, 0)
+
+
+def _slopes(family: Family, logs: Tensor, piece: slice, shares: Tensor) -> Tensor:
+    """Minus the log score's gradient by the logits, given each term's signed share of the score."""
+    rows, places, members = _members(family, logs, piece)
+    parts = members.softmax(-2) * shares.unsqueeze(-2)
+    return rows.exp().scatter_add_(-1, places, -parts.flatten(-2))[..., :-1]

@@ -1,11 +1,15 @@
 """The steps before and after a circuit, as tensor operations in log space."""
 
 import math
+from itertools import pairwise
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, Job
+from dclk_runtime.backends.statement_tables import Indices, Tables
 from dclk_runtime.devices import working_dtype
 
 CHUNK_ELEMENTS = 2**21  # the size that temporary tensors are kept to
@@ -37,22 +41,49 @@ def log_probabilities(job: Job) -> Tensor:
     return torch.where(valid, logs.log_softmax(-1), math.nan)
 
 
-def write_losses(
-    job: Job, first: int, log_scores: Tensor, losses: Tensor, scales: Tensor | None
-) -> Tensor:
-    """Write the losses of the statements from `first` on, given (heads, statements) log scores.
+class Statements(NamedTuple):
+    """What turns some statements' scores into losses. These are as in `Tables`, on a device."""
 
-    Returns minus the derivative of each scaled loss by its log score.
+    places: Tensor
+    weights: Tensor
+    confidences: Tensor
+
+    def at(self, chosen: slice | Tensor) -> "Statements":
+        return Statements(*(column[chosen] for column in self))
+
+    def write(self, log_scores: Tensor, losses: Tensor, scales: Tensor | None) -> Tensor:
+        """Write their losses, given (heads, statements) log scores.
+
+        Returns minus the derivative of each scaled loss by its log score.
+        """
+        places, weights, confidences = self
+        # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
+        believed = log_scores + (2 * confidences - 1).log()
+        total = torch.logaddexp(believed, (1 - confidences).log())
+        losses[:, places] = weights * (0 - total).clamp(min=0)
+        pull = weights * (believed - total).exp()
+        return pull if scales is None else pull * scales[:, places]
+
+
+def statements_on(tables: Tables, device: torch.device) -> Statements:
+    return Statements(*(tables.on(device, name) for name in Statements._fields))
+
+
+def write_losses(
+    job: Job, first: int | Tensor, log_scores: Tensor, losses: Tensor, scales: Tensor | None
+) -> Tensor:
+    """`Statements.write`, for the job's statements from `first` on, or with these numbers."""
+    chosen = first if isinstance(first, Tensor) else slice(first, first + log_scores.shape[1])
+    return statements_on(job.tables, job.x.device).at(chosen).write(log_scores, losses, scales)
+
+
+def stretches(starts: Indices, size: int) -> list[tuple[int, int]]:
+    """Cut items with these `starts_of` into stretches of about `size`, as (first, last + 1).
+
+    Without its last item, a stretch is smaller than that.
     """
-    span = slice(first, first + log_scores.shape[1])
-    names = "places", "weights", "confidences"
-    places, weights, confidences = (job.tables.on(job.x.device, name)[span] for name in names)
-    # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
-    believed = log_scores + (2 * confidences - 1).log()
-    total = torch.logaddexp(believed, (1 - confidences).log())
-    losses[:, places] = weights * (0 - total).clamp(min=0)
-    pull = weights * (believed - total).exp()
-    return pull if scales is None else pull * scales[:, places]
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], size))
+    return list(pairwise(np.union1d(cuts, [len(starts) - 1]).tolist()))
 
 
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
