@@ -61,12 +61,14 @@ def compile(
     Notes
     -----
     A line is not parsed if it differs from an earlier one only in points, ids, `weight`,
-    `confidence`, ASCII name and comment. Other clusters, bounds, range ends, spelling or equal
-    points cost one parse each. A line is always parsed if it is part of a longer statement, passes
-    2,000 characters, or takes over 1,000 points from groups and ranges.
+    `confidence`, ASCII name and comment. Nor is one atom on a list of points, if only the list's
+    length is new. Other clusters, bounds, range ends, spelling or equal points cost one parse each.
+    A line is always parsed if it is part of a longer statement, passes 2,000 characters, or takes
+    over 1,000 points from groups and ranges.
 
     Each shape is built once. Shapes of up to 12 points and 12 atoms share one SDD if they differ
-    only in the order of arguments and operands, or in where the negations stand.
+    only in the order of arguments and operands, or in where the negations stand. A lone `Together`
+    or `In` needs no building, and groups of over 8 points share one dynamic program for all sizes.
 
     For joint scores, must-linked points count as one. A chain or tree of pairs is narrow at any
     length, up to k = 2,000, and takes linear time. Another group is narrow if its points can be

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.form_choice import constant_value, has_sdd
+from dclk_compiler.form_choice import constant_value, may_need_sdd
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.progress import progress_bar
 from dclk_compiler.pool import BuildResult, build_all
@@ -79,10 +79,10 @@ def rebuild(circuits: Circuits, k: int) -> Circuits | None:
 
 def _results(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, None, None]:
     """One for each formula. Those that mirror an earlier one take its SDD, or its refusal."""
+    costly = [number for number, formula in enumerate(formulas) if may_need_sdd(formula, k)]
     twins = {
-        number: twin
-        for number, twin in find_twins(formulas, k).items()
-        if has_sdd(formulas[twin.original], k)
+        costly[place]: twin._replace(original=costly[twin.original])
+        for place, twin in find_twins([formulas[number] for number in costly], k).items()
     }
     originals = [formula for number, formula in enumerate(formulas) if number not in twins]
     earlier: dict[int, Shape | limits.TooLarge] = {}

@@ -131,7 +131,7 @@ def shape_builder(k: int) -> Iterator[Build]:
     """For the few shapes that names and classes call for."""
 
     def build(formula: Formula) -> Shape:
-        # A must-link keeps its SDD, for the fused kernels' sake.
+        # A must-link stays a program, for the fused kernels' sake.
         plain = None if formula == Together((0, 1)) else plain_shape(formula, k)
         try:
             shape = plain or build_shape(formula, k, worker)

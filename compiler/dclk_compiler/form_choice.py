@@ -1,8 +1,9 @@
 """Chooses how a shape is scored, and builds that form.
 
-Small atoms keep their SDDs. Closed forms serve whole `In`, `Together` and `span(2)` statements, up
-to 10,000 terms, but no complement, whose cancellation has no bound. Plans, the dynamic programs,
-serve the rest. Tests hold each form equal to PySDD's own count or to an independent recursion.
+Small atoms get programs: of a known SDD, of a chain that all sizes of a group share, or of an SDD
+that PySDD builds. Closed forms serve large `In`, `Together` and `span(2)` statements, up to 10,000
+terms, but no complement, whose cancellation has no bound. Plans, the dynamic programs, serve the
+rest. Tests hold each form equal to PySDD's own count or to an independent recursion.
 """
 
 from collections.abc import Sequence
@@ -12,24 +13,15 @@ from math import comb
 import numpy as np
 
 from dclk_compiler import limits
-from dclk_compiler.counting.closed_forms import closed_form, together_program
+from dclk_compiler.counting.chains import Chain, find_chain
+from dclk_compiler.counting.closed_forms import closed_form
 from dclk_compiler.counting.sweeps import sweep
 from dclk_compiler.sdd.isolation import SddWorker
+from dclk_compiler.sdd.known import is_known, known_sdd
 from dclk_compiler.sdd.worker import ExportedSdd
 from dclk_compiler.shapes.simplify import simplify
 from dclk_compiler.shapes.symmetry import find_twins
-from dclk_runtime.circuits.formula import (
-    Apart,
-    Atom,
-    Formula,
-    Span,
-    Together,
-    Whole,
-    atoms,
-    count_slots,
-)
-from dclk_runtime.circuits.merging.classes import pinned_to
-from dclk_runtime.circuits.merging.splicing import plain_shape
+from dclk_runtime.circuits.formula import Apart, Atom, Formula, Span, Whole, atoms, count_slots
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Form, Program, Shape, SubsetSum, whole_form
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
@@ -38,15 +30,13 @@ from dclk_runtime.errors import DclkError
 # Up to here an atom is part of an SDD, for the fused kernels' sake.
 _SMALL_GROUP = 32
 _SMALL_SDD = 20_000
-_FEW_CLUSTERS = 200
-_SMALL_HOUSEHOLD = 8
-_FEW_INPUTS = 200  # points times clusters
+_FEW_POINTS = 8  # beyond them, a group's sizes share one chain, and no SDD is built for each
 
 
 def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = False) -> Shape:
     """Raises `TooLarge` for a shape that is over a limit.
 
-    An SDD is always built in the worker. With `remote`, so is a large form.
+    An SDD is always built in the worker. With `remote`, so is a sweep.
     """
     n_slots = count_slots(formula)
     simple = simplify(formula, k)
@@ -55,13 +45,12 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
         form = simple
     elif isinstance(simple, Whole):
         form = whole_form(simple, k)
-    elif _is_pin_among_many(formula, k) and (plain := plain_shape(formula, k)):
-        return plain
     elif _has_large_atom(simple, k):
-        work = partial(_large_form, simple, n_slots, k)
-        form = worker.call(work) if remote else work()
-    elif _is_wide_household(formula, k):
-        form = together_program(n_slots, k)
+        form = _large_form(simple, n_slots, k, worker if remote else None)
+    elif is_known(simple, n_slots):
+        return Shape(formula, n_slots, *known_sdd(simple, k))
+    elif chain := _find_chain(simple, n_slots, k):
+        form = chain.program(n_slots)
     else:
         (slots, steps, root), order, sdd_size, _ = worker.compile(simple, k)
         code = np.array(steps, np.int32).reshape(-1, 3)
@@ -71,39 +60,41 @@ def build_shape(formula: Formula, k: int, worker: SddWorker, remote: bool = Fals
     return Shape(formula, n_slots, form)
 
 
-def has_sdd(formula: Formula, k: int) -> bool:
+def may_need_sdd(formula: Formula, k: int) -> bool:
+    """Whether its form is a program that is not known at once."""
     simple = simplify(formula, k)
-    if isinstance(simple, bool | Whole) or _is_pin_among_many(formula, k):
+    if isinstance(simple, bool | Whole):
         return False
-    return not (_has_large_atom(simple, k) or _is_wide_household(formula, k))
-
-
-def _is_pin_among_many(formula: Formula, k: int) -> bool:
-    """Labels have such a shape for each class, and each SDD takes a time that grows with k."""
-    return k > _FEW_CLUSTERS and pinned_to(formula) is not None
-
-
-def _is_wide_household(formula: Formula, k: int) -> bool:
-    """A loop has a lone `Together` of each size, and each SDD would only find the same program."""
-    if not isinstance(formula, Together):
-        return False
-    n = len(set(formula.slots))
-    return n == count_slots(formula) > _SMALL_HOUSEHOLD and n * k > _FEW_INPUTS
+    return not (_has_large_atom(simple, k) or is_known(simple, count_slots(formula)))
 
 
 def _has_large_atom(formula: Formula, k: int) -> bool:
     return any(_is_large(atom, k) for atom in atoms(formula))
 
 
-def _large_form(formula: Formula, n_slots: int, k: int) -> Form | bool:
-    return closed_form(formula, n_slots, k) or sweep(formula, n_slots, k)
+def _find_chain(formula: Formula, n_slots: int, k: int) -> Chain | None:
+    return find_chain(formula, n_slots, k) if n_slots > _FEW_POINTS else None
+
+
+def _large_form(formula: Formula, n_slots: int, k: int, worker: SddWorker | None) -> Form | bool:
+    if form := closed_form(formula, n_slots, k):
+        return form
+    if chain := _find_chain(formula, n_slots, k):
+        return chain.plan(n_slots)
+    work = partial(sweep, formula, n_slots, k)
+    return worker.call(work) if worker else work()
 
 
 def entries_of(shape: Shape) -> int:
-    """The size of a closed form or a plan."""
-    if isinstance(shape.form, SubsetSum):
-        return int(shape.form.clusters.size)
-    return shape.form.n_entries if isinstance(shape.form, Plans) else 0
+    """The size of a form, for one that PySDD did not build."""
+    match shape.form:
+        case Program(code=code):
+            return len(code)
+        case SubsetSum(clusters):
+            return int(clusters.size)
+        case Plans():
+            return shape.form.n_entries
+    return 0
 
 
 def constant_value(shape: Shape) -> bool | None:

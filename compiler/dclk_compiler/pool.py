@@ -15,6 +15,7 @@ from dclk_compiler import limits
 from dclk_compiler.form_choice import build_shape, entries_of
 from dclk_compiler.sdd.isolation import SddWorker
 from dclk_runtime.circuits.formula import Formula
+from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Shape
 from dclk_runtime.cpu_cores import allowed_cores, within_quota
 
@@ -43,8 +44,10 @@ def build_all(formulas: Sequence[Formula], k: int) -> Generator[BuildResult, Non
                 others = [stack.enter_context(SddWorker()) for _ in range(count - 1)]
                 yield from _in_parallel(formulas[done:], k, [first, *others])
                 return
+            made = first.elements_made
             built = _build(formula, k, first, remote=False)
-            work += built.elements + _SHAPE_OVERHEAD
+            if first.elements_made > made or _was_swept(built):
+                work += built.elements + _SHAPE_OVERHEAD
             yield built
 
 
@@ -97,6 +100,10 @@ def _build(formula: Formula, k: int, worker: SddWorker, remote: bool) -> BuildRe
         shape = build_shape(formula, k, worker, remote)
     except limits.TooLarge as error:
         return BuildResult(error.with_traceback(None), 0, time.monotonic() - started)
-    return BuildResult(
-        shape, worker.elements_made - made + entries_of(shape), time.monotonic() - started
-    )
+    elements = worker.elements_made - made or entries_of(shape)
+    return BuildResult(shape, elements, time.monotonic() - started)
+
+
+def _was_swept(built: BuildResult) -> bool:
+    """As a plan or a refusal is. The other forms that need no SDD are written at once."""
+    return not isinstance(built.shape, Shape) or isinstance(built.shape.form, Plans)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dclk.cli.output import table
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.formula import render
+from dclk_runtime.circuits.formula import In, Together, render
 from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.shapes import Separation, Shape, SubsetSum, Tally, WeightedTally
 from dclk_runtime.circuits.summaries.wording import cluster_namer, cut, notes, rounding_unit
@@ -127,4 +127,6 @@ def _form(shape: Shape) -> str:
         return "closed form, by set"
     if shape.order:
         return f"SDD, {shape.order}"
-    return "closed form" if shape.form.n_slots else "constant"
+    if not shape.form.n_slots:
+        return "constant"
+    return "closed form" if isinstance(shape.formula, Together | In) else "dynamic program"

@@ -12,7 +12,9 @@ from pysdd.sdd import SddManager, Vtree
 
 import dclk
 from dclk_compiler import form_choice
+from dclk_compiler.counting import chains
 from dclk_compiler.form_choice import export_sdd
+from dclk_compiler.sdd.isolation import SddWorker
 from helpers import loss_and_gradient, normal, refusal
 from oracle import random_cases
 
@@ -82,14 +84,58 @@ def test_the_sdds_are_those_of_theorem_1(tmp_path):
         assert root.id == (~together if negated else together).id
 
 
-@pytest.mark.parametrize(("n", "k"), [(9, 23), (32, 7)])
-def test_a_household_is_scored_without_its_sdd(n, k, tmp_path):
-    circuits = dclk.compile(f"Together({{0..{n - 1}}})", k)
-    assert (circuits.shapes[0].order, circuits.shapes[0].cost) == ("", (n - 1) * k)
-    circuits.save(tmp_path / "a.dclkc")
-    S = normal(n, k).double().softmax(1)
-    loss = dclk.ExpertLoss(dclk.load(tmp_path / "a.dclkc"))(S)
-    assert float(loss) == pytest.approx(-float(S.prod(0).sum().log()))
+def assert_as_exported(circuits, folder):
+    """Each statement scores what PySDD counts in its SDD. Gives the sizes of those SDDs."""
+    k = circuits.n_clusters
+    circuits.save(folder / "a.dclkc")
+    S = (normal(40, k) + 3 * (torch.arange(k) < 2)).softmax(1)
+    scores = (-dclk.ExpertLoss(dclk.load(folder / "a.dclkc"), "none", backend="torch")(S)).exp()
+    sizes = []
+    for number, score in enumerate(scores):
+        statement = circuits.statement(number)
+        manager, root = read_back(circuits.shapes[statement.shape], k, folder)
+        count = weighted_model_count(manager, root, S[list(statement.points)])
+        assert float(score) == pytest.approx(count, rel=1e-10), statement.text
+        sizes.append(root.size())
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("k", "text"),
+    [
+        (2, "Together(0, 1); Together({0..4}); In(0, 1)"),
+        (
+            6,
+            "Together({0..31}); In(0, 5); In(0, {0, 1}); In({0..8}, {1, 3}); In({0..2}, {0, 4, 5})",
+        ),
+    ],
+)
+def test_a_known_sdd_is_the_one_that_pysdd_builds(k, text, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(SddWorker, "call")
+        circuits = dclk.compile(text.replace(";", "\n"), k, check=False)
+    assert assert_as_exported(circuits, tmp_path) == [shape.sdd_size for shape in circuits.shapes]
+
+
+def test_a_chain_scores_as_the_sdd_of_its_size(tmp_path):
+    bodies = [
+        "span(2..3) {0..8}",
+        "span(3..) {0..9}",
+        "not Together({0..11}) and In({0..11}, {0..2})",
+    ]
+    circuits = dclk.compile("\n".join(bodies), 5, check=False)
+    assert not any(shape.order for shape in circuits.shapes)
+    assert_as_exported(circuits, tmp_path)
+
+
+@pytest.mark.parametrize("body", ["span(3) g", "span(2..) g", "Together(g) or In(g, {0, 1})"])
+def test_a_loop_over_many_sizes_shares_one_chain(body, monkeypatch):
+    monkeypatch.delattr(SddWorker, "call")
+    monkeypatch.delattr(form_choice, "sweep")
+    chains._chain.cache_clear()
+    homes = np.repeat(np.arange(9, 60), np.arange(9, 60))
+    circuits = dclk.compile(f"for each g by home: {body}", 5, data={"home": homes})
+    assert (len(circuits.shapes), chains._chain.cache_info().misses) == (51, 1)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +188,7 @@ def test_shapes_that_differ_in_a_word_hash_differently():
 
 
 def test_an_open_span_costs_what_its_negation_does():
-    first, second = dclk.compile("span(3..) {0..9}\nnot span(2) {0..9}", 14).shapes
+    first, second = dclk.compile("span(3..) {0..7}\nnot span(2) {0..7}", 14).shapes
     assert first.sdd_size == second.sdd_size > 0
 
 

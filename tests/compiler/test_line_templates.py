@@ -9,11 +9,11 @@ import pytest
 
 import dclk
 from dclk_compiler import limits
-from dclk_compiler.frontend import line_templates
 from dclk_compiler.frontend.columns.conditions import Selector
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.resolve import resolve
 from dclk_compiler.frontend.scope import Scope
+from dclk_compiler.frontend.templates import line_templates
 from dclk_grammar import parser
 from helpers import saved_bytes, seeds
 
@@ -27,7 +27,7 @@ ON_COLUMNS = (
     "def Low(a) = In({a, 0 where x == 0}, 1)\ndef total(a, b) = Apart(a, b)\n"
 )
 DATA = pa.table({"x": [0, 1, 2] * 4, "#1": list("aabb") * 3})
-# P is a point, C a cluster or a bound, L a cluster's name,
+# P is a point, S a list of them, C a cluster or a bound, L a cluster's name,
 # W a weight, Q a confidence, N a name and K a comment.
 FORMULAS = [
     *("Together(P, P)", "apart( P,P , P,)", "Triplet(P, P, P)", "F(P, P)", "Near(P)"),
@@ -39,6 +39,8 @@ FORMULAS = [
     *("size(C) {P, P, P} in L", "share(..50%) {P, P} of {P, P, P, P}", "total(C) x of {P, P}"),
     *("In({P, P, 0 where x <= C}, C)", 'Together({P, 0, 1 where `#1` != "b"}, P)', "Low(P)"),
     *("Together(P, few)", "for each h by x in {P, P, P}: In(h, C)", "total(P, P)"),
+    *("Together(S)", "Apart( S,)", "apart({S})", "In({S}, C)", "In({S}, {C, L})", "span(2..) {S}"),
+    *("span(C) {S}", "size(C) {S}", "size(1..) {S} in C", "Together({S}, g)", "not Apart(S)"),
     *("F(P, P) or\nTogether(P, P)", "Together({P..P})", "Later(P)"),
 ]
 OPENINGS = ["", "", "", "N: ", " N :", "\t", "\u00a0", "N:\n"]
@@ -78,9 +80,9 @@ def random_source(rng, faults):
     lines = []
     for _ in range(60):
         others = OTHER_LINES if rng.random() < 10 * faults else OTHER_LINES[:2]
-        line = re.sub(
-            r"\b[PCLWQNK]\b", literal, rng.choice(others if rng.random() < 0.1 else patterns)
-        )
+        line = rng.choice(others if rng.random() < 0.1 else patterns)
+        line = re.sub(r"\bS\b", rng.choice([", ", ", ", ","]).join("P" * rng.randint(1, 5)), line)
+        line = re.sub(r"\b[PCLWQNK]\b", literal, line)
         if rng.random() < faults:
             at = rng.randint(0, len(line))
             line = line[:at] + rng.choice('(){},:="#.- 1e') + line[at + rng.randint(0, 1) :]
@@ -176,3 +178,27 @@ def test_a_generated_file_is_parsed_once_for_each_skeleton(pattern, parsed, monk
     quick = saved()
     assert len(parsed) <= PREAMBLE.count("\n") + 2
     assert quick == in_full(monkeypatch, saved)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "Together({})",
+        " home:  In({{{}}}, {{0, 2}})\tweight 2 confidence 0.9 # 100%",
+        "span(2..) {{{}}}",
+        "size(1..) {{{},}} in 1",
+    ],
+)
+def test_lists_of_many_lengths_are_parsed_once(pattern, parsed, monkeypatch):
+    lengths = [5, 2, 40, 3, 2, 17]
+    text = "\n".join(pattern.format(", ".join(map(str, range(n, 2 * n)))) for n in lengths)
+
+    def read():
+        scope, report = Scope(3, None, None, 10**6, text), Report(text, "")
+        statements = resolve(text, scope, report, False)
+        columns = {name: list(column) for name, column in statements.fields().items()}
+        return list(statements.shapes), columns, scope.nodes, scope.points, report.errors
+
+    quick = read()
+    assert (len(parsed), len(quick[0])) == (1, 5)
+    assert quick == in_full(monkeypatch, read)

@@ -17,8 +17,7 @@ import numpy as np
 
 from dclk_compiler import limits
 from dclk_runtime.circuits.formula import Formula, In, Span, Together, span_of
-from dclk_runtime.circuits.shapes import Program, SubsetSum
-from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ZERO
+from dclk_runtime.circuits.shapes import SubsetSum
 
 # Beyond these, the terms grow too many and cancel too much, and a plan takes over.
 _MOST_CLUSTERS = 2
@@ -38,17 +37,6 @@ def closed_form(formula: Formula, n_slots: int, k: int) -> SubsetSum | None:
                 if terms <= _MOST_TERMS and n_slots * terms * m <= limits.MAX_PLAN_STEPS:
                     return _inclusion_exclusion(m, k)
     return None
-
-
-def together_program(n_slots: int, k: int) -> Program:
-    """`sum_j prod_i S_ij` for two or more slots, as code that the fused kernels run."""
-    inputs = FIRST_INPUT + np.arange(n_slots * k).reshape(n_slots, k)
-    results = FIRST_INPUT + inputs.size + np.arange((n_slots - 1) * k).reshape(n_slots - 1, k)
-    products = np.vstack([inputs[:1], results[:-1]])  # of the slots so far, in each cluster
-    addends = np.full_like(results, ZERO)
-    addends[-1, 1:] = results[-1, :-1]  # the last slot's steps also sum over the clusters
-    code = np.stack([inputs[1:], products, addends], axis=-1).reshape(-1, 3)
-    return Program(n_slots, code.astype(np.int32), int(results[-1, -1]))
 
 
 @lru_cache(maxsize=8)

@@ -5,79 +5,49 @@ The plan holds each state's probability, and only adds and multiplies. So a comp
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from math import comb, prod
 
 from dclk_compiler import limits
 from dclk_compiler.counting.automata import FALSE, TRUE, Automaton, State, Test, placeholder
-from dclk_compiler.counting.routines import Draft, PlanWriter, Routine
-from dclk_compiler.shapes.emitter import Sums
+from dclk_compiler.counting.layers import (
+    POINTS_IN_A_CALL,
+    Kind,
+    OverBudget,
+    PointReader,
+    States,
+    StateValues,
+    Sweep,
+    approximate,
+    layer,
+    over_cost,
+    points_in_a_call,
+)
+from dclk_compiler.counting.routines import Draft, Routine
 from dclk_compiler.shapes.simplify import rewrite
 from dclk_runtime.circuits.formula import And, Atom, Formula, In, Whole, atoms, span_of
-from dclk_runtime.circuits.plans import MAX_VALUES, Plans
+from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.value_numbers import ONE, ZERO
 
-States = tuple[State, ...]
 Runs = dict[tuple[int, ...], list[int]]  # for each set of atoms, the slots in exactly those
-StateValues = dict[State, int]
 
 _MOST_BY_CLUSTER = 14  # points
-# Only a call's outputs are kept for the backward pass, so a call takes several points.
-_POINTS_IN_A_CALL = 8
-_STEPS_IN_A_CALL = 400_000
 
 
 def sweep(formula: Formula, n_slots: int, k: int) -> Plans | bool:
     """The plan of a simplified formula, or the constant that it is. Raises `TooLarge`."""
-    automaton, parts = _prepare(formula, k)
+    automaton, parts = prepare(formula, k)
     done = Sweep((State(automaton.residuals.whole),))
     for runs in parts:
         done = _best_sweep(automaton, runs, done)
     if State(TRUE) not in done.states or not done.rejects:
         return not done.rejects
-    if done.cost > limits.MAX_PLAN_STEPS:
-        raise _over_cost(done.cost)
-    if (values := n_slots * k + sum(len(r.outputs) for r, _ in done.calls)) > MAX_VALUES:
-        raise limits.TooLarge(
-            f"scoring it keeps {values:,} values, and the limit is {MAX_VALUES:,}"
-        )
-    writer = PlanWriter(k)
-    writer.open(n_slots)
-    address = writer.call(Draft([]).returning([ONE]), [])
-    for routine, arguments in done.calls:
-        address = writer.call(routine, [address, *arguments])
-    return writer.finish()
+    return done.plan(n_slots, k)
 
 
-@dataclass
-class Sweep:
-    """The calls so far. Each takes the one before's outputs, and then its own arguments."""
-
-    states: States
-    calls: list[tuple[Routine, list[int]]] = field(default_factory=list)
-    rejects: bool = False  # whether some assignment fails
-    cost: int = 0
-    work: int = 0
-    most_work: int = 0
-
-    def add(self, routine: Routine, arguments: list[int], states: States) -> None:
-        self.calls.append((routine, arguments))
-        self.states = states
-        self.cost += routine.cost
-
-    def spend(self, work: int) -> None:
-        self.work += work
-        if self.work > self.most_work:
-            raise _OverBudget
-
-
-class _OverBudget(Exception):
-    pass
-
-
-def _prepare(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
+def prepare(formula: Formula, k: int) -> tuple[Automaton, list[Runs]]:
     """The automaton, and the runs of each set of points that atoms link, the widest set first."""
     distinct = list(dict.fromkeys(atoms(formula)))
     pieces: dict[Atom, list[tuple[int, ...]]] = defaultdict(list)
@@ -133,7 +103,7 @@ def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
     k = automaton.k
     tests = [automaton.tests[atom] for atom in sorted({atom for own in runs for atom in own})]
     # Rough costs. They order the attempts, refuse the hopeless at once, and go in the message.
-    states = [_subsets(test, k) for test in tests]
+    states = [count_states(test, k) for test in tests]
     large = {
         t.slots: count for count, t in sorted(zip(states, tests, strict=True)) if len(t.slots) > 8
     }
@@ -157,19 +127,19 @@ def _best_sweep(automaton: Automaton, runs: Runs, before: Sweep) -> Sweep:
             direction(automaton, runs, attempt)
             found.append(attempt)
             spent = attempt.work
-        except _OverBudget:
+        except OverBudget:
             continue
     if not found:
         if (guess := min(guesses.values())) > limits.MAX_PLAN_STEPS:
-            raise _over_cost(guess)
+            raise over_cost(guess)
         raise limits.TooLarge(
-            f"its dynamic program, of {_approximate(guess)} steps or more, has more than "
+            f"its dynamic program, of {approximate(guess)} steps or more, has more than "
             f"{limits.MAX_PLAN_WORK:,} distinct transitions, which is the limit"
         )
     return min(found, key=lambda attempt: attempt.cost)
 
 
-def _subsets(test: Test, k: int) -> int:
+def count_states(test: Test, k: int) -> int:
     """The sets of clusters that the atom must tell apart."""
     if test.within:
         return 1
@@ -177,52 +147,14 @@ def _subsets(test: Test, k: int) -> int:
     return sum(comb(k, size) for size in range(min(most, 64) + 1))
 
 
-def _approximate(number: int) -> str:
-    digits = len(f"{number:b}") * 0.30103
-    return f"{int(float(f'{number:.2g}')):,}" if digits < 13 else f"10^{int(digits)}"
-
-
-def _over_cost(cost: int) -> limits.TooLarge:
-    return limits.TooLarge(
-        f"it takes about {_approximate(cost)} steps to score, "
-        f"and the limit is {limits.MAX_PLAN_STEPS:,}"
-    )
-
-
 def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
     k = automaton.k
     tests = automaton.tests
     left = {atom: len(tests[atom].slots) for own in runs for atom in own}
 
-    @cache
-    def moves(state: State, kind: tuple[tuple[int, int], ...]) -> dict[State, int]:
-        masks: dict[State, int] = defaultdict(int)
-        before = automaton.residuals.work
-        for after, clusters in automaton.read_point(state, kind):
-            masks[after] |= clusters
-            sweep.spend(1 + len(state.memory) // 4)
-        sweep.spend(automaton.residuals.work - before)
-        return masks
+    routine = PointReader(automaton, sweep).routine
 
-    @cache
-    def routine(states: States, kind: Hashable, count: int) -> tuple[Routine, States]:
-        def read(draft: Draft, values: StateValues) -> StateValues:
-            for row in draft.blocks[1:]:
-                sums = Sums(draft, row)
-                after: StateValues = defaultdict(int)
-                for state, value in values.items():
-                    for target, mask in moves(state, kind).items():
-                        if target.residual == FALSE:
-                            sweep.rejects = True
-                        else:
-                            mass = ONE if mask.bit_count() == k else sums.of(mask)
-                            after[target] = draft.step(value, mass, after[target])
-                values = after
-            return values
-
-        return _layer(states, [range(k)] * count, read, sweep)
-
-    def advance(kind: Hashable, slots: Sequence[int]) -> Routine:
+    def advance(kind: Kind, slots: Sequence[int]) -> Routine:
         made, states = routine(sweep.states, kind, len(slots))
         sweep.add(made, [slot * k for slot in slots], states)
         return made
@@ -230,7 +162,7 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
     # Small atoms are settled first, so that the long runs see few states.
     for own in sorted(runs, key=lambda own: sorted((len(tests[a].slots) > 8, a) for a in own)):
         slots = runs[own]
-        looped = slots[:-1] if len(slots) > 2 * _POINTS_IN_A_CALL else []
+        looped = slots[:-1] if len(slots) > 2 * POINTS_IN_A_CALL else []
         kind = tuple((atom, k) for atom in own)
         done = 0
         while done < len(looped) and sweep.states:
@@ -240,8 +172,8 @@ def _by_point(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
                 if (
                     cost := sweep.cost + single.cost * (len(looped) - done)
                 ) > limits.MAX_PLAN_STEPS:
-                    raise _over_cost(cost)
-                count = max(min(_POINTS_IN_A_CALL, _STEPS_IN_A_CALL // single.cost), 1)
+                    raise over_cost(cost)
+                count = points_in_a_call(single)
                 for size in (count, 1):
                     made = routine(earlier, kind, size)[0] if len(looped) - done >= size else single
                     while len(looped) - done >= size:
@@ -294,23 +226,9 @@ def _by_cluster(automaton: Automaton, runs: Runs, sweep: Sweep) -> None:
                     after[target] = draft.step(value, ONE, after.get(target, ZERO))
             return after
 
-        return _layer(states, [[slot * k for slot in owners]], read, sweep)
+        return layer(states, [[slot * k for slot in owners]], read, sweep)
 
     for j, kind in enumerate(kinds):
         if sweep.states:
             made, states = routine(sweep.states, firsts.setdefault(kind, j), j == k - 1)
             sweep.add(made, [j], states)
-
-
-def _layer(
-    states: States,
-    offsets: list[Sequence[int]],
-    read: Callable[[Draft, StateValues], StateValues],
-    sweep: Sweep,
-) -> tuple[Routine, States]:
-    """The routine that takes the probabilities of `states` through `read`, and its new states."""
-    draft = Draft([range(len(states)), *offsets])
-    values = read(draft, dict(zip(states, draft.blocks[0], strict=True)))
-    sweep.spend(len(draft.steps) // 8)
-    reached = tuple(sorted(values))
-    return draft.returning(values[state] for state in reached), reached

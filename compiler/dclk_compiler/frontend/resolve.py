@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable
 
-from dclk_compiler.frontend import line_templates
 from dclk_compiler.frontend.diagnostic_log import Report
 from dclk_compiler.frontend.expand import check_definition, expand_statement
-from dclk_compiler.frontend.line_templates import LineTemplates, ResolvedStatement
 from dclk_compiler.frontend.progress import progress_bar
 from dclk_compiler.frontend.refusals import AlreadyReported, FileTooLarge
 from dclk_compiler.frontend.scope import Scope, require_rising
 from dclk_compiler.frontend.statement_columns import Statements
+from dclk_compiler.frontend.templates import line_templates
+from dclk_compiler.frontend.templates.line_templates import LineTemplates, ResolvedStatement
 from dclk_grammar import syntax
 from dclk_grammar.diagnostics import Mistake
 from dclk_grammar.parser import LineParser, blocks
@@ -62,6 +62,8 @@ class _Resolver:
         self.seen_headers: set[str] = set()
 
     def read(self, line: str, number: int, start: int) -> None:
+        if self.parser.idle and self.templates.stretch(line, number, start):
+            return
         learns = self.parser.idle and len(line) <= line_templates.MAX_LINE
         items = list(self.parser.read(line, number, start))
         resolved = self.take(items, traced=learns)

@@ -1,18 +1,19 @@
 """Resolves a line from an earlier one that differs only in its literals, without parsing it.
 
 A template comes from a line that the parser and `resolve` took as one whole statement, with no
-mistake. Whatever is new or doubtful about a later line sends it the same way, so every message,
-and every decision about syntax, is made there.
+mistake, or from such a line with a longer or shorter list of points. Whatever is new or doubtful
+about a later line sends it the same way, so every message, and every decision about syntax, is
+made there.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from math import inf
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dclk_compiler.frontend.scope import Scope, Trace
 from dclk_compiler.frontend.statement_columns import Statements
+from dclk_compiler.frontend.templates.point_lists import expand_list, find_list, with_variable
+from dclk_compiler.frontend.templates.template import Instance, Template, getter
 from dclk_grammar import skeletons, syntax
 from dclk_grammar.builder import id_value
 from dclk_grammar.skeletons import Skeleton, dissect
@@ -22,8 +23,6 @@ MAX_LINE = 2_000  # characters; a longer line is always parsed
 _MAX_FIXED = 1_000  # rows that a line takes from groups, ranges and defs
 _MAX_KEPT = 2_000_000  # characters and rows in all templates; then they are forgotten
 _ENTRY_SIZE = 50  # what each counts beside those
-
-Getter = Callable[[Sequence[Any]], Any]
 
 
 class ResolvedStatement(NamedTuple):
@@ -39,37 +38,12 @@ class ResolvedStatement(NamedTuple):
     points: int
 
 
-class _Instance(NamedTuple):
-    shape: int
-    rows: Getter | None  # from the points, then the fixed rows; None is the points as they are
-    fixed: Collection[int]  # the rows that no literal names by itself, as an ordered set
-    nodes: int
-    points: int
+class _Model(NamedTuple):
+    """A template whose points are one list, from which those of other lengths are made."""
 
-
-@dataclass(slots=True)
-class _LineTemplate:
-    """What each literal of a skeleton is for."""
-
-    points: Getter
-    row_of: Callable[[str], int]
-    settings: Getter | None  # clusters, bounds and the ends of ranges
-    # The place of each among the literals, or None where it is the same on every line.
-    weight_at: int | None
-    confidence_at: int | None
-    weight: float
-    confidence: float
-    name: str | None  # None where it is the first literal
-    commented: bool
-    text: str | None  # a % format; None where the statement's text is the line
-    before: int  # characters around the statement, without the comment
-    after: int
-    # By the settings, and by which points are equal.
-    instances: dict[object, _Instance] = field(default_factory=dict)
-
-    def key(self, literals: Sequence[str], points: list[int]) -> object:
-        repeats = tuple(map(points.index, points)) if len(set(points)) < len(points) else None
-        return (self.settings(literals), repeats) if self.settings else repeats
+    template: Template
+    length: int
+    statements: dict[object, syntax.Statement]  # `with_variable`, by the template's key
 
 
 class LineTemplates:
@@ -77,7 +51,8 @@ class LineTemplates:
         self.scope = scope
         self.statements = statements
         self.n_rows = scope.n_points or MAX_ROWS
-        self.by_skeleton: dict[Skeleton, _LineTemplate] = {}
+        self.by_skeleton: dict[Skeleton, Template] = {}
+        self.models: dict[Skeleton, _Model] = {}  # by the short skeleton
         self.blanks: set[Skeleton] = set()
         self.kept = 0
 
@@ -120,6 +95,35 @@ class LineTemplates:
         )
         return True
 
+    def stretch(self, line: str, number: int, start: int) -> bool:
+        """As `follow`, for a line like an earlier one but for the length of its list of points."""
+        if len(line) > MAX_LINE or not self.models:
+            return False
+        skeleton, literals = dissect(line)
+        if (found := find_list(skeleton)) is None or found.short not in self.models:
+            return False
+        model = self.models[found.short]
+        template = self.by_skeleton.get(skeleton) or model.template.stretched(
+            found.first, model.length, found.length
+        )
+        key = template.key(literals, [])
+        statement = model.statements.get(key)
+        if statement is None or key in template.instances:
+            return False
+        if (made := expand_list(statement, found.length, self.scope)) is None:
+            return False
+        # The shape gets its number only with a statement, so that the numbers are the full path's.
+        shapes = self.statements.shapes
+        shape = shapes.get(made.formula, len(shapes))
+        self._make_room(len(line))
+        self.by_skeleton[skeleton] = template
+        template.instances[key] = Instance(shape, None, (), made.nodes, made.points)
+        if not self.follow(line, number, start):
+            del template.instances[key]
+            return False
+        self.statements.shape_number(made.formula)
+        return True
+
     def learn_blank(self, line: str) -> None:
         """The parser found no token on this line."""
         self._make_room(len(line))
@@ -151,23 +155,31 @@ class LineTemplates:
             return
         place_of = {row: place for place, row in enumerate((*points, *fixed))}
         places = [place_of[row] for row in resolved.rows]
-        rows = None if not fixed and places == list(range(len(points))) else _getter(places)
-        instance = _Instance(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
+        rows = None if not fixed and places == list(range(len(points))) else getter(places)
+        instance = Instance(resolved.shape, rows, fixed or (), resolved.nodes, resolved.points)
         template.instances[template.key(literals, points)] = instance
         self.by_skeleton[skeleton] = template
         self.kept += len(place_of)
+
+        found = find_list(skeleton)
+        if not found or named != set(range(found.first, found.first + found.length)):
+            return
+        if general := with_variable(resolved.statement, found.length):
+            model = self.models.setdefault(found.short, _Model(template, found.length, {}))
+            model.statements[template.key(literals, [])] = general
 
     def _make_room(self, size: int) -> None:
         size += _ENTRY_SIZE
         self.kept += size
         if self.kept > _MAX_KEPT:
             self.by_skeleton.clear()
+            self.models.clear()
             self.blanks.clear()
             self.kept = size
 
     def _make_template(
         self, line: str, start: int, resolved: ResolvedStatement, points: list[int]
-    ) -> _LineTemplate | None:
+    ) -> Template | None:
         """`points` lists the literals that are points."""
         statement = resolved.statement
         skeleton, literals = dissect(line)
@@ -186,18 +198,17 @@ class LineTemplates:
             and place not in points
             and place not in modifiers.values()
         ]
-        text = "%s".join(piece.replace("%", "%%") for piece in skeletons.pieces(text_skeleton))
-        return _LineTemplate(
-            points=_getter(points),
+        return Template(
+            points=getter(points),
             row_of=self._row_or_id if skeletons.ID in kinds else int,
-            settings=_getter(settings) if settings else None,
+            setting_places=settings,
             weight_at=modifiers.get("weight"),
             confidence_at=modifiers.get("confidence"),
             weight=resolved.weight,
             confidence=resolved.confidence,
             name=None if skeletons.NAME in kinds else statement.name,
             commented=commented,
-            text=None if statement.text == line else text + "%.0s" * commented,
+            pieces=None if statement.text == line else skeletons.pieces(text_skeleton),
             before=statement.at[0] - start,
             after=(extents[-1][0] if commented else start + len(line)) - statement.at[1],
         )
@@ -206,10 +217,3 @@ class LineTemplates:
         if literal[0] != skeletons.ID:
             return int(literal)
         return (self.scope.ids or {})[id_value(literal)]
-
-
-def _getter(places: Sequence[int]) -> Getter:
-    """Takes these places from a tuple, and gives a tuple however many they are."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
