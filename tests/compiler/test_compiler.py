@@ -188,7 +188,7 @@ def test_shapes_that_differ_in_a_word_hash_differently():
 
 
 def test_an_open_span_costs_what_its_negation_does():
-    first, second = dclk.compile("span(3..) {0..7}\nnot span(2) {0..7}", 14).shapes
+    first, second = dclk.compile("span(3..) {0..5}\nnot span(2) {0..5}", 8).shapes
     assert first.sdd_size == second.sdd_size > 0
 
 

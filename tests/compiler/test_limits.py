@@ -7,6 +7,7 @@ import pytest
 
 import dclk
 from dclk_compiler import limits
+from dclk_compiler.sdd import isolation
 from dclk_compiler.sdd.isolation import SddWorker
 from dclk_runtime.circuits.formula import Together
 from helpers import refusal
@@ -77,8 +78,12 @@ def test_file_size(tmp_path, monkeypatch):
     assert "larger than the limit of 1 MiB" in refusal(dclk.compile_file, tmp_path / "big.dclk", 2)
 
 
-def test_an_sdd_that_grows_too_large_is_stopped():
+def test_an_sdd_that_grows_too_large_is_stopped(monkeypatch):
+    lower_limit = "import dclk_compiler.limits as limits; limits.MAX_SDD_ELEMENTS = 50_000; "
+    start = isolation._START.replace("from dclk_compiler", lower_limit + "from dclk_compiler")
+    monkeypatch.setattr(isolation, "_START", start)
     report = refusal(dclk.compile, f"{ATOM}\n{DENSE}", 60)
+    assert "the limit of 50,000 elements" in report
     assert report.startswith("<text>:2:1: error: this statement is too large: building its SDD")
 
 

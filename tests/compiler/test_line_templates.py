@@ -39,9 +39,11 @@ FORMULAS = [
     *("size(C) {P, P, P} in L", "share(..50%) {P, P} of {P, P, P, P}", "total(C) x of {P, P}"),
     *("In({P, P, 0 where x <= C}, C)", 'Together({P, 0, 1 where `#1` != "b"}, P)', "Low(P)"),
     *("Together(P, few)", "for each h by x in {P, P, P}: In(h, C)", "total(P, P)"),
+    *("F(P, P) or\nTogether(P, P)", "Together({P..P})", "Later(P)"),
+]
+LISTS = [
     *("Together(S)", "Apart( S,)", "apart({S})", "In({S}, C)", "In({S}, {C, L})", "span(2..) {S}"),
     *("span(C) {S}", "size(C) {S}", "size(1..) {S} in C", "Together({S}, g)", "not Apart(S)"),
-    *("F(P, P) or\nTogether(P, P)", "Together({P..P})", "Later(P)"),
 ]
 OPENINGS = ["", "", "", "N: ", " N :", "\t", "\u00a0", "N:\n"]
 ENDINGS = ["", "", "", " weight W", " confidence Q weight W", " #K", "confidence Q\t#K", "  "]
@@ -67,9 +69,9 @@ BAD = {
 }
 
 
-def random_source(rng, faults):
+def random_source(rng, faults, formulas=None):
     """A few patterns, each filled in many times. `faults` is the chance of one at each choice."""
-    formulas = FORMULAS if faults else FORMULAS[:-2]
+    formulas = formulas or (FORMULAS if faults else FORMULAS[:-2])
     patterns = [rng.choice(OPENINGS) + f + rng.choice(ENDINGS) for f in rng.sample(formulas, 2)]
     points = rng.choice([GOOD["P"][:12], GOOD["P"][2:6], GOOD["P"][14:], GOOD["P"]])
     good = GOOD | {"P": points}
@@ -77,11 +79,14 @@ def random_source(rng, faults):
     def literal(found):
         return rng.choice((BAD if rng.random() < faults else good)[found[0]])
 
+    def points_list(_):
+        return rng.choice([", ", ", ", ","]).join("P" * rng.randint(1, 5))
+
     lines = []
     for _ in range(60):
         others = OTHER_LINES if rng.random() < 10 * faults else OTHER_LINES[:2]
         line = rng.choice(others if rng.random() < 0.1 else patterns)
-        line = re.sub(r"\bS\b", rng.choice([", ", ", ", ","]).join("P" * rng.randint(1, 5)), line)
+        line = re.sub(r"\bS\b", points_list, line)
         line = re.sub(r"\b[PCLWQNK]\b", literal, line)
         if rng.random() < faults:
             at = rng.randint(0, len(line))
@@ -128,13 +133,13 @@ def in_full(monkeypatch, work, *arguments):
         return work(*arguments)
 
 
-@pytest.mark.parametrize("faults", [0, 0.03])
-def test_both_paths_resolve_alike(faults, monkeypatch, parsed):
+@pytest.mark.parametrize(("faults", "formulas"), [(0, None), (0.03, None), (0.01, LISTS)])
+def test_both_paths_resolve_alike(faults, formulas, monkeypatch, parsed):
     monkeypatch.setattr(parser, "_BLOCK", 300)
     skipped = 0
     for seed in seeds(35):
         rng = random.Random(seed)
-        text = random_source(rng, faults)
+        text = random_source(rng, faults, formulas)
         ids = None if faults and seed % 7 == 0 else {name: row for row, name in enumerate(IDS)}
         max_nodes = rng.randrange(400) if faults and seed % 5 == 0 else 10**6
         monkeypatch.setattr(limits, "MAX_FILE_POINTS", 150 if seed % 11 == 0 else 10**6)

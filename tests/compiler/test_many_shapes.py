@@ -62,12 +62,12 @@ def test_the_number_of_cores_changes_no_byte_and_no_message(monkeypatch, process
 
 def test_workers_start_only_where_there_is_work_for_them(monkeypatch, processes):
     monkeypatch.setattr(pool, "usable_cores", lambda: 3)
-    dclk.compile("size(1) {0, 1}\nspan(2) {0..99}", 5)
+    dclk.compile("size(1) {0, 1}\nspan(2) {0..99}\nTogether(0, 1)\nIn(2, 0)", 5)
     assert not processes
     dclk.compile(DISTINCT, 5, check=False)
     assert len(processes) == 1
     dclk.compile(
-        "\n".join(f"In(0, {{{i}, {j}}})" for i in range(16) for j in range(i)), 16, check=False
+        "\n".join(f"not In(0, {{{i}, {j}}})" for i in range(16) for j in range(i)), 16, check=False
     )
     assert len(processes) == 1 + 3
 
@@ -87,7 +87,7 @@ def test_an_interruption_leaves_no_worker(monkeypatch, processes):
     dense = " and ".join(f"Apart({i}, {j})" for i in range(14) for j in range(i) if (i * j + i) % 3)
     slow = [f"{dense} and In(0, {cluster})" for cluster in range(20)]
     with pytest.raises(KeyboardInterrupt):
-        dclk.compile("\n".join(["Apart(0, 1)", "In(0, 0)", "In(1, 1)", *slow]), 60)
+        dclk.compile("\n".join(["Apart(0, 1)", "not In(0, 0)", "not In(1, 1)", *slow]), 60)
     assert [process.returncode is not None for process in processes] == [True, True]
 
 
