@@ -15,7 +15,7 @@ from dclk.data.reading import Data
 from dclk.data.tables import Table
 from dclk.estimators.base import Estimator
 from dclk.review.doubts.misplaced_rows import Misplaced
-from dclk.review.report.findings import describe_choice, strongly_doubted
+from dclk.review.report.findings import Findings, describe_choice, examine, strongly_doubted
 from dclk.review.report.satisfaction import satisfaction
 from dclk_runtime.errors import DclkWarning, counted
 
@@ -93,12 +93,15 @@ def _detail(column: Column) -> str | None:
     return counted(column.length, "number") if column.length else None
 
 
-def doubted_statements(model: Estimator, data: Data) -> Doubted:
-    """The enforced statements that the data strongly doubts, the least believable first."""
+def doubted_statements(model: Estimator, data: Data, found: Findings | None) -> Doubted:
+    """The enforced statements that the data strongly doubts, the least believable first.
+
+    `found` are the findings of the report, if one was written.
+    """
     if model.decoding_ is None:
         return {}
     try:
-        return strongly_doubted(model, data)
+        return strongly_doubted(found or examine(model, data))
     except Exception as error:  # the rest of the summary must not be lost for this
         message = f"the statements could not be checked against the data: {error!r}"
         warnings.warn(message, DclkWarning, stacklevel=1)

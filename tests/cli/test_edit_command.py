@@ -10,7 +10,6 @@ import pytest
 
 import dclk
 from dclk.cli.main import main
-from dclk.estimators.mixin import ReviewMixin
 from edit_cases import members, table
 
 FIT = "fit data.csv --metric euclidean --n-init 1"
@@ -21,7 +20,7 @@ def commands(dclkc, monkeypatch):
     """Those that the reports were given. The folder holds data.csv."""
     table().assign(load=2).to_csv("data.csv", index=False)
     given = []
-    monkeypatch.setattr(ReviewMixin, "report", lambda *_, command, **__: given.append(command))
+    monkeypatch.setattr("dclk.review.report.page.write_report", lambda *a: given.append(a[-1]))
     return given
 
 

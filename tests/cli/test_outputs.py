@@ -206,7 +206,7 @@ def test_what_a_short_fit_cannot_write_is_saved_elsewhere(dclkc, monkeypatch):
 @pytest.mark.parametrize("flags", ["", "--model m2"])
 def test_without_a_checkpoint_the_report_comes_from_a_saved_model(dclkc, monkeypatch, flags):
     with monkeypatch.context() as patch:
-        patch.setattr(dclk.ConstrainedClustering, "report", fail)
+        patch.setattr("dclk.review.report.page.write_report", fail)
         status, _, errors = dclkc(f"{FIT} -o l.csv --report r.html --no-checkpoint {flags}")
     assert (status, "--resume" in errors) == (1, False)
     (path,) = re.findall(r"the fit is kept in (\S+), ", errors)

@@ -41,7 +41,7 @@ def test_right_labels_between_clusters_are_listed_but_not_doubted():
     found = examine(model, X)
     assert len(found.misplaced.listed) > 2 >= found.misplaced.count
     assert not found.doubts.wide
-    assert sum(map(len, strongly_doubted(model, X).values())) <= found.misplaced.count
+    assert sum(map(len, strongly_doubted(found).values())) <= found.misplaced.count
 
 
 def test_a_wide_statement_that_drags_a_row_from_a_clear_cluster_is_doubted():

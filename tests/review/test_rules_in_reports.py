@@ -99,7 +99,7 @@ def test_a_wrong_label_is_found_as_its_row(form, tmp_path):
     model = quick("linear", enforce=True).fit(X, constraints=circuits)
     (row,) = examine(model, X).misplaced.listed
     assert (row.row, row.looks_like, row.statement) == (40, model.labels_[41], 0)
-    assert strongly_doubted(model, X) == {0: [row]}
+    assert strongly_doubted(examine(model, X)) == {0: [row]}
     model.report(X, tmp_path / "page.html")
     assert "row 40" in (tmp_path / "page.html").read_text("utf-8").partition('id="misplaced"')[2]
 

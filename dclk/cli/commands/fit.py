@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from dclk.cli.rounds.earlier_round import EarlierRound
     from dclk.data.reading import Data
     from dclk.estimators.constraints import Constraints, Source
+    from dclk.review.report.findings import Findings
     from dclk.training.starts.warm_start import Start
     from dclk_runtime.circuits.circuits import Circuits
 
@@ -232,14 +233,17 @@ def _constraints(
     return with_joint(circuits) if circuits.joint is None else circuits
 
 
-def _write_report(earlier: "EarlierRound", model: Any, data: "Data", path: Path) -> None:
+def _write_report(earlier: "EarlierRound", model: Any, data: "Data", path: Path) -> "Findings":
     from dclk.review.edits.ground import Ground
+    from dclk.review.report.page import write_report
+    from dclk.training.thread_limits import limited_threads
 
     options = earlier.options
     applied = Path(earlier.edits.file) if earlier.edits else None
     needs_model = bool(earlier.edited or earlier.layout)
     command = next_command(options, Ground(model).next_file, applied, needs_model=needs_model)
-    model.report(data, path, title=options.data.name, show=options.show, command=command)
+    with limited_threads():
+        return write_report(model, data, path, options.data.name, options.show, command)
 
 
 def _write(
@@ -256,12 +260,13 @@ def _write(
 
     options = earlier.options
     result = Labelling(model.labels_, model.probabilities_, model, data, id_column(options, data))
+    reported: list[Findings] = []
     writers = {
         "labels": result.write,
         "changes": partial(write_changes, model),
         "model": model.save,
         "autoencoder": lambda path: model.autoencoder_.save(path),
-        "report": partial(_write_report, earlier, model, data),
+        "report": lambda path: reported.append(_write_report(earlier, model, data, path)),
     }
     outputs = _outputs(options)
     parts = [Part(name, output, writers[name]) for name, output in outputs.items() if output.path]
@@ -273,7 +278,7 @@ def _write(
     written = {name: output.path for name, output in outputs.items() if name not in missing}
     sizes = result.summary(written.get("labels"))
     files = {name: written.get(name) and str(written[name]) for name in _LISTED}
-    doubted = doubted_statements(model, data)
+    doubted = doubted_statements(model, data, reported[0] if reported else None)
     roles = ColumnRoles.of(data, model.layout_)
     changes = summarise_changes(model, start) if start else Outcome("", {})
     lines = [

@@ -125,12 +125,11 @@ def examine(model: FittedModel, X: object) -> Findings:
     return examine_with_sample(model, X)[0]
 
 
-def strongly_doubted(model: FittedModel, X: object) -> dict[int, list[Misplaced]]:
+def strongly_doubted(found: Findings) -> dict[int, list[Misplaced]]:
     """The hard statements that the labels obey although the data speaks strongly against them.
 
     Each number comes with the rows at fault, where some can be singled out.
     """
-    found = examine(model, X)
     listed = found.doubts.narrow + found.doubts.wide
     doubted: dict[int, list[Misplaced]] = {
         doubt.statement: []

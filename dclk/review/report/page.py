@@ -20,7 +20,7 @@ from dclk.review.questions.choosing import suggest
 from dclk.review.report.cell_texts import cell_texts
 from dclk.review.report.coordinates import find_coordinates
 from dclk.review.report.curves import curves_of, evidence_curve
-from dclk.review.report.findings import examine_with_sample
+from dclk.review.report.findings import Findings, examine_with_sample
 from dclk.review.report.page_data import page_data
 from dclk.review.report.refit_changes import count_changes
 from dclk.review.report.satisfaction import MEANINGS
@@ -45,7 +45,7 @@ def write_report(
     title: str | None = None,
     show: Sequence[str] | None = None,
     command: str | None = None,
-) -> None:
+) -> Findings:
     for name, value in (("title", title), ("command", command)):
         if not isinstance(value, str | None):
             raise DclkError(f"{name} must be text, not {value!r}")
@@ -88,6 +88,7 @@ def write_report(
         data=Markup(page_data(model, state, described, cells, questions, atlas)),
     )
     write_atomically(path, text.encode())
+    return findings
 
 
 def _render(**content: object) -> str:
