@@ -62,7 +62,7 @@ def test_the_number_of_cores_changes_no_byte_and_no_message(monkeypatch, process
 
 def test_workers_start_only_where_there_is_work_for_them(monkeypatch, processes):
     monkeypatch.setattr(pool, "usable_cores", lambda: 3)
-    dclk.compile("size(1) {0, 1}\nspan(2) {0..99}\nTogether(0, 1)\nIn(2, 0)", 5)
+    dclk.compile("size(1) {0, 1}\nspan(2) {0..99}\nTogether(1, 2)\nIn(2, 0)", 5)
     assert not processes
     dclk.compile(DISTINCT, 5, check=False)
     assert len(processes) == 1
