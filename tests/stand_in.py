@@ -189,6 +189,22 @@ class StandIn(TorchDispatchMode):
             raise RuntimeError(f"Expected a generator of the device for {operator}, not the CPU's")
 
 
+@contextmanager
+def waits_in_steps():
+    """A list of the waits in each step of training. A pass's first step may follow the reading of
+    the last pass's loss, and is left out."""
+    from benchmarks.card.fits import following_steps
+
+    def note(is_first):
+        if not is_first:
+            steps.append(card.waits.copy())
+        card.waits.clear()
+
+    steps = []
+    with StandIn() as card, following_steps(note):
+        yield steps
+
+
 def _reads_values(operator, name, arguments, keywords):
     if name == "repeat_interleave":
         return keywords.get("output_size") is None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.data.memory_maps import block_rows, is_mapped
+from dclk_runtime.devices import move_tensor
 
 RowMap = Callable[[Tensor], Tensor]  # each row of its result depends on that row of its input alone
 
@@ -76,13 +77,15 @@ def derived(table: Table, change: RowMap) -> Table:
 
 
 def placed(table: Table, device: torch.device) -> Table:
-    return derived(table, lambda rows: rows.to(device))
+    if isinstance(table, Tensor):
+        return table.to(device)  # once, and too large to pin
+    return derived(table, lambda rows: move_tensor(rows, device))
 
 
 def taken(table: Table, rows: Tensor) -> Tensor:
     """`table[rows]`, for row numbers on any device."""
     if isinstance(table, Tensor):
-        return table.index_select(0, rows.to(table.device))
+        return table.index_select(0, move_tensor(rows, table.device))
     return table[rows]
 
 

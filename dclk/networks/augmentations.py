@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dclk_runtime.devices import to_device_of
+
 _LUMA = (0.299, 0.587, 0.114)
 _SMALLEST_BLURRED = 64  # pixels on a side
 
@@ -65,7 +67,7 @@ def _grey(images: Tensor) -> Tensor:
     """Channels that are not red, green and blue are left as they are."""
     if images.shape[1] != 3:
         return images
-    return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+    return (images * to_device_of(_LUMA, images)[:, None, None]).sum(1, keepdim=True)
 
 
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:

@@ -15,11 +15,12 @@ from dclk.features.joined_views import Features
 from dclk.training.fingerprint import checksum_of_state
 from dclk.training.loops import Loop
 from dclk.training.objectives import Balance, confidence, neighbour_loss
-from dclk.training.run import Run, adam, descend, require_finite
+from dclk.training.run import Run, adam, check_step, descend, require_finite
 from dclk.training.starts.warm_start import Labels
 from dclk.training.wide.samples import Lookup
 from dclk.training.wide.statements import Statements
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.devices import move_tensor, to_device_of
 from dclk_runtime.loss.batches import Batch, cut
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
@@ -173,18 +174,18 @@ class Heads:
             loss = prior = self._prior(logits_of, _ROWS, melt ** max(2 * left - 1, 0))
             if statements is not None:
                 if (batch := batch_of(step)) is not None:
-                    losses = (
-                        self._statement_losses(logits_of, batch) * self.seen[:, batch.statements]
-                    )
+                    seen = self.seen[:, move_tensor(batch.statements, self.seen.device)]
+                    losses = self._statement_losses(logits_of, batch) * seen
                     loss = loss + losses.mean(1) * len(statements.narrow)
                 if statements.parts and step % statements.period == 0:
                     statements.refresh(logits_of)
                     refreshed.copy_(self.weights.detach())
                 for draw in statements.draws(raw_scores=self.problem.raw_scores):
                     loss = loss + draw.loss(logits_of(draw.rows), self.seen)
-            require_finite(descend(optimizer, loss.sum()), title)
+            check_step(descend(optimizer, loss.sum()), title)
             self.curves[step, 0] = loss.detach()
             self.curves[step, 1] = prior.detach()
+        require_finite(self.curves, title)
 
     def history(self, head: int) -> list[dict[str, float]]:
         """The last `train` in stretches of steps, each with its last step and its mean losses."""
@@ -257,10 +258,9 @@ class Heads:
         With the heads last, a softmax over few clusters is still SIMD work.
         """
         weights = ((self.weights if weights is None else weights) * self.scales)[..., heads]
-        device = self.features.device
         if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
             table = torch.tensordot(self.features[:], weights, 1)
-            return lambda rows: table.index_select(0, rows.to(device))
+            return lambda rows: taken(table, rows)
 
         def logits_of(rows: Tensor) -> Tensor:
             # A wide statement asks for all its rows, whose features are not copied at once.
@@ -284,8 +284,8 @@ class Heads:
         loss = loss + melt * self.decay * self.weights[1:].square().sum((0, 1))
         if neighbours is None:
             return loss.sub(self.confidence * confidence(own))
-        others = neighbours[rows, self._draw(neighbours.shape[1], len(rows))].to(own.device)
-        near = own.index_select(0, others) if n <= most_rows else logits_of(others).softmax(1)
+        others = neighbours[rows, self._draw(neighbours.shape[1], len(rows))]
+        near = taken(own, others) if n <= most_rows else logits_of(others).softmax(1)
         return loss.add(self.smoothness * neighbour_loss(own, near))
 
     def _draw(self, bound: int, count: int) -> Tensor:
@@ -301,5 +301,5 @@ class Heads:
         assert self.problem.circuits is not None
         if not self.problem.raw_scores:
             return losses
-        weights = losses.new_tensor(self.problem.circuits.weights[statements])
+        weights = to_device_of(self.problem.circuits.weights[statements], losses)
         return -weights * (-losses / weights).exp()

@@ -8,7 +8,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from dclk.training.checkpoints.states import Packed, restore, state_of
-from dclk.training.run import Losses, Run
+from dclk.training.run import Losses, Run, parameters_of, require_finite
 
 
 class Loop:
@@ -101,6 +101,7 @@ class Loop:
             self.run.checkpoint.offer(self._name, lambda: self._state(finished=False))
 
     def _state(self, finished: bool) -> Packed:
+        self._require_finite_weights()
         states = {
             name: state_of(holder)
             for name, holder in self._changed.items()
@@ -108,6 +109,13 @@ class Loop:
         }
         own = [losses.state_dict() for losses in self._losses]
         return self.run.packed((self._epoch, self._pass, states), own, copy=finished)
+
+    def _require_finite_weights(self) -> None:
+        """Steps on a card are not checked, and their NaN must not replace a good checkpoint."""
+        for holder in self._changed.values():
+            if isinstance(holder, torch.optim.Optimizer):
+                for weights in parameters_of(holder):
+                    require_finite(weights, self.title)
 
 
 def steps_in(n_rows: int, batch_size: int) -> int:

@@ -15,6 +15,7 @@ from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Size, Sum
 from dclk_runtime.circuits.measures import MEASURES
 from dclk_runtime.circuits.sums import values_of
+from dclk_runtime.devices import move_tensor
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
 _TINY = 1e-8
@@ -70,7 +71,7 @@ class Balance:
         if self.masses is None:
             shares = assignments.mean(0)
         else:
-            masses = self.masses[rows].to(assignments) + _TINY
+            masses = move_tensor(self.masses[rows], assignments.device) + _TINY
             shares = torch.tensordot(masses / masses.sum(), assignments, 1)
         ratios = shares * len(shares) if self.shares is None else shares / self.shares
         return (shares * (ratios + _TINY).log()).sum(0)

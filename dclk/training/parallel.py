@@ -1,50 +1,39 @@
 """Steps of training that a team takes together, with the gradients of a single process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
-from dclk.training.run import descend
+from dclk.training.run import descend, parameters_of
 from dclk.training.torchrun.team import Team
 
 
 class Learner:
-    """An optimizer, and DistributedDataParallel over `modules` if the team has several ranks."""
+    """An optimizer of `module`, on gradients that are summed over the team.
 
-    def __init__(self, optimizer: torch.optim.Optimizer, team: Team, *modules: nn.Module) -> None:
+    DistributedDataParallel would make the host wait at each step that leaves a parameter out. A
+    step on statements leaves out the decoder, and a user's module may have spare parts.
+    """
+
+    def __init__(self, optimizer: torch.optim.Optimizer, team: Team, module: nn.Module) -> None:
         self.optimizer = optimizer
         self.team = team
-        self._parallel = None
-        if team.size > 1:
-            # A step on statements leaves out the decoder, and a user's module may have spare parts.
-            self._parallel = DistributedDataParallel(
-                _Step(modules, team.device), find_unused_parameters=True
-            )
+        self._module = module
+        team.synchronise(module)
 
-    def step(self, part: Callable[[], Tensor]) -> Tensor:
+    def step(self, part: Tensor) -> Tensor:
         """Descend the sum of the ranks' parts of a loss, and return this one's."""
-        if self._parallel is None:
-            return descend(self.optimizer, part())
-        own: Tensor = self._parallel(part)
-        descend(self.optimizer, own * self.team.size)  # DDP takes the mean
-        return own.detach()
-
-
-class _Step(nn.Module):
-    """DDP wants one forward call for each backward one, and a loss may take several passes."""
-
-    def __init__(self, modules: Sequence[nn.Module], device: torch.device) -> None:
-        super().__init__()
-        self.parts = nn.ModuleList(modules)
-        # DDP prints a warning if it looks for unused parameters and finds none.
-        self.unused = nn.Parameter(torch.zeros(1, dtype=torch.float32, device=device))
-
-    def forward(self, part: Callable[[], Tensor]) -> Tensor:
-        return part()
+        if self.team.size == 1:
+            return descend(self.optimizer, part)
+        self.optimizer.zero_grad()
+        part.backward()
+        self.team.sum_gradients(parameters_of(self.optimizer))
+        self.optimizer.step()
+        self.team.copy_from_first(self._module.buffers())
+        return part.detach()
 
 
 def spread(team: Team, forward: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:

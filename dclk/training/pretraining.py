@@ -1,12 +1,11 @@
 """Trains an autoencoder to undo masking noise, optionally one layer at a time first."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from dclk.data.lazy_rows import Table, derived
+from dclk.data.lazy_rows import Table, derived, taken
 from dclk.networks.autoencoder import Autoencoder
 from dclk.training.loops import Loop, steps_in
 from dclk.training.parallel import Learner
@@ -45,7 +44,7 @@ def _denoise(
     learner = Learner(optimizer, run.team, network)
 
     def part(rows: Tensor) -> Tensor:
-        clean = data[rows[run.team.share(len(rows))]]
+        clean = taken(data, rows[run.team.share(len(rows))])
         rebuilt = network(run.masked(clean, len(rows), plan.noise))
         return run.team.part(nn.functional.mse_loss(rebuilt, clean), len(clean), len(rows))
 
@@ -60,5 +59,5 @@ def _denoise(
             else:
                 factor = min(1, (step + 1) / (0.02 * total), (total - step) / (0.2 * total))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
-            losses.append(learner.step(partial(part, rows)))
+            losses.append(learner.step(part(rows)))
         loop.show({"loss": run.epoch_mean(losses, title)})

@@ -181,7 +181,8 @@ class Run:
         return drawn.to(self.device)
 
     def shuffled(self, n_rows: int) -> Tensor:
-        return torch.randperm(n_rows, generator=self.generator, device="cpu").to(self.device)
+        """On the CPU, where a step reads its rows' numbers without waiting."""
+        return torch.randperm(n_rows, generator=self.generator, device="cpu")
 
     def epoch_mean(self, parts: Losses, stage: str) -> float:
         """The mean loss of some steps, from this rank's part of each."""
@@ -189,9 +190,9 @@ class Run:
         require_finite(mean, stage)
         return float(mean)
 
-    def require_finite_everywhere(self, values: Tensor, stage: str) -> None:
-        """For values that only this rank has. All ranks raise, so that none is left waiting."""
-        if not self.team.everywhere(values.isfinite().all()):
+    def check_step_everywhere(self, values: Tensor, stage: str) -> None:
+        """`check_step` for values that only this rank has. All raise, so that none is left."""
+        if values.is_cpu and not self.team.everywhere(values.isfinite().all()):
             raise _diverged(stage)
 
 
@@ -232,6 +233,12 @@ def pretraining_optimizer(
     return torch.optim.SGD(network.parameters(), learning_rate, 0.9, weight_decay=sgd_decay)
 
 
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    """Those that it trains."""
+    given = (parameter for group in optimizer.param_groups for parameter in group["params"])
+    return [parameter for parameter in given if parameter.requires_grad]
+
+
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
     """One step. The loss stays a tensor, so that a GPU is not made to wait."""
     optimizer.zero_grad()
@@ -257,6 +264,12 @@ def settled(history: Sequence[Mapping[str, float]], tol: float) -> bool:
 def require_finite(values: Tensor, stage: str) -> None:
     if not values.isfinite().all():
         raise _diverged(stage)
+
+
+def check_step(values: Tensor, stage: str) -> None:
+    """On the CPU, where it is free. Elsewhere NaN reaches the loss, and the epoch's end sees it."""
+    if values.is_cpu:
+        require_finite(values, stage)
 
 
 def _diverged(stage: str) -> DclkError:

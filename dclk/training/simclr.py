@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -68,7 +67,7 @@ def pretrain(
             done = (epoch + (step + 0.5) / steps_in(n_rows, plan.batch_size)) / plan.epochs
             factor = min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
             optimizer.param_groups[0]["lr"] = plan.learning_rate * factor
-            losses.append(learner.step(partial(part, rows)))
+            losses.append(learner.step(part(rows)))
         history.append(run.epoch_mean(losses, "SimCLR"))
         loop.show({"loss": history[-1]})
     return history

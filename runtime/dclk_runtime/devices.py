@@ -47,6 +47,11 @@ def to_device(array: NDArray[np.generic], device: torch.device) -> Tensor:
     return move_tensor(torch.tensor(array, dtype=dtype, device="cpu"), device)
 
 
+def to_device_of(array: NDArray[np.generic] | Sequence[float], other: Tensor) -> Tensor:
+    """As `other.new_tensor(array)`, but the host does not wait."""
+    return move_tensor(torch.tensor(array, dtype=other.dtype, device="cpu"), other.device)
+
+
 def all_to_device(arrays: Sequence[NDArray[np.generic]], device: torch.device) -> list[Tensor]:
     """Flat copies of these arrays, made in one transfer. Their dtypes are kept."""
     starts = starts_of(-(-np.array([array.nbytes for array in arrays]) // _ALIGNMENT) * _ALIGNMENT)

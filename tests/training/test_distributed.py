@@ -114,6 +114,15 @@ def test_all_ranks_resume_exactly_from_the_first_ones_file(ranks, name):
         assert set(had_file) == {rank == 0}
 
 
+@pytest.mark.parametrize("name", ["idec", "scan"])
+def test_no_rank_waits_for_its_device_within_a_pass(ranks, name):
+    for seen in ranks:
+        steps, (record,), (on_the_cpu,) = seen["device"][name]
+        assert len(steps) >= 4
+        assert not any(steps)
+        assert record == pytest.approx(on_the_cpu, rel=1e-2)
+
+
 def test_a_rank_passes_only_its_share_through_the_network(ranks):
     """A probe of two rows, the codes, the logits, a step with neighbours, and the logits."""
     assert [seen["rows"] for seen in ranks] == [[2, 45, 45, 91, 45], [2, 46, 46, 91, 46]]

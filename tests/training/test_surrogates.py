@@ -63,7 +63,7 @@ def test_a_set_that_is_outnumbered_everywhere_owns_clusters_where_it_is():
     place = np.arange(N) % 3
     chances = np.full((N, 6), 1e-4)
     chances[np.arange(N)[:, None], 2 * place[:, None] + [0, 1]] = 0.5
-    owners = Ownership([240, 60]).choose(chances[..., None])
+    owners = Ownership([240, 60]).choose(torch.from_numpy(chances)[..., None])
     assert owners.reshape(3, 2).sum(1).tolist() == [1, 1, 1]
 
 

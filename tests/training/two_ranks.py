@@ -23,6 +23,7 @@ from dclk.cli.main import main
 from dclk.training.parallel import Learner, spread
 from dclk.training.torchrun.team import Team
 from helpers import normal, quick, refusal
+from stand_in import DEVICE, waits_in_steps
 
 FOLDER, RANK = Path(sys.argv[1]), int(os.environ["RANK"])
 X, CLASSES = make_blobs(91, 4, centers=3, random_state=1)
@@ -65,12 +66,8 @@ def one_image(team):
     net = nn.Sequential(nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.Flatten())
     images, weights = normal(1, 1, 4, 4).float(), normal(18, seed=1).float()
     learner = Learner(torch.optim.SGD(net.parameters(), 0), team, net)
-
-    def part():
-        return (spread(team, lambda rows: net(images[rows]), torch.arange(1)) @ weights)[
-            0
-        ] / team.size
-
+    outputs = spread(team, lambda rows: net(images[rows]), torch.arange(1))
+    part = (outputs @ weights)[0] / team.size
     return [*gradients(lambda: learner.step(part)), list(net.buffers())]
 
 
@@ -170,6 +167,23 @@ def refusals():
     }
 
 
+def on_a_second_device(circuits):
+    """Each fit's waits and losses, and its losses on the CPU.
+
+    The user's group is said to be NCCL's alone, so what lies on the CPU needs one of its own.
+    """
+    short = {"pretrain_epochs": 1, "max_epochs": 1, "batch_size": 31}
+    scan = {"backbone": backbone(), "augment": torch.sin, "pretrain_batch_size": 31}
+    found = {}
+    for name, model in ("idec", quick("idec", **short)), ("scan", quick("scan", **scan, **short)):
+        expected = model.fit(X, constraints=circuits).history_
+        with waits_in_steps() as steps, mock.patch.object(dist, "get_backend_config") as config:
+            config.return_value = "cuda:nccl"
+            model.set_params(device=DEVICE).fit(X, constraints=circuits)
+        found[name] = [list(map(tuple, waits)) for waits in steps], model.history_, expected
+    return found
+
+
 def printed(work):
     with (
         contextlib.redirect_stdout(output := io.StringIO()),
@@ -190,5 +204,6 @@ seen["scan"] = command("scan", "--clusters 3 --device cpu --max-epochs 20")
 seen["progress"] = printed(lambda: quick("scan", verbose=True, max_epochs=1).fit(X))[2]
 seen["gradients"] = compared(dclk.load(FOLDER / "rules.dclkc"), np.load(FOLDER / "X.npy", "r"))
 seen |= {"refusals": refusals(), "fits": fitted(), "rows": rows_passed(), "resumed": resumed()}
+seen["device"] = on_a_second_device(dclk.simulate.pairs(CLASSES, 40, random_state=0))
 seen["example"] = printed(EXAMPLE["main"])[1]
 torch.save(seen, FOLDER / f"seen{RANK}")

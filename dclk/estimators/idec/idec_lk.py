@@ -379,7 +379,7 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
         self.seconds_ = {
             "pretraining": pretrained - started,
             "clustering": time.perf_counter() - pretrained,
-            "expert_loss": training.expert_seconds,
+            "expert_loss": training.expert_time.seconds(),
         }
         return self._assign(codes)
 

@@ -1,6 +1,5 @@
 """Algorithm 1 of Nghiem, Vrain and Dao: IDEC and the expert loss, back-propagated separately."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dclk.data.lazy_rows import Table, taken
+from dclk.estimators.idec.stopwatch import Stopwatch
 from dclk.metrics import violations
 from dclk.networks.autoencoder import Autoencoder
 from dclk.training.loops import Loop
@@ -76,7 +76,7 @@ class Training:
         optimizer = adam([*autoencoder.parameters(), self.centres], schedule.learning_rate)
         self.trained = nn.ModuleList([autoencoder, nn.ParameterList([self.centres])])
         self.learner = Learner(optimizer, run.team, self.trained)
-        self.expert_seconds = 0.0
+        self.expert_time = Stopwatch(run.device)
 
     def train(self) -> list[dict[str, float]]:
         """Stops after `max_epochs`, or when under `tol` of the labels change in an epoch."""
@@ -123,12 +123,10 @@ class Training:
 
     def _refresh(self, statements: Statements, assignments: Tensor) -> float:
         """Returns the mean loss of all statements."""
-        started = self._clock()
-        logs = assignments.log()
-        statements.refresh(lambda rows: logs[rows, :, None])
-        loss = float(statements.losses(logs[..., None]).mean())
-        self.expert_seconds += self._clock() - started
-        return loss
+        with self.expert_time.running():
+            logs = assignments.log()
+            statements.refresh(lambda rows: logs[rows, :, None])
+            return float(statements.losses(logs[..., None]).mean())
 
     def _wide_loss(self, statements: Statements) -> Tensor:
         total = self.centres.new_zeros(())
@@ -141,35 +139,29 @@ class Training:
     def _logits(self, rows: Tensor) -> Tensor:
         return student_logits(self.autoencoder.encoder(taken(self.data, rows)), self.centres)
 
-    def _batches(self, statements: Statements) -> Iterator[tuple[Batch, float]]:
+    def _batches(self, statements: Statements) -> Iterator[tuple[Batch, int, float]]:
+        """This rank's share of each, the number of statements in the whole, and its sharpness."""
         narrow = statements.narrow
         is_size = statements.is_size[statements.narrow]
         for among, sharpness in ((narrow[~is_size], 1), (narrow[is_size], SIZE_SHARPNESS)):
             if len(among):
-                for batch in statements.batches(self.schedule.statement_batch_size, among):
-                    yield batch, sharpness
+                for numbers in statements.stretches(self.schedule.statement_batch_size, among):
+                    with self.expert_time.running():
+                        batch = self.team.shard(whole := statements.expert.batch(numbers))
+                    yield batch, len(whole), sharpness
 
     def _expert_pass(self, statements: Statements) -> float:
         losses = Losses(self.run.device)
-
-        def part(whole: Batch, batch: Batch, sharpness: float) -> Tensor:
+        for batch, count, sharpness in self._batches(statements):
             logits = self._logits(batch.points)
-            self.run.require_finite_everywhere(logits, _STAGE)
+            self.run.check_step_everywhere(logits, _STAGE)
             # The gradient is taken in two legs, so that the expert loss's own time is known.
-            started = self._clock()
-            mean = statements.expert(logits=sharpness * logits, batch=batch)
-            loss = self.team.part(mean, len(batch), len(whole))
-            (gradient,) = torch.autograd.grad(loss / sharpness, logits)
-            self.expert_seconds += self._clock() - started
+            with self.expert_time.running():
+                mean = statements.expert(logits=sharpness * logits, batch=batch)
+                loss = self.team.part(mean, len(batch), count)
+                (gradient,) = torch.autograd.grad(loss / sharpness, logits)
             losses.append(loss)
-            return self.schedule.expert_weight * (logits * gradient).sum()
-
-        started = self._clock()
-        for whole, sharpness in self._batches(statements):
-            batch = self.team.shard(whole)
-            self.expert_seconds += self._clock() - started
-            self.learner.step(partial(part, whole, batch, sharpness))
-            started = self._clock()
+            self.learner.step(self.schedule.expert_weight * (logits * gradient).sum())
         return self.run.epoch_mean(losses, _STAGE)
 
     def _data_pass(self, target: Tensor, loop: Loop) -> tuple[float, float]:
@@ -177,12 +169,12 @@ class Training:
         divergences = Losses(self.run.device)
 
         def part(rows: Tensor) -> Tensor:
-            clean = self.data[own := rows[self.team.share(len(rows))]]
+            clean = taken(self.data, own := rows[self.team.share(len(rows))])
             codes = self.autoencoder.encoder(clean)
             logs = student_logits(codes, self.centres).log_softmax(1)
             means = (
                 nn.functional.mse_loss(self.autoencoder.decoder(codes), clean),
-                nn.functional.kl_div(logs, target[own], reduction="batchmean"),
+                nn.functional.kl_div(logs, taken(target, own), reduction="batchmean"),
             )
             reconstruction, divergence = (self.team.part(m, len(own), len(rows)) for m in means)
             reconstructions.append(reconstruction)
@@ -194,7 +186,7 @@ class Training:
 
         size = self.schedule.batch_size
         for _, rows in loop.batches(len(self.data), size, reconstructions, divergences):
-            self.learner.step(partial(part, rows))
+            self.learner.step(part(rows))
         mean = partial(self.run.epoch_mean, stage=_STAGE)
         return mean(reconstructions), mean(divergences)
 
@@ -229,11 +221,6 @@ class Training:
         assignments = self.team.over_rows(self.data, assign)
         require_finite(assignments, _STAGE)
         return assignments
-
-    def _clock(self) -> float:
-        if self.centres.is_cuda:
-            torch.cuda.synchronize(self.data.device)
-        return time.perf_counter()
 
 
 def _labels(assignments: Tensor) -> NDArray[np.int64]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from dclk.data.lazy_rows import Table, converted, derived
 from dclk.features.scaling import Scaling
 from dclk.networks.augmentations import augment
+from dclk_runtime.devices import move_tensor
 from dclk_runtime.errors import DclkError
 
 Augment = Callable[[Tensor], Tensor]
@@ -81,7 +82,8 @@ class Images:
 
     def feed(self, stored: Tensor, change: Augment | None = None) -> Tensor:
         unit = self._unit(stored) if change is None else change(self._unit(stored))
-        return ((unit - self.mean.to(unit.device)) * self.factor.to(unit.device)).contiguous()
+        centred = unit - move_tensor(self.mean, unit.device)
+        return (centred * move_tensor(self.factor, unit.device)).contiguous()
 
     def _unit(self, stored: Tensor) -> Tensor:
         return (stored.float() - self.low) / self.range

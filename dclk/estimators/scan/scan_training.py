@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dclk.data.lazy_rows import Table, column_means, column_variances
+from dclk.data.lazy_rows import Table, column_means, column_variances, taken
 from dclk.metrics import violations
 from dclk.training.loops import Loop, steps_in
 from dclk.training.objectives import Balance, neighbour_loss
 from dclk.training.parallel import Learner, spread
-from dclk.training.run import Losses, Run, adam, require_finite, set_training, settled
+from dclk.training.run import Losses, Run, adam, check_step, require_finite, set_training, settled
 from dclk.training.starts.numbering import Numbering
 from dclk.training.starts.warm_start import Labels
 from dclk.training.wide.statements import Statements
@@ -173,7 +173,7 @@ class Training:
             set_training(self.network)
             losses = Losses(self.run.device)
             for _, rows in loop.batches(n_rows, self.schedule.batch_size, losses):
-                losses.append(self.learner.step(partial(self._batch_loss, rows.cpu())))
+                losses.append(self.learner.step(self._batch_loss(rows)))
             record = {"loss": self.run.epoch_mean(losses, _STAGE) / earlier.shape[1]}
             vars(last).update(vars(self._review(renumber=done < 0.5)))
             labels = last.labels[:, last.head]
@@ -206,13 +206,15 @@ class Training:
         needed = torch.cat(parts)
         passed = torch.cat([needed, *(draw.rows for draw in draws)])
         logits = spread(self.team, lambda own: self.network(self.view(own)), passed)
-        require_finite(logits, _STAGE)
+        check_step(logits, _STAGE)
         own, near = logits[: 2 * len(rows)].softmax(1).chunk(2)
         loss = (neighbour_loss(own, near) + self._regularisers(own, rows)) / self.team.size
         if self.expert is not None and batch and (batch := self.team.shard(batch)):
             first_places = np.unique(needed.numpy(), return_index=True)
             places = first_places[1][first_places[0].searchsorted(batch.points.numpy())]
-            expert = self.expert(logits=logits[places].permute(2, 0, 1), batch=batch)
+            expert = self.expert(
+                logits=taken(logits, torch.from_numpy(places)).permute(2, 0, 1), batch=batch
+            )
             loss = loss + self.schedule.expert_weight * expert.sum(1)
         drawn = logits.split([len(needed), *(len(draw.rows) for draw in draws)])[1:]
         for draw, own in zip(draws, drawn, strict=True):

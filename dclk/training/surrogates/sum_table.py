@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Self, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.special import log_ndtr
+from scipy import sparse, special
+from torch import Tensor
 
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Sum
@@ -18,6 +20,7 @@ from dclk_runtime.ragged import starts_of
 Floats = NDArray[np.floating]
 Ints = NDArray[np.int64]
 Scalar = TypeVar("Scalar", bound=np.generic)
+Values = TypeVar("Values", Floats, Tensor)  # the search has arrays, and training has tensors
 
 _LEAST_VARIANCE = 0.05  # of a cluster's sum, so that a sure model still has a finite loss
 _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
@@ -104,7 +107,7 @@ class SumTable:
         return totals
 
 
-def tail_losses(excesses: Floats, variances: Floats) -> tuple[Floats, Floats]:
+def tail_losses(excesses: Values, variances: Values) -> tuple[Values, Values]:
     """Minus the log of the chance that a sum is within its limit, and the slope to follow.
 
     This is the saddlepoint approximation for a Poisson count of that variance. It is normal near
@@ -113,21 +116,28 @@ def tail_losses(excesses: Floats, variances: Floats) -> tuple[Floats, Floats]:
     The slope is by the sum's mean. Through a softmax it adds up to those rows too, however sure
     they are, and it gives no reward for being unsure.
     """
-    variances = variances.astype(np.float64) + _LEAST_VARIANCE
-    ratios = np.abs(excesses / variances).clip(min=1e-6)
-    roots = np.sqrt(2 * variances * ((1 + ratios) * np.log1p(ratios) - ratios))
-    losses = -log_ndtr(-np.copysign(roots, excesses))
-    hazards = np.exp(losses - np.square(roots) / 2 - _LOG_ROOT_TAU)
+    xp = _namespace(excesses)
+    log_ndtr = torch.special.log_ndtr if xp is torch else special.log_ndtr
+    variances = xp.asarray(variances, dtype=xp.float64, device=variances.device) + _LEAST_VARIANCE
+    ratios = xp.abs(excesses / variances).clip(min=1e-6)
+    roots = xp.sqrt(2 * variances * ((1 + ratios) * xp.log1p(ratios) - ratios))
+    losses = -log_ndtr(-xp.copysign(roots, excesses))
+    hazards = xp.exp(losses - xp.square(roots) / 2 - _LOG_ROOT_TAU)
     return losses, hazards * ratios / roots
 
 
-def doubted(losses: Floats, confidences: Floats) -> tuple[Floats, Floats]:
+def doubted(losses: Values, confidences: Values) -> tuple[Values, Values]:
     """The losses, (statements, ...), under their confidences, and the share of the slope left."""
-    confidences = along_first(confidences, losses)
+    xp = _namespace(losses)
+    confidences = confidences.reshape(len(losses), *[1] * (losses.ndim - 1))
     with np.errstate(divide="ignore"):
-        if_right = np.log(2 * confidences - 1) - losses
-        log_scores = np.logaddexp(if_right, np.log(1 - confidences))
-    return -log_scores, np.exp(if_right - log_scores)
+        if_right = xp.log(2 * confidences - 1) - losses
+        log_scores = xp.logaddexp(if_right, xp.log(1 - confidences))
+    return -log_scores, xp.exp(if_right - log_scores)
+
+
+def _namespace(values: Floats | Tensor) -> ModuleType:
+    return torch if isinstance(values, Tensor) else np
 
 
 def times(matrix: sparse.sparray, values: Floats) -> Floats:

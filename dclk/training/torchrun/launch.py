@@ -3,6 +3,7 @@
 import atexit
 import os
 from contextlib import suppress
+from functools import lru_cache
 
 import torch
 import torch.distributed as dist
@@ -43,6 +44,17 @@ def connect(device: torch.device) -> None:
     except (RuntimeError, ValueError) as error:
         raise DclkError(f"cannot join the other processes: {error}{advice}") from error
     atexit.register(_disconnect)
+
+
+def host_group() -> "dist.ProcessGroup | None":
+    """For what lies on the CPU. NCCL would send it through the GPU, and the host would wait."""
+    return None if "cpu:" in dist.get_backend_config() else _gloo_beside(dist.group.WORLD)
+
+
+@lru_cache(1)
+def _gloo_beside(world: object) -> "dist.ProcessGroup":
+    group: dist.ProcessGroup = dist.new_group(backend="gloo")
+    return group
 
 
 def _disconnect() -> None:

@@ -5,8 +5,10 @@ Every rank draws the same global batch, and works on its own share of it. A rank
 and its arithmetic is that of code without a team.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +16,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from dclk.data.lazy_rows import Rows, Table, allocate, subset
+from dclk.training.torchrun.launch import host_group
 from dclk_runtime.errors import DclkError
 from dclk_runtime.loss.batches import Batch
 
@@ -70,20 +73,32 @@ class Team:
             own = compute(table[rows])
         whole = allocate((len(table), *own.shape[1:]), own, spill=lazy).zero_()
         whole[share] = own[: share.stop - share.start]
-        dist.all_reduce(whole)
+        dist.all_reduce(whole, group=host_group() if whole.is_cpu else None)
         return whole
 
     def everywhere(self, holds: Tensor) -> bool:
         """Whether this Boolean is true on every rank."""
         return not self.total(holds.logical_not().int())
 
-    @torch.no_grad()
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """A parameter that no rank has used keeps None, so that Adam leaves it alone."""
+        has_gradient = [parameter.grad is not None for parameter in parameters]
+        users = torch.tensor(has_gradient, dtype=torch.int32, device="cpu")
+        dist.all_reduce(users, group=host_group())
+        gradients = []
+        for parameter in compress(parameters, users.tolist()):
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            gradients.append(parameter.grad)
+        _exchange(gradients, dist.all_reduce)
+
     def synchronise(self, module: nn.Module) -> None:
         """Give every rank the first one's parameters and buffers."""
+        self.copy_from_first([*module.parameters(), *module.buffers()])
+
+    def copy_from_first(self, tensors: Iterable[Tensor]) -> None:
         if self.size > 1:
-            for tensor in (*module.parameters(), *module.buffers()):
-                dist.broadcast(packed := tensor.detach().contiguous(), 0)
-                tensor.copy_(packed)
+            _exchange(tensors, partial(dist.broadcast, src=0))
 
     def decided(self, decide: Callable[[], T]) -> T:
         """What the first rank decides, on every rank. Rounding then never parts their ways."""
@@ -91,8 +106,7 @@ class Team:
             return decide()
         own, failure = _attempt(decide) if self.rank == 0 else (None, None)
         message: list[Any] = [own, failure]
-        with self._on_own_gpu():
-            dist.broadcast_object_list(message, 0)
+        dist.broadcast_object_list(message, 0, host_group())
         result, failure = (own, failure) if self.rank == 0 else message
         if failure is not None:
             raise failure
@@ -102,8 +116,7 @@ class Team:
         """Every rank's value, on every rank."""
         values = [own] * self.size
         if self.size > 1:
-            with self._on_own_gpu():
-                dist.all_gather_object(values, own)
+            dist.all_gather_object(values, own, host_group())
         return values
 
     def agreed(self, prepare: Callable[[], T], describe: Callable[[T], Mapping[str, object]]) -> T:
@@ -128,9 +141,18 @@ class Team:
                     )
         return result  # type: ignore[no-any-return]
 
-    def _on_own_gpu(self) -> torch.cuda.device:
-        """NCCL sends objects through the current device."""
-        return torch.cuda.device(self.device if self.device.type == "cuda" else -1)
+
+@torch.no_grad()
+def _exchange(tensors: Iterable[Tensor], collective: Callable[[Tensor], object]) -> None:
+    """Run it on these tensors in place, with one message for each dtype."""
+    by_dtype: dict[torch.dtype, list[Tensor]] = {}
+    for tensor in tensors:
+        by_dtype.setdefault(tensor.dtype, []).append(tensor)
+    for alike in by_dtype.values():
+        collective(message := torch.cat([tensor.flatten() for tensor in alike]))
+        parts = message.split([tensor.numel() for tensor in alike])
+        for tensor, part in zip(alike, parts, strict=True):
+            tensor.copy_(part.view(tensor.shape))
 
 
 def _attempt(work: Callable[[], Any]) -> tuple[Any, DclkError | None]:

@@ -14,17 +14,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk.training.surrogates.choice import is_of_kind, is_weighted_sum, is_wide_separation
-from dclk.training.wide.samples import (
-    Draw,
-    Lookup,
-    Sampling,
-    Separations,
-    Sizes,
-    Sums,
-    sample,
-)
+from dclk.training.wide.sampled_separations import Separations
+from dclk.training.wide.sampled_sizes import Sizes
+from dclk.training.wide.sampled_sums import Sums
+from dclk.training.wide.samples import Draw, Lookup, Sampling, sample
 from dclk_runtime.circuits.shapes import Tally
-from dclk_runtime.devices import working_dtype
+from dclk_runtime.devices import move_tensor, to_device_of, working_dtype
 from dclk_runtime.loss.batches import Batch, cut
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
@@ -112,12 +107,8 @@ class Statements:
     def _exact_batch(self) -> Batch:
         return self._unreduced.batch(self.exact)
 
-    def batches(self, size: int, among: NDArray[np.intp] | None = None) -> Iterator[Batch]:
-        """One pass over the narrow statements, or those `among` them, in random order."""
-        return map(self.expert.batch, self.stretches(size, self.narrow if among is None else among))
-
     def stretches(self, size: int, among: NDArray[np.intp]) -> Iterator[NDArray[np.int64]]:
-        """The statements of each of `batches`."""
+        """One pass over these statements in random order, a batch's worth at a time."""
         order = torch.randperm(len(among), generator=self.generator, device="cpu").numpy()
         return cut(self.expert.circuits, among[order], size)
 
@@ -162,9 +153,7 @@ class Messages:
         self.units = [self.expert.batch([leader]) for leader in leaders]
         weights = expert.circuits.weights
         self.leaders = torch.from_numpy(leaders)
-        self.weights = torch.from_numpy(
-            np.array([weights[u.statements.numpy()].mean() for u in self.units])
-        )
+        self.weights = np.array([weights[unit.statements.numpy()].mean() for unit in self.units])
         self.rows = torch.cat([unit.points for unit in self.units])
         lengths = [len(unit.points) for unit in self.units]
         self.owners = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths))
@@ -199,19 +188,21 @@ class Messages:
 
     def draws(self, per_row: bool, raw_scores: bool) -> Iterator[Draw]:
         drawn = sample(len(self.rows), self.count, self.generator)
-        owners = self.owners[drawn]
 
         def loss(logits: Tensor, seen: Tensor | None) -> Tensor:
-            changes = (logits.log_softmax(1) + self.messages[drawn]).logsumexp(1)
-            weights = self.weights[owners, None].to(logits)
+            places, owners = move_tensor(torch.stack([drawn, self.owners[drawn]]), logits.device)
+            changes = (logits.log_softmax(1) + self.messages[places]).logsumexp(1)
+            of_units = to_device_of(self.weights, logits)
+            weights = of_units[owners, None]
+            scored = -(-self.losses).exp() if raw_scores else self.losses
             if seen is not None:
-                weights = weights * seen[:, self.leaders[owners]].T
+                seen = seen[:, move_tensor(self.leaders, seen.device)].T
+                weights = weights * seen[owners]
+                scored = scored * seen
             if raw_scores:
                 weights = weights * (-self.losses[owners]).exp()
-            mean = -(weights * changes.clamp(max=self.gains[drawn] + 1e-5)).mean(0)
-            scored = -(-self.losses).exp() if raw_scores else self.losses
-            scored = scored if seen is None else scored * seen[:, self.leaders].T
-            value = self.weights.to(logits) @ scored
+            mean = -(weights * changes.clamp(max=self.gains[places] + 1e-5)).mean(0)
+            value = of_units @ scored
             if per_row:
                 return mean - mean.detach() + value / len(self.rows)
             return (mean - mean.detach()) * len(self.rows) + value

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from dclk.estimators.constrained.search.cloud import Floats, Ints, softmax
 from dclk.estimators.constrained.search.statements.prices import Flags, Losses, Prices
@@ -87,15 +88,15 @@ class _Separation:
         return bool(holds(self.formula, labels[self.points][None], self.k)[0])
 
     def hard_losses(self, probabilities: Floats) -> Losses:
-        return np.asarray(self.ownership.losses(probabilities[self.points, :, None]))
+        return self.ownership.losses(torch.from_numpy(probabilities[self.points, :, None])).numpy()
 
     def add_fines(self, logits: Floats, heard: Floats) -> None:
         voters = self.points[self.ownership.voters]
-        owners = self.ownership.choose(softmax(logits[voters])[..., None])
+        owners = self.ownership.choose(torch.from_numpy(softmax(logits[voters])[..., None]))
         belief = 1.0
         if self.confidence[0] < 1:
             belief = float(doubted(self.hard_losses(softmax(logits)), self.confidence)[1][0])
-        trespasses = ~self.ownership.allowed(owners)[..., 0]
+        trespasses = ~self.ownership.allowed(owners)[..., 0].numpy()
         np.subtract.at(heard, self.points, belief * self.fines * trespasses)
 
 

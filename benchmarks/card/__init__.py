@@ -1,0 +1,1 @@
+"""Checks and times everything on a card, or else on the CPU."""
