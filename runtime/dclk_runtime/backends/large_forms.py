@@ -13,10 +13,11 @@ from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.portable import subset_families, subset_sums
 from dclk_runtime.backends.portable.plans import interpreter as tensor_plans
 from dclk_runtime.backends.portable.plans import scoring as plans
+from dclk_runtime.backends.portable.tallies import scoring as tallies
 from dclk_runtime.backends.portable.tensor_math import log_probabilities
 from dclk_runtime.backends.statement_tables import Indices, Tables
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import SubsetSum
+from dclk_runtime.circuits.shapes import Form, Separation, SubsetSum, Tally, WeightedTally
 
 
 def score(
@@ -44,31 +45,16 @@ def score(
             score_family(family, logs, losses, summed, scales)
     if len(runs := _runs_of(tables, Plans)) or len(tables.grouped):
         plans.score(tables, runs, interpreter, logs, losses, summed, scales)
-    shapes = tables.library.circuits.shapes
-    left = [
-        r
-        for r in tables.other_runs.tolist()
-        if not isinstance(shapes[r[0]].form, Plans | SubsetSum)
-    ]
-    if left:
-        from dataclasses import replace
-
-        host_forms._score_on_host(
-            replace(job, tables=replace(tables, grouped=tables.grouped[:0])),
-            logs,
-            left,
-            losses,
-            summed,
-            scales,
-        )
+    if len(runs := _runs_of(tables, Tally, WeightedTally, Separation)):
+        tallies.score(job, logs, runs, losses, summed, scales)
 
 
-def _runs_of(tables: Tables, form: type[SubsetSum | Plans]) -> Indices:
+def _runs_of(tables: Tables, *forms: type[Form]) -> Indices:
     def find() -> Indices:
         shapes = tables.library.circuits.shapes
         numbers = tables.other_runs[:, 0].tolist()
         return tables.other_runs[
-            np.array([isinstance(shapes[n].form, form) for n in numbers], bool)
+            np.array([isinstance(shapes[n].form, forms) for n in numbers], bool)
         ]
 
-    return tables.derived(form, find)
+    return tables.derived(forms, find)

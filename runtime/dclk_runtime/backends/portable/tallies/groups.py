@@ -1,0 +1,178 @@
+"""Statements of like sizes, padded to one width so that they share their launches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.backends.portable.tallies.counts import Counts
+from dclk_runtime.backends.portable.tallies.enumeration import ShortSums
+from dclk_runtime.backends.portable.tallies.long_sums import ENDLESS, LongSums
+from dclk_runtime.backends.portable.tallies.method import Method
+from dclk_runtime.backends.portable.tallies.separations import Separations
+from dclk_runtime.backends.portable.tallies.windows import Layout
+from dclk_runtime.backends.statement_tables import Tables
+from dclk_runtime.circuits.shapes import Separation, Shape, Tally, WeightedTally
+from dclk_runtime.circuits.sums import FEW_ROWS
+from dclk_runtime.devices import to_device
+from dclk_runtime.ragged import places_within, ranges
+
+Ints = NDArray[np.int64]
+
+_FREE_PADDING = 2**15  # steps for each head and cluster, which cost less than more launches
+
+
+@dataclass(frozen=True)
+class Group:
+    method: Method  # its owners are the shapes
+    # One row for each statement:
+    statements: Tensor  # in the tables
+    owners: Tensor
+    entries: Tensor  # in the tables' slots, (statements, width); the padding repeats the last
+    is_padding: Tensor
+    clusters: Tensor | None  # the one that is bounded; None if all are
+
+
+class _Kind(NamedTuple):
+    """Statements can share a group only if they agree in this."""
+
+    build: Callable[[Sequence["_Bounds"], int, torch.device], Method]
+    has_one_cluster: bool
+    are_windows: bool = False
+    magnitude: int = 0  # of the terms
+
+
+class _Bounds(NamedTuple):
+    """A shape, as its method reads it."""
+
+    kind: _Kind
+    cost: int  # in steps, roughly
+    cluster: int
+    terms: Ints  # (2, slots); or each slot's set, (1, slots); or nothing for a count
+    limits: tuple[int, int]
+    window: int = ENDLESS  # its width
+
+
+def groups_of(tables: Tables, runs: Ints, device: torch.device) -> list[Group]:
+    """Of these runs of the tables. A group's padding at most doubles its work, or is free."""
+    library = tables.library
+    by_kind: dict[_Kind, list[tuple[_Bounds, Ints]]] = {}
+    for run in runs[np.argsort(-runs[:, 4], kind="stable")]:
+        shape = library.circuits.shapes[run[0]]
+        bounds = library.derived((int(run[0]), "bounds"), partial(_bounds_of, shape))
+        by_kind.setdefault(bounds.kind, []).append((bounds, run))
+    groups = []
+    for members in by_kind.values():
+        shapes, own_runs = zip(*members, strict=True)
+        table = np.array(own_runs)
+        for part in _parts(np.array([each.cost for each in shapes]), table[:, 2]):
+            groups.append(_group(shapes[part], table[part], device))
+    return groups
+
+
+def _parts(costs: Ints, counts: Ints) -> Iterator[slice]:
+    """Of runs whose costs fall."""
+    start = 0
+    while start < len(costs):
+        excess = np.cumsum(counts[start:] * (costs[start] - 2 * costs[start:]))
+        stop = start + int(np.count_nonzero(excess <= _FREE_PADDING))
+        yield slice(start, stop)
+        start = stop
+
+
+def _group(shapes: Sequence[_Bounds], runs: Ints, device: torch.device) -> Group:
+    _, firsts, counts, starts, widths = runs.T
+    width = int(widths[0])
+    owners = np.repeat(np.arange(len(runs)), counts)
+    columns = [
+        ranges(firsts, counts),
+        owners,
+        starts[owners] + places_within(counts) * widths[owners],
+        widths[owners, ...],
+        np.array([each.cluster for each in shapes])[owners],
+    ]
+    statements, sent_owners, first_slots, sizes, clusters = to_device(np.stack(columns), device)
+    places = torch.arange(width, device=device)
+    kind = shapes[0].kind
+    return Group(
+        kind.build(shapes, width, device),
+        statements,
+        sent_owners,
+        first_slots[:, None] + places.minimum(sizes[:, None] - 1),
+        places >= sizes[:, None],
+        clusters if kind.has_one_cluster else None,
+    )
+
+
+def _bounds_of(shape: Shape) -> _Bounds:
+    n = shape.n_slots
+    match shape.form:
+        case Tally(lows, highs):
+            bounded = np.flatnonzero((lows > 0) | (highs < n))
+            limits = int(lows.max()), int(highs.min())
+            kind = _Kind(_counts, len(bounded) == 1)
+            return _Bounds(kind, n * min(n, 32), int(bounded.sum()), np.zeros(0, np.int64), limits)
+        case Separation(starts):
+            sets = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            return _Bounds(_Kind(_separations, False), n, 0, sets[None], (0, 0))
+    assert isinstance(shape.form, WeightedTally)
+    return _weighted_bounds(shape.form, n)
+
+
+def _weighted_bounds(form: WeightedTally, n: int) -> _Bounds:
+    terms = np.zeros((2, n), np.int64)
+    limits = 0, 0
+    if form.inequalities:
+        upper, lower = form.inequalities[0], form.inequalities[-1]
+        terms = np.stack([upper.terms, lower.terms])
+        limits = upper.limit, lower.limit
+    has_one_cluster = len(form.clusters) == 1
+    cluster = form.clusters[0]
+    if n <= FEW_ROWS:
+        return _Bounds(_Kind(_short_sums, has_one_cluster), 2**n, cluster, terms, limits)
+    is_alone = len(form.inequalities) < 2
+    has_two_ends = not is_alone and np.array_equal(terms[0], -terms[1])
+    magnitude = int(np.abs(terms).max()).bit_length() // 4
+    kind = _Kind(_long_sums, has_one_cluster, is_alone or has_two_ends, magnitude)
+    window = sum(limits) + 1 if has_two_ends else ENDLESS
+    return _Bounds(kind, 32 * n * 16**magnitude, cluster, terms, limits, window)
+
+
+def _counts(shapes: Sequence[_Bounds], _: int, device: torch.device) -> Method:
+    return Counts(*_limits(shapes, device).T)
+
+
+def _separations(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
+    sets = _padded_terms(shapes, width)[:, 0]
+    return Separations(to_device(sets, device), int(sets.max()) + 1)
+
+
+def _short_sums(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
+    return ShortSums(to_device(_padded_terms(shapes, width), device), _limits(shapes, device))
+
+
+def _long_sums(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
+    terms = _padded_terms(shapes, width)
+    return LongSums(
+        to_device(terms, device),
+        _limits(shapes, device),
+        to_device(np.array([each.window for each in shapes]), device),
+        shapes[0].kind.are_windows,
+        Layout.of(terms.reshape(-1, width)),
+    )
+
+
+def _limits(shapes: Sequence[_Bounds], device: torch.device) -> Tensor:
+    return to_device(np.array([each.limits for each in shapes], np.int64), device)
+
+
+def _padded_terms(shapes: Sequence[_Bounds], width: int) -> Ints:
+    terms = np.zeros((len(shapes), len(shapes[0].terms), width), np.int64)
+    for padded, each in zip(terms, shapes, strict=True):
+        padded[:, : each.terms.shape[1]] = each.terms
+    return terms

@@ -1,0 +1,19 @@
+"""What the ways of scoring a cluster have in common."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides
+
+SCRATCH_ELEMENTS = 2**25  # the numbers that a method may hold at once, unless one item needs more
+
+
+class Method(Protocol):
+    """It holds the bounds of some statements, the *owners* of the items."""
+
+    def scratch(self, width: int) -> int:
+        """About how many numbers it holds for an item of so many points."""
+
+    def score(self, sides: Sides, owners: Tensor, gradient: bool) -> Scored:
+        """`owners` is (items,). A point that only pads its statement is never inside."""

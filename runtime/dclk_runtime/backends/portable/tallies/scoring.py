@@ -1,0 +1,118 @@
+"""Scores `Tally`, `WeightedTally` and `Separation` on the input's device."""
+
+import math
+from functools import partial
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.backends.job import LOG_FLOOR, Job
+from dclk_runtime.backends.portable.tallies.counts import Counts
+from dclk_runtime.backends.portable.tallies.groups import Group, groups_of
+from dclk_runtime.backends.portable.tallies.log_odds import Rows, Scored, Sides
+from dclk_runtime.backends.portable.tallies.method import SCRATCH_ELEMENTS, Method
+from dclk_runtime.backends.portable.tensor_math import log_zero, write_losses
+
+
+def score(
+    job: Job,
+    logs: Tensor,
+    runs: NDArray[np.int64],
+    losses: Tensor,
+    summed: Tensor | None,
+    scales: Tensor | None,
+) -> None:
+    """Fill in the losses of these runs, and add their gradient to `summed`.
+
+    `runs` are all the tables' runs of these three forms.
+    """
+    tables = job.tables
+    device = logs.device
+    n_heads, _, k = logs.shape
+    slots = tables.on(device, "slots")
+    for group in tables.derived(("tallies", device), partial(groups_of, tables, runs, device)):
+        count, width = group.entries.shape
+        fitting = max(SCRATCH_ELEMENTS // (8 * width * k), 1)  # statements, each in one head
+        cuts = _cuts(n_heads, fitting), _cuts(count, max(fitting // n_heads, 1))
+        for heads, part in product(*cuts):
+            table = slots[group.entries[part]].long()
+            found = _score_part(logs[heads, table], group, part, summed is not None)
+            log_scores, gradient = found
+            own_scales = None if scales is None else scales[heads]
+            pull = write_losses(job, group.statements[part], log_scores, losses[heads], own_scales)
+            if summed is not None and gradient is not None:
+                gradient *= pull[..., None, None]
+                summed[heads].index_add_(1, table.flatten(), gradient.flatten(1, 2))
+
+
+def size_losses(logs: Tensor, lows: Tensor, highs: Tensor) -> tuple[Tensor, Tensor]:
+    """The losses, (heads,), of bounds on each cluster's size, and their gradient by the logits.
+
+    `logs` are normalised rows, (heads, points, k), and the bounds are (heads, k).
+    """
+    rows = _read(logs)
+    owners = torch.arange(lows.numel(), device=logs.device).view(lows.shape)
+    method = Counts(lows.flatten(), highs.flatten())
+    log_scores, slopes = _score_items(method, rows.logs, rows.outside(), owners, True)
+    assert slopes is not None
+    poison = _poison(logs)
+    return poison - log_scores.sum(-1), rows.loss_gradient(slopes).mT + poison[:, None, None]
+
+
+def _score_part(
+    logs: Tensor, group: Group, part: slice, gradient: bool
+) -> tuple[Tensor, Tensor | None]:
+    """From (heads, statements, points, k), the log scores and their losses' gradient."""
+    rows = _read(logs)
+    inside = rows.logs
+    outside = rows.outside()
+    if group.clusters is not None:
+        clusters = group.clusters[part, None, None].expand_as(rows.tops)
+        inside = inside.gather(-2, clusters)
+        outside = outside.gather(-2, clusters)
+    is_padding = group.is_padding[part, None]
+    inside = inside.masked_fill(is_padding, -math.inf)
+    outside.masked_fill_(is_padding, 0)
+    owners = group.owners[part, None].expand(inside.shape[:-1])
+    log_scores, slopes = _score_items(group.method, inside, outside, owners, gradient)
+    floor = max(LOG_FLOOR, log_zero(logs.dtype) / 1e8)  # an impossible cluster's
+    log_scores = log_scores.clamp(min=floor).sum(-1) + _poison(logs)
+    if slopes is None:
+        return log_scores, None
+    slopes.masked_fill_(is_padding, 0)
+    if group.clusters is not None:
+        slopes = torch.zeros_like(rows.logs).scatter_(-2, clusters, slopes)
+    return log_scores, rows.loss_gradient(slopes).mT
+
+
+def _score_items(
+    method: Method, inside: Tensor, outside: Tensor, owners: Tensor, gradient: bool
+) -> Scored:
+    """The sides are (..., points), and `owners` is (...)."""
+    chunk = max(SCRATCH_ELEMENTS // method.scratch(inside.shape[-1]), 1)
+    parts = (each.split(chunk) for each in (inside.flatten(0, -2), outside.flatten(0, -2)))
+    found = [
+        method.score(Sides(*sides), own, gradient)
+        for own, *sides in zip(owners.flatten().split(chunk), *parts, strict=True)
+    ]
+    log_scores = torch.cat([each.log_scores for each in found]).view(owners.shape)
+    slopes = [each.slopes for each in found if each.slopes is not None]
+    return Scored(log_scores, torch.cat(slopes).view(inside.shape) if gradient else None)
+
+
+def _read(logs: Tensor) -> Rows:
+    """A bad row is NaN, which must not become an index. It is read as an even one."""
+    even = -math.log(logs.shape[-1])
+    return Rows(logs.mT.contiguous().nan_to_num(even))
+
+
+def _poison(logs: Tensor) -> Tensor:
+    """NaN where a row of (..., points, k) is bad, and otherwise 0."""
+    return 0 * logs[..., 0].amax(-1)
+
+
+def _cuts(count: int, chunk: int) -> list[slice]:
+    return [slice(start, start + chunk) for start in range(0, count, chunk)]

@@ -1,0 +1,165 @@
+"""The probability that a weighted sum lies in a window that ends at a limit.
+
+A tilt t takes t times its term from each point's log odds, and brings the mean to the limit. The
+*room* is what a sum lacks of the limit. The probability is then a known factor, Chernoff's bound,
+times the event's *weight*: its mean of e^(-t room) under the tilt.
+
+The likeliest points to flip, the *core*, are swept exactly. The others join them by the inversion,
+whose rounding is absolute. Sharp odds can leave a weight so small that it is lost in that. Then
+the core alone is used, as in a knapsack's core algorithm.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dclk_runtime.backends.portable.tallies.inversion import DEPTH, Inversion
+from dclk_runtime.backends.portable.tallies.log_odds import Sides, Tilted
+from dclk_runtime.backends.portable.tallies.sweep import Sweep, tape_length
+from dclk_runtime.backends.portable.tensor_math import log_zero
+
+CORE = 64  # points
+_LONGEST_TAPE = 2**24
+_TILTS = 1e-8, 1e14  # between which one is sought
+_SEARCH_ROUNDS = 16  # each of which leaves a quarter
+_GOOD_ERROR = 1e-11
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sizes that follow from the terms alone."""
+
+    caps: tuple[int, ...]  # on the sizes of the core's terms, in rising order
+    period: int  # 0 if the core has every point
+
+    @classmethod
+    def of(cls, terms: NDArray[np.int64]) -> Self:
+        """For all these sums, (sums, points)."""
+        sizes = np.sort(np.abs(terms), axis=1)
+        caps = sizes[:, -CORE:].max(axis=0).tolist()
+        while tape_length(caps) > _LONGEST_TAPE:
+            del caps[0]
+        if len(caps) == terms.shape[1]:
+            return cls(tuple(caps), 0)
+        # Hoeffding's bound, and one flip more for the slopes of rare ones.
+        reach = np.sqrt(DEPTH / 2 * np.square(sizes, dtype=np.float64).sum(axis=1)) + sizes[:, -1]
+        longest = int(np.minimum(2 * reach + 2, sizes.sum(axis=1)).max())
+        return cls(tuple(caps), 2 ** max(longest.bit_length(), 1))
+
+    def scratch(self, width: int) -> int:
+        return tape_length(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
+
+
+class Window(NamedTuple):
+    terms: Tensor  # (items, points)
+    limit: Tensor  # (items, 1)
+    width: Tensor  # how many sums it has, (items, 1)
+
+
+class Estimate(NamedTuple):
+    """Log probabilities, in two parts so that one can be taken from another."""
+
+    factor: Tensor  # (items,)
+    log_weight: Tensor
+    error: Tensor  # relative, of the probability, as far as rounding causes it
+    slopes: Tensor | None
+
+
+def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Estimate:
+    terms = window.terms
+    odds = sides.odds
+    tilt = _find_tilt(odds, terms.to(odds.dtype), window.limit)
+    tilted = Tilted(sides, odds - tilt * terms)
+    shifts = torch.where(tilted.is_inside, -terms, terms)
+    room = window.limit - (terms * tilted.is_inside).sum(-1, keepdim=True)
+    factor = tilted.log_factor() + (tilt * room)[:, 0]
+
+    def log_weights(sums: Tensor) -> Tensor:
+        rooms = room - sums
+        return (-tilt * rooms).masked_fill_((rooms < 0) | (rooms >= window.width), -math.inf)
+
+    core = _choose_core(tilted.costs, terms.abs(), len(layout.caps))
+    sweep = Sweep(tilted.costs.gather(1, core), shifts.gather(1, core), layout.caps, gradient)
+    sums = sweep.least + torch.arange(sweep.logs.shape[1], device=odds.device)
+    drift = _drift(tilted, shifts, core)
+    endings = (sweep.logs + log_weights(sums + drift)).clamp_(min=log_zero(odds.dtype))
+    log_weight = endings.logsumexp(1)
+    is_lost = log_weight < log_zero(odds.dtype) / 2
+    error = torch.finfo(odds.dtype).eps * (len(layout.caps) + 4 * log_weight.abs())
+    flows = endings.softmax(1)
+    flips = tilted.chances
+
+    if layout.period:
+        totals = _likely_totals(tilted, shifts, layout.period)
+        others = tilted.costs.scatter(1, core, math.inf)
+        inversion = Inversion(others, shifts, sweep.logs.exp(), sums, log_weights(totals).exp_())
+        weight, noise = inversion.weight, inversion.noise
+        sees_more = (weight > 4 * noise) & ((weight - log_weight.exp()).abs() > noise)
+        is_inverted = sees_more | (noise < _GOOD_ERROR * weight)
+        # Where the core finds nothing either, the bound stands for the score, with its slopes.
+        is_lost &= ~is_inverted
+        log_weight = torch.where(is_lost, noise.log(), log_weight)
+        log_weight = torch.where(is_inverted, weight.log(), log_weight)
+        error = torch.where(is_inverted, noise / weight, error)
+        if gradient:
+            flows = torch.where(is_inverted[:, None], inversion.flows(), flows)
+            flips = torch.where(is_inverted[:, None], flips + inversion.gains(), flips)
+    if not gradient:
+        return Estimate(factor, log_weight, error, None)
+    flips = flips.scatter(1, core, sweep.flips(flows))
+    flips = torch.where(is_lost[:, None], tilted.chances, flips)
+    return Estimate(factor, log_weight, error, tilted.slopes(flips))
+
+
+def _find_tilt(odds: Tensor, terms: Tensor, limit: Tensor) -> Tensor:
+    """About the least t, (items, 1), at which the mean is within the limit."""
+    limit = limit.to(odds.dtype) + 0.05  # at the very least sum, the mean never gets there
+    least, most = _TILTS
+    tilt = torch.full_like(limit, least)
+    rounds = torch.arange(1, _SEARCH_ROUNDS + 1, device=odds.device, dtype=odds.dtype)
+    ratios = (most / least) ** (0.25**rounds)
+    candidates = ratios[:, None] ** torch.arange(1, 4, device=odds.device)
+    for ratio, factors in zip(ratios, candidates, strict=True):
+        tilts = (tilt * factors)[:, :, None]
+        chances = torch.addcmul(odds[:, None], tilts, terms[:, None], value=-1).sigmoid_()
+        too_low = (chances @ terms[:, :, None])[..., 0] > limit
+        tilt = tilt * ratio ** too_low.sum(1, keepdim=True)
+    return tilt * ((odds.sigmoid() * terms).sum(1, keepdim=True) > limit)
+
+
+def _choose_core(costs: Tensor, sizes: Tensor, count: int) -> Tensor:
+    """Its points, (items, count), by rising size.
+
+    Half are the cheapest to flip. Those often have one size, which leaves gaps among their sums.
+    So in the other half, the sizes take turns.
+    """
+    n = costs.shape[1]
+    if count == n:
+        return sizes.argsort(dim=1)
+    by_cost = costs.masked_fill(sizes == 0, math.inf).argsort(dim=1)
+    ordered, places = sizes.gather(1, by_cost).sort(dim=1, stable=True)
+    turns = torch.arange(n, device=costs.device) - torch.searchsorted(ordered, ordered)
+    turns = (turns + 1).masked_fill_(places < count // 2, 0).masked_fill_(ordered == 0, n + 1)
+    chosen = (turns * n + places).topk(count, largest=False).indices.sort().values
+    return by_cost.gather(1, places.gather(1, chosen))
+
+
+def _drift(tilted: Tilted, shifts: Tensor, core: Tensor) -> Tensor:
+    """About what the points outside the core add, in steps that the likeliest of them can take."""
+    chances = tilted.chances.masked_fill(shifts == 0, 0).scatter_(1, core, 0)
+    step = shifts.gather(1, chances.argmax(1, keepdim=True)).abs().clamp(min=1)
+    return step * ((chances * shifts).sum(1, keepdim=True) / step).round().long()
+
+
+def _likely_totals(tilted: Tilted, shifts: Tensor, period: int) -> Tensor:
+    """A period of the flips' sums around their mean, each at its remainder: (items, period)."""
+    mean = (tilted.chances * shifts).sum(1, keepdim=True).round().long()
+    least = shifts.clamp(max=0).sum(1, keepdim=True)
+    most = shifts.clamp(min=0).sum(1, keepdim=True)
+    first = (mean - period // 2).minimum(most - period + 1).maximum(least)
+    return first + ((torch.arange(period, device=shifts.device) - first) & (period - 1))
