@@ -55,7 +55,7 @@ def test_the_loss_loads_no_compiler():
     loaded = loaded_by(
         f"import dclk, torch\ndclk.ExpertLoss(dclk.load({stored!r}))(torch.ones(40, 4))"
     )
-    assert "numba" in loaded
+    assert "llvmlite" in loaded
     assert not loaded & {"lark", "pysdd", "dclk_compiler", "dclk_grammar", "sklearn"}
 
 

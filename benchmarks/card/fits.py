@@ -50,7 +50,12 @@ def statements(family: str, n_rows: int) -> dclk.Circuits:
 
 def estimator(trainer: str, device: torch.device, batch_size: int, steps: int) -> Estimator:
     """Those with epochs take two of each stage. The others take `steps` in each."""
-    epochs: dict[str, Any] = {"pretrain_epochs": 2, "max_epochs": 2, "tol": 0, "batch_size": batch_size}
+    epochs: dict[str, Any] = {
+        "pretrain_epochs": 2,
+        "max_epochs": 2,
+        "tol": 0,
+        "batch_size": batch_size,
+    }
     images: dict[str, Any] = {"backbone_width": 2, "pretrain_batch_size": batch_size}
     makers: dict[str, Callable[..., Estimator]] = {
         "idec": partial(dclk.IDECLK, hidden_dims=(32,), n_init=2, **epochs),

@@ -3,47 +3,53 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 import dclk
-from dclk_runtime.backends.cpu.numba_teams import in_team
-from dclk_runtime.backends.cpu.numba_vectors import LANES, load_some, pointer, prefetch, store_some
-from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel
-from dclk_runtime.backends.threads import run_parts
+from dclk_runtime.backends.jit.control import loop
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import INDEX, SINGLE
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import WHOLE, first_lanes, minimum
 
+_LANES = 16
 _AHEAD = 16  # rows
 _ROWS_PER_PART = 5_000
 
 
-@kernel
-def _move(start: int, size: int, first: int, last: int, x: Floats, rows: Ints, out: Floats) -> None:
-    in_team(start, size, first, last, _move_part, (x, rows, out))
+class _Arguments(Record):
+    k = Number(WHOLE)
+    count = Number(WHOLE)
+    rows = Array(INDEX)
+    x = Array(SINGLE)
+    out = Array(SINGLE)
 
 
-@inner
-def _move_part(part: int, arguments: tuple[Floats, Ints, Floats]) -> None:
-    x, rows, out = arguments
-    rows = rows[part * _ROWS_PER_PART : (part + 1) * _ROWS_PER_PART]
-    k = x.shape[1]
-    given = pointer(x)
-    result = pointer(out)
-    for at in range(len(rows)):
-        coming = rows[min(at + _AHEAD, len(rows) - 1)] * k
-        for j in range(0, k + LANES - 1, LANES):
-            prefetch(given, coming + min(j, k - 1))
-            prefetch(result, coming + min(j, k - 1))
-        for j in range(0, k, LANES):
-            entry = rows[at] * k + j
-            total = load_some(given, entry, k - j) + load_some(result, entry, k - j)
-            store_some(result, entry, k - j, total)
+@Kernel
+def _move(variant: None, task: Task, given: _Arguments) -> None:
+    k = given.k
+    first = task.number * _ROWS_PER_PART
+    stop = minimum(first + _ROWS_PER_PART, given.count)
+    for at in loop(first, stop):
+        coming = given.rows[minimum(at + _AHEAD, stop - 1)] * k
+        for j in loop(0, k + (_LANES - 1), _LANES):
+            (given.x + coming + minimum(j, k - 1)).prefetch()
+            (given.out + coming + minimum(j, k - 1)).prefetch()
+        for j in loop(0, k, _LANES):
+            entry = given.rows[at] * k + j
+            mask = first_lanes(k - j, _LANES)
+            total = (given.x + entry).load(_LANES, mask) + (given.out + entry).load(_LANES, mask)
+            (given.out + entry).store(total, mask)
 
 
 class _Moved(torch.autograd.Function):
     """Threads add to one gradient and may lose each other's sums, which only lowers the floor."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: Ints) -> Tensor:
+    def forward(ctx: Any, x: Tensor, rows: NDArray[np.int32] | Tensor) -> Tensor:
         ctx.given = x.detach(), rows
         return x.new_zeros(())
 
@@ -53,7 +59,9 @@ class _Moved(torch.autograd.Function):
         out = torch.zeros_like(x)
         if not x.is_cpu:
             return out.index_add_(0, rows, x.index_select(0, rows)), None
-        run_parts(_move, -(-len(rows) // _ROWS_PER_PART), x.numpy(), rows, out.numpy())
+        parts = -(-len(rows) // _ROWS_PER_PART)
+        arguments = _Arguments.pack(x.shape[1], len(rows), rows, x.numpy(), out.numpy())
+        _move(None, parts, min(parts, torch.get_num_threads()), arguments)
         return out, None
 
 

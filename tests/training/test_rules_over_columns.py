@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs
 
 import dclk
 from dclk.estimators.constraints import Source
-from dclk_runtime.backends import large_forms
+from dclk_runtime.backends.cpu import host_forms
 from dclk_runtime.circuits.shapes import WeightedTally
 from helpers import chosen_method, quick, refusal
 from metric_cases import CLASSES, WITH_STRAYS
@@ -131,8 +131,8 @@ def test_no_fit_pays_for_the_exact_loss_of_a_total(make, monkeypatch):
         assert not any(isinstance(shapes[run[0]].form, WeightedTally) for run in runs)
         score(job, *arguments)
 
-    score = large_forms.score
-    monkeypatch.setattr(large_forms, "score", refuse)
+    score = host_forms.score
+    monkeypatch.setattr(host_forms, "score", refuse)
     circuits = rules("total(..120) load\nApart(0, 1)", load=np.arange(90) % 7)
     make(enforce=False).fit(BLOBS[:90], constraints=circuits).score(
         BLOBS[:90], constraints=circuits

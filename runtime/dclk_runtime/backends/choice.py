@@ -9,9 +9,10 @@ from typing import cast
 import numpy as np
 import torch
 
-from dclk_runtime.backends.job import Backend, Job, limits_of
+from dclk_runtime.backends.job import Backend, Job, Passes, limits_of
 from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.statement_tables import stored_tables
+from dclk_runtime.backends.tensor_passes import TensorPasses
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.formula import Together
 from dclk_runtime.circuits.shapes import Program, Shape
@@ -38,14 +39,17 @@ def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
     return wanted
 
 
+def backend_for(wanted: str, x: torch.Tensor) -> Passes:
+    return load(choose(wanted, x.device, x.dtype))
+
+
 @cache
-def load(name: str) -> Backend:
+def load(name: str) -> Passes:
     try:
-        return cast(
-            Backend, import_module(f"dclk_runtime.backends.{_FOLDERS[name]}.{name}_backend")
-        )
+        module = import_module(f"dclk_runtime.backends.{_FOLDERS[name]}.{name}_backend")
     except ImportError as error:
         raise DclkError(f"the {name} back end cannot be loaded: {error}") from error
+    return cast(Passes, module) if name == "numba" else TensorPasses(name, cast(Backend, module))
 
 
 @cache
@@ -67,7 +71,7 @@ def _check_backend(device: torch.device, dtype: torch.dtype) -> str:
 
 
 def _probe(name: str, device: torch.device, dtype: torch.dtype) -> list[torch.Tensor]:
-    """Losses and gradient for a few must-links at k = 2, one of which underflows."""
+    """Losses and gradient for a few must-links at k = 2. Off the CPU, one underflows."""
     count = 70  # more than one block on every back end
     dot_product = Program(2, np.array([[2, 4, ZERO], [3, 5, 6]], np.int32), root=7)
     circuits = Circuits(
@@ -83,8 +87,12 @@ def _probe(name: str, device: torch.device, dtype: torch.dtype) -> list[torch.Te
         names=Strings.blank(count),
         texts=Strings.blank(count),
     )
-    x = torch.tensor([[[0, 1], [2, 0.5], [900, 0], [0, 901], [-1, 0]]], dtype=dtype, device=device)
+    gap = 9 if device.type == "cpu" else 900  # which would compile one more kernel there
+    rows = [[0, 1], [2, 0.5], [gap, 0], [0, gap + 1], [-1, 0]]
+    x = torch.tensor([rows], dtype=dtype, device=device)
     tables = stored_tables(Library(circuits), np.arange(count), None)
     job = Job(x, True, limits_of(dtype), tables)
-    losses, summed = load(name).score(job, True, True, None)
-    return [losses, load(name).spread(job, summed, losses.new_ones(1))]
+    backend = load(name)
+    losses, _ = backend.forward(job, True, False, None, 1)
+    total, kept = backend.forward(job, False, True, None, 1)
+    return [losses, total, backend.backward(job, kept, torch.ones_like(total), 1)]

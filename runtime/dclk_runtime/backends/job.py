@@ -18,6 +18,8 @@ LOG_FLOOR = -1e300
 # Above this score, no program is long enough for that to show. The rest are done again in logs.
 SAFE_SCORE = 1e-280
 
+Kept = tuple[Tensor, ...]  # what a forward call leaves for the backward one
+
 
 class Limits(NamedTuple):
     """`torch.finfo`'s numbers, which it works out anew at each reading."""
@@ -47,11 +49,15 @@ class GpuTables(NamedTuple):
 
 @dataclass(slots=True)
 class Job:
-    x: Tensor  # (heads, n, k), contiguous, float32 or float64
+    x: Tensor  # float32 or float64. For a `Backend` it is (heads, n, k) and contiguous.
     logits: bool
     limits: Limits  # of the dtype that the caller used, which may be narrower than x's
     tables: Tables
     resident: GpuTables | None = None  # statements laid out on the GPU; `tables` then has none
+
+    def with_one_axis_of_heads(self) -> "Job":
+        x = self.x.detach().contiguous().view(-1, *self.x.shape[-2:])
+        return Job(x, self.logits, self.limits, self.tables, self.resident)
 
     def bad_row(self, head: int, point: int) -> DclkError:
         """The error for a row that is not a distribution."""
@@ -76,7 +82,7 @@ class Job:
 
 
 class Backend(Protocol):
-    """A module with these two functions."""
+    """A module with these two functions, of which `TensorPasses` makes `Passes`."""
 
     def score(
         self, job: Job, each: bool, gradient: bool, scales: Tensor | None
@@ -94,9 +100,13 @@ class Backend(Protocol):
         """Turn `score`'s gradient, times each head's scale, into the gradient for `job.x`."""
 
 
-class DirectBackend(Protocol):
-    """The two further functions of `numba_backend`, for a job whose x has any number of axes."""
+class Passes(Protocol):
+    """What a loss calls. The job's x may have any layout, and any axes before its rows."""
 
-    def total(self, job: Job, gradient: bool, divisor: int) -> tuple[Tensor, Tensor]: ...
+    def forward(
+        self, job: Job, each: bool, gradient: bool, scales: Tensor | None, divisor: int
+    ) -> tuple[Tensor, Kept]:
+        """As `Backend.score`, for every form. The losses are ready to be returned, sums divided."""
 
-    def spread_total(self, job: Job, summed: Tensor, scales: Tensor, divisor: int) -> Tensor: ...
+    def backward(self, job: Job, kept: Kept, upstream: Tensor, divisor: int) -> Tensor:
+        """As `Backend.spread`."""

@@ -1,6 +1,5 @@
-"""Keeps compiled CPU kernels on disk. A cache that is damaged or cannot be written is a miss."""
+"""Keeps Numba's kernels on disk. A cache that is damaged or cannot be written is a miss."""
 
-import hashlib
 import pickle
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -12,10 +11,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from dclk_runtime.errors import DclkError
-from dclk_runtime.files import write_atomically
-
-_SEAL_BYTES = hashlib.sha256().digest_size
+from dclk_runtime.backends.sealed_files import digest, hash_of_sources, read_sealed, write_sealed
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
@@ -32,12 +28,12 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
     def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError, DclkError):  # the disk is full or read-only
+        with suppress(OSError):  # the disk is full or read-only
             super().save_overload(signature, compiled)
 
 
 class SealedFiles:
-    """A file for each signature of one kernel. It starts with a hash of its code and its sources.
+    """A file for each signature of one kernel.
 
     Numba's own files have no checksum, so damaged machine code would run. They also share an
     index, which names another signature's code if a write fails or two processes race.
@@ -48,17 +44,11 @@ class SealedFiles:
         self._source_stamp = source_stamp
 
     def load(self, key: tuple[Hashable, ...]) -> object:
-        try:
-            content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        seal = content[:_SEAL_BYTES]
-        code = content[_SEAL_BYTES:]
-        return pickle.loads(code) if seal == self._seal(key, code) else None
+        code = read_sealed(self._path(key), self._origin(key))
+        return code and pickle.loads(code)
 
     def save(self, key: tuple[Hashable, ...], compiled: object) -> None:
-        code = dumps(compiled)
-        write_atomically(self._path(key), [self._seal(key, code), code])
+        write_sealed(self._path(key), self._origin(key), dumps(compiled))
 
     def flush(self) -> None:
         for path in self._stem.parent.glob(f"{self._stem.name}.*.nbc"):
@@ -66,20 +56,16 @@ class SealedFiles:
 
     def _path(self, key: tuple[Hashable, ...]) -> Path:
         """It does not depend on the sources, so that new code replaces old."""
-        signature, processor = key[:2]
-        digest = hashlib.sha256(repr((signature, processor)).encode()).hexdigest()
-        return self._stem.with_name(f"{self._stem.name}.{digest[:16]}.nbc")
+        signature_and_processor = digest(repr(key[:2]))
+        return self._stem.with_name(f"{self._stem.name}.{signature_and_processor}.nbc")
 
-    def _seal(self, key: tuple[Hashable, ...], code: bytes) -> bytes:
-        origin = repr((numba.__version__, self._source_stamp, _sources(), key))
-        return hashlib.sha256(origin.encode() + code).digest()
+    def _origin(self, key: tuple[Hashable, ...]) -> str:
+        return repr((numba.__version__, self._source_stamp, _sources(), key))
 
 
 @cache
 def _sources() -> str:
     """Numba watches a kernel's own file, and not those that it imports."""
     folder = Path(__file__).parent
-    shared = [folder / name for name in ("numba_support.py", "schedules.py", "job.py")]
-    paths = [*sorted([*folder.glob("cpu/numba_*.py"), *folder.glob("cpu/tallies/*.py")]), *shared]
-    text = b"".join(path.read_bytes() for path in paths if path.is_file())
-    return hashlib.sha256(text).hexdigest()
+    paths = [*folder.glob("cpu/tallies/*.py"), folder / "numba_support.py", folder / "job.py"]
+    return hash_of_sources([path for path in paths if path.is_file()])

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from dclk_runtime.backends.cpu import host_forms
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.portable import subset_families, subset_sums
 from dclk_runtime.backends.portable.plans import interpreter as tensor_plans
@@ -24,9 +23,6 @@ def score(
     job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None, backend: str
 ) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
-    if backend == "numba":
-        host_forms.score(job, losses, summed, scales, backend)
-        return
     if backend == "triton":
         from dclk_runtime.backends.cuda import triton_backend, triton_plans, triton_subsets
 

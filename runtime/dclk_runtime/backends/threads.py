@@ -10,27 +10,22 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any, TypeVar
 
 import torch
 
-T = TypeVar("T")
+Member = Callable[[int], None]  # machine code that takes an address
 
 _PROCESS = os.getpid()  # in a forked child, OpenMP would wait for its parent's threads
+_START = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
 
 
-def run_parts(kernel: Callable[..., T], parts: int, *arguments: Any) -> T:
-    """Run a kernel whose first four arguments are those of `numba_teams.in_team`.
-
-    What it does after `in_team` must bear being done more than once.
-    """
-    if parts == 1:
-        return kernel(0, 1, 0, 1, *arguments)
+def run_team(member: Member, frame: int, threads: int) -> None:
+    """Call `member(frame)` on that many threads, or on all of torch's."""
     if os.getpid() == _PROCESS and (start := _openmp()):
         # The size of torch's teams, since OpenMP ends the threads that a smaller team leaves over.
-        return kernel(start, torch.get_num_threads(), 0, parts, *arguments)
-    run_all(lambda part: kernel(0, 1, part, part + 1, *arguments), parts)
-    return kernel(0, 1, 0, 0, *arguments)
+        start(member, frame, torch.get_num_threads(), 0)
+    else:
+        run_all(lambda _: member(frame), threads)
 
 
 def run_all(work: Callable[[int], object], count: int) -> None:
@@ -45,12 +40,12 @@ def run_all(work: Callable[[int], object], count: int) -> None:
 
 
 @cache
-def _openmp() -> int:
-    """The address of the function that starts a team, or 0."""
+def _openmp() -> Callable[[Member, int, int, int], None] | None:
+    """The function that starts a team."""
     try:
-        return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
+        return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, _START)
     except (OSError, AttributeError):
-        return 0
+        return None
 
 
 @cache

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from dclk_runtime.backends import choice, large_forms
-from dclk_runtime.backends.job import DirectBackend, GpuTables, Job, limits_of
+from dclk_runtime.backends import choice
+from dclk_runtime.backends.job import GpuTables, Job, Kept, limits_of
 from dclk_runtime.backends.spinning import WATCH
 from dclk_runtime.backends.statement_tables import Tables
+from dclk_runtime.devices import working_dtype
 from dclk_runtime.errors import DclkError
 
 
@@ -23,7 +24,7 @@ def kernel_dtype(dtype: torch.dtype) -> torch.dtype:
 class LossCall:
     """One use of a loss: from x, (..., n, k), to a loss for each head, or each head and statement.
 
-    A sum's gradient is known up to one factor for each head, so `forward` computes it in the same
+    A sum's gradient is known up to one factor for each head, so `forward` prepares it in the same
     pass as the loss. For separate losses `backward` runs the circuits again. Neither keeps a
     circuit's values.
     """
@@ -33,76 +34,48 @@ class LossCall:
     reduction: str
     wanted: str  # the back end, or "auto"
     resident: GpuTables | None = None
-    _direct: DirectBackend | None = None  # the back end, if it does all of this call by itself
 
     def __len__(self) -> int:
         return len((self.resident or self.tables).places)
 
-    def forward(self, x: Tensor, gradient: bool) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x: Tensor, gradient: bool) -> tuple[Tensor, Kept]:
         """The loss, and what `backward` needs."""
-        if x.is_cpu:
-            WATCH.renew()
         each = self.reduction == "none"
         count = len(self)
         if not count or not x.numel():
             shape = (*x.shape[:-2], count) if each else x.shape[:-2]
-            return x.new_zeros(shape, dtype=kernel_dtype(x.dtype)), None
-        plain = not each and x.itemsize >= 4 and not self.tables.has_large_forms
-        if plain and choice.choose(self.wanted, x.device, x.dtype) == "numba":
-            self._direct = cast(DirectBackend, choice.load("numba"))
-            return self._direct.total(self._job(x), gradient, self._divisor)
-        job = self._job(_as_heads(x), x.dtype)
-        heads = x.shape[:-2]
-        losses, summed = self._score(job, each, gradient and not each, None)
-        if self.reduction == "mean":
-            losses = losses / count
-        losses = losses.view((*heads, count) if each else heads)
-        return losses.to(job.x.dtype, copy=True), summed  # not a view, so it may change in place
+            return x.new_zeros(shape, dtype=kernel_dtype(x.dtype)), ()
+        if x.is_cpu:
+            WATCH.renew()
+        job = self._job(x)
+        backend = choice.backend_for(self.wanted, job.x)
+        return backend.forward(job, each, gradient and not each, None, self._divisor)
 
-    def backward(self, x: Tensor, summed: Tensor | None, upstream: Tensor) -> Tensor:
+    def backward(self, x: Tensor, kept: Kept, upstream: Tensor) -> Tensor:
         """The gradient, in `kernel_dtype`."""
-        if summed is None:
+        if not len(self) or not x.numel():
             return x.new_zeros(x.shape, dtype=kernel_dtype(x.dtype))
-        if self._direct:
-            return self._direct.spread_total(self._job(x), summed, upstream, self._divisor)
-        job = self._job(_as_heads(x), x.dtype)
-        scales = upstream.to(summed.dtype)
+        job = self._job(x)
+        backend = choice.backend_for(self.wanted, job.x)
         gain = None
         if self.logits and x.dtype == torch.float16:
             # A GradScaler's factor goes on after the saturation, for it must see its overflows.
-            gain = scales.abs().amax().clamp(min=1)
-            scales = scales / gain
+            gain = upstream.abs().amax().clamp(min=1)
+            upstream = upstream / gain
         if self.reduction == "none":
-            _, summed = self._score(job, False, True, scales.reshape(len(job.x), -1))
-            scales = summed.new_ones(len(job.x))
-        elif self.reduction == "mean":
-            scales = scales / len(self)
-        backend = choice.load(choice.choose(self.wanted, x.device, job.x.dtype))
-        result = backend.spread(job, summed, scales.contiguous().view(-1)).view(x.shape)
+            scales = upstream.to(working_dtype(x.device)).reshape(-1, len(self))
+            _, kept = backend.forward(job, False, True, scales, 1)
+            upstream = upstream.new_ones(len(scales))
+        result = backend.backward(job, kept, upstream, self._divisor)
         return result if gain is None else result.mul_(gain)
 
     @property
     def _divisor(self) -> int:
         return len(self) if self.reduction == "mean" else 1
 
-    def _job(self, x: Tensor, given: torch.dtype | None = None) -> Job:
-        return Job(x, self.logits, limits_of(given or x.dtype), self.tables, self.resident)
-
-    def _score(
-        self, job: Job, each: bool, gradient: bool, scales: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        name = choice.choose(self.wanted, job.x.device, job.x.dtype)
-        backend = choice.load(name)
-        if not self.tables.has_large_forms:
-            return backend.score(job, each, gradient, scales)
-        losses, summed = backend.score(job, True, gradient, scales)
-        large_forms.score(job, losses, summed[0] if gradient else None, scales, name)
-        return losses if each else losses.sum(-1), summed
-
-
-def _as_heads(x: Tensor) -> Tensor:
-    x = x.detach().contiguous().view(-1, *x.shape[-2:])
-    return x.float() if x.itemsize < 4 else x
+    def _job(self, x: Tensor) -> Job:
+        widened = x.detach().float() if x.itemsize < 4 else x
+        return Job(widened, self.logits, limits_of(x.dtype), self.tables, self.resident)
 
 
 def evaluate(call: LossCall, x: Tensor) -> Tensor:
@@ -114,19 +87,20 @@ def evaluate(call: LossCall, x: Tensor) -> Tensor:
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, call: LossCall) -> Tensor:
-        loss, summed = call.forward(x, True)
-        ctx.save_for_backward(x, summed)
+        loss, kept = call.forward(x, True)
+        ctx.save_for_backward(x, *kept)
         ctx.call = call
         return loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         # Autograd itself narrows the result to a half-precision x's dtype.
-        x, summed = ctx.saved_tensors
+        saved = ctx.saved_tensors
+        x = saved[0]
         if not torch.is_grad_enabled():
-            return ctx.call.backward(x, summed, upstream), None
+            return ctx.call.backward(x, saved[1:], upstream), None
         with torch.no_grad():
-            result = ctx.call.backward(x, summed, upstream)
+            result = ctx.call.backward(x, saved[1:], upstream)
         return _last_derivative(result, x, upstream), None
 
 

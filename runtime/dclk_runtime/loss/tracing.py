@@ -94,14 +94,14 @@ def _loss(
     gradient: bool,
 ) -> tuple[Tensor, Tensor]:
     call = target_of(source).prepare(x, logits, reduction, backend, (first, second, third))
-    loss, summed = call.forward(x.detach(), gradient)
-    return loss, _ticket((call, summed))
+    loss, kept = call.forward(x.detach(), gradient)
+    return loss, _ticket((call, kept))
 
 
 @torch.library.custom_op("dclk::gradient", mutates_args=(), tags=_TAGS)
 def _gradient(x: Tensor, ticket: Tensor, upstream: Tensor) -> Tensor:
-    call, summed = target_of(ticket)
-    result: Tensor = call.backward(x.detach(), summed, upstream.detach())
+    call, kept = target_of(ticket)
+    result: Tensor = call.backward(x.detach(), kept, upstream.detach())
     return result
 
 

@@ -11,7 +11,8 @@ import torch
 import dclk
 from conftest import HAS_TRITON
 from dclk_runtime.backends import choice
-from dclk_runtime.backends.cpu import numba_backend, numba_kernels
+from dclk_runtime.backends.cpu import numba_backend
+from dclk_runtime.backends.cpu.fused.scattered import programs
 from helpers import loss_and_gradient, normal, refusal
 
 needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="Triton is built for Linux only")
@@ -30,7 +31,7 @@ def test_auto_is_numba_on_the_cpu(expert):
 
 @pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda job, *_: torch.zeros_like(job.x)])
 def test_auto_falls_back_from_a_kernel_that_fails_or_is_wrong(expert, fault, monkeypatch):
-    monkeypatch.setattr(numba_backend, "spread", fault)
+    monkeypatch.setattr(numba_backend, "backward", fault)
     S = torch.tensor([[0.9, 0.1], [0.5, 0.5]])
     with pytest.warns(dclk.DclkWarning, match="numba back end failed its check"):
         assert expert.backend_for(S) == "torch"
@@ -47,11 +48,10 @@ def test_a_named_back_end_refuses_the_wrong_device(expert, monkeypatch):
 def test_new_shapes_compile_no_new_kernel():
     def run(text, k):
         loss_and_gradient(dclk.ExpertLoss(dclk.compile(text, k)), normal(30, k), logits=True)
-        return len(numba_kernels.run_blocks.signatures)
+        return len(programs.score_programs.compiled)
 
-    assert (
-        run("In(0, 0)", 2) == run("\n".join(f"Together({{0..{n}}})" for n in range(1, 30)), 5) > 0
-    )
+    many = "\n".join(f"Together({{0..{n}}}) or In(0, 1)" for n in range(1, 12))
+    assert run("Triplet(0, 1, 2)", 2) == run(many, 21) > 0
 
 
 @needs_triton

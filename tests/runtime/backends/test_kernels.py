@@ -1,4 +1,4 @@
-"""The parts of the CPU kernel: vector functions, tiles, schedules, threads and the disk cache."""
+"""The parts of the CPU kernel: schedules, threads and the disk cache."""
 
 import os
 import shutil
@@ -14,40 +14,8 @@ import torch
 import dclk
 import dclk_runtime
 from dclk_runtime.backends import numba_support, schedules, threads
-from dclk_runtime.backends.cpu import numba_math
-from dclk_runtime.backends.cpu.numba_vectors import LANES, load, pointer, store
 from dclk_runtime.backends.library import Library
 from helpers import loss_and_gradient, normal
-
-
-@numba.njit
-def _mapped(function, x):
-    out = np.empty_like(x)
-    for at in range(0, len(x), LANES):
-        store(pointer(out), at, function(load(pointer(x), at)))
-    return out
-
-
-def test_exp_and_log_are_right_to_a_few_last_places():
-    x = -np.geomspace(1e-20, 708, 999 * LANES)
-    np.testing.assert_allclose(_mapped(numba_math.exp, x), np.exp(x), rtol=1e-15)
-    edges = np.resize([0, -709, -1e308, -np.inf, np.nan], LANES)
-    np.testing.assert_array_equal(_mapped(numba_math.exp, edges)[:5], [1, 0, 0, 0, np.nan])
-    for y in (
-        np.geomspace(1e-300, 1e300, len(x)),
-        np.exp(x / 700),
-        1 - np.geomspace(1e-16, 0.5, LANES),
-    ):
-        np.testing.assert_allclose(_mapped(numba_math.log, y), np.log(y), rtol=1e-15)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-def test_rows_of_every_length_pass_through_the_tiles(dtype):
-    rows = np.random.default_rng(0).integers(0, 10, (37, 2)) + np.array([0, 11])
-    for k in (2, 3, 4, 5, 6, 7, 17, 40):
-        circuits, z = dclk.from_pairs(rows[:20], rows[20:], k), normal(23, k, dtype=dtype)
-        experts = (dclk.ExpertLoss(circuits, backend=name) for name in ("numba", "torch"))
-        torch.testing.assert_close(*(loss_and_gradient(e, z, logits=True) for e in experts))
 
 
 def test_a_schedule_copies_nothing_and_reuses_its_places():
@@ -68,7 +36,7 @@ def test_torchs_threads_and_pythons_give_the_same_bits(heads, monkeypatch):
         alone = loss_and_gradient(expert, z, logits=True)
         torch.set_num_threads(3)
         together = loss_and_gradient(expert, z, logits=True)
-        monkeypatch.setattr(threads, "_openmp", lambda: 0)
+        monkeypatch.setattr(threads, "_openmp", lambda: None)
         pooled = loss_and_gradient(expert, z, logits=True)
     finally:
         torch.set_num_threads(before)
@@ -95,15 +63,16 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
     ) == ["0"]
 
 
+LOSS = "dclk.ExpertLoss(dclk.from_pairs([(0, 1)], None, 2))(torch.ones(2, 2))"
+
+
 def test_a_second_process_compiles_nothing():
-    call = "dclk.ExpertLoss(dclk.from_pairs([(0, 1)], None, 2))(torch.ones(2, 2))"
-    eval(call)
-    hits, misses, loaded = python(
-        f"import sys, dclk, torch\n{call}\n"
-        "from dclk_runtime.backends.cpu.numba_kernels import run_blocks as k\n"
-        "print(len(k.stats.cache_hits), len(k.stats.cache_misses), 'scipy.linalg' in sys.modules)"
-    )
-    assert (hits, misses, loaded) == ("1", "0", "False")
+    eval(LOSS)
+    assert python(
+        "import sys, dclk, torch\nfrom dclk_runtime.backends.jit import machine_code\n"
+        f"machine_code.compile_object = None\n{LOSS}\nprint('numba' in sys.modules)",
+        PYTHONWARNINGS="error:the numba back end",
+    ) == ["False"]
 
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
@@ -113,15 +82,14 @@ def test_kernels_work_where_no_cache_can_be_written(tmp_path):
         tmp_path / "dclk_runtime",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    (blocked := copy / "backends" / "cpu" / "__pycache__").touch()
+    (blocked := copy / "backends" / "cpu" / "tallies" / "__pycache__").touch()
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert python(
-        "import numpy as np\nfrom dclk_runtime.backends.cpu.numba_kernels import block_costs as k\n"
-        "costs = k(np.array([[0, 0, 1, 0, 1]]), np.zeros((1, 7), int), 1)\n"
-        "print(k.stats.cache_path, costs[1] > 0)",
+        "from dclk_runtime.backends.cpu.tallies.log_odds import pull_of\n"
+        "print(pull_of(2.0, 0.0, 0.0), pull_of.stats.cache_path)",
         PYTHONPATH=str(tmp_path),
         **places,
-    ) == ["None", "True"]
+    ) == ["1.0", "None"]
 
 
 def doubled(x):

@@ -216,7 +216,10 @@ def test_tables_follow_the_input_to_another_device(circuits):
 
 def test_threads_repeat_exactly_and_agree_with_one_thread():
     rows = np.random.default_rng(0).integers(0, 50, (60_000, 2)) + np.array([0, 50])
-    expert = dclk.ExpertLoss(dclk.from_pairs(rows[:20_000], rows[20_000:], 10), "none")
+    pairs = dclk.from_pairs(rows[:20_000], rows[20_000:], 10)
+    triplets = "\n".join(f"Triplet({a}, {b}, {(a + 1) % 50})" for a, b in rows[:3000])
+    circuits = pairs + dclk.compile(triplets, 10, check=False)
+    expert = dclk.ExpertLoss(circuits, "none")
     S = normal(100, 10).softmax(1)
     before = torch.get_num_threads()
     try:

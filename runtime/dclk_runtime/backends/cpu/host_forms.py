@@ -1,7 +1,4 @@
-"""Scores what is not a program, for every back end: closed forms, plans, tallies, joint groups.
-
-Plans and tallies run on the CPU. Rows on another device are copied there and back.
-"""
+"""Scores what the fused kernels leave: plans, tallies, joint groups and pending closed forms."""
 
 from collections.abc import Callable
 from functools import partial
@@ -29,35 +26,30 @@ _STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it sa
 
 
 def score(
-    job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None, backend: str
+    job: Job,
+    pending: NDArray[np.int8],
+    losses: Tensor,
+    summed: Tensor | None,
+    scales: Tensor | None,
 ) -> None:
-    """Fill in these statements' losses, and add their gradient to `summed`."""
+    """Fill in these statements' losses, and add their gradient to `summed`.
+
+    `pending`, (heads, statements) in the tables' order, has a 1 for each closed form to be done.
+    """
     tables = job.tables
-    is_closed = tables.library.is_subset_sum[tables.other_runs[:, 0]]
-    closed = tables.other_runs[is_closed]
-    on_cpu = tables.other_runs[~is_closed].tolist()
-    closed_scales = scales
-    if backend == "numba" and len(closed):
-        closed, closed_scales = _score_fused(job, closed, losses, summed, scales)
-    if not (len(closed) or on_cpu or len(tables.grouped)):
-        return
+    runs = tables.other_runs
+    is_closed = tables.library.is_subset_sum[runs[:, 0]]
     logs = log_probabilities(job)
-    for family in subset_families.lay_out(tables, closed, logs.device):
-        subset_sums.score(family, logs, losses, summed, closed_scales)
-    if on_cpu or len(tables.grouped):
-        _score_on_host(job, logs, on_cpu, losses, summed, scales)
-
-
-def _score_fused(
-    job: Job, runs: Indices, losses: Tensor, summed: Tensor | None, scales: Tensor | None
-) -> tuple[Indices, Tensor]:
-    """Returns the runs in which a statement needs log space, and scales that spare the rest."""
-    from dclk_runtime.backends.cpu import subset_sums as fused
-
-    skipped = fused.score(job, losses, summed, scales)
-    before = starts_of(np.count_nonzero(skipped.numpy(), axis=0)[job.tables.places])
-    is_left = before[runs[:, 1] + runs[:, 2]] > before[runs[:, 1]]
-    return runs[is_left], skipped if scales is None else skipped * scales
+    if pending.any():
+        before = starts_of(np.count_nonzero(pending, axis=0))
+        is_left = before[runs[:, 1] + runs[:, 2]] > before[runs[:, 1]]
+        spared = losses.new_empty(losses.shape)
+        spared.numpy()[:, tables.places] = pending
+        if scales is not None:
+            spared *= scales
+        for family in subset_families.lay_out(tables, runs[is_left], logs.device):
+            subset_sums.score(family, logs, losses, summed, spared)
+    _score_on_host(job, logs, runs[~is_closed].tolist(), losses, summed, scales)
 
 
 def _score_on_host(

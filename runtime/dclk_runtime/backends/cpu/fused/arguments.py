@@ -1,0 +1,115 @@
+"""What the kernels are given."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from dclk_runtime.backends.jit.memory import BYTE, INDEX, SINGLE
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import REAL, WHOLE
+
+TILE = 16  # the statements or rows that are worked on side by side
+LINE = 8  # words in a cache line. A word is the 8 bytes of a float64.
+ROW_BUFFERS = 24  # the most rows that a kernel holds at once
+
+
+class Kind(IntEnum):
+    """How a shape is scored. Those up to SIZE are gathered."""
+
+    MUST_LINK = 0
+    CANNOT_LINK = 1
+    TOGETHER = 2
+    WITHIN = 3
+    SIZE = 4
+    PROGRAM = 5
+    SUBSET_SUM = 6
+    OTHER = 7  # left to `host_forms`
+
+
+class Column(IntEnum):
+    """Of `Statements.shapes`."""
+
+    KIND = 0
+    COST = 1  # of one statement, in about a cycle
+    SAVED = 2  # the words that one statement saves
+    FORM = 3  # where its clusters begin, in `Statements.masks` or `Statements.clusters`
+    FIRST_TERM = 4  # of a subset sum, as are the next two
+    TERMS = 5
+    TERM_WIDTH = 6
+
+
+class Trouble(IntEnum):
+    """The entries of `Results.trouble`."""
+
+    BAD_ROW = 0
+    PENDING = 1
+
+
+class Variant(NamedTuple):
+    """What a kernel is compiled for."""
+
+    is_single: bool  # the input is float32
+    logits: bool
+    lanes: int = 0  # of the vectors in which a row is read
+    is_wide: bool = False  # a row takes several vectors
+
+    @property
+    def element(self) -> str:
+        return SINGLE if self.is_single else REAL
+
+
+class Statements(Record):
+    """The arrays of `Tables` and of its `Catalogue`, by the same names."""
+
+    k = Number(WHOLE)
+    count = Number(WHOLE)
+    n_points = Number(WHOLE)
+    n_paired = Number(WHOLE)
+    n_named = Number(WHOLE)
+    n_runs = Number(WHOLE)
+    # A head's saved words are a *pull* for each statement, which multiplies its gradient; then the
+    # table of rows that pairs read; and then each statement's own.
+    table_at = Number(WHOLE)
+    table_stride = Number(WHOLE)
+    own_at = Number(WHOLE)
+    saved_words = Number(WHOLE)
+    runs = Array(WHOLE)
+    used = Array(WHOLE)
+    paired = Array(WHOLE)  # the points that pairs mention
+    named = Array(INDEX)
+    slots = Array(INDEX)
+    places = Array(WHOLE)
+    weights = Array(REAL)
+    confidences = Array(REAL)
+    shapes = Array(WHOLE)
+    masks = Array(BYTE)
+    clusters = Array(INDEX)
+    coefficients = Array(REAL)
+
+
+class Call(Record):
+    """A task is one part of one head's work."""
+
+    heads = Number(WHOLE)
+    n_rows = Number(WHOLE)
+    tiny = Number(REAL)
+    scratch_words = Number(WHOLE)  # for each thread
+    x = Array()  # (heads, n_rows, k)
+    saved = Array(REAL)  # (heads, saved words)
+    scratch = Array(REAL)
+
+
+class Results(Record):
+    has_losses = Number(WHOLE)
+    has_scales = Number(WHOLE)
+    losses = Array(REAL)  # (heads, statements) in the caller's order, as is the next
+    scales = Array(REAL)
+    sums = Array(REAL)  # (parts, heads), to which the losses are added
+    pending = Array(BYTE)  # (heads, statements): 1 for those that are left to be done in log space
+    trouble = Array(WHOLE)
+
+
+class Summed(Record):
+    """The scattered gradient by the logits."""
+
+    copies = Number(WHOLE)  # 0 if no gradient is wanted
+    values = Array(REAL)  # (copies, heads, points, k), which add up to it

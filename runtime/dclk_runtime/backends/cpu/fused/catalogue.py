@@ -1,0 +1,130 @@
+"""Which kernel scores each shape of a library, and what that kernel must know of it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dclk_runtime.backends import schedules
+from dclk_runtime.backends.cpu.fused.arguments import ROW_BUFFERS, TILE, Column, Kind, Variant
+from dclk_runtime.backends.cpu.fused.gathered import groups
+from dclk_runtime.backends.cpu.fused.scattered import programs, subsets
+from dclk_runtime.backends.jit.records import Packed
+from dclk_runtime.backends.library import Library
+from dclk_runtime.circuits.formula import Apart, In, Together
+from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum
+
+# The columns of `Catalogue.amounts` are one for each kind's work, and then these.
+SAVED, MENTIONS = range(len(Kind), len(Kind) + 2)
+
+# Costs, in about a cycle.
+_PER_STATEMENT = 30
+_PER_ROW = 20
+_PER_ENTRY = 1
+_PER_STEP = 3  # for a whole tile, as is the next
+_PER_TILE_ENTRY = 30
+
+
+class Catalogue:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self.k = k = library.k
+        self._lanes = 16 if 8 < k <= 16 else 8
+        self._padded = k + -k % self._lanes
+        n_shapes = len(library.circuits.shapes)
+        self.shapes = np.zeros((n_shapes, len(Column)), np.int64)
+        self.amounts = np.zeros((n_shapes, MENTIONS + 1), np.int64)  # of one statement
+        self.scratch_words = (ROW_BUFFERS + 1) * (self._padded + TILE)
+        self.programs: Packed | None = None
+        self._masks = bytearray()
+        self._terms: dict[tuple[bytes, bytes], tuple[int, int]] = {}
+        self._clusters: list[int] = []
+        self._coefficients: list[float] = []
+        for number, shape in enumerate(library.circuits.shapes):
+            self._enter(number, shape)
+        self.masks = np.frombuffer(self._masks, np.int8)
+        self.clusters = np.array(self._clusters, np.int32)
+        self.coefficients = np.array(self._coefficients, np.float64)
+        self.has_pieces = library.widths > groups.PIECE
+
+    def row_variant(self, is_single: bool, logits: bool) -> Variant:
+        return Variant(is_single, logits, self._lanes, self.k > self._lanes)
+
+    def _enter(self, number: int, shape: Shape) -> None:
+        row = self.shapes[number]
+        row[Column.KIND] = kind = _kind_of(shape, self.k)
+        width = shape.n_slots
+        row[Column.COST] = _PER_STATEMENT + width * (_PER_ROW + _PER_ENTRY * self.k)
+        if kind in (Kind.TOGETHER, Kind.WITHIN):
+            row[Column.SAVED] = groups.saved_words(kind, width, self._padded)
+        if kind == Kind.WITHIN:
+            row[Column.FORM] = self._add_mask(shape)
+        elif kind == Kind.SUBSET_SUM:
+            self._add_terms(shape, row)
+        elif kind == Kind.PROGRAM:
+            self._add_program(number, row)
+        amounts = self.amounts[number]
+        amounts[kind] = row[Column.COST] // (TILE if kind == Kind.PROGRAM else 1) + 1
+        amounts[SAVED] = row[Column.SAVED]
+        amounts[MENTIONS] = width if kind <= Kind.SIZE else 0
+
+    def _add_mask(self, shape: Shape) -> int:
+        is_allowed = np.isin(np.arange(self._padded), _allowed_clusters(shape))
+        start = len(self._masks)
+        self._masks += np.packbits(is_allowed, bitorder="little").tobytes()
+        return start
+
+    def _add_terms(self, shape: Shape, row: NDArray[np.int64]) -> None:
+        """Groups of different sizes have equal terms, which are stored once."""
+        form = shape.form
+        assert isinstance(form, SubsetSum)
+        key = form.clusters.tobytes(), form.coefficients.tobytes()
+        if key not in self._terms:
+            self._terms[key] = len(self._clusters), len(self._coefficients)
+            self._clusters += form.clusters.ravel().tolist()
+            self._coefficients += form.coefficients.tolist()
+        row[Column.FORM], row[Column.FIRST_TERM] = self._terms[key]
+        row[Column.TERMS], row[Column.TERM_WIDTH] = form.clusters.shape
+        row[Column.COST] += shape.cost // 8
+        self._need(subsets.scratch_words(self.k, len(form.clusters), shape.n_slots))
+
+    def _add_program(self, number: int, row: NDArray[np.int64]) -> None:
+        shapes, steps, slopes = schedules.schedules_of(self._library)
+        if self.programs is None:
+            self.programs = programs.Programs.pack(shapes, steps * TILE, slopes * TILE)
+        entries = self._library.widths[number] * self.k
+        row[Column.COST] = _PER_STEP * shapes[number, schedules.STEPS] + _PER_TILE_ENTRY * entries
+        row[Column.COST] += TILE * _PER_STATEMENT
+        self._need(programs.scratch_words(self.k, int(shapes[number, schedules.PLACES])))
+
+    def _need(self, words: int) -> None:
+        self.scratch_words = max(self.scratch_words, words + 8 * TILE)  # with room for alignment
+
+
+def _kind_of(shape: Shape, k: int) -> Kind:
+    form = shape.form
+    if isinstance(form, SubsetSum):
+        is_plain = bool((form.coefficients == 1).all())
+        if is_plain and len(form.clusters) == 1:
+            return Kind.WITHIN
+        is_together = is_plain and np.array_equal(form.clusters, np.arange(k)[:, None])
+        return Kind.TOGETHER if is_together else Kind.SUBSET_SUM
+    if not isinstance(form, Program):
+        return Kind.OTHER
+    formula = shape.formula
+    is_lone = isinstance(formula, Together | Apart | In) and formula.slots == tuple(
+        range(shape.n_slots)
+    )
+    if is_lone and form.n_slots == shape.n_slots:  # or it always holds, or never
+        if isinstance(formula, In):
+            return Kind.WITHIN
+        if isinstance(formula, Together):
+            return Kind.MUST_LINK if shape.n_slots == 2 else Kind.TOGETHER
+        if shape.n_slots == 2:
+            return Kind.CANNOT_LINK
+    return Kind.PROGRAM
+
+
+def _allowed_clusters(shape: Shape) -> NDArray[np.integer]:
+    if isinstance(shape.form, SubsetSum):
+        return np.asarray(shape.form.clusters[0])
+    assert isinstance(shape.formula, In)
+    return np.array(shape.formula.clusters)

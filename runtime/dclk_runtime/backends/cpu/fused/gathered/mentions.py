@@ -1,0 +1,62 @@
+"""Lists, for each point, the gathered statements that mention it."""
+
+from collections.abc import Iterator
+
+from dclk_runtime.backends.cpu.fused.arguments import LINE, Column, Kind, Statements
+from dclk_runtime.backends.cpu.fused.parts import Run, every_run
+from dclk_runtime.backends.jit.control import loop, when
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import INDEX, Variable
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import WHOLE, Value, where
+
+# A mention is two numbers: its statement, and a *detail*. That is the other point of a pair, the
+# form of an `In`, and otherwise the cache line where the statement's saved words begin.
+STATEMENT, DETAIL = range(2)
+PADDING = 64  # mentions after the last, which may be read for prefetching
+
+
+class Mentions(Record):
+    """Each point has a list for each of the kinds that occur."""
+
+    n_lists = Number(WHOLE)  # for each point
+    list_of = Array(WHOLE)  # for each kind; -1 if it is not gathered
+    starts = Array(WHOLE)  # of each list, and two more entries; zeros at first
+    entries = Array(INDEX)  # (mentions + PADDING, 2)
+
+
+@Kernel
+def sort_mentions(variant: None, task: Task, statements: Statements, mentions: Mentions) -> None:
+    """A counting sort. While it fills a list, the next one's start is that list's cursor."""
+    starts = mentions.starts
+    for _, _, _, key in _every_mention(statements, mentions):
+        starts[key + 2] += 1
+    total = Variable(0)
+    for key in loop(2, statements.n_points * mentions.n_lists + 2):
+        total.value += starts[key]
+        starts[key] = total.value
+    for run, index, slot, key in _every_mention(statements, mentions):
+        entry = mentions.entries + 2 * starts[key + 1]
+        starts[key + 1] += 1
+        entry[STATEMENT] = run.first + index
+        entry[DETAIL] = _detail(statements, run, index, slot)
+
+
+def _every_mention(
+    statements: Statements, mentions: Mentions
+) -> Iterator[tuple[Run, Value, Value, Value]]:
+    """Its run, its statement's index there, its slot, and the number of its list."""
+    for run in every_run(statements):
+        own_list = mentions.list_of[run.shape[Column.KIND]]
+        with when(own_list >= 0):
+            for index in loop(run.length):
+                for slot in loop(run.width):
+                    point = statements.slots[run.start_of(index) + slot]
+                    yield run, index, slot, point * mentions.n_lists + own_list
+
+
+def _detail(statements: Statements, run: Run, index: Value, slot: Value) -> Value:
+    is_pair = run.is_of(Kind.MUST_LINK) | run.is_of(Kind.CANNOT_LINK)
+    other = statements.slots[run.start_of(index) + (run.width - 1 - slot)]
+    own = where(run.is_of(Kind.WITHIN), run.shape[Column.FORM], run.saved_at(index) // LINE)
+    return where(is_pair, other, own)

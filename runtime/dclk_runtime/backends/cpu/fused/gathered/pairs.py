@@ -1,0 +1,144 @@
+"""Must-links and cannot-links. Each row is read once, into a table, however many pairs it is in.
+
+A must-link's score is the dot product of two rows. A cannot-link's is that of one row with the
+other's *complement*, its total less each mass.
+"""
+
+from dclk_runtime.backends.cpu.fused.arguments import (
+    LINE,
+    TILE,
+    Call,
+    Kind,
+    Results,
+    Statements,
+    Variant,
+)
+from dclk_runtime.backends.cpu.fused.gathered.rows import Chunk, Columns, Reader, prefetch
+from dclk_runtime.backends.cpu.fused.ledger import LEAST_SCORE, Ledger, report_bad_row
+from dclk_runtime.backends.cpu.fused.parts import Part
+from dclk_runtime.backends.jit.control import loop
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import local_array
+from dclk_runtime.backends.jit.values import REAL, Value, first_lanes, minimum, where
+
+KINDS = Kind.MUST_LINK, Kind.CANNOT_LINK
+
+# A row of the table opens with these words. Its masses follow, in the input's dtype.
+_TOTAL, _REST, _MASSES = range(3)
+# From float32 logits, the masses are raised by this, so that they are kept down to 1e-68.
+_RAISE = 2.0**100
+_LEAST_RAISED_SCORE = 1e-58
+_STRETCH = 8 * TILE  # pairs whose dot products are taken before their logarithms
+
+
+def table_stride(k: int, itemsize: int) -> int:
+    """The words of a row of the table, such that it lies in the fewest cache lines."""
+    words = _MASSES + -(-k * itemsize // 8)
+    return words + -words % (LINE // 2)
+
+
+class TableRow:
+    def __init__(self, part: Part, point: Value) -> None:
+        statements = part.statements
+        self._stride = statements.table_stride
+        self._is_wide = part.variant.is_wide
+        self.words = part.saved + statements.table_at + point * self._stride
+        self.masses = (self.words + _MASSES).to(part.variant.element)
+
+    @property
+    def total(self) -> Value:
+        return self.words[_TOTAL]
+
+    def partner(self, kind: Kind, chunk: Chunk) -> Value:
+        """What the other row is multiplied by."""
+        masses = chunk.load(self.masses)
+        if kind == Kind.MUST_LINK:
+            return masses
+        # Subtracting the largest mass would cancel, so the rest were added up without it.
+        return where(_is_most(masses, self.total), self.words[_REST], self.total - masses)
+
+    def prefetch(self) -> None:
+        if self._is_wide:
+            prefetch(self.words, self._stride)
+        else:
+            self.words.prefetch()
+            (self.words + (self._stride - 1)).prefetch()
+
+
+def prefetch_distance(variant: Variant) -> int:
+    """In rows of the table."""
+    return 8 if variant.is_wide else 32
+
+
+def _is_most(masses: Value, total: Value) -> Value:
+    return masses > 0.75 * total
+
+
+def table_factor(variant: Variant) -> float:
+    """The table's masses over a `Reader`'s."""
+    return _RAISE if variant.is_single and variant.logits else 1.0
+
+
+@Kernel
+def fill_table(
+    variant: Variant, task: Task, statements: Statements, call: Call, results: Results
+) -> None:
+    part = Part(variant, task, statements, call)
+    columns = Columns(part)
+    reader = Reader(columns)
+    factor = table_factor(variant)
+    for index in loop(*part.share(statements.n_paired)):
+        point = statements.paired[index]
+        reader.read(part.x + statements.used[point] * part.k)
+        row = TableRow(part, point)
+
+        def lesser_masses(chunk: Chunk, row: TableRow = row) -> Value:
+            masses = reader.masses[chunk]
+            chunk.store(row.masses, masses * factor)
+            return where(_is_most(masses, reader.total), 0.0, masses)
+
+        row.words[_REST] = columns.sum(lesser_masses) * factor
+        row.words[_TOTAL] = reader.total * factor
+    report_bad_row(results, reader.saw_bad_row)
+
+
+@Kernel
+def score_pairs(
+    variant: Variant, task: Task, statements: Statements, call: Call, results: Results
+) -> None:
+    """What it saves for a pair is the pull over the dot product."""
+    part = Part(variant, task, statements, call)
+    columns = Columns(part)
+    ledger = Ledger(part, results)
+    products = local_array(REAL, _STRETCH)
+    totals = local_array(REAL, _STRETCH)
+    least = _LEAST_RAISED_SCORE if table_factor(variant) > 1 else LEAST_SCORE
+    for kind in KINDS:
+        for run, low, high in part.runs(kind):
+            for done in loop(low, high, _STRETCH):
+                length = minimum(high - done, _STRETCH)
+                for index in loop(length):
+                    start = run.start + 2 * (done + index)
+                    products[index], totals[index] = _multiply(columns, kind, start)
+                for index in loop(0, length, TILE):
+                    first = run.first + done + index
+                    count = minimum(length - index, TILE)
+                    is_used = first_lanes(count, TILE)
+                    inverses = 1.0 / (totals + index).load(TILE, is_used, 1.0)
+                    scores = (products + index).load(TILE, is_used) * inverses
+                    weights, slopes = ledger.enter_tile(first, count, scores, least)
+                    (part.saved + first).store(weights * slopes * inverses, is_used)
+    ledger.close()
+
+
+def _multiply(columns: Columns, kind: Kind, start: Value) -> tuple[Value, Value]:
+    """A pair's dot product, and the product of its totals."""
+    part = columns.part
+    slots = part.statements.slots
+    coming = part.later(start + 1, prefetch_distance(part.variant))
+    TableRow(part, slots[coming - 1]).prefetch()
+    TableRow(part, slots[coming]).prefetch()
+    one = TableRow(part, slots[start])
+    other = TableRow(part, slots[start + 1])
+    product = columns.sum(lambda chunk: chunk.load(one.masses) * other.partner(kind, chunk))
+    return product, one.total * other.total

@@ -1,0 +1,1 @@
+"""Statements that scatter their gradient. Statements or rows lie in the lanes."""

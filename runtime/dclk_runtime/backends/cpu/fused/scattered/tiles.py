@@ -1,0 +1,164 @@
+"""Moves TILE rows of a matrix to and from a *tile*, whose vectors each hold one column.
+
+Rows are read a few entries at a time and transposed in registers. A processor's own gather and
+scatter instructions take an entry at a time, and a scatter cannot add.
+"""
+
+import math
+from collections.abc import Iterator
+
+from dclk_runtime.backends.cpu.fused.arguments import TILE
+from dclk_runtime.backends.cpu.fused.parts import Part
+from dclk_runtime.backends.jit.control import loop, when
+from dclk_runtime.backends.jit.elementary import exp
+from dclk_runtime.backends.jit.memory import Pointer, Variable, local_array
+from dclk_runtime.backends.jit.values import (
+    WHOLE,
+    Operand,
+    Value,
+    filled,
+    maximum,
+    minimum,
+    shuffle,
+    where,
+)
+
+_HUGE = 1e290  # a row of S with a larger entry is shrunk, so that its sum stays finite
+
+
+class Tile:
+    """Vectors of TILE lanes in memory."""
+
+    def __init__(self, start: Pointer) -> None:
+        self.start = start
+
+    def __add__(self, count: Operand) -> "Tile":
+        return Tile(self.start + count * TILE)
+
+    def __getitem__(self, index: Operand) -> Value:
+        return (self + index).start.load(TILE)
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        (self + index).start.store(filled(value, TILE))
+
+
+class Mover:
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._k = part.k
+        self._offsets = local_array(WHOLE, TILE)
+        self._is_bad = Variable(False, TILE)
+
+    @property
+    def saw_bad_row(self) -> Value:
+        return self._is_bad.value.any()
+
+    def read(self, rows: Pointer, step: Operand, count: Value, tile: Tile) -> None:
+        """The distributions of `count` rows of the input, whose numbers are `step` apart."""
+        self._locate(rows, step, count)
+        for first, width in self._strips():
+            matrix = self._part.x + first
+            pieces = [(matrix + self._offsets[lane]).load_narrow(width) for lane in range(TILE)]
+            squares = [_concatenate(pieces[i::width]) for i in range(width)]
+            for j, column in enumerate(_transpose(squares)):
+                tile[first + j] = matrix.widened(column)
+        if self._part.variant.logits:
+            self._softmax(tile)
+        else:
+            self._normalise(tile)
+
+    def add(self, tile: Tile, points: Pointer, step: Operand, count: Value, sums: Pointer) -> None:
+        """Add the tile to those rows of `sums`. Its idle lanes must be 0."""
+        self._locate(points, step, count)
+        for first, width in self._strips():
+            squares = _transpose([tile[first + j] for j in range(width)])
+            for lane in range(TILE):  # in turn, since two lanes may have the same row
+                square = squares[lane % width]
+                start = lane // width * width
+                piece = square[start] if width == 1 else _lanes_of(square, start, width)
+                place = sums + first + self._offsets[lane]
+                place.store(place.load(width) + piece)
+
+    def _locate(self, rows: Pointer, step: Operand, count: Value) -> None:
+        for lane in loop(TILE):
+            self._offsets[lane] = (
+                rows[minimum(lane, count - 1) * step] * self._k
+            )  # idle lanes repeat
+
+    def _strips(self) -> Iterator[tuple[Value, int]]:
+        """The first column and the width of each strip of columns."""
+        k = self._k
+        for first in loop(0, k - 3, 4):
+            yield first, 4
+        with when((k & 2) > 0):
+            yield k & ~3, 2
+        with when((k & 1) > 0):
+            yield k - 1, 1
+
+    def _normalise(self, tile: Tile) -> None:
+        tiny = self._part.call.tiny
+        low = Variable(tile[0])
+        top = Variable(tile[0])
+        for j in loop(1, self._k):
+            low.value = minimum(low.value, tile[j])
+            top.value = maximum(top.value, tile[j])
+        shrink = 1.0 if self._part.variant.is_single else where(top.value > _HUGE, 1e-10, 1.0)
+        total = Variable(0.0, TILE)
+        for j in loop(self._k):
+            tile[j] = maximum(tile[j], tiny) * shrink
+            total.value += tile[j]
+        self._divide(tile, total.value)
+        self._is_bad.value |= (low.value < 0.0) | top.value.equals(0.0)
+
+    def _softmax(self, tile: Tile) -> None:
+        top = Variable(tile[0])
+        for j in loop(1, self._k):
+            top.value = maximum(top.value, tile[j])
+        total = Variable(0.0, TILE)
+        has_zero = Variable(False, TILE)
+        for j in loop(self._k):
+            is_zero = tile[j].equals(-math.inf)
+            mass = exp(tile[j] - top.value, self._part.variant.is_single)
+            total.value += mass
+            has_zero.value |= is_zero
+            tile[j] = where(is_zero, -1.0, mass)
+        with when(has_zero.value.any()):  # a logit of -inf counts as a chance of `tiny`
+            stand_in = self._part.call.tiny * total.value
+            for j in loop(self._k):
+                total.value += where(tile[j] < 0.0, stand_in, 0.0)
+                tile[j] = where(tile[j] < 0.0, stand_in, tile[j])
+        self._divide(tile, total.value)
+
+    def _divide(self, tile: Tile, total: Value) -> None:
+        inverse = 1.0 / total
+        for j in loop(self._k):
+            tile[j] *= inverse
+        self._is_bad.value |= ~(total < math.inf)
+
+
+def _lanes_of(vector: Value, start: int, count: int) -> Value:
+    return shuffle(vector, vector, range(start, start + count))
+
+
+def _concatenate(parts: list[Value]) -> Value:
+    while len(parts) > 1:
+        both = range(2 * parts[0].lanes)
+        parts = [shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _transpose(vectors: list[Value]) -> list[Value]:
+    """Transposes each square that n vectors form side by side, by rounds of interleaving."""
+    n = len(vectors)
+    half = n // 2
+    for _ in range(n.bit_length() - 1):
+        vectors = [
+            shuffle(
+                vectors[i],
+                vectors[i + half],
+                [at // n * n + side + at % n // 2 + at % 2 * TILE for at in range(TILE)],
+            )
+            for i in range(half)
+            for side in (0, half)
+        ]
+    return vectors

@@ -1,0 +1,167 @@
+"""The kernel of the backward call. It writes each row of the input's gradient once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Kind, Statements, Summed, Variant
+from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
+from dclk_runtime.backends.cpu.fused.gathered.mentions import DETAIL, STATEMENT, Mentions
+from dclk_runtime.backends.cpu.fused.gathered.rows import Buffer, Chunk, Columns, Reader
+from dclk_runtime.backends.cpu.fused.parts import Part
+from dclk_runtime.backends.jit.control import loop, when
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import Pointer, Variable
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
+
+_LEAST_MASS = 1e-280  # an `In` with a smaller one is pending, and has no pull
+
+
+class SpreadVariant(NamedTuple):
+    rows: Variant
+    gathered: tuple[Kind, ...]
+    has_summed: bool
+    is_tabled: bool  # the rows' masses are taken from the pairs' table
+
+
+class Gradient(Record):
+    largest = Number(REAL)  # at which an entry saturates
+    divisor = Number(WHOLE)
+    upstream = Array()  # (heads,), like the input, as is the next
+    values = Array()
+
+
+@Kernel
+def spread(
+    variant: SpreadVariant,
+    task: Task,
+    statements: Statements,
+    call: Call,
+    mentions: Mentions,
+    summed: Summed,
+    gradient: Gradient,
+) -> None:
+    part = Part(variant.rows, task, statements, call)
+    element = variant.rows.element
+    scale = gradient.upstream.to(element)[part.head] / gradient.divisor.real()
+    out = gradient.values.to(element) + part.head * call.n_rows * part.k
+    row = _RowGradient(part, variant)
+    for point, number in _points_after_zeros(part, out):
+        given = part.x + number * part.k
+        row.start(point, given)
+        for own_list, kind in enumerate(variant.gathered):
+            starts = mentions.starts + (point * len(variant.gathered) + own_list)
+            for mention in loop(starts[0], starts[1]):
+                row.add_mention(kind, mentions.entries + 2 * mention)
+        if variant.has_summed:
+            for copy in loop(summed.copies):
+                row.add_to_logits(part.summed(summed, copy) + point * part.k)
+        for chunk, values in row.result(given):
+            values = maximum(minimum(values * scale, gradient.largest), -gradient.largest)
+            chunk.store(out + number * part.k, values)
+
+
+def _points_after_zeros(part: Part, out: Pointer) -> Iterator[tuple[Value, Value]]:
+    """This part's points with their rows. The rows between them are cleared."""
+    used = part.statements.used
+    n_points = part.statements.n_points
+    low, high = part.share(n_points)
+    top = where(low > 0, used[maximum(low - 1, 0)] + 1, 0)
+    bottom = where(high > 0, used[maximum(high - 1, 0)] + 1, 0)
+    bottom = where(high.equals(n_points), part.call.n_rows, bottom)
+    written = Variable(top)
+
+    def clear_up_to(row: Value) -> None:
+        with when(row > written.value):
+            (out + written.value * part.k).clear((row - written.value) * part.k)
+        written.value = maximum(written.value, row)
+
+    with when(2 * (high - low) < bottom - top):  # one long fill is faster than one for each gap
+        clear_up_to(bottom)
+    for point in loop(low, high):
+        row = used[point]
+        clear_up_to(row)
+        yield point, row
+        written.value = maximum(written.value, row + 1)
+    clear_up_to(bottom)
+
+
+class _RowGradient:
+    """By the logits it is `masses * ((masses · slopes + pulls) / total - slopes) + direct`.
+
+    `slopes` are those of the log scores by the masses. Where one may overflow, its product with the
+    mass is subtracted from `direct`, and the sum of those products is added to `pulls`.
+    """
+
+    def __init__(self, part: Part, variant: SpreadVariant) -> None:
+        self._part = part
+        self._kinds = set(variant.gathered)
+        self._has_slopes = bool(self._kinds - {Kind.TOGETHER})
+        self._has_direct = variant.has_summed or Kind.TOGETHER in self._kinds
+        self._is_tabled = variant.is_tabled
+        self._columns = Columns(part)
+        self._reader = Reader(self._columns)
+        self._slopes = Buffer(self._columns)
+        self._direct = Buffer(self._columns)
+        self._pulls = Variable(0.0)
+
+    def start(self, point: Value, given: Pointer) -> None:
+        reader = self._reader
+        if self._is_tabled:
+            row = pairs.TableRow(self._part, point)
+            reader.total = row.total
+            for chunk in self._columns:
+                reader.masses[chunk] = chunk.load(row.masses)
+        elif self._kinds:
+            reader.read(given)
+        if self._has_slopes:
+            self._slopes.fill(0.0)
+        if self._has_direct:
+            self._direct.fill(0.0)
+        self._pulls.value = 0.0
+
+    def add_mention(self, kind: Kind, mention: Pointer) -> None:
+        part = self._part
+        pull = part.saved[mention[STATEMENT]]
+        detail = mention[DETAIL]
+        if kind in pairs.KINDS:
+            coming = mention + 2 * pairs.prefetch_distance(part.variant)
+            (part.saved + coming[STATEMENT]).prefetch()
+            pairs.TableRow(part, coming[DETAIL]).prefetch()
+            other = pairs.TableRow(part, detail)
+            if not self._is_tabled:
+                pull *= pairs.table_factor(part.variant)
+            for chunk in self._columns:
+                self._slopes[chunk] += pull * other.partner(kind, chunk)
+        elif kind == Kind.TOGETHER:
+            self._pulls.value += pull
+            for chunk in self._columns:
+                self._direct[chunk] -= chunk.load_padded(part.saved + detail * LINE)
+        else:
+            slope = pull / maximum(groups.allowed_mass(self._reader, detail), _LEAST_MASS)
+            for chunk in self._columns:
+                self._slopes[chunk] += where(groups.cluster_mask(part, detail, chunk), slope, 0.0)
+
+    def add_to_logits(self, row: Pointer) -> None:
+        for chunk in self._columns:
+            self._direct[chunk] += chunk.load(row)
+
+    def result(self, given: Pointer) -> Iterator[tuple[Chunk, Value]]:
+        """By the input, a chunk at a time."""
+        masses = self._reader.masses
+        mean = self._pulls.value
+        if self._has_slopes:
+            mean += self._columns.sum(lambda chunk: masses[chunk] * self._slopes[chunk])
+        if self._kinds:
+            mean /= self._reader.total
+        for chunk in self._columns:
+            by_masses = mean - self._slopes[chunk] if self._has_slopes else mean
+            if not (self._part.variant.logits or self._has_direct):
+                yield chunk, by_masses * self._reader.unit
+                continue
+            values = masses[chunk] * by_masses if self._kinds else self._direct[chunk]
+            if self._kinds and self._has_direct:
+                values += self._direct[chunk]
+            if not self._part.variant.logits:
+                values /= maximum(chunk.load(given), self._part.call.tiny)
+            yield chunk, values

@@ -1,0 +1,86 @@
+"""A kernel's arguments. A subclass of `Record` names some, and Python packs them for a call."""
+
+import struct
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from dclk_runtime.backends.jit.listing import assign
+from dclk_runtime.backends.jit.memory import BYTE, INDEX, SINGLE, Pointer
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Value
+
+DTYPES: dict[str, np.dtype[np.generic]] = {
+    REAL: np.dtype(np.float64),
+    SINGLE: np.dtype(np.float32),
+    WHOLE: np.dtype(np.int64),
+    INDEX: np.dtype(np.int32),
+    BYTE: np.dtype(np.int8),
+}
+
+_DATA_OFFSET = object.__basicsize__  # of the data's address in an array, by NumPy's C interface
+
+
+class Field:
+    word: int  # its place in the record
+
+    def read(self, record: "Record", kind: str) -> str:
+        place = f"getelementptr i64, ptr %frame, i64 {record.first_word + self.word}"
+        return assign(f"load {kind}, ptr {assign(place, at_opening=True)}", at_opening=True)
+
+
+class Number(Field):
+    def __init__(self, element: str) -> None:
+        self.element = element
+
+    def __get__(self, record: "Record", owner: type) -> Value:
+        return Value(self.read(record, self.element), self.element)
+
+
+class Array(Field):
+    """A contiguous NumPy array. Without an `element`, the kernel says what it holds, by `to`."""
+
+    def __init__(self, element: str | None = None) -> None:
+        self.element = element
+
+    def __get__(self, record: "Record", owner: type) -> Pointer:
+        place = f"getelementptr i8, ptr {self.read(record, 'ptr')}, i64 {_DATA_OFFSET}"
+        data = assign(f"load ptr, ptr {assign(place, at_opening=True)}", at_opening=True)
+        return Pointer(data, self.element or BYTE)
+
+
+class Packed(NamedTuple):
+    words: bytes
+    values: tuple[object, ...]  # kept alive, since `words` has the arrays' addresses
+
+
+class Record:
+    n_words: ClassVar[int]
+    _format: ClassVar[struct.Struct]
+    _arrays: ClassVar[list[tuple[int, np.dtype[np.generic] | None]]]
+
+    def __init_subclass__(cls) -> None:
+        fields = [field for field in vars(cls).values() if isinstance(field, Number | Array)]
+        cls.n_words = len(fields)
+        cls._arrays = []
+        codes = ""
+        for word, field in enumerate(fields):
+            field.word = word
+            codes += "d" if isinstance(field, Number) and field.element == REAL else "q"
+            if isinstance(field, Array):
+                cls._arrays.append((word, DTYPES.get(field.element or "")))
+        cls._format = struct.Struct(codes)
+
+    def __init__(self, first_word: int) -> None:
+        self.first_word = first_word
+
+    @classmethod
+    def pack(cls, *values: object) -> Packed:
+        """The fields' values, in their order."""
+        words = list(values)
+        for word, dtype in cls._arrays:
+            array = words[word]
+            assert isinstance(array, np.ndarray)
+            assert array.flags.c_contiguous
+            assert dtype is None or array.dtype == dtype
+            words[word] = id(array)
+        return Packed(cls._format.pack(*words), values)

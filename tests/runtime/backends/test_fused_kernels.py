@@ -1,0 +1,129 @@
+"""The CPU's vector kernels, against the tensor operations in log space."""
+
+from functools import cache
+
+import pytest
+import torch
+
+import dclk
+from dclk_runtime.backends.cpu.fused.scattered import logarithms
+from dclk_runtime.backends.portable import subset_sums
+from helpers import normal, refusal
+
+ROWS = 1300  # a group of them has several pieces
+KINDS = {
+    "pairs": "Together(0, 1)\nApart(1, 2) weight 2\nApart(5, 9) confidence 0.8\n"
+    "Together(2, 9) confidence 0.7\nApart(1299, 1)",
+    "together": "Together({3..1299}) weight 0.5\nTogether(0, 5, 7)\nTogether({20..531})\n"
+    "Together({40..72}) confidence 0.8",
+    "in": "In({3..1299}, {0, 2}) weight 0.5\nIn(7, 1)\nIn({20..60}, {1, 2}) confidence 0.8",
+    "programs": "Triplet(0, 1, 2)\nTriplet(5, 1, 1299) confidence 0.9\nApart(1, 2, 3)",
+    "spans": "span(2) {10..1299}\nspan(2) {400..440} confidence 0.99",
+}
+KINDS["all"] = "\n".join(KINDS.values())
+TOLERANCES = {torch.float32: 3e-7, torch.float64: 1e-12}
+
+
+@cache
+def compiled(kind, k):
+    return dclk.compile(KINDS[kind], k, ROWS, check=False)
+
+
+def run(circuits, x, backend, reduction, logits):
+    """The losses, and the gradient by the logits or by the logs of S."""
+    x = x.clone().requires_grad_()
+    expert = dclk.ExpertLoss(circuits, reduction, backend)
+    losses = expert(logits=x) if logits else expert(x)
+    upstream = normal(losses.shape, seed=1).to(x.dtype).clamp(-1, 1)
+    (gradient,) = torch.autograd.grad(losses, x, upstream)
+    return losses, gradient if logits else gradient * x.clamp(min=torch.finfo(x.dtype).tiny)
+
+
+def assert_exact(circuits, x, reduction, logits):
+    got, wanted = (run(circuits, x, name, reduction, logits) for name in ("numba", "torch"))
+    torch.testing.assert_close(got, wanted, rtol=TOLERANCES[x.dtype], atol=TOLERANCES[x.dtype])
+
+
+@pytest.fixture
+def fallbacks(monkeypatch):
+    """The ways in log space that the CPU's back end has taken."""
+    taken = set()
+
+    def spy(module, name):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given: taken.add(name) or real(*given))
+
+    spy(logarithms, "score_in_logs")
+    spy(subset_sums, "score")
+    return taken
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+@pytest.mark.parametrize("logits", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_is_exact_from_flat_rows_to_underflow(kind, logits, dtype):
+    circuits = compiled(kind, 10)
+    for gap, reduction in [(1, "sum"), (30, "none"), (3000, "mean")]:
+        z = gap * normal(2, ROWS, 10)
+        if gap == 30:
+            z[:, ::3, 1] = -torch.inf
+        assert_exact(circuits, (z if logits else 3 * z.softmax(-1)).to(dtype), reduction, logits)
+
+
+@pytest.mark.parametrize("k", [3, 4, 5, 6, 7, 8, 9, 16, 17, 24, 33])
+def test_rows_of_every_length_are_read_whole(k):
+    z = 2 * normal(ROWS, k, dtype=torch.float32)
+    assert_exact(compiled("all", k), z, "sum", True)
+    assert_exact(compiled("pairs", k), z.double().exp(), "sum", False)
+
+
+def test_confident_rows_stay_in_the_vector_kernels(fallbacks):
+    z = normal(ROWS, 10, dtype=torch.float32) + 60 * (torch.arange(10) == 3)
+    run(compiled("all", 10), z, "numba", "sum", True)
+    run(compiled("together", 10), 1000 * z, "numba", "sum", True)
+    assert not fallbacks
+    run(compiled("all", 10), 1000 * z, "numba", "sum", True)
+    assert fallbacks == {"score_in_logs", "score"}
+
+
+def test_a_loss_near_zero_keeps_its_digits():
+    """With masses rounded to float32, a sum of 1 and a little would not."""
+    z = normal(ROWS, 10, dtype=torch.float32) + 20 * torch.eye(10)[torch.arange(ROWS) // 2 % 10]
+    circuits = dclk.from_pairs([(0, 1), (2, 3)], [(1, 2)], 10)
+    got, wanted = (run(circuits, z, name, "none", True) for name in ("numba", "torch"))
+    assert wanted[0].max() < 1e-6
+    torch.testing.assert_close(got[0], wanted[0], rtol=1e-6, atol=0)
+    torch.testing.assert_close(got[1], wanted[1], rtol=1e-6, atol=1e-15)
+
+
+def test_a_huge_weight_overflows_nothing():
+    circuits = dclk.compile("Together(0, 1) weight 1e200\nIn({0..40}, 1) weight 1e250", 10)
+    z = normal(41, 10) + 400 * torch.eye(10)[torch.arange(41) % 2]
+    got, wanted = (run(circuits, z, name, "none", True) for name in ("numba", "torch"))
+    torch.testing.assert_close(got, wanted, rtol=1e-12, atol=1e238)
+
+
+def test_a_second_backward_call_gives_the_same():
+    z = normal(ROWS, 10).requires_grad_()
+    loss = dclk.ExpertLoss(compiled("all", 10))(logits=z)
+    first, second = (torch.autograd.grad(loss, z, retain_graph=True)[0] for _ in range(2))
+    assert first.any()
+    assert torch.equal(first, second)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("name", "row", "words"),
+    [
+        ("S", [1] * 9 + [torch.nan], "holds NaN"),
+        ("S", [1] * 9 + [-1], "has a negative"),
+        ("S", [0] * 10, "is all zero"),
+        ("logits", [1] * 9 + [torch.inf], "holds +inf"),
+        ("logits", [-torch.inf] * 10, "is all -inf"),
+    ],
+)
+def test_every_kernel_names_a_bad_row(kind, name, row, words):
+    x = torch.ones(ROWS, 10)
+    x[-1] = torch.tensor(row)
+    expert = dclk.ExpertLoss(compiled(kind, 10), backend="numba")
+    assert f"row {ROWS - 1} of {name} {words}" in refusal(lambda: expert(**{name: x}))
