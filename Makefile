@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# A machine with a card may have no network. If PYTHONPATH has the package, `bench` installs nothing.
+IS_ON_PATH := $(and $(PYTHONPATH),$(shell $(PYTHON) -c "import dclk_runtime; print(1)" 2>/dev/null))
 
 .PHONY: demo test lint docs bench clean
 
@@ -20,11 +22,8 @@ lint: $(VENV)/.development
 docs: $(VENV)/.development
 	$(BIN)/mkdocs build --strict
 
-bench: $(VENV)/.development
-	$(BIN)/python -m benchmarks.speed.backends
-	$(BIN)/python -m benchmarks.speed.versus_klay
-	$(BIN)/python -m benchmarks.speed.rivals
-	$(BIN)/python -m benchmarks.speed.conditions
+bench: $(if $(IS_ON_PATH),,$(VENV)/.development)
+	$(if $(IS_ON_PATH),$(PYTHON),$(BIN)/python) -m benchmarks.card $(ARGS)
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache site

@@ -1,10 +1,13 @@
 import gc
 import importlib.util
+import inspect
 import os
+import re
 import shutil
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,13 +16,43 @@ from dclk_compiler.sdd.isolation import SddWorker
 from helpers import QUICK, quick
 from stand_in import StandIn
 
+HAS_CUDA = torch.cuda.is_available()
+RUNTIME_TESTS = Path(__file__).parent / "runtime"
+
 # Without a GPU the Triton kernels run in Triton's interpreter. It is chosen on import.
-if not torch.cuda.is_available():
+if not HAS_CUDA:
     os.environ["TRITON_INTERPRET"] = "1"
 
 collect_ignore = ["training/two_ranks.py"]  # a script for torchrun, which runs on import
 
 HAS_TRITON = importlib.util.find_spec("triton") is not None
+
+
+def needs_a_card(item):
+    """Whether a test runs otherwise where there is one."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "backend" in parameters:
+        return parameters["backend"] == "triton"
+    is_of_runtime = isinstance(item, pytest.Function) and RUNTIME_TESTS in item.path.parents
+    return is_of_runtime and bool(re.search("cuda|triton", inspect.getsource(item.function), re.I))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--card"):
+        items[:] = filter(needs_a_card, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Other tests, their fixtures and their child processes see no card, so "auto" is the CPU.
+
+    They compare seeded fits, and a card draws other noise and adds in any order.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if HAS_CUDA and RUNTIME_TESTS not in item.path.parents and not needs_a_card(item):
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        return (yield)
 
 
 def pytest_collection_finish():
@@ -151,6 +184,7 @@ def browser():
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-golden", action="store_true", help="rewrite tests/golden")
+    parser.addoption("--card", action="store_true", help="run only the tests that use CUDA")
 
 
 @pytest.fixture

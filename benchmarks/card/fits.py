@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import numpy as np
@@ -15,7 +15,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dclk
 from dclk.estimators.base import Estimator
-from dclk.training.run import Losses, Run
+from dclk.training import heads
+from dclk.training.run import Run, require_finite
+
+T = TypeVar("T")
 
 K = 3
 TRAINERS = ("idec", "scan", "images", "discriminative", "default")
@@ -68,27 +71,35 @@ def estimator(trainer: str, device: torch.device, batch_size: int, steps: int) -
 
 
 @contextmanager
-def following_steps(after_step: Callable[[bool], None]) -> Iterator[None]:
-    """`after_step` is told whether the step was the first of a stage, or of a pass over its data.
+def following_steps(
+    after_step: Callable[[bool], None], after_pass: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """`after_step` is told whether the step was the first of its pass.
 
+    A pass ends where a trainer reads its losses: after an epoch's batches, or a head's last step.
     The default estimator trains heads, whether or not its statements call for them.
     """
-    latest: list[torch.optim.Optimizer] = []
-    epoch_mean = Run.epoch_mean
+    is_first = True
 
-    def hook(optimizer: torch.optim.Optimizer, *_: object) -> None:
-        is_first = optimizer not in latest
-        latest[:] = [optimizer]
+    def end_step(*_: object) -> None:
+        nonlocal is_first
         after_step(is_first)
+        is_first = False
 
-    def end_pass(run: Run, parts: Losses, stage: str) -> float:
-        latest.clear()
-        return epoch_mean(run, parts, stage)
+    def ending_pass(read: Callable[..., T]) -> Callable[..., T]:
+        def end_pass(*arguments: object, **keywords: object) -> T:
+            nonlocal is_first
+            is_first = True
+            after_pass()
+            return read(*arguments, **keywords)
+
+        return end_pass
 
     teaching = "dclk.estimators.constrained.search.searching._needs_teaching"
     with (
-        register_optimizer_step_post_hook(hook),
-        mock.patch.object(Run, "epoch_mean", end_pass),
+        register_optimizer_step_post_hook(end_step),
+        mock.patch.object(Run, "epoch_mean", ending_pass(Run.epoch_mean)),
+        mock.patch.object(heads, "require_finite", ending_pass(require_finite)),
         mock.patch(teaching, return_value=True),
     ):
         yield

@@ -87,7 +87,7 @@ class Sums(Sampled):
         parts, limits, margins = to_device(facts[..., None, None], self.sums.device)
         whole = self.sums[to_device(chosen, self.sums.device)]
         refreshed = _product(terms, self.chances[to_device(drawn, self.sums.device)])
-        return (parts * (whole - limits)).sub_(refreshed + margins)
+        return (whole - limits).mul(parts) - (refreshed + margins)
 
     def _loss(
         self,
