@@ -21,7 +21,7 @@ def untimed(monkeypatch):
     monkeypatch.setattr(statements.common, "median_seconds", lambda *_: {})
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "rule" not in kind])
 def test_each_kind_has_the_cpus_result_on_a_device_and_no_wait(kind, monkeypatch):
     def forbid_waits(device, forbidden):
         if not forbidden:

@@ -37,7 +37,7 @@ def losses_of_each_kind(n_rows: int, k: int) -> dict[str, Maker]:
         "households": "for each g by home: Together(g)",
         "In": "In(all, {0, 1})",
         "span": "span(2) all",
-        "dynamic program": "span(2..3) {0..79} or Together(0, 90)",
+        "dynamic program": "span(2..2) {0..79} or Together(0, 90)",
         "joint scores": "".join(f"Apart({row}, {row + 1})\n" for row in range(20)),
         "size": f"size({usual // 2}..{usual + 5}) all",
         "small sizes": "for each g by ward: size(4) g",

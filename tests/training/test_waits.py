@@ -47,7 +47,7 @@ def assert_no_waits_and_the_cpus_result(work, tolerance=1e-4):
         assert own == pytest.approx(wanted, rel=tolerance, abs=tolerance)
 
 
-@pytest.mark.parametrize("family", FAMILIES[:1])
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_only_the_first_step_of_a_pass_follows_a_wait(trainer, family):
     # Adam turns the rounding of a gradient that batch normalisation cancels into whole steps.

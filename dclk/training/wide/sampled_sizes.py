@@ -12,6 +12,7 @@ from dclk.training.run import check_step
 from dclk.training.surrogates.sum_table import Ints
 from dclk.training.wide.samples import Draw, Lookup, Sampled, Sampling, for_doubles
 from dclk_runtime.backends.cpu.host_forms import Host, tallies
+from dclk_runtime.backends.portable.tallies.scoring import size_losses
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.shapes import Tally
 from dclk_runtime.devices import to_device
@@ -79,7 +80,9 @@ def _scaled(bounds: NDArray[np.int32], edge: int, n: int, count: int, shifts: Te
 
 def _score(logs: Tensor, lows: Tensor, highs: Tensor) -> tuple[Tensor, Tensor]:
     """From (heads, rows, k), each head's loss, and its gradient by the logits."""
-    host = Host(logs.cpu(), gradient := torch.zeros(logs.shape, dtype=logs.dtype, device="cpu"))
-    kernel = tallies(np.arange(logs.shape[1])[None], lows.cpu().numpy(), highs.cpu().numpy())
+    if not logs.is_cpu:
+        return size_losses(logs, lows, highs)
+    host = Host(logs, gradient := logs.new_zeros(logs.shape))
+    kernel = tallies(np.arange(logs.shape[1])[None], lows.numpy(), highs.numpy())
     log_scores = host.run(kernel, 32 * logs[0].numel(), np.ones(1), np.ones((len(logs), 1)))
-    return to_device(-log_scores[:, 0], logs.device), gradient.to(logs.device)
+    return torch.from_numpy(-log_scores[:, 0]), gradient

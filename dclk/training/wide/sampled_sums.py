@@ -87,7 +87,8 @@ class Sums(Sampled):
         parts, limits, margins = to_device(facts[..., None, None], self.sums.device)
         whole = self.sums[to_device(chosen, self.sums.device)]
         refreshed = _product(terms, self.chances[to_device(drawn, self.sums.device)])
-        return (whole - limits).mul(parts) - (refreshed + margins)
+        shifts: Tensor = parts * (whole - limits) - (refreshed + margins)
+        return shifts
 
     def _loss(
         self,
