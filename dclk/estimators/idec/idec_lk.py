@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -17,11 +16,11 @@ from torch import Tensor
 from dclk.core.fitted_model import FittedModel
 from dclk.core.matrix import Matrix
 from dclk.data.lazy_rows import Table, placed
-from dclk.estimators import checks
 from dclk.estimators.base import Estimator
 from dclk.estimators.constrained.mixed_columns import linear_scaling
 from dclk.estimators.feature_names import NamedCodes
 from dclk.estimators.idec.idec_training import SIZE_SHARPNESS, Schedule, Training, student_logits
+from dclk.estimators.idec.settings import PRESETS, RULES
 from dclk.metrics import violations
 from dclk.networks.autoencoder import Autoencoder
 from dclk.training.fingerprint import Task
@@ -37,55 +36,9 @@ from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.files import PathLike
 from dclk_runtime.loss.expert_loss import ExpertLoss
 
-_PRESETS: dict[str, dict[str, object]] = {
-    "laptop": {},
-    "paper": {
-        "hidden_dims": (500, 500, 2000),
-        "code_dim": 10,
-        "noise": 0.2,
-        "layerwise_epochs": 300,
-        "pretrain_epochs": 500,
-        "pretrain_optimizer": "sgd",
-        "pretrain_learning_rate": 0.1,
-        "max_epochs": 200,
-        "tol": 1e-4,
-        "batch_size": 256,
-        "statement_batch_size": 128,
-        "statement_passes": 1,
-        "learning_rate": 1e-3,
-        "clustering_weight": 0.1,
-        "expert_weight": 0.01,
-        "n_init": 20,
-        "guided_start": False,
-    },
-}
-
 _NARROW = 8  # points in a statement
 _MOST_PASSES = 32
 _NARROW_LAYER = 128  # units, beyond which threads help even on few rows
-
-_RULES: dict[str, checks.Rule] = {
-    "hidden_dims": checks.WIDTHS,
-    "scale": checks.SCALE,
-    "autoencoder": (
-        lambda given: isinstance(given, Autoencoder | str | os.PathLike | None),
-        "a dclk.Autoencoder, its path or None",
-    ),
-    **dict.fromkeys(("guided_start", "warm_start"), checks.BOOLEAN),
-    "distributed": checks.DISTRIBUTED,
-    "noise": checks.FRACTION,
-    "pretrain_optimizer": checks.one_of("adam", "sgd"),
-    "layerwise_epochs": checks.whole(0),
-    **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
-    **dict.fromkeys(("code_dim", "batch_size", "n_init"), checks.whole(1)),
-    **dict.fromkeys(
-        ("statement_batch_size", "statement_passes"),
-        checks.either(checks.whole(1), checks.one_of("auto")),
-    ),
-    "expert_weight": checks.either(checks.NOT_NEGATIVE, checks.one_of("auto")),
-    **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.RATE),
-    **dict.fromkeys(("tol", "clustering_weight"), checks.NOT_NEGATIVE),
-}
 
 
 class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -241,8 +194,8 @@ class IDECLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     (60, 10)
     """
 
-    _RULES = _RULES
-    _PRESETS = _PRESETS
+    _RULES = RULES
+    _PRESETS = PRESETS
     _TAKES_SPARSE = False
 
     def __init__(

@@ -95,7 +95,8 @@ class Training:
                 now.record = {}
                 if self.statements is not None and len(self.statements.narrow):
                     for _ in range(self.schedule.statement_passes):
-                        now.record["expert"] = self._expert_pass(self.statements)
+                        losses = self._expert_pass(self.statements)
+                    now.record["expert"] = self.run.epoch_mean(losses, _STAGE)
                     now.assignments = self._assignments()
             record = now.record
             earlier = now.labels
@@ -150,7 +151,7 @@ class Training:
                         batch = self.team.shard(whole := statements.expert.batch(numbers))
                     yield batch, len(whole), sharpness
 
-    def _expert_pass(self, statements: Statements) -> float:
+    def _expert_pass(self, statements: Statements) -> Losses:
         losses = Losses(self.run.device)
         for batch, count, sharpness in self._batches(statements):
             logits = self._logits(batch.points)
@@ -162,7 +163,7 @@ class Training:
                 (gradient,) = torch.autograd.grad(loss / sharpness, logits)
             losses.append(loss)
             self.learner.step(self.schedule.expert_weight * (logits * gradient).sum())
-        return self.run.epoch_mean(losses, _STAGE)
+        return losses
 
     def _data_pass(self, target: Tensor, loop: Loop) -> tuple[float, float]:
         reconstructions = Losses(self.run.device)

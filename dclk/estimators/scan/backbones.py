@@ -1,5 +1,6 @@
-"""SCAN-LK's passes over all rows, and the neighbours that it mines in the backbone's output."""
+"""SCAN-LK's backbone, its passes over all rows, and the neighbours mined in its output."""
 
+import copy
 from functools import partial
 
 import torch
@@ -9,10 +10,28 @@ from dclk.data.lazy_rows import Rows, Table, collected, column_means, derived, o
 from dclk.estimators.scan.inputs import Images, Vectors
 from dclk.features.nearest.neighbours import Index, without_self
 from dclk.features.projection import WIDE
+from dclk.networks.resnet import resnet18
 from dclk.training.run import Run, require_finite
 from dclk_runtime.errors import DclkError
 
 _PASS_ENTRIES = 2**20  # of the input, in one pass without gradients
+
+
+def new_backbone(given: nn.Module | str, width: int, inputs: Vectors | Images) -> nn.Module:
+    """A copy of the user's module, or the one that suits the inputs."""
+    if isinstance(given, nn.Module):
+        try:
+            return copy.deepcopy(given)
+        except (RuntimeError, TypeError) as error:
+            raise DclkError(
+                f"the backbone is trained as a copy, and cannot be copied: {error}"
+            ) from error
+    if isinstance(inputs, Vectors):
+        return nn.Identity()
+    network = resnet18(inputs.channels, inputs.side, width)
+    if width % 16:
+        return network  # on the CPU, torch 2.13 corrupts memory for narrow channels-last layers
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
 
 @torch.no_grad()

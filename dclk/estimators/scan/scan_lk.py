@@ -19,10 +19,16 @@ from dclk.estimators import checks
 from dclk.estimators.base import Estimator
 from dclk.estimators.constrained.mixed_columns import linear_scaling
 from dclk.estimators.feature_names import NamedCodes
-from dclk.estimators.scan.backbones import codes_of, mine_neighbours, output_width, outputs
+from dclk.estimators.scan.backbones import (
+    codes_of,
+    mine_neighbours,
+    new_backbone,
+    output_width,
+    outputs,
+)
 from dclk.estimators.scan.inputs import Augment, Images, Vectors, with_shape_check
 from dclk.estimators.scan.scan_training import Network, Schedule, Training
-from dclk.networks.resnet import resnet18
+from dclk.estimators.scan.settings import PRESETS, RULES
 from dclk.training.fingerprint import Task
 from dclk.training.run import Run, auto_epochs
 from dclk.training.simclr import Contrast, pretrain
@@ -30,49 +36,6 @@ from dclk.training.starts.warm_start import Labels, clear_logits, completed
 from dclk.training.thread_limits import limited_threads
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.errors import DclkError
-
-_PRESETS: dict[str, dict[str, object]] = {
-    "laptop": {},
-    "paper": {
-        "backbone_width": 64,
-        "pretrain_epochs": 500,
-        "pretrain_batch_size": 512,
-        "pretrain_optimizer": "sgd",
-        "pretrain_learning_rate": 0.4,
-        "temperature": 0.1,
-        "n_neighbors": 20,
-        "n_heads": 1,
-        "max_epochs": 50,
-        "batch_size": 128,
-        "learning_rate": 1e-4,
-        "head_learning_rate": 1e-4,
-        "head_decay": 0.0,
-        "entropy_weight": 5.0,
-        "expert_weight": 0.1,
-    },
-}
-
-_RULES: dict[str, checks.Rule] = {
-    "backbone": checks.either(
-        (lambda given: isinstance(given, nn.Module), "a torch.nn.Module"),
-        checks.one_of("auto", "resnet18"),
-    ),
-    "augment": checks.either((callable, "a function"), checks.one_of("auto", None)),
-    "scale": checks.SCALE,
-    "pretrain_optimizer": checks.one_of("adam", "sgd"),
-    "warm_start": checks.BOOLEAN,
-    "distributed": checks.DISTRIBUTED,
-    "head_learning_rate": checks.either(checks.RATE, checks.one_of("auto")),
-    **dict.fromkeys(("pretrain_epochs", "max_epochs"), checks.EPOCHS),
-    **dict.fromkeys(("backbone_width", "n_neighbors", "n_heads"), checks.whole(1)),
-    **dict.fromkeys(("pretrain_batch_size", "batch_size"), checks.whole(2)),
-    **dict.fromkeys(("pretrain_learning_rate", "learning_rate"), checks.RATE),
-    "temperature": checks.POSITIVE,
-    **dict.fromkeys(
-        ("tol", "weight_decay", "head_decay", "entropy_weight", "expert_weight"),
-        checks.NOT_NEGATIVE,
-    ),
-}
 
 
 class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -224,8 +187,8 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
     True
     """
 
-    _RULES = _RULES
-    _PRESETS = _PRESETS
+    _RULES = RULES
+    _PRESETS = PRESETS
     _TAKES_SPARSE = False
 
     head_: int
@@ -350,7 +313,9 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
                 backbone = network.backbone
                 losses = self.pretraining_losses_
             else:
-                backbone = self._backbone(inputs).to(run.device, torch.float32)
+                backbone = new_backbone(self.backbone, self.backbone_width, inputs).to(
+                    run.device, torch.float32
+                )
                 width = output_width(backbone, inputs.feed(data[:2]))
                 plan = self._contrast(backbone, len(X))
                 losses = pretrain(
@@ -408,21 +373,6 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
             )
         scaling = linear_scaling(X, self.layout_, self.scale)
         return Vectors(scaling, whole=isinstance(self.backbone, nn.Module))
-
-    def _backbone(self, inputs: Vectors | Images) -> nn.Module:
-        if isinstance(self.backbone, nn.Module):
-            try:
-                return copy.deepcopy(self.backbone)
-            except (RuntimeError, TypeError) as error:
-                raise DclkError(
-                    f"the backbone is trained as a copy, and cannot be copied: {error}"
-                ) from error
-        if isinstance(inputs, Vectors):
-            return nn.Identity()
-        network = resnet18(inputs.channels, inputs.side, self.backbone_width)
-        if self.backbone_width % 16:
-            return network  # on the CPU, torch 2.13 corrupts memory for narrow channels-last layers
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def _contrast(self, backbone: nn.Module, n_rows: int) -> Contrast:
         epochs = self.pretrain_epochs
