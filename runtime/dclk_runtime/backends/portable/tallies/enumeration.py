@@ -15,43 +15,42 @@ class ShortSums:
     limits: Tensor  # (owners, 2)
 
     def scratch(self, width: int) -> int:
-        return int(3 * 2**width + 8 * width * 2 ** (width / 2))
+        return scratch(width)
 
     def score(self, sides: Sides, owners: Tensor, gradient: bool) -> Scored:
-        sides = sides.floored()
-        points = Tilted(sides, sides.odds)
-        terms = self.terms[owners]
-        is_inside = points.is_inside[:, None]
-        rooms = self.limits[owners] - (terms * is_inside).sum(-1)
-        found, flips = enumerate_flips(points.costs, torch.where(is_inside, -terms, terms), rooms)
-        log_scores = found + points.chances.neg().log1p().sum(-1)
-        return Scored(log_scores, points.slopes(flips) if gradient else None)
+        return score(sides.floored(), self.terms[owners], self.limits[owners], gradient)
 
 
-def enumerate_flips(costs: Tensor, shifts: Tensor, rooms: Tensor) -> tuple[Tensor, Tensor]:
-    """The log odds of all the sets of flips that fit both rooms, and each point's share in those.
+def scratch(width: int) -> int:
+    return int(2 * 2**width + 8 * width * 2 ** (width / 2))
 
-    `costs` is (items, points), `shifts` is (items, 2, points) and `rooms` is (items, 2).
-    """
-    half = costs.shape[-1] // 2
-    left, left_costs, left_sums = _subsets(costs[:, :half], shifts[..., :half])
-    right, right_costs, right_sums = _subsets(costs[:, half:], shifts[..., half:])
-    left_rooms = (rooms[..., None] - left_sums)[..., None]
-    overflows = (right_sums[:, :, None] > left_rooms).any(1)
-    logs = (-left_costs[:, :, None] - right_costs[:, None]).masked_fill_(
-        overflows, log_zero(costs.dtype)
-    )
-    top = logs.amax((1, 2), keepdim=True)
+
+def score(sides: Sides, terms: Tensor, limits: Tensor, gradient: bool) -> Scored:
+    """That two sums, with `terms` of (items, 2, points), are within their limits, (items, 2)."""
+    points = Tilted(sides, sides.odds)
+    is_inside = points.is_inside[:, None]
+    rooms = limits - (terms * is_inside).sum(-1)
+    shifts = torch.where(is_inside, -terms, terms)
+    half = terms.shape[-1] // 2
+    left, left_logs, left_sums = _subsets(points.costs[:, :half], shifts[..., :half])
+    right, right_logs, right_sums = _subsets(points.costs[:, half:], shifts[..., half:])
+
+    overflows = (right_sums[:, :, None] > (rooms[..., None] - left_sums)[..., None]).any(1)
+    logs = left_logs[:, :, None] + right_logs[:, None]  # (items, left subsets, right subsets)
+    top = logs.masked_fill_(overflows, log_zero(logs.dtype)).amax((1, 2), keepdim=True)
     weights = logs.sub_(top).exp_()
     by_left = weights.sum(2)
-    total = by_left.sum(1, keepdim=True)
+    total = by_left.sum(1)
+    log_scores = top[:, 0, 0] + total.log() + points.chances.neg().log1p().sum(1)
+    if not gradient:
+        return Scored(log_scores, None)
     flips = [(by_left[..., None] * left).sum(1), (weights.sum(1)[..., None] * right).sum(1)]
-    return top[:, 0, 0] + total[:, 0].log(), torch.cat(flips, 1) / total
+    return Scored(log_scores, points.slopes(torch.cat(flips, 1) / total[:, None]))
 
 
 def _subsets(costs: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """All of them as bits, (subsets, points), with their costs and their sums."""
+    """Every set of these flips as bits, (subsets, points), with its log odds and its sums."""
     n = costs.shape[-1]
     bits = torch.arange(2**n, device=costs.device)[:, None] >> torch.arange(n, device=costs.device)
     bits &= 1
-    return bits, (costs[:, None] * bits).sum(-1), (shifts[:, :, None] * bits).sum(-1)
+    return bits, -(costs[:, None] * bits).sum(-1), (shifts[:, :, None] * bits).sum(-1)

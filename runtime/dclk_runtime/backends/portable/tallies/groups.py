@@ -12,10 +12,10 @@ from torch import Tensor
 
 from dclk_runtime.backends.portable.tallies.counts import Counts
 from dclk_runtime.backends.portable.tallies.enumeration import ShortSums
-from dclk_runtime.backends.portable.tallies.long_sums import ENDLESS, LongSums
 from dclk_runtime.backends.portable.tallies.method import Method
 from dclk_runtime.backends.portable.tallies.separations import Separations
-from dclk_runtime.backends.portable.tallies.windows import Layout
+from dclk_runtime.backends.portable.tallies.wedges import Grades, Wedges, grades_of
+from dclk_runtime.backends.portable.tallies.windows import ENDLESS, Layout, Windows
 from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.circuits.shapes import Separation, Shape, Tally, WeightedTally
 from dclk_runtime.circuits.sums import FEW_ROWS
@@ -43,8 +43,8 @@ class _Kind(NamedTuple):
 
     build: Callable[[Sequence["_Bounds"], int, torch.device], Method]
     has_one_cluster: bool
-    are_windows: bool = False
     magnitude: int = 0  # of the terms
+    grading: int | None = None  # the magnitude of a wedge's grades, if it has any
 
 
 class _Bounds(NamedTuple):
@@ -56,6 +56,7 @@ class _Bounds(NamedTuple):
     terms: Ints  # (2, slots); or each slot's set, (1, slots); or nothing for a count
     limits: tuple[int, int]
     window: int = ENDLESS  # its width
+    graded: tuple[Ints, Ints] | None = None
 
 
 def groups_of(tables: Tables, runs: Ints, device: torch.device) -> list[Group]:
@@ -135,12 +136,20 @@ def _weighted_bounds(form: WeightedTally, n: int) -> _Bounds:
     cluster = form.clusters[0]
     if n <= FEW_ROWS:
         return _Bounds(_Kind(_short_sums, has_one_cluster), 2**n, cluster, terms, limits)
-    is_alone = len(form.inequalities) < 2
-    has_two_ends = not is_alone and np.array_equal(terms[0], -terms[1])
-    magnitude = int(np.abs(terms).max()).bit_length() // 4
-    kind = _Kind(_long_sums, has_one_cluster, is_alone or has_two_ends, magnitude)
-    window = sum(limits) + 1 if has_two_ends else ENDLESS
-    return _Bounds(kind, 32 * n * 16**magnitude, cluster, terms, limits, window)
+    magnitude = _magnitude(terms)
+    cost = 32 * n * 16**magnitude
+    if len(form.inequalities) < 2:
+        return _Bounds(_Kind(_windows, has_one_cluster, magnitude), cost, cluster, terms, limits)
+    if np.array_equal(terms[0], -terms[1]):
+        kind = _Kind(_windows, has_one_cluster, magnitude)
+        return _Bounds(kind, cost, cluster, terms, limits, window=sum(limits) + 1)
+    graded = grades_of(terms)
+    kind = _Kind(_wedges, has_one_cluster, magnitude, graded and _magnitude(graded[0]))
+    return _Bounds(kind, cost, cluster, terms, limits, graded=graded)
+
+
+def _magnitude(numbers: Ints) -> int:
+    return (int(np.abs(numbers).max()).bit_length() + 2) // 4
 
 
 def _counts(shapes: Sequence[_Bounds], _: int, device: torch.device) -> Method:
@@ -156,15 +165,17 @@ def _short_sums(shapes: Sequence[_Bounds], width: int, device: torch.device) -> 
     return ShortSums(to_device(_padded_terms(shapes, width), device), _limits(shapes, device))
 
 
-def _long_sums(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
+def _windows(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
     terms = _padded_terms(shapes, width)
-    return LongSums(
-        to_device(terms, device),
-        _limits(shapes, device),
-        to_device(np.array([each.window for each in shapes]), device),
-        shapes[0].kind.are_windows,
-        Layout.of(terms.reshape(-1, width)),
-    )
+    widths = to_device(np.array([each.window for each in shapes]), device)
+    return Windows(to_device(terms, device), _limits(shapes, device), widths, Layout.of(terms))
+
+
+def _wedges(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
+    terms = _padded_terms(shapes, width)
+    graded = [each.graded for each in shapes if each.graded]
+    grades = Grades.of(graded, width, device) if graded else None
+    return Wedges(to_device(terms, device), _limits(shapes, device), Layout.of(terms), grades)
 
 
 def _limits(shapes: Sequence[_Bounds], device: torch.device) -> Tensor:

@@ -17,9 +17,10 @@ from torch.fft import irfft, rfft
 
 from dclk_runtime.backends.portable.tallies.method import SCRATCH_ELEMENTS
 
+DEPTH = 38.0  # sums beyond the period have a chance under e^-38
+
 _PLAIN_TERMS = 16
 _TAPERED_TERMS = 24
-_DEAREST = 700.0  # of a power, beyond which `exp` is slow to give 0
 
 
 class Inversion:
@@ -60,7 +61,7 @@ class Inversion:
         return self._swept * irfft(self._by_swept).gather(1, self._places) / self.weight[:, None]
 
     def gains(self) -> Tensor:
-        """How much the event raises each other point's chance of a flip, by x / (1 + x)'s series."""
+        """What the event adds to each other point's chance of a flip, by x / (1 + x) = x - ..."""
         changes = self._shifted / self.weight[:, None] - 1
         gains = []
         for powers, places in self._powers():
@@ -76,9 +77,6 @@ class Inversion:
         for costs, shifts in zip(*parts, strict=True):
             powers = (costs[:, None] * -degrees).exp_()
             yield powers, (shifts[:, None] * degrees).bitwise_and_(self._period - 1)
-
-
-DEPTH = 38.0  # sums beyond the period have a chance under e^-38
 
 
 def _tapered_signs(degrees: Tensor, dtype: torch.dtype) -> Tensor:

@@ -51,7 +51,7 @@ class Sweep:
         self.logs = layer[:, margin:]
 
     def flips(self, flows: Tensor) -> Tensor:
-        """Each point's chance of a flip, given each sum's share in an event. It uses up the tape."""
+        """Each point's chance of a flip, from each sum's share in an event. It runs only once."""
         totals = []
         for cap, size in zip(self._caps[::-1], self._sizes.unbind(1)[::-1], strict=True):
             ways = self._tape.pop().softmax(1).mul_(flows[:, None])

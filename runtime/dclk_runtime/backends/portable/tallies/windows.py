@@ -18,16 +18,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dclk_runtime.backends.portable.tallies.cores import affordable, by_size, choose_core
 from dclk_runtime.backends.portable.tallies.inversion import DEPTH, Inversion
-from dclk_runtime.backends.portable.tallies.log_odds import Sides, Tilted
+from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilted
 from dclk_runtime.backends.portable.tallies.sweep import Sweep, tape_length
 from dclk_runtime.backends.portable.tensor_math import log_zero
 
-CORE = 64  # points
+ENDLESS = 2**62  # the width of a window that has only one end
+GOOD_ERROR = 1e-11  # relative, of one cluster's probability
+
 _LONGEST_TAPE = 2**24
 _TILTS = 1e-8, 1e14  # between which one is sought
 _SEARCH_ROUNDS = 16  # each of which leaves a quarter
-_GOOD_ERROR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,15 @@ class Layout:
 
     @classmethod
     def of(cls, terms: NDArray[np.int64]) -> Self:
-        """For all these sums, (sums, points)."""
-        sizes = np.sort(np.abs(terms), axis=1)
-        caps = sizes[:, -CORE:].max(axis=0).tolist()
-        while tape_length(caps) > _LONGEST_TAPE:
-            del caps[0]
-        if len(caps) == terms.shape[1]:
-            return cls(tuple(caps), 0)
+        """For all these sums, (..., points)."""
+        sizes = np.sort(np.abs(terms).reshape(-1, terms.shape[-1]), axis=1)
+        caps = affordable(sizes.max(axis=0).tolist(), _LONGEST_TAPE)
+        if len(caps) == terms.shape[-1]:
+            return cls(caps, 0)
         # Hoeffding's bound, and one flip more for the slopes of rare ones.
         reach = np.sqrt(DEPTH / 2 * np.square(sizes, dtype=np.float64).sum(axis=1)) + sizes[:, -1]
         longest = int(np.minimum(2 * reach + 2, sizes.sum(axis=1)).max())
-        return cls(tuple(caps), 2 ** max(longest.bit_length(), 1))
+        return cls(caps, 2 ** max(longest.bit_length(), 1))
 
     def scratch(self, width: int) -> int:
         return tape_length(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
@@ -66,15 +66,51 @@ class Estimate(NamedTuple):
 
     factor: Tensor  # (items,)
     log_weight: Tensor
-    error: Tensor  # relative, of the probability, as far as rounding causes it
+    error: Tensor  # relative, of the probability
+    odds: Tensor  # under the tilt, (items, points)
     slopes: Tensor | None
+
+    def halves(self) -> tuple["Estimate", "Estimate"]:
+        parts = zip(*(each.chunk(2) for each in self[:-1]), strict=True)
+        slopes = (None, None) if self.slopes is None else self.slopes.chunk(2)
+        first, second = (Estimate._make([*own, last]) for own, last in zip(parts, slopes, strict=True))
+        return first, second
+
+
+@dataclass(frozen=True)
+class Windows:
+    terms: Tensor  # (owners, 2, points): each end's inequality, or a lone one twice
+    limits: Tensor  # (owners, 2)
+    widths: Tensor  # (owners,)
+    layout: Layout
+
+    def scratch(self, width: int) -> int:
+        return self.layout.scratch(width)
+
+    def score(self, sides: Sides, owners: Tensor, gradient: bool) -> Scored:
+        sides = sides.floored()
+        terms, limits = tighter_first(sides, self.terms[owners], self.limits[owners])
+        window = Window(terms[:, 0], limits[:, :1], self.widths[owners, None])
+        found = estimate(sides, window, self.layout, gradient)
+        return Scored(found.factor + found.log_weight, found.slopes)
+
+
+def tighter_first(sides: Sides, terms: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
+    """Each item's two inequalities, with the one that is likelier to fail in front."""
+    chances = sides.inside.exp()[:, None]
+    means = (chances * terms).sum(-1)
+    spreads = (chances * (1 - chances) * terms * terms).sum(-1).sqrt() + terms.abs().amax(-1) + 1
+    swaps = ((limits - means + 0.5) / spreads).diff() < 0
+    terms = torch.where(swaps[..., None], terms.flip(1), terms)
+    return terms, torch.where(swaps, limits.flip(1), limits)
 
 
 def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Estimate:
     terms = window.terms
     odds = sides.odds
     tilt = _find_tilt(odds, terms.to(odds.dtype), window.limit)
-    tilted = Tilted(sides, odds - tilt * terms)
+    odds -= tilt * terms
+    tilted = Tilted(sides, odds)
     shifts = torch.where(tilted.is_inside, -terms, terms)
     room = window.limit - (terms * tilted.is_inside).sum(-1, keepdim=True)
     factor = tilted.log_factor() + (tilt * room)[:, 0]
@@ -83,7 +119,13 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
         rooms = room - sums
         return (-tilt * rooms).masked_fill_((rooms < 0) | (rooms >= window.width), -math.inf)
 
-    core = _choose_core(tilted.costs, terms.abs(), len(layout.caps))
+    sizes = terms.abs()
+    core = torch.arange(terms.shape[1], device=odds.device).expand_as(terms)
+    if layout.period:
+        count = len(layout.caps)
+        costs = _favour_finishers(tilted.costs, shifts, room, tilt, window.width, count // 4)
+        core = choose_core(costs, sizes, count)
+    core = by_size(core, sizes)
     sweep = Sweep(tilted.costs.gather(1, core), shifts.gather(1, core), layout.caps, gradient)
     sums = sweep.least + torch.arange(sweep.logs.shape[1], device=odds.device)
     drift = _drift(tilted, shifts, core)
@@ -100,20 +142,21 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
         inversion = Inversion(others, shifts, sweep.logs.exp(), sums, log_weights(totals).exp_())
         weight, noise = inversion.weight, inversion.noise
         sees_more = (weight > 4 * noise) & ((weight - log_weight.exp()).abs() > noise)
-        is_inverted = sees_more | (noise < _GOOD_ERROR * weight)
+        is_inverted = sees_more | (noise < GOOD_ERROR * weight)
         # Where the core finds nothing either, the bound stands for the score, with its slopes.
         is_lost &= ~is_inverted
         log_weight = torch.where(is_lost, noise.log(), log_weight)
         log_weight = torch.where(is_inverted, weight.log(), log_weight)
-        error = torch.where(is_inverted, noise / weight, error)
+        missed = others.neg().exp_().masked_fill_(sizes == 0, 0).sum(1).log().minimum(noise.log())
+        error = torch.where(is_inverted, noise / weight, error + (missed - log_weight).exp())
         if gradient:
             flows = torch.where(is_inverted[:, None], inversion.flows(), flows)
             flips = torch.where(is_inverted[:, None], flips + inversion.gains(), flips)
     if not gradient:
-        return Estimate(factor, log_weight, error, None)
+        return Estimate(factor, log_weight, error, odds, None)
     flips = flips.scatter(1, core, sweep.flips(flows))
     flips = torch.where(is_lost[:, None], tilted.chances, flips)
-    return Estimate(factor, log_weight, error, tilted.slopes(flips))
+    return Estimate(factor, log_weight, error, odds, tilted.slopes(flips))
 
 
 def _find_tilt(odds: Tensor, terms: Tensor, limit: Tensor) -> Tensor:
@@ -132,21 +175,16 @@ def _find_tilt(odds: Tensor, terms: Tensor, limit: Tensor) -> Tensor:
     return tilt * ((odds.sigmoid() * terms).sum(1, keepdim=True) > limit)
 
 
-def _choose_core(costs: Tensor, sizes: Tensor, count: int) -> Tensor:
-    """Its points, (items, count), by rising size.
-
-    Half are the cheapest to flip. Those often have one size, which leaves gaps among their sums.
-    So in the other half, the sizes take turns.
-    """
-    n = costs.shape[1]
-    if count == n:
-        return sizes.argsort(dim=1)
-    by_cost = costs.masked_fill(sizes == 0, math.inf).argsort(dim=1)
-    ordered, places = sizes.gather(1, by_cost).sort(dim=1, stable=True)
-    turns = torch.arange(n, device=costs.device) - torch.searchsorted(ordered, ordered)
-    turns = (turns + 1).masked_fill_(places < count // 2, 0).masked_fill_(ordered == 0, n + 1)
-    chosen = (turns * n + places).topk(count, largest=False).indices.sort().values
-    return by_cost.gather(1, places.gather(1, chosen))
+def _favour_finishers(
+    costs: Tensor, shifts: Tensor, room: Tensor, tilt: Tensor, width: Tensor, count: int
+) -> Tensor:
+    """The costs, with -1 for those that best fill the room that flips like the cheapest leave."""
+    costs = costs.masked_fill(shifts == 0, math.inf)
+    step = shifts.gather(1, costs.argmin(1, keepdim=True)).abs().clamp(min=1)
+    left = (room - shifts) % step
+    totals = (costs + tilt * left).masked_fill_(left >= width, math.inf)
+    least, best = totals.topk(count, largest=False)
+    return costs.scatter(1, best, costs.gather(1, best).masked_fill_(least < math.inf, -1))
 
 
 def _drift(tilted: Tilted, shifts: Tensor, core: Tensor) -> Tensor:
