@@ -77,6 +77,8 @@ class Problem:
         self.free_imbalance = free_imbalance
         self.expert = None if circuits is None else ExpertLoss(circuits, "none")
         self.n_statements = len(circuits or ())
+        # About how many rows a step asks for: a sample, its neighbours and a batch's points.
+        self.step_rows = 2 * _ROWS + min(len(circuits.rows) if circuits else 0, 2 * _STATEMENTS)
         self.statements: Statements | None = None
         if self.expert is not None:
             self.statements = Statements(self.expert, _STATEMENT_ROWS, run.generator)
@@ -258,7 +260,7 @@ class Heads:
         With the heads last, a softmax over few clusters is still SIMD work.
         """
         weights = ((self.weights if weights is None else weights) * self.scales)[..., heads]
-        if len(self.features) <= 2 * _ROWS:  # fewer rows than a step asks for
+        if len(self.features) <= self.problem.step_rows:
             table = torch.tensordot(self.features[:], weights, 1)
             return lambda rows: taken(table, rows)
 

@@ -59,16 +59,16 @@ def test_check_notices_that_compiled_rules_had_another_table(dclkc, named):
     assert "compiled for a table with other cells in 'load'" in dclkc(line)[2]
 
 
-def test_inspect_tells_each_form_without_an_sdd(dclkc):
-    lines = ["Apart({0, 1}, {2})", "size(1) {0..3}", "In(0, 7)", "Together({0..8})"]
+def test_inspect_tells_each_form_that_was_built_without_pysdd(dclkc):
+    lines = ["Apart({0, 1}, {2})", "size(1) {0..3}", "In(0, 7)", "span(2) {0..8}"]
     Path("wide.dclk").write_text("\n".join(lines))
-    dclkc("compile wide.dclk --clusters 201")
+    dclkc("compile wide.dclk --clusters 8")
     for line in 1, 2:
         errors = dclkc(f"inspect wide.dclkc --line {line} --dot a.dot")[2]
         assert "no SDD: sums and `Apart` of sets" in errors
-    for line in 3, 4:
+    for line, form in (3, "SDD, cluster by cluster"), (4, "dynamic program"):
         status, printed, _ = dclkc(f"inspect wide.dclkc --line {line} --sdd a.sdd")
-        assert (status, "closed form" in printed) == (0, True)
+        assert (status, form in printed) == (0, True)
 
 
 def test_a_misspelt_column_is_located(dclkc):

@@ -45,6 +45,7 @@ _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
 _MANY_CLUSTERS = 10  # above this, the decay, which is a sum over the clusters, would empty some
 _MELT = 4.0
+_NEARLY_RIGHT = 0.25  # held-out violations, as a share of those of the same labels shuffled
 
 
 class Teaching:
@@ -79,7 +80,8 @@ class Teaching:
 
     def train(self) -> Heads | None:
         """One head, unless the plain clustering predicts held-out statements as well."""
-        searched = self._search() if self.k <= FEW_CLUSTERS else []
+        is_open = self.k <= FEW_CLUSTERS and not self._is_nearly_right()
+        searched = self._search() if is_open else []
         if (recipe := self._validate(searched)) is None:
             return None
         # Only now: these have seen the statements that validation holds out.
@@ -89,6 +91,15 @@ class Teaching:
         heads = self._heads([heads.logits(heads.best(favoured=0))], [recipe])
         heads.train(2 * self.steps, "training")
         return heads
+
+    def _is_nearly_right(self) -> bool:
+        """Whether the plain clustering has found the classes, so that heads need only mend it."""
+        if self.lesson.errors is None:
+            return False
+        plain = [self._start(labels) for labels in self.lesson.fold_starts]
+        order = np.random.default_rng(0).permutation(len(plain[0]))
+        by_chance = self._count_mispredicted([start[order] for start in plain])
+        return self._count_mispredicted(plain) < _NEARLY_RIGHT * by_chance
 
     def _search(self) -> list[list[Tensor]]:
         """For each search and group, the logits of the best head from several random starts."""
