@@ -11,7 +11,7 @@ from torch import Tensor
 from dclk.training.run import check_step
 from dclk.training.surrogates.sum_table import Ints
 from dclk.training.wide.samples import Draw, Lookup, Sampled, Sampling, for_doubles
-from dclk_runtime.backends.cpu.host_forms import Host, tallies
+from dclk_runtime.backends.cpu.fused.sizes.kernels import ExactSizes
 from dclk_runtime.backends.portable.tallies.scoring import size_losses
 from dclk_runtime.circuits.circuits import Circuits
 from dclk_runtime.circuits.shapes import Tally
@@ -82,7 +82,11 @@ def _score(logs: Tensor, lows: Tensor, highs: Tensor) -> tuple[Tensor, Tensor]:
     """From (heads, rows, k), each head's loss, and its gradient by the logits."""
     if not logs.is_cpu:
         return size_losses(logs, lows, highs)
-    host = Host(logs, gradient := logs.new_zeros(logs.shape))
-    kernel = tallies(np.arange(logs.shape[1])[None], lows.numpy(), highs.numpy())
-    log_scores = host.run(kernel, 32 * logs[0].numel(), np.ones(1), np.ones((len(logs), 1)))
-    return torch.from_numpy(-log_scores[:, 0]), gradient
+    x = logs.contiguous().numpy()
+    rows = np.arange(x.shape[1], dtype=np.int32)[None]
+    sizes = ExactSizes(
+        x, True, torch.finfo(logs.dtype).tiny, rows, lows.numpy(), highs.numpy(), True
+    )
+    gradient = np.zeros(x.shape)
+    sizes.add_gradient(np.ones((len(x), 1)), rows, gradient)
+    return torch.from_numpy(-sizes.log_scores[:, 0]), torch.from_numpy(gradient)

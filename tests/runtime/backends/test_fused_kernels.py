@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import dclk
+from dclk_runtime.backends.cpu import host_forms
 from dclk_runtime.backends.cpu.fused.scattered import logarithms
 from dclk_runtime.backends.portable import subset_sums
 from helpers import normal, refusal
@@ -19,6 +20,7 @@ KINDS = {
     "in": "In({3..1299}, {0, 2}) weight 0.5\nIn(7, 1)\nIn({20..60}, {1, 2}) confidence 0.8",
     "programs": "Triplet(0, 1, 2)\nTriplet(5, 1, 1299) confidence 0.9\nApart(1, 2, 3)",
     "spans": "span(2) {10..1299}\nspan(2) {400..440} confidence 0.99",
+    "sizes": "size(115..150) all\nsize(1..2) {1290..1299} in 1 confidence 0.9",
 }
 KINDS["all"] = "\n".join(KINDS.values())
 TOLERANCES = {torch.float32: 3e-7, torch.float64: 1e-12}
@@ -26,7 +28,8 @@ TOLERANCES = {torch.float32: 3e-7, torch.float64: 1e-12}
 
 @cache
 def compiled(kind, k):
-    return dclk.compile(KINDS[kind], k, ROWS, check=False)
+    text = KINDS[kind].replace("115..150", f"{ROWS // k - 15}..{ROWS // k + 20}")
+    return dclk.compile(text, k, ROWS, check=False)
 
 
 def run(circuits, x, backend, reduction, logits):
@@ -46,7 +49,7 @@ def assert_exact(circuits, x, reduction, logits):
 
 @pytest.fixture
 def fallbacks(monkeypatch):
-    """The ways in log space that the CPU's back end has taken."""
+    """The slower ways that the CPU's back end has taken."""
     taken = set()
 
     def spy(module, name):
@@ -55,6 +58,7 @@ def fallbacks(monkeypatch):
 
     spy(logarithms, "score_in_logs")
     spy(subset_sums, "score")
+    spy(host_forms, "ExactSizes")
     return taken
 
 
@@ -79,11 +83,27 @@ def test_rows_of_every_length_are_read_whole(k):
 
 def test_confident_rows_stay_in_the_vector_kernels(fallbacks):
     z = normal(ROWS, 10, dtype=torch.float32) + 60 * (torch.arange(10) == 3)
-    run(compiled("all", 10), z, "numba", "sum", True)
+    for kind in KINDS.keys() - {"sizes", "all"}:
+        run(compiled(kind, 10), z, "numba", "sum", True)
     run(compiled("together", 10), 1000 * z, "numba", "sum", True)
     assert not fallbacks
     run(compiled("all", 10), 1000 * z, "numba", "sum", True)
-    assert fallbacks == {"score_in_logs", "score"}
+    assert fallbacks == {"score_in_logs", "score", "ExactSizes"}
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+@pytest.mark.parametrize("k", [4, 17])
+def test_a_size_leaves_its_series_before_an_error_shows(k, dtype, fallbacks):
+    """The bounds move away from the mean count of 1,000, until they need too much tilt."""
+    z = normal(1000 * k, k, dtype=dtype)
+    is_series = []
+    for low in (900, 1000, 1030, 1060, 1100, 1130, 1160, 1300):
+        fallbacks.clear()
+        text = f"size({low}..{low + 200}) all in 1\nsize({2000 - low}) all in 2"
+        assert_exact(dclk.compile(text, k, len(z), check=False), z, "sum", True)
+        is_series.append(not fallbacks)
+    assert is_series[1]
+    assert not is_series[-1]
 
 
 def test_a_loss_near_zero_keeps_its_digits():

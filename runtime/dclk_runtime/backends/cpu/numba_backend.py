@@ -19,21 +19,18 @@ def forward(
 ) -> tuple[Tensor, Kept]:
     """See `Passes`."""
     x = _array(job.x)
-    factors = None if scales is None else _array(scales)
     launches = Launches(job, x)
-    has_host_forms = launches.layout.has_host_forms
-    is_finished = _score(job, launches, each or has_host_forms, gradient, factors)
-    if has_host_forms or not is_finished:
-        if not launches.losses.size:  # `host_forms` writes separate losses
-            _score(job, launches, True, gradient, factors)
-        summed = torch.from_numpy(launches.summed_to_add_to()[0]) if gradient else None
-        losses = torch.from_numpy(launches.losses)
-        host_forms.score(job.with_one_axis_of_heads(), launches.pending, losses, summed, scales)
+    launches.score(each, gradient, None if scales is None else _array(scales))
+    if launches.trouble[Trouble.BAD_ROW]:
+        log_probabilities(job.with_one_axis_of_heads())  # which raises for the first
+    is_pending = launches.trouble[Trouble.PENDING]
+    if is_pending and job.tables.program_runs.size:
+        launches.score_pending_programs()
+    totals = launches.totals()
+    if launches.layout.has_host_forms or (is_pending and launches.pending.any()):
+        totals = totals + _score_the_rest(job, launches, gradient, scales)
     heads = x.shape[:-2]
-    if each:
-        result = launches.losses.reshape(*heads, -1)
-    else:
-        result = (launches.totals() / divisor).reshape(heads)
+    result = launches.losses.reshape(*heads, -1) if each else (totals / divisor).reshape(heads)
     kept = (torch.from_numpy(launches.saved), torch.from_numpy(launches.summed)) if gradient else ()
     return torch.from_numpy(result.astype(x.dtype)), kept
 
@@ -45,15 +42,15 @@ def backward(job: Job, kept: Kept, upstream: Tensor, divisor: int) -> Tensor:
     return torch.from_numpy(launches.spread(saved, summed, _array(upstream), divisor))
 
 
-def _score(job: Job, launches: Launches, each: bool, gradient: bool, scales: Floats | None) -> bool:
-    """Run the kernels, and say whether they have left no statement pending."""
-    launches.score(each, gradient, scales)
-    if launches.trouble[Trouble.BAD_ROW]:
-        log_probabilities(job.with_one_axis_of_heads())  # which raises for the first
-    if not launches.trouble[Trouble.PENDING]:
-        return True
-    launches.score_pending_programs()
-    return not launches.pending.any()
+def _score_the_rest(job: Job, launches: Launches, gradient: bool, scales: Tensor | None) -> Floats:
+    """Score what the kernels have left, and give each head's sum of those losses."""
+    places = job.tables.places
+    is_left = (launches.pending | launches.layout.is_host_form).view(np.bool_)
+    losses = launches.losses if launches.losses.size else np.zeros(is_left.shape)
+    factors = is_left * (1.0 if scales is None else _array(scales)[:, places])
+    summed = launches.summed_to_add_to()[0] if gradient else None
+    host_forms.score(job.with_one_axis_of_heads(), is_left, factors, losses, summed)
+    return np.asarray(losses[:, places].sum(1, where=is_left))
 
 
 def _array(values: Tensor) -> Floats:

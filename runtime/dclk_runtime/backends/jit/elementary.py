@@ -1,9 +1,10 @@
 """`exp` and `log` in a kernel, and numbers kept as a mantissa and a power of two."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from dclk_runtime.backends.jit.values import Value, filled, maximum
+from dclk_runtime.backends.jit.values import Operand, Value, filled, maximum
 
 LN2 = math.log(2)
 LEAST_EXPONENT = -1e15  # `scaled_exp` takes anything lower for this
@@ -68,11 +69,11 @@ def scaled_exp(x: Value, is_short: bool = False) -> Scaled:
     It is right to a few last places, or with `is_short` to 11 digits.
     """
     x = maximum(x, LEAST_EXPONENT)
-    rounded = x * (1 / LN2) + _ROUNDER
-    power = rounded - _ROUNDER
+    shifted = x * (1 / LN2) + _ROUNDER
+    power = shifted - _ROUNDER
     rest = x - power * LN2 if is_short else x - power * _LN2_HIGH - power * _LN2_LOW
     mantissa = polynomial(_SHORT_EXP_SERIES if is_short else _EXP_SERIES, rest)
-    return Scaled(mantissa, rounded.reread() - filled(_ROUNDER).reread())
+    return Scaled(mantissa, shifted.reread() - filled(_ROUNDER).reread())
 
 
 def exp(x: Value, is_short: bool = False) -> Value:
@@ -86,7 +87,12 @@ def log(x: Value) -> Value:
     return _to_real(power) * LN2 + _log_near_one(near_one)
 
 
-def polynomial(coefficients: tuple[float, ...], x: Value) -> Value:
+def rounded(x: Value) -> Value:
+    """The nearest whole number, as a real. For x within ±2e15."""
+    return (x + _ROUNDER) - _ROUNDER
+
+
+def polynomial(coefficients: Sequence[Operand], x: Value) -> Value:
     """The highest coefficient comes first."""
     total = filled(coefficients[0], x.lanes)
     for coefficient in coefficients[1:]:

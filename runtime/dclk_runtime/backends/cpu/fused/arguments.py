@@ -31,7 +31,7 @@ class Column(IntEnum):
     KIND = 0
     COST = 1  # of one statement, in about a cycle
     SAVED = 2  # the words that one statement saves
-    FORM = 3  # where its clusters begin, in `Statements.masks` or `Statements.clusters`
+    FORM = 3  # where its clusters or bounds begin, in `Statements.masks` or `Statements.clusters`
     FIRST_TERM = 4  # of a subset sum, as are the next two
     TERMS = 5
     TERM_WIDTH = 6

@@ -7,10 +7,11 @@ from dclk_runtime.backends import schedules
 from dclk_runtime.backends.cpu.fused.arguments import ROW_BUFFERS, TILE, Column, Kind, Variant
 from dclk_runtime.backends.cpu.fused.gathered import groups
 from dclk_runtime.backends.cpu.fused.scattered import programs, subsets
+from dclk_runtime.backends.cpu.fused.sizes import cumulants
 from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.library import Library
 from dclk_runtime.circuits.formula import Apart, In, Together
-from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum
+from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum, Tally
 
 # The columns of `Catalogue.amounts` are one for each kind's work, and then these.
 SAVED, MENTIONS = range(len(Kind), len(Kind) + 2)
@@ -53,10 +54,14 @@ class Catalogue:
         row[Column.KIND] = kind = _kind_of(shape, self.k)
         width = shape.n_slots
         row[Column.COST] = _PER_STATEMENT + width * (_PER_ROW + _PER_ENTRY * self.k)
-        if kind in (Kind.TOGETHER, Kind.WITHIN):
+        if kind in groups.KINDS:
             row[Column.SAVED] = groups.saved_words(kind, width, self._padded)
         if kind == Kind.WITHIN:
             row[Column.FORM] = self._add_mask(shape)
+        elif kind == Kind.SIZE:
+            assert isinstance(shape.form, Tally)
+            row[Column.FORM] = len(self._clusters)
+            self._clusters += shape.form.lows.tolist() + shape.form.highs.tolist()
         elif kind == Kind.SUBSET_SUM:
             self._add_terms(shape, row)
         elif kind == Kind.PROGRAM:
@@ -107,6 +112,8 @@ def _kind_of(shape: Shape, k: int) -> Kind:
             return Kind.WITHIN
         is_together = is_plain and np.array_equal(form.clusters, np.arange(k)[:, None])
         return Kind.TOGETHER if is_together else Kind.SUBSET_SUM
+    if isinstance(form, Tally) and shape.n_slots >= cumulants.FEWEST_ROWS:
+        return Kind.SIZE
     if not isinstance(form, Program):
         return Kind.OTHER
     formula = shape.formula

@@ -77,7 +77,7 @@ class Launches:
             self._launch(pairs.fill_table, self._rows, self._parts, self._results)
             self._launch(pairs.score_pairs, self._rows, self._parts, self._results)
         for kind in layout.gathered:
-            if kind in (Kind.TOGETHER, Kind.WITHIN):
+            if kind in groups.KINDS:
                 variant = groups.GroupVariant(self._rows, kind)
                 if layout.has_pieces:
                     self._launch(groups.multiply_pieces, variant, self._parts, self._results)
@@ -100,9 +100,7 @@ class Launches:
         return self.summed
 
     def totals(self) -> Floats:
-        """Each head's sum of losses."""
-        if self.losses.size:
-            return np.asarray(self.losses.sum(1))
+        """Each head's sum of the losses that are not pending."""
         return np.asarray(self._sums[0] if self._parts == 1 else self._sums.sum(0))
 
     def spread(self, saved: Floats, summed: Floats, upstream: Floats, divisor: int) -> Floats:

@@ -11,6 +11,7 @@ from dclk_runtime.backends.cpu.fused.gathered import pairs
 from dclk_runtime.backends.cpu.fused.gathered.mentions import PADDING, Mentions, sort_mentions
 from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.statement_tables import Tables
+from dclk_runtime.ragged import ranges
 
 
 class Layout:
@@ -29,6 +30,7 @@ class Layout:
         self.has_pairs = Kind.MUST_LINK in self.gathered
         self.has_pieces = bool(catalogue.has_pieces[numbers].any())
         self.has_host_forms = bool(self.work[Kind.OTHER] or len(tables.grouped))
+        self._runs = runs
         self._n_mentions = amounts[MENTIONS]
 
         paired = self._paired(tables, runs)
@@ -55,6 +57,14 @@ class Layout:
         for _, _, count, start, width in runs[is_pair].tolist():
             is_paired[tables.slots[start : start + count * width]] = True
         return np.flatnonzero(is_paired)
+
+    @cached_property
+    def is_host_form(self) -> NDArray[np.int8]:
+        """1 for each statement that no kernel here takes."""
+        marks = np.ones(self.count, np.int8)
+        taken = self._runs[self.catalogue.shapes[self._runs[:, 0], Column.KIND] != Kind.OTHER]
+        marks[ranges(taken[:, 1], taken[:, 2])] = 0
+        return marks
 
     @cached_property
     def mentions(self) -> Packed:

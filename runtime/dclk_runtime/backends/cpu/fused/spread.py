@@ -6,8 +6,9 @@ from typing import NamedTuple
 from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Kind, Statements, Summed, Variant
 from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
 from dclk_runtime.backends.cpu.fused.gathered.mentions import DETAIL, STATEMENT, Mentions
-from dclk_runtime.backends.cpu.fused.gathered.rows import Buffer, Chunk, Columns, Reader
 from dclk_runtime.backends.cpu.fused.parts import Part
+from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader
+from dclk_runtime.backends.cpu.fused.sizes import cumulants
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
@@ -137,6 +138,12 @@ class _RowGradient:
             self._pulls.value += pull
             for chunk in self._columns:
                 self._direct[chunk] -= chunk.load_padded(part.saved + detail * LINE)
+        elif kind == Kind.SIZE:
+            inverse = 1.0 / self._reader.total
+            for chunk in self._columns:
+                chances = self._reader.masses[chunk] * inverse
+                slopes = cumulants.slopes(self._reader, part.saved + detail * LINE, chunk, chances)
+                self._slopes[chunk] += slopes * (pull * inverse)
         else:
             slope = pull / maximum(groups.allowed_mass(self._reader, detail), _LEAST_MASS)
             for chunk in self._columns:

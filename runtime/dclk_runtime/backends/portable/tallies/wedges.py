@@ -97,7 +97,9 @@ class Wedges:
 
         terms, limits = tighter_first(sides, self.terms[owners], self.limits[owners])
         ends = torch.cat([limits[:, :1], -limits[:, 1:] - 1])
-        window = Window(torch.cat([terms[:, 0], -terms[:, 1]]), ends, torch.full_like(ends, ENDLESS))
+        window = Window(
+            torch.cat([terms[:, 0], -terms[:, 1]]), ends, torch.full_like(ends, ENDLESS)
+        )
         twice = Sides(sides.inside.repeat(2, 1), sides.outside.repeat(2, 1))
         holds, fails = estimate(twice, window, self.layout, gradient).halves()
 

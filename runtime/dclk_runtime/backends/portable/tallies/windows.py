@@ -73,7 +73,9 @@ class Estimate(NamedTuple):
     def halves(self) -> tuple["Estimate", "Estimate"]:
         parts = zip(*(each.chunk(2) for each in self[:-1]), strict=True)
         slopes = (None, None) if self.slopes is None else self.slopes.chunk(2)
-        first, second = (Estimate._make([*own, last]) for own, last in zip(parts, slopes, strict=True))
+        first, second = (
+            Estimate._make([*own, last]) for own, last in zip(parts, slopes, strict=True)
+        )
         return first, second
 
 

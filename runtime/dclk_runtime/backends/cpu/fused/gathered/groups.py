@@ -16,15 +16,17 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     Statements,
     Variant,
 )
-from dclk_runtime.backends.cpu.fused.gathered.rows import Buffer, Chunk, Columns, Reader, prefetch
 from dclk_runtime.backends.cpu.fused.ledger import LEAST_SCORE, Ledger, report_bad_row
 from dclk_runtime.backends.cpu.fused.parts import Part, Run
+from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader, prefetch
+from dclk_runtime.backends.cpu.fused.sizes import cumulants
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.elementary import Scaled, split
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
 from dclk_runtime.backends.jit.values import WHOLE, Value, filled, minimum, where
 
+KINDS = Kind.TOGETHER, Kind.WITHIN, Kind.SIZE
 PIECE = 512  # rows. So many mantissas cannot overflow.
 
 _NO_POWER = -(2**62)
@@ -42,6 +44,8 @@ def saved_words(kind: Kind, width: int, padded: int) -> int:
     pieces = -(-width // PIECE) if width > PIECE else 0
     if kind == Kind.WITHIN:
         return pieces * LINE
+    if kind == Kind.SIZE:
+        return (1 + pieces) * cumulants.MOST_ORDER * padded
     return padded + pieces * (2 * padded + LINE)
 
 
@@ -56,7 +60,7 @@ class _Product(Protocol):
     def take_row(self, run: Run, row: Pointer) -> None: ...
     def take_piece(self, piece: Pointer) -> None: ...
     def save_piece(self, piece: Pointer) -> None: ...
-    def finish(self, ledger: Ledger, statement: Value, own: Pointer) -> Value:
+    def finish(self, ledger: Ledger, run: Run, statement: Value, own: Pointer) -> Value:
         """Enter the score, and give the pull."""
 
 
@@ -124,7 +128,7 @@ class _Together:
             chunk.store_padded(mantissas, self._mantissas[chunk])
             chunk.store_padded(powers, self._powers[chunk])
 
-    def finish(self, ledger: Ledger, statement: Value, own: Pointer) -> Value:
+    def finish(self, ledger: Ledger, run: Run, statement: Value, own: Pointer) -> Value:
         """What it saves is each cluster's share of the score, times the pull."""
         columns = self._columns
         top = columns.max(lambda chunk: chunk.only(self._tidy(chunk), _NO_POWER), _NO_POWER)
@@ -186,7 +190,7 @@ class _Within:
         self._chances.save_piece(piece)
         piece[2] = self._least.value
 
-    def finish(self, ledger: Ledger, statement: Value, own: Pointer) -> Value:
+    def finish(self, ledger: Ledger, run: Run, statement: Value, own: Pointer) -> Value:
         return ledger.enter(statement, self._chances.value.log(), self._least.value > LEAST_SCORE)
 
 
@@ -198,6 +202,8 @@ def allowed_mass(reader: Reader, form: Value) -> Value:
 
 
 def _product_for(kind: Kind, reader: Reader) -> _Product:
+    if kind == Kind.SIZE:
+        return cumulants.PowerSums(reader)
     return _Together(reader) if kind == Kind.TOGETHER else _Within(reader)
 
 
@@ -251,6 +257,6 @@ def score_groups(
                     product.take_row(run, row)
             for piece in loop(pieces):
                 product.take_piece(product.piece_at(own, piece))
-            part.saved[run.first + index] = product.finish(ledger, run.first + index, own)
+            part.saved[run.first + index] = product.finish(ledger, run, run.first + index, own)
     ledger.close()
     report_bad_row(results, reader.saw_bad_row)

@@ -13,9 +13,9 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     Statements,
     Variant,
 )
-from dclk_runtime.backends.cpu.fused.gathered.rows import Chunk, Columns, Reader, prefetch
 from dclk_runtime.backends.cpu.fused.ledger import LEAST_SCORE, Ledger, report_bad_row
 from dclk_runtime.backends.cpu.fused.parts import Part
+from dclk_runtime.backends.cpu.fused.rows import Chunk, Columns, Reader, prefetch
 from dclk_runtime.backends.jit.control import loop
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import local_array

@@ -1,7 +1,5 @@
 """Runs programs in log space, for the few statements that another kernel has left pending."""
 
-import math
-
 from dclk_runtime.backends.cpu.fused.arguments import (
     TILE,
     Call,
@@ -12,14 +10,14 @@ from dclk_runtime.backends.cpu.fused.arguments import (
 )
 from dclk_runtime.backends.cpu.fused.ledger import Ledger
 from dclk_runtime.backends.cpu.fused.parts import Part, every_run
-from dclk_runtime.backends.cpu.fused.scattered.tiles import Tile
+from dclk_runtime.backends.cpu.fused.scattered.tiles import Tile, take_logs
 from dclk_runtime.backends.jit.control import loop, repeat, when
 from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import INDEX, Pointer, Variable, local_array
 from dclk_runtime.backends.jit.records import Array, Record
 from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
-from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO
+from dclk_runtime.backends.job import LOG_ZERO
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
 
 
@@ -111,11 +109,14 @@ class _Program:
                 entries[j * TILE] = row[j]
 
     def forward(self) -> None:
+        part = self._part
         logs = self.logs
         logs[ZERO] = LOG_ZERO
         logs[ONE] = 0.0
         for slot in loop(self._n_slots):
-            self._take_logs(logs + (FIRST_INPUT + slot * self._part.k))
+            take_logs(
+                logs + (FIRST_INPUT + slot * part.k), part.k, part.variant.logits, part.call.tiny
+            )
         for step in loop(self._n_steps):
             a, b, c = self._operands(step)
             product = maximum(logs[a] + logs[b], LOG_ZERO)
@@ -147,23 +148,3 @@ class _Program:
 
     def _operands(self, step: Value) -> list[Value]:
         return [self._code[3 * step + column] for column in range(3)]
-
-    def _take_logs(self, row: Tile) -> None:
-        """From entries of the input to the logs of their chances."""
-        part = self._part
-        if not part.variant.logits:
-            for j in loop(part.k):
-                row[j] = log(maximum(row[j], part.call.tiny))
-        # In a second round, a logit of -inf counts as a chance of `tiny`.
-        for _ in loop(2 if part.variant.logits else 1):
-            top = Variable(row[0])
-            for j in loop(part.k):
-                top.value = maximum(top.value, row[j])
-            total = Variable(0.0, TILE)
-            for j in loop(part.k):
-                total.value += exp(row[j] - top.value)
-            shift = log(total.value)
-            stand_in = log(part.call.tiny)
-            for j in loop(part.k):
-                shifted = maximum(row[j] - top.value, LOG_FLOOR) - shift
-                row[j] = where(row[j].equals(-math.inf), stand_in, shifted)

@@ -15,9 +15,9 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     Summed,
     Variant,
 )
-from dclk_runtime.backends.cpu.fused.gathered.rows import prefetch
 from dclk_runtime.backends.cpu.fused.ledger import Ledger, report_bad_row
 from dclk_runtime.backends.cpu.fused.parts import Part, Run
+from dclk_runtime.backends.cpu.fused.rows import prefetch
 from dclk_runtime.backends.cpu.fused.scattered.tiles import Mover, Tile
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
@@ -53,7 +53,7 @@ def score_programs(
     """Each part clears and fills its own copy of the gradient."""
     part = Part(variant, task, statements, call)
     k = part.k
-    mover = Mover(part)
+    mover = Mover(variant, part.x, part.k, call.tiny)
     ledger = Ledger(part, results)
     spare = Tile(part.scratch(k * TILE))
     values = spare + k

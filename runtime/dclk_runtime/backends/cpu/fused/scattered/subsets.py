@@ -59,7 +59,7 @@ def score_subset_sums(
 ) -> None:
     """Each part adds to its own copy of the gradient."""
     part = Part(variant, task, statements, call)
-    mover = Mover(part)
+    mover = Mover(variant, part.x, part.k, call.tiny)
     ledger = Ledger(part, results)
     for run, low, high in part.runs(Kind.SUBSET_SUM):
         terms = _Terms(part, run, mover)

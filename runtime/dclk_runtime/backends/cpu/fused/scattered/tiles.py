@@ -7,10 +7,9 @@ scatter instructions take an entry at a time, and a scatter cannot add.
 import math
 from collections.abc import Iterator
 
-from dclk_runtime.backends.cpu.fused.arguments import TILE
-from dclk_runtime.backends.cpu.fused.parts import Part
-from dclk_runtime.backends.jit.control import loop, when
-from dclk_runtime.backends.jit.elementary import exp
+from dclk_runtime.backends.cpu.fused.arguments import TILE, Variant
+from dclk_runtime.backends.jit.control import loop, repeat, when
+from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.memory import Pointer, Variable, local_array
 from dclk_runtime.backends.jit.values import (
     WHOLE,
@@ -22,6 +21,7 @@ from dclk_runtime.backends.jit.values import (
     shuffle,
     where,
 )
+from dclk_runtime.backends.job import LOG_FLOOR
 
 _HUGE = 1e290  # a row of S with a larger entry is shrunk, so that its sum stays finite
 
@@ -43,9 +43,11 @@ class Tile:
 
 
 class Mover:
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self._k = part.k
+    def __init__(self, variant: Variant, x: Pointer, k: Value, tiny: Value) -> None:
+        self._variant = variant
+        self._x = x
+        self._k = k
+        self._tiny = tiny
         self._offsets = local_array(WHOLE, TILE)
         self._is_bad = Variable(False, TILE)
 
@@ -54,18 +56,22 @@ class Mover:
         return self._is_bad.value.any()
 
     def read(self, rows: Pointer, step: Operand, count: Value, tile: Tile) -> None:
-        """The distributions of `count` rows of the input, whose numbers are `step` apart."""
+        """`gather`, and make distributions of the rows."""
+        self.gather(rows, step, count, tile)
+        if self._variant.logits:
+            self._softmax(tile)
+        else:
+            self._normalise(tile)
+
+    def gather(self, rows: Pointer, step: Operand, count: Value, tile: Tile) -> None:
+        """`count` rows of the input, whose numbers are `step` apart."""
         self._locate(rows, step, count)
         for first, width in self._strips():
-            matrix = self._part.x + first
+            matrix = self._x + first
             pieces = [(matrix + self._offsets[lane]).load_narrow(width) for lane in range(TILE)]
             squares = [_concatenate(pieces[i::width]) for i in range(width)]
             for j, column in enumerate(_transpose(squares)):
                 tile[first + j] = matrix.widened(column)
-        if self._part.variant.logits:
-            self._softmax(tile)
-        else:
-            self._normalise(tile)
 
     def add(self, tile: Tile, points: Pointer, step: Operand, count: Value, sums: Pointer) -> None:
         """Add the tile to those rows of `sums`. Its idle lanes must be 0."""
@@ -96,19 +102,18 @@ class Mover:
             yield k - 1, 1
 
     def _normalise(self, tile: Tile) -> None:
-        tiny = self._part.call.tiny
-        low = Variable(tile[0])
+        tiny = self._tiny
         top = Variable(tile[0])
         for j in loop(1, self._k):
-            low.value = minimum(low.value, tile[j])
             top.value = maximum(top.value, tile[j])
-        shrink = 1.0 if self._part.variant.is_single else where(top.value > _HUGE, 1e-10, 1.0)
+        shrink = 1.0 if self._variant.is_single else where(top.value > _HUGE, 1e-10, 1.0)
         total = Variable(0.0, TILE)
         for j in loop(self._k):
+            self._is_bad.value |= tile[j] < 0.0
             tile[j] = maximum(tile[j], tiny) * shrink
             total.value += tile[j]
         self._divide(tile, total.value)
-        self._is_bad.value |= (low.value < 0.0) | top.value.equals(0.0)
+        self._is_bad.value |= top.value.equals(0.0)
 
     def _softmax(self, tile: Tile) -> None:
         top = Variable(tile[0])
@@ -118,12 +123,12 @@ class Mover:
         has_zero = Variable(False, TILE)
         for j in loop(self._k):
             is_zero = tile[j].equals(-math.inf)
-            mass = exp(tile[j] - top.value, self._part.variant.is_single)
+            mass = exp(tile[j] - top.value, self._variant.is_single)
             total.value += mass
             has_zero.value |= is_zero
             tile[j] = where(is_zero, -1.0, mass)
         with when(has_zero.value.any()):  # a logit of -inf counts as a chance of `tiny`
-            stand_in = self._part.call.tiny * total.value
+            stand_in = self._tiny * total.value
             for j in loop(self._k):
                 total.value += where(tile[j] < 0.0, stand_in, 0.0)
                 tile[j] = where(tile[j] < 0.0, stand_in, tile[j])
@@ -134,6 +139,38 @@ class Mover:
         for j in loop(self._k):
             tile[j] *= inverse
         self._is_bad.value |= ~(total < math.inf)
+
+
+def has_bad_row(tile: Tile, k: Value, logits: bool) -> Value:
+    impossible = -math.inf if logits else 0.0
+    is_valid = Variable(True, TILE)
+    is_possible = Variable(False, TILE)
+    for j in loop(k):
+        is_valid.value &= (tile[j] >= impossible) & (tile[j] < math.inf)
+        is_possible.value |= tile[j] > impossible
+    return (~(is_valid.value & is_possible.value)).any()
+
+
+def take_logs(tile: Tile, k: Value, logits: bool, tiny: Value) -> None:
+    """From valid rows of the input to the logs of their chances."""
+    if not logits:
+        for j in loop(k):
+            tile[j] = log(maximum(tile[j], tiny))
+    stand_in = log(tiny)  # for a logit of -inf, after which a second round is needed
+    is_unfinished = Variable(True, TILE)
+    for _ in repeat(lambda: is_unfinished.value.any()):
+        top = Variable(tile[0])
+        for j in loop(k):
+            top.value = maximum(top.value, tile[j])
+        total = Variable(0.0, TILE)
+        for j in loop(k):
+            total.value += exp(tile[j] - top.value)
+        shift = log(total.value)
+        is_unfinished.value = False
+        for j in loop(k):
+            is_zero = tile[j].equals(-math.inf)
+            tile[j] = where(is_zero, stand_in, maximum(tile[j] - top.value, LOG_FLOOR) - shift)
+            is_unfinished.value |= is_zero
 
 
 def _lanes_of(vector: Value, start: int, count: int) -> Value:
