@@ -39,7 +39,7 @@ def test_each_kind_has_the_cpus_result_on_a_device_and_no_wait(kind, monkeypatch
 def test_a_wrong_result_fails_and_the_next_check_still_runs(card, capsys):
     def off_by_a_little(device, reduction):
         loss = KINDS["pairs"](device, reduction)
-        return lambda logits: loss(logits=logits) * (1 if logits.is_cpu else 1.001)
+        return lambda *S, **logits: loss(*S, **logits) * (1.001 if device == DEVICE else 1)
 
     makers = {"wrong": off_by_a_little, "right": KINDS["pairs"]}
     checks = {

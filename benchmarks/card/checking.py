@@ -2,9 +2,12 @@
 
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
+
+from dclk_runtime.errors import DclkWarning
 
 
 def report(header: Sequence[str], checks: Mapping[str, Callable[[], Sequence[str]]]) -> None:
@@ -15,6 +18,8 @@ def report(header: Sequence[str], checks: Mapping[str, Callable[[], Sequence[str
         print(name.ljust(first), *(cell.rjust(14) for cell in cells), verdict, sep="  ", flush=True)
 
     show(header[0], header[1:], "")
+    # A back end that fails its own check only warns, and another then does its work.
+    warnings.filterwarnings("error", "the .* back end failed", DclkWarning)
     failed = False
     for name, check in checks.items():
         try:

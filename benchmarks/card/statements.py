@@ -78,10 +78,10 @@ def errors(found: tuple[Tensor, Tensor], expected: tuple[Tensor, Tensor]) -> lis
 
 
 def check(make: Maker, logits: Tensor, device: torch.device) -> list[str]:
-    """Both dtypes and both kinds of backward. It gives the errors in float32, and the times."""
-    for reduction in ("none", "sum"):
-        on_the_cpu = _of_logits(make(CPU, reduction))
-        loss = _of_logits(make(device, reduction))
+    """Both dtypes, inputs and kinds of backward. It gives the last one's errors and times."""
+    for reduction, fed in (("none", _of_probabilities), ("sum", _of_logits)):
+        on_the_cpu = fed(make(CPU, reduction))
+        loss = fed(make(device, reduction))
         expected = common.with_gradient(on_the_cpu, logits.double())()
         if expected[1].abs().max() < 10 * TOLERANCES[torch.float32]:
             raise ValueError("the gradient is too small to be checked: change the statement")
@@ -120,6 +120,10 @@ def check_graph(make: Maker, logits: Tensor, device: torch.device) -> list[str]:
 
 def _of_logits(loss: Loss) -> Callable[[Tensor], Tensor]:
     return lambda logits: loss(logits=logits)
+
+
+def _of_probabilities(loss: Loss) -> Callable[[Tensor], Tensor]:
+    return lambda logits: loss(logits.softmax(-1))
 
 
 def _require_within(worst: list[float], dtype: torch.dtype) -> None:

@@ -313,9 +313,8 @@ class SCANLK(NamedCodes, TransformerMixin, Estimator):  # type: ignore[misc]
                 backbone = network.backbone
                 losses = self.pretraining_losses_
             else:
-                backbone = new_backbone(self.backbone, self.backbone_width, inputs).to(
-                    run.device, torch.float32
-                )
+                backbone = new_backbone(self.backbone, self.backbone_width, inputs)
+                backbone.to(run.device, torch.float32)
                 width = output_width(backbone, inputs.feed(data[:2]))
                 plan = self._contrast(backbone, len(X))
                 losses = pretrain(
