@@ -84,6 +84,12 @@ def run(stage: Stage, on_a_card: bool, seconds: float | None, log: TextIO) -> st
     return "FAILED: out of time" if stage.is_check else "cut short"
 
 
+def _part_of_the_rest(stages: list[Stage]) -> float:
+    """How much of the time left the first may take. A check may take some of the later ones'."""
+    fair = stages[0].share / sum(stage.share for stage in stages)
+    return max(fair, 0.5) if stages[0].is_check else fair
+
+
 def _say(text: str, log: TextIO) -> None:
     for stream in (sys.stdout, log):
         print(text, file=stream, flush=True)
@@ -109,10 +115,8 @@ def main() -> None:
         for place, name in enumerate(options.only):
             _say(f"\n== {name}", log)
             started = time.monotonic()
-            seconds = None
-            if minutes is not None:  # what a stage leaves over goes to the later ones
-                shares = [STAGES[later].share for later in options.only[place:]]
-                seconds = (60 * minutes - (started - begun)) * shares[0] / sum(shares)
+            part = _part_of_the_rest([STAGES[later] for later in options.only[place:]])
+            seconds = None if minutes is None else part * (60 * minutes - (started - begun))
             verdict = run(STAGES[name], on_a_card, seconds, log)
             rows.append((name, round(time.monotonic() - started), verdict))
             _say(f"== {name}: {verdict}", log)

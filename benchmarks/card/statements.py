@@ -15,12 +15,12 @@ from torch import Tensor
 import dclk
 from benchmarks import workloads as common
 from benchmarks.card.checking import forbid_waits, report
+from benchmarks.speed.backends import TOLERANCES
 from dclk.training.device import find_device
 
 Loss = Callable[..., Tensor]
 Maker = Callable[[torch.device, str], Loss]  # from a device and a reduction
 
-TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-9}
 CPU = torch.device("cpu")
 
 

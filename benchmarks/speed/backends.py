@@ -57,8 +57,8 @@ def _errors(circuits: dclk.Circuits, backend: str, word: str, x: Tensor) -> Tens
         return loss.cpu().double(), (gradient * x if word == "S" else gradient).cpu().double()
 
     losses, wanted = run("torch", "none", x.cpu().double())
-    ((got, separate)) = run(backend, "none", x)
-    ((_, fused)) = run(backend, "sum", x)
+    got, separate = run(backend, "none", x)
+    _, fused = run(backend, "sum", x)
     gradient_error = torch.stack([separate - wanted, fused - wanted]).abs().max()
     return torch.stack([((got - losses).abs() / losses.clamp(min=1)).max(), gradient_error])
 
@@ -72,10 +72,8 @@ def main() -> None:
     options = parser.parse_args()
     cpu = torch.device("cpu")
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    timed = [("numba", cpu), ("torch", cpu)]
+    timed = [("numba", cpu), ("torch", accelerator or cpu)]
     interpreted = []
-    if accelerator is not None:
-        timed.append(("torch", accelerator))
     if importlib.util.find_spec("triton") is None:
         print("Triton is not installed, so its back end is left out.")
     elif accelerator is not None and accelerator.type == "cuda":
