@@ -165,7 +165,7 @@ def fail(*_, **__):
         ("l.csv", "dclk.cli.labels_file.write_table"),
         ("m2", "dclk.IDECLK.save"),
         ("ae", "dclk.Autoencoder.save"),
-        ("r.html", "dclk.IDECLK.report"),
+        ("r.html", "dclk.review.report.page.write_report"),
     ],
 )
 def test_the_other_parts_are_written_and_a_resume_adds_the_last(dclkc, monkeypatch, name, target):
