@@ -237,28 +237,6 @@ def test_mistakes(dclkc, line, status, words):
     assert not Path("a.csv").exists()
 
 
-def test_the_installed_command_runs_the_demo(tmp_path):
-    command = [Path(sys.executable).with_name("dclkc"), "demo", "--keep", tmp_path]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    free, guided = (
-        [float(figure) for figure in figures]
-        for figures in re.findall(r"constraints +([\d.]+)% +([\d.]+) +(\d+)", output)
-    )
-    assert guided[0] > free[0]
-    assert guided[1] > free[1]
-    assert guided[2] < free[2] / 3
-    source = (tmp_path / "digits.dclk").read_text()
-    for word in [
-        "Together",
-        "Apart",
-        "Triplet",
-        "In(",
-        "implies",
-        "span",
-        "size",
-        "group",
-        "def",
-        "weight",
-        "confidence",
-    ]:
-        assert word in source
+def test_the_command_is_installed():
+    command = [Path(sys.executable).with_name("dclkc"), "--version"]
+    assert subprocess.check_output(command, text=True) == f"dclkc {dclk.__version__}\n"

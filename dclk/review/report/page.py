@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -104,7 +105,9 @@ def _render(**content: object) -> str:
     return page.render(content, style=Markup(style), script=Markup(script), policy=policy)
 
 
+@cache
 def _environment() -> jinja2.Environment:
+    """It keeps the compiled templates, which cost more than the rest of a small report."""
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source),
         autoescape=True,

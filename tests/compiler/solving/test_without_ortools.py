@@ -2,7 +2,7 @@
 
 import itertools
 import random
-import subprocess
+import re
 import sys
 import warnings
 
@@ -13,42 +13,37 @@ from scipy.special import softmax
 import dclk
 from dclk_compiler.solving.budget import Budget
 from dclk_compiler.solving.decoding import best_labels
-from helpers import seeds
+from dclk_compiler.solving.solvers import general
+from helpers import quick, seeds
 from oracle import assignments, mixed_cases, source, truth_table
 
-FIT = """
-import sys, warnings, numpy as np, dclk
 
 class Clash:
     def find_spec(self, name, *_):
         if name == "ortools":
             raise OSError("libortools.so.9: undefined symbol")
 
-sys.meta_path.insert(0, Clash())
-X = np.random.default_rng(0).normal(size=(30, 4))
-X[:10] = 0  # so the model cannot part them, and they are too many to eliminate
-circuits = dclk.from_pairs(None, np.transpose(np.triu_indices(10, 1)), 10)
-with warnings.catch_warnings(record=True, action="always") as caught:
-    model = dclk.ConstrainedClustering(n_init=1, n_steps=12, random_state=0)
-    model.fit(X, constraints=circuits)
-    assert dclk.find_conflict(circuits).status == "consistent"
-assert circuits.satisfied(model.labels_).all()
-print(*(warning.message for warning in caught if "OR-Tools" in str(warning)), sep="|")
-"""
 
-
-def test_a_fit_keeps_its_statements_and_warns_once():
-    done = subprocess.run([sys.executable, "-c", FIT], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    (warning,) = done.stdout.split("|")
+def test_a_fit_keeps_its_statements_and_warns_once(monkeypatch, request):
+    for name in [name for name in sys.modules if re.match(r"ortools|.*cp_sat$", name)]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setattr(sys, "meta_path", [Clash(), *sys.meta_path])
+    general._solver.cache_clear()
+    request.addfinalizer(general._solver.cache_clear)
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    X[:10] = 0  # so the model cannot part them, and they are too many to eliminate
+    circuits = dclk.from_pairs(None, np.transpose(np.triu_indices(10, 1)), 10)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = quick("default", 10).fit(X, constraints=circuits)
+        assert dclk.find_conflict(circuits).status == "consistent"
+    assert circuits.satisfied(model.labels_).all()
+    (warning,) = (str(each.message) for each in caught if "OR-Tools" in str(each.message))
     assert warning.startswith("OR-Tools cannot be imported")
     assert "undefined symbol" in warning
 
 
 @pytest.fixture
 def without_ortools(monkeypatch):
-    from dclk_compiler.solving.solvers import general
-
     general._solver.cache_clear()
     with monkeypatch.context() as patch, pytest.warns(dclk.DclkWarning, match="OR-Tools"):  # noqa: PT031
         patch.setitem(sys.modules, "dclk_compiler.solving.solvers.cp_sat", None)
