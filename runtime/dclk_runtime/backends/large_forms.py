@@ -13,6 +13,7 @@ from dclk_runtime.backends.portable import subset_families, subset_sums
 from dclk_runtime.backends.portable.plans import interpreter as tensor_plans
 from dclk_runtime.backends.portable.plans import scoring as plans
 from dclk_runtime.backends.portable.tallies import scoring as tallies
+from dclk_runtime.backends.portable.tallies.sweep import Sweep
 from dclk_runtime.backends.portable.tensor_math import log_probabilities
 from dclk_runtime.backends.statement_tables import Indices, Tables
 from dclk_runtime.circuits.plans import Plans
@@ -24,15 +25,22 @@ def score(
 ) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
     if backend == "triton":
-        from dclk_runtime.backends.cuda import triton_backend, triton_plans, triton_subsets
+        from dclk_runtime.backends.cuda import (
+            triton_backend,
+            triton_plans,
+            triton_subsets,
+            triton_tallies,
+        )
 
         _, logs = triton_backend.normalise(job)
         score_family = triton_subsets.score
         interpreter = triton_plans.INTERPRETER
+        sweep: type[Sweep] = triton_tallies.FusedSweep
     else:
         logs = log_probabilities(job)
         score_family = subset_sums.score
         interpreter = tensor_plans.INTERPRETER
+        sweep = Sweep
 
     tables = job.tables
     if len(runs := _runs_of(tables, SubsetSum)):
@@ -42,7 +50,7 @@ def score(
     if len(runs := _runs_of(tables, Plans)) or len(tables.grouped):
         plans.score(tables, runs, interpreter, logs, losses, summed, scales)
     if len(runs := _runs_of(tables, Tally, WeightedTally, Separation)):
-        tallies.score(job, logs, runs, losses, summed, scales)
+        tallies.score(tables, runs, sweep, logs, losses, summed, scales)
 
 
 def _runs_of(tables: Tables, *forms: type[Form]) -> Indices:

@@ -5,15 +5,15 @@ import math
 import torch
 from torch import Tensor
 
-from dclk_runtime.backends.portable.tallies.sweep import tape_length
+from dclk_runtime.backends.portable.tallies.sweep import states_of
 
 CORE = 64  # points, at the most
 
 
-def affordable(sizes: list[int], longest_tape: int) -> tuple[int, ...]:
+def affordable(sizes: list[int], most_states: int) -> tuple[int, ...]:
     """The last of these rising sizes: as many as a sweep can take."""
     caps = sizes[-CORE:]
-    while tape_length(caps) > longest_tape:
+    while states_of(caps) > most_states:
         del caps[0]
     return tuple(caps)
 

@@ -45,7 +45,7 @@ class Counts:
         chances = torch.where(tilted.is_inside, 1 - tilted.chances, tilted.chances)
         angles, spectrum = _spectrum_of_bounds(tilted, chances.sum(-1), low, high, tilt)
         steps = torch.expm1(1j * angles)[:, :, None]
-        parts = chances.split(max(SCRATCH_ELEMENTS // (4 * angles.numel()), 1), dim=-1)
+        parts = chances.split(max(SCRATCH_ELEMENTS // (16 * angles.numel()), 1), dim=-1)
         for part in parts:
             spectrum *= _factors(part, steps).prod(-1)
         weight = spectrum.real.sum(-1)

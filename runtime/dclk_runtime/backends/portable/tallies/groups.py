@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.portable.tallies.counts import Counts
 from dclk_runtime.backends.portable.tallies.enumeration import ShortSums
 from dclk_runtime.backends.portable.tallies.method import Method
 from dclk_runtime.backends.portable.tallies.separations import Separations
+from dclk_runtime.backends.portable.tallies.sweep import Sweep
 from dclk_runtime.backends.portable.tallies.wedges import Grades, Wedges, grades_of
 from dclk_runtime.backends.portable.tallies.windows import ENDLESS, Layout, Windows
 from dclk_runtime.backends.statement_tables import Tables
@@ -41,7 +43,7 @@ class Group:
 class _Kind(NamedTuple):
     """Statements can share a group only if they agree in this."""
 
-    build: Callable[[Sequence["_Bounds"], int, torch.device], Method]
+    build: Callable[["_Members"], Method]
     has_one_cluster: bool
     magnitude: int = 0  # of the terms
     grading: int | None = None  # the magnitude of a wedge's grades, if it has any
@@ -59,7 +61,28 @@ class _Bounds(NamedTuple):
     graded: tuple[Ints, Ints] | None = None
 
 
-def groups_of(tables: Tables, runs: Ints, device: torch.device) -> list[Group]:
+class _Members(NamedTuple):
+    """A group's shapes, the widest first, and where they are to be scored."""
+
+    shapes: Sequence[_Bounds]
+    width: int
+    sweep: type[Sweep]
+    device: torch.device
+
+    def send(self, values: ArrayLike) -> Tensor:
+        return to_device(np.asarray(values, np.int64), self.device)
+
+    def limits(self) -> Tensor:
+        return self.send([each.limits for each in self.shapes])
+
+    def padded_terms(self) -> Ints:
+        terms = np.zeros((len(self.shapes), len(self.shapes[0].terms), self.width), np.int64)
+        for padded, each in zip(terms, self.shapes, strict=True):
+            padded[:, : each.terms.shape[1]] = each.terms
+        return terms
+
+
+def groups_of(tables: Tables, runs: Ints, sweep: type[Sweep], device: torch.device) -> list[Group]:
     """Of these runs of the tables. A group's padding at most doubles its work, or is free."""
     library = tables.library
     by_kind: dict[_Kind, list[tuple[_Bounds, Ints]]] = {}
@@ -72,7 +95,8 @@ def groups_of(tables: Tables, runs: Ints, device: torch.device) -> list[Group]:
         shapes, own_runs = zip(*members, strict=True)
         table = np.array(own_runs)
         for part in _parts(np.array([each.cost for each in shapes]), table[:, 2]):
-            groups.append(_group(shapes[part], table[part], device))
+            own = _Members(shapes[part], int(table[part.start, 4]), sweep, device)
+            groups.append(_group(library, own, table[part]))
     return groups
 
 
@@ -86,28 +110,28 @@ def _parts(costs: Ints, counts: Ints) -> Iterator[slice]:
         start = stop
 
 
-def _group(shapes: Sequence[_Bounds], runs: Ints, device: torch.device) -> Group:
-    _, firsts, counts, starts, widths = runs.T
-    width = int(widths[0])
+def _group(library: Library, members: _Members, runs: Ints) -> Group:
+    kind = members.shapes[0].kind
+    numbers, firsts, counts, starts, widths = runs.T
+    build = partial(kind.build, members)
+    # A lone shape may be long and come in every batch. Mixtures of shapes seldom come again.
+    key = int(numbers[0]), members.sweep, members.device
+    method = library.derived(key, build) if len(runs) == 1 else build()
+
     owners = np.repeat(np.arange(len(runs)), counts)
     columns = [
         ranges(firsts, counts),
         owners,
         starts[owners] + places_within(counts) * widths[owners],
-        widths[owners, ...],
-        np.array([each.cluster for each in shapes])[owners],
+        widths[owners],
+        np.array([each.cluster for each in members.shapes])[owners],
     ]
-    statements, sent_owners, first_slots, sizes, clusters = to_device(np.stack(columns), device)
-    places = torch.arange(width, device=device)
-    kind = shapes[0].kind
-    return Group(
-        kind.build(shapes, width, device),
-        statements,
-        sent_owners,
-        first_slots[:, None] + places.minimum(sizes[:, None] - 1),
-        places >= sizes[:, None],
-        clusters if kind.has_one_cluster else None,
-    )
+    statements, sent_owners, first_slots, sizes, clusters = members.send(columns)
+    places = torch.arange(members.width, device=members.device)
+    entries = first_slots[:, None] + places.minimum(sizes[:, None] - 1)
+    is_padding = places >= sizes[:, None]
+    bounded = clusters if kind.has_one_cluster else None
+    return Group(method, statements, sent_owners, entries, is_padding, bounded)
 
 
 def _bounds_of(shape: Shape) -> _Bounds:
@@ -152,38 +176,27 @@ def _magnitude(numbers: Ints) -> int:
     return (int(np.abs(numbers).max()).bit_length() + 2) // 4
 
 
-def _counts(shapes: Sequence[_Bounds], _: int, device: torch.device) -> Method:
-    return Counts(*_limits(shapes, device).T)
+def _counts(members: _Members) -> Method:
+    return Counts(*members.limits().T)
 
 
-def _separations(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
-    sets = _padded_terms(shapes, width)[:, 0]
-    return Separations(to_device(sets, device), int(sets.max()) + 1)
+def _separations(members: _Members) -> Method:
+    sets = members.padded_terms()[:, 0]
+    return Separations(members.send(sets), int(sets.max()) + 1)
 
 
-def _short_sums(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
-    return ShortSums(to_device(_padded_terms(shapes, width), device), _limits(shapes, device))
+def _short_sums(members: _Members) -> Method:
+    return ShortSums(members.send(members.padded_terms()), members.limits())
 
 
-def _windows(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
-    terms = _padded_terms(shapes, width)
-    widths = to_device(np.array([each.window for each in shapes]), device)
-    return Windows(to_device(terms, device), _limits(shapes, device), widths, Layout.of(terms))
+def _windows(members: _Members) -> Method:
+    terms = members.padded_terms()
+    widths = members.send([each.window for each in members.shapes])
+    return Windows(members.send(terms), members.limits(), widths, Layout.of(terms, members.sweep))
 
 
-def _wedges(shapes: Sequence[_Bounds], width: int, device: torch.device) -> Method:
-    terms = _padded_terms(shapes, width)
-    graded = [each.graded for each in shapes if each.graded]
-    grades = Grades.of(graded, width, device) if graded else None
-    return Wedges(to_device(terms, device), _limits(shapes, device), Layout.of(terms), grades)
-
-
-def _limits(shapes: Sequence[_Bounds], device: torch.device) -> Tensor:
-    return to_device(np.array([each.limits for each in shapes], np.int64), device)
-
-
-def _padded_terms(shapes: Sequence[_Bounds], width: int) -> Ints:
-    terms = np.zeros((len(shapes), len(shapes[0].terms), width), np.int64)
-    for padded, each in zip(terms, shapes, strict=True):
-        padded[:, : each.terms.shape[1]] = each.terms
-    return terms
+def _wedges(members: _Members) -> Method:
+    terms = members.padded_terms()
+    graded = [each.graded for each in members.shapes if each.graded]
+    grades = Grades.of(graded, members.width, members.device) if graded else None
+    return Wedges(members.send(terms), members.limits(), Layout.of(terms, members.sweep), grades)

@@ -72,7 +72,7 @@ class Inversion:
     def _powers(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Of the odds, and where they fall in the period: (items, degrees, some points)."""
         degrees = self._degrees[:, None]
-        chunk = max(SCRATCH_ELEMENTS // (8 * len(degrees) * len(self._costs)), 1)
+        chunk = max(SCRATCH_ELEMENTS // (32 * len(degrees) * len(self._costs)), 1)
         parts = self._costs.split(chunk, 1), self._shifts.split(chunk, 1)
         for costs, shifts in zip(*parts, strict=True):
             powers = (costs[:, None] * -degrees).exp_()

@@ -19,6 +19,9 @@ class Sides(NamedTuple):
     def odds(self) -> Tensor:
         return self.inside - self.outside
 
+    def at(self, points: Tensor) -> "Sides":
+        return Sides(self.inside.gather(1, points), self.outside.gather(1, points))
+
     def floored(self) -> "Sides":
         return Sides(self.inside.clamp(min=LEAST_LOG), self.outside.clamp(min=LEAST_LOG))
 
@@ -61,6 +64,10 @@ class Tilted:
         self.is_inside = odds > 0
         self.costs = odds.abs()  # minus the log odds of a flip
         self.chances = self.costs.neg().sigmoid_()  # of a flip
+
+    def shifts(self, terms: Tensor) -> Tensor:
+        """What each flip adds to the sum of these terms."""
+        return torch.where(self.is_inside, -terms, terms)
 
     def log_factor(self) -> Tensor:
         """The log of the usual sides' true probability over their tilted one, (items,)."""

@@ -6,7 +6,9 @@ from torch import Tensor
 
 from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides
 
-SCRATCH_ELEMENTS = 2**25  # the numbers that a method may hold at once, unless one item needs more
+# The numbers that a method may hold at once, unless one item needs more. Each further chunk of
+# items costs hundreds of launches.
+SCRATCH_ELEMENTS = 2**27
 
 
 class Method(Protocol):

@@ -4,23 +4,24 @@ import math
 from functools import partial
 from itertools import product
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from dclk_runtime.backends.job import LOG_FLOOR, Job
+from dclk_runtime.backends.job import LOG_FLOOR
 from dclk_runtime.backends.portable.tallies.counts import Counts
 from dclk_runtime.backends.portable.tallies.groups import Group, groups_of
 from dclk_runtime.backends.portable.tallies.log_odds import Rows, Scored, Sides
 from dclk_runtime.backends.portable.tallies.method import SCRATCH_ELEMENTS, Method
-from dclk_runtime.backends.portable.tensor_math import log_zero, write_losses
+from dclk_runtime.backends.portable.tallies.sweep import Sweep
+from dclk_runtime.backends.portable.tensor_math import log_zero, statements_on
+from dclk_runtime.backends.statement_tables import Indices, Tables
 
 
 def score(
-    job: Job,
+    tables: Tables,
+    runs: Indices,
+    sweep: type[Sweep],
     logs: Tensor,
-    runs: NDArray[np.int64],
     losses: Tensor,
     summed: Tensor | None,
     scales: Tensor | None,
@@ -29,20 +30,19 @@ def score(
 
     `runs` are all the tables' runs of these three forms.
     """
-    tables = job.tables
     device = logs.device
     n_heads, _, k = logs.shape
     slots = tables.on(device, "slots")
-    for group in tables.derived(("tallies", device), partial(groups_of, tables, runs, device)):
+    statements = statements_on(tables, device)
+    for group in tables.derived((sweep, device), partial(groups_of, tables, runs, sweep, device)):
         count, width = group.entries.shape
-        fitting = max(SCRATCH_ELEMENTS // (8 * width * k), 1)  # statements, each in one head
+        fitting = max(SCRATCH_ELEMENTS // (32 * width * k), 1)  # statements, each in one head
         cuts = _cuts(n_heads, fitting), _cuts(count, max(fitting // n_heads, 1))
         for heads, part in product(*cuts):
             table = slots[group.entries[part]].long()
-            found = _score_part(logs[heads, table], group, part, summed is not None)
-            log_scores, gradient = found
+            log_scores, gradient = _score_part(logs[heads, table], group, part, summed is not None)
             own_scales = None if scales is None else scales[heads]
-            pull = write_losses(job, group.statements[part], log_scores, losses[heads], own_scales)
+            pull = statements.at(group.statements[part]).write(log_scores, losses[heads], own_scales)
             if summed is not None and gradient is not None:
                 gradient *= pull[..., None, None]
                 summed[heads].index_add_(1, table.flatten(), gradient.flatten(1, 2))

@@ -15,7 +15,7 @@ from torch import Tensor
 from dclk_runtime.backends.portable.tallies import enumeration
 from dclk_runtime.backends.portable.tallies.cores import CORE, affordable, by_size, choose_core
 from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilted
-from dclk_runtime.backends.portable.tallies.sweep import Sweep, tape_length
+from dclk_runtime.backends.portable.tallies.sweep import states_of
 from dclk_runtime.backends.portable.tallies.windows import (
     ENDLESS,
     GOOD_ERROR,
@@ -30,8 +30,8 @@ from dclk_runtime.devices import to_device
 
 Ints = NDArray[np.int64]
 
-_ENUMERATED = 20  # points of a core that is not swept
-_LONGEST_TAPE = 2**22
+_ENUMERATED = 18  # points of a core that is not swept
+_MOST_STATES = 2**21  # of one sweep
 
 
 def grades_of(terms: Ints) -> tuple[Ints, Ints] | None:
@@ -64,11 +64,24 @@ class Grades(NamedTuple):
         highest = np.sort(ranks, axis=1).max(axis=0)
         for count in range(min(width, CORE), min(width - 1, _ENUMERATED), -1):
             caps = (highest[-count:] * (count + 1) + 1).tolist()
-            if len(affordable(caps, _LONGEST_TAPE)) == count:
+            if len(affordable(caps, _MOST_STATES)) == count:
                 digits = (ranks * (count + 1) + 1).clip(min=0)
                 lines = np.stack([each for _, each in graded])
                 return cls(to_device(digits, device), to_device(lines, device), tuple(caps))
         return None
+
+    def fit(self, owners: Tensor, rooms: Tensor) -> Tensor:
+        """Whether each number of a sweep has its sums within both rooms, (items, numbers)."""
+        base = len(self.caps) + 1
+        numbers = torch.arange(sum(self.caps) + 1, device=rooms.device)
+        rises, bases = self.lines[owners].split(1, -1)
+        return (rises * (numbers // base) + bases * (numbers % base) <= rooms[..., None]).all(1)
+
+
+class _Core(NamedTuple):
+    points: Tensor  # (items, points of the core)
+    is_inside: Tensor  # where the others stay, (items, points)
+    needed: Tensor | None  # (items,)
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,7 @@ class Wedges:
     def scratch(self, width: int) -> int:
         joint = enumeration.scratch(min(width, _ENUMERATED))
         if self.grades:
-            joint = tape_length(self.grades.caps) + 12 * sum(self.grades.caps)
+            joint = self.layout.sweep.KEPT * states_of(self.grades.caps) + 12 * sum(self.grades.caps)
         return joint if width <= self._core else max(joint, 2 * self.layout.scratch(width))
 
     @property
@@ -93,7 +106,7 @@ class Wedges:
         odds = sides.odds
         if odds.shape[1] <= self._core:
             every = torch.arange(odds.shape[1], device=odds.device).expand_as(odds)
-            return self._follow_core(sides, owners, every, odds > 0, gradient)
+            return self._follow(sides, owners, _Core(every, odds > 0, None), gradient)
 
         terms, limits = tighter_first(sides, self.terms[owners], self.limits[owners])
         ends = torch.cat([limits[:, :1], -limits[:, 1:] - 1])
@@ -101,66 +114,66 @@ class Wedges:
             torch.cat([terms[:, 0], -terms[:, 1]]), ends, torch.full_like(ends, ENDLESS)
         )
         twice = Sides(sides.inside.repeat(2, 1), sides.outside.repeat(2, 1))
-        holds, fails = estimate(twice, window, self.layout, gradient).halves()
+        difference = _Difference(*estimate(twice, window, self.layout, gradient).halves())
 
-        is_inside = holds.odds > 0
+        tilted = difference.holds.odds
+        is_inside = tilted > 0
         kinds = (1 + is_inside + 2 * (terms[:, 0] > 0)) * terms.any(1)
-        core = choose_core(odds.abs().minimum(holds.odds.abs()), kinds, self._core)
-        return _best(holds, fails, self._follow_core(sides, owners, core, is_inside, gradient))
+        points = choose_core(odds.abs().minimum(tilted.abs()), kinds, self._core)
+        core = _Core(points, is_inside, difference.cancels)
+        return difference.or_else(self._follow(sides, owners, core, gradient))
 
-    def _follow_core(
-        self, sides: Sides, owners: Tensor, core: Tensor, is_inside: Tensor, gradient: bool
-    ) -> Scored:
-        """That both hold, and that each point outside the core is where `is_inside` has it."""
+    def _follow(self, sides: Sides, owners: Tensor, core: _Core, gradient: bool) -> Scored:
+        """That both inequalities hold, and that no point outside the core leaves its side."""
+        points, is_inside, needed = core
         terms = self.terms[owners]
-        others = is_inside.scatter(1, core, False)
+        others = is_inside.scatter(1, points, False)
         rooms = self.limits[owners] - (terms * others[:, None]).sum(-1)
         if self.grades:
             digits = self.grades.digits[owners]
-            core = by_size(core, digits)
-        own = Sides(sides.inside.gather(1, core), sides.outside.gather(1, core))
-        if self.grades:
-            lines = self.grades.lines[owners]
-            found = _sweep(own, digits.gather(1, core), lines, rooms, self.grades.caps, gradient)
+            points = by_size(points, digits)
+            own = sides.at(points)
+            flips = Tilted(own, own.odds)
+            shifts = flips.shifts(digits.gather(1, points))
+            sweep = self.layout.sweep(flips.costs, shifts, self.grades.caps, needed)
+            fits = self.grades.fit(owners, rooms)
+            endings = sweep.logs.masked_fill(~fits, log_zero(sweep.logs.dtype))
+            slopes = flips.slopes(sweep.flips(endings.softmax(1))) if gradient else None
+            found = Scored(endings.logsumexp(1), slopes)
         else:
-            own_terms = terms.gather(2, core[:, None].expand(-1, 2, -1))
-            found = enumeration.score(own, own_terms, rooms, gradient)
+            own_terms = terms.gather(2, points[:, None].expand(-1, 2, -1))
+            found = enumeration.score(sides.at(points), own_terms, rooms, gradient)
         held = torch.where(is_inside, sides.inside, sides.outside)
-        log_scores = found.log_scores + held.scatter_(1, core, 0).sum(1)
+        log_scores = found.log_scores + held.scatter_(1, points, 0).sum(1)
         if found.slopes is None:
             return Scored(log_scores, None)
         slopes = torch.where(is_inside, sides.outside.exp(), -sides.inside.exp())
-        return Scored(log_scores, slopes.scatter_(1, core, found.slopes))
+        return Scored(log_scores, slopes.scatter_(1, points, found.slopes))
 
 
-def _sweep(
-    sides: Sides, digits: Tensor, lines: Tensor, rooms: Tensor, caps: tuple[int, ...], keep: bool
-) -> Scored:
-    points = Tilted(sides, sides.odds)
-    sweep = Sweep(points.costs, torch.where(points.is_inside, -digits, digits), caps, keep)
-    numbers = torch.arange(sweep.logs.shape[1], device=digits.device)
-    base = len(caps) + 1
-    sums = lines[..., :1] * (numbers // base) + lines[..., 1:] * (numbers % base)
-    endings = sweep.logs.masked_fill((sums > rooms[..., None]).any(1), log_zero(sweep.logs.dtype))
-    slopes = points.slopes(sweep.flips(endings.softmax(1))) if keep else None
-    return Scored(endings.logsumexp(1), slopes)
+class _Difference:
+    def __init__(self, holds: Estimate, fails: Estimate) -> None:
+        self.holds = holds
+        self.fails = fails
+        log_ratio = (fails.factor - holds.factor) + (fails.log_weight - holds.log_weight)
+        self.ratio = log_ratio.clamp_(max=0).exp_()
+        self.error = holds.error + (self.ratio * fails.error).nan_to_num()  # over P(it holds)
+        self.cancels = (self.ratio > 0.5) & (self.error > GOOD_ERROR * (1 - self.ratio))
 
-
-def _best(holds: Estimate, fails: Estimate, of_core: Scored) -> Scored:
-    """The difference, unless it cancels and tells nothing that the core does not."""
-    ratio = (fails.factor - holds.factor) + (fails.log_weight - holds.log_weight)
-    ratio = ratio.clamp_(max=0).exp_()
-    error = holds.error + (ratio * fails.error).nan_to_num()
-    log_holds = holds.factor + holds.log_weight
-    unseen = (1 - ratio) - (of_core.log_scores - log_holds).exp()
-    is_blurred = (ratio > 0.5) & (error > GOOD_ERROR * (1 - ratio)) & (unseen < error)
-    takes_core = is_blurred & (of_core.log_scores > log_zero(ratio.dtype) / 2)
-    # Where neither tells anything, what the error could hide stands for the score.
-    is_lost = is_blurred & (error >= 1 - ratio)
-    left = torch.where(is_lost, error.clamp(max=1), 1 - ratio)
-    log_scores = torch.where(takes_core, of_core.log_scores, log_holds + left.log())
-    if holds.slopes is None or fails.slopes is None or of_core.slopes is None:
-        return Scored(log_scores, None)
-    ratio = ratio.masked_fill(is_lost, 0)[:, None]
-    slopes = (holds.slopes - ratio * fails.slopes) / (1 - ratio)
-    return Scored(log_scores, torch.where(takes_core[:, None], of_core.slopes, slopes))
+    def or_else(self, of_core: Scored) -> Scored:
+        """It stands, unless it cancels and tells nothing that the core does not."""
+        holds, fails = self.holds, self.fails
+        left = 1 - self.ratio
+        log_holds = holds.factor + holds.log_weight
+        unseen = left - (of_core.log_scores - log_holds).exp()
+        is_found = of_core.log_scores > log_zero(left.dtype) / 2
+        takes_core = self.cancels & is_found & (unseen < self.error)
+        # Where neither tells anything, what the error could hide stands for the score.
+        is_lost = self.cancels & (self.error >= left)
+        log_scores = log_holds + torch.where(is_lost, self.error.clamp(max=1), left).log()
+        log_scores = torch.where(takes_core, of_core.log_scores, log_scores)
+        if holds.slopes is None or fails.slopes is None or of_core.slopes is None:
+            return Scored(log_scores, None)
+        ratio = self.ratio.masked_fill(is_lost, 0)[:, None]
+        slopes = (holds.slopes - ratio * fails.slopes) / (1 - ratio)
+        return Scored(log_scores, torch.where(takes_core[:, None], of_core.slopes, slopes))

@@ -21,38 +21,39 @@ from torch import Tensor
 from dclk_runtime.backends.portable.tallies.cores import affordable, by_size, choose_core
 from dclk_runtime.backends.portable.tallies.inversion import DEPTH, Inversion
 from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilted
-from dclk_runtime.backends.portable.tallies.sweep import Sweep, tape_length
+from dclk_runtime.backends.portable.tallies.sweep import Sweep, states_of
 from dclk_runtime.backends.portable.tensor_math import log_zero
 
 ENDLESS = 2**62  # the width of a window that has only one end
 GOOD_ERROR = 1e-11  # relative, of one cluster's probability
 
-_LONGEST_TAPE = 2**24
+_MOST_STATES = 2**23  # of one sweep
 _TILTS = 1e-8, 1e14  # between which one is sought
 _SEARCH_ROUNDS = 16  # each of which leaves a quarter
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The sizes that follow from the terms alone."""
+    """What follows from the back end and the terms alone."""
 
+    sweep: type[Sweep]
     caps: tuple[int, ...]  # on the sizes of the core's terms, in rising order
     period: int  # 0 if the core has every point
 
     @classmethod
-    def of(cls, terms: NDArray[np.int64]) -> Self:
+    def of(cls, terms: NDArray[np.int64], sweep: type[Sweep]) -> Self:
         """For all these sums, (..., points)."""
         sizes = np.sort(np.abs(terms).reshape(-1, terms.shape[-1]), axis=1)
-        caps = affordable(sizes.max(axis=0).tolist(), _LONGEST_TAPE)
+        caps = affordable(sizes.max(axis=0).tolist(), _MOST_STATES)
         if len(caps) == terms.shape[-1]:
-            return cls(caps, 0)
+            return cls(sweep, caps, 0)
         # Hoeffding's bound, and one flip more for the slopes of rare ones.
         reach = np.sqrt(DEPTH / 2 * np.square(sizes, dtype=np.float64).sum(axis=1)) + sizes[:, -1]
         longest = int(np.minimum(2 * reach + 2, sizes.sum(axis=1)).max())
-        return cls(caps, 2 ** max(longest.bit_length(), 1))
+        return cls(sweep, caps, 2 ** max(longest.bit_length(), 1))
 
     def scratch(self, width: int) -> int:
-        return tape_length(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
+        return self.sweep.KEPT * states_of(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
 
 
 class Window(NamedTuple):
@@ -113,7 +114,7 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
     tilt = _find_tilt(odds, terms.to(odds.dtype), window.limit)
     odds -= tilt * terms
     tilted = Tilted(sides, odds)
-    shifts = torch.where(tilted.is_inside, -terms, terms)
+    shifts = tilted.shifts(terms)
     room = window.limit - (terms * tilted.is_inside).sum(-1, keepdim=True)
     factor = tilted.log_factor() + (tilt * room)[:, 0]
 
@@ -128,7 +129,7 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
         costs = _favour_finishers(tilted.costs, shifts, room, tilt, window.width, count // 4)
         core = choose_core(costs, sizes, count)
     core = by_size(core, sizes)
-    sweep = Sweep(tilted.costs.gather(1, core), shifts.gather(1, core), layout.caps, gradient)
+    sweep = layout.sweep(tilted.costs.gather(1, core), shifts.gather(1, core), layout.caps)
     sums = sweep.least + torch.arange(sweep.logs.shape[1], device=odds.device)
     drift = _drift(tilted, shifts, core)
     endings = (sweep.logs + log_weights(sums + drift)).clamp_(min=log_zero(odds.dtype))
