@@ -42,7 +42,9 @@ def score(
             table = slots[group.entries[part]].long()
             log_scores, gradient = _score_part(logs[heads, table], group, part, summed is not None)
             own_scales = None if scales is None else scales[heads]
-            pull = statements.at(group.statements[part]).write(log_scores, losses[heads], own_scales)
+            pull = statements.at(group.statements[part]).write(
+                log_scores, losses[heads], own_scales
+            )
             if summed is not None and gradient is not None:
                 gradient *= pull[..., None, None]
                 summed[heads].index_add_(1, table.flatten(), gradient.flatten(1, 2))

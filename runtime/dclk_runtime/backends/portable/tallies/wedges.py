@@ -94,7 +94,9 @@ class Wedges:
     def scratch(self, width: int) -> int:
         joint = enumeration.scratch(min(width, _ENUMERATED))
         if self.grades:
-            joint = self.layout.sweep.KEPT * states_of(self.grades.caps) + 12 * sum(self.grades.caps)
+            joint = self.layout.sweep.KEPT * states_of(self.grades.caps) + 12 * sum(
+                self.grades.caps
+            )
         return joint if width <= self._core else max(joint, 2 * self.layout.scratch(width))
 
     @property

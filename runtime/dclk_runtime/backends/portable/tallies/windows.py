@@ -53,7 +53,9 @@ class Layout:
         return cls(sweep, caps, 2 ** max(longest.bit_length(), 1))
 
     def scratch(self, width: int) -> int:
-        return self.sweep.KEPT * states_of(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
+        return (
+            self.sweep.KEPT * states_of(self.caps) + 8 * (sum(self.caps) + self.period) + 16 * width
+        )
 
 
 class Window(NamedTuple):
