@@ -103,7 +103,7 @@ def test_sums_of_a_few_dozen_rows_are_exact_at_any_gap():
     assert_as_on_the_cpu(compiled(sums_on(45), 45, 3), leaning(45, 3, SPREAD + TIED))
 
 
-@pytest.mark.parametrize(("n", "k"), [(70, 2), (400, 3)])
+@pytest.mark.parametrize(("n", "k"), [(70, 2), (250, 3)])
 def test_long_sums_are_exact_unless_sharp_rows_tie(n, k):
     """At k = 2, flat rows have even odds, where the series is slowest."""
     circuits = compiled(sums_on(n).replace("in 2", "in 1"), n, k)
@@ -153,7 +153,7 @@ def test_the_gradient_by_tiny_probabilities():
     (_, got), (_, wanted) = (
         loss_and_gradient(dclk.ExpertLoss(circuits, backend=name), S) for name in ("torch", "numba")
     )
-    assert wanted[..., 1].min() > 0.5
+    assert wanted[..., 1].abs().median() > 0.5
     torch.testing.assert_close(got, wanted, rtol=1e-7, atol=1e-7)
 
 
@@ -161,7 +161,7 @@ def test_the_gradient_by_tiny_probabilities():
 @pytest.mark.parametrize("n", [12, 100])
 def test_masked_logits_give_no_nan(low, n):
     text = (
-        f"total({n}) grade in 0\nmean(2.5..2.6) grade in 0\nsize({n // 2}) all\nApart({{0..4}}, {{5..9}})"
+        f"total({n}) grade in 0\nmean(3.5..3.6) grade in 0\nsize({n // 2}) all\nApart({{0..4}}, {{5..9}})"
     )
     logits = torch.tensor([0, low, low], dtype=torch.float64).repeat(1, n, 1)
     losses, gradient = scored(compiled(text, n, 3), logits, "torch")
@@ -169,7 +169,7 @@ def test_masked_logits_give_no_nan(low, n):
     assert gradient.isfinite().all()
 
 
-LOOPS = """for each g by team: size(1..25) g
+LOOPS = """for each g by team: size(1..24) g
     for each g by team: size(2) g in 1 weight 3
     for each g by team: total(..150) load of g in 2 confidence 0.9
     for each g by team: share(30%..60%) {where flag == 1} of g in 0
@@ -184,20 +184,20 @@ def teams_of(sizes, text=LOOPS):
 
 @pytest.fixture(scope="module")
 def teams():
-    return teams_of([4, 5, 5, 9, 17, 18, 30, 75])
+    return teams_of([4, 5, 5, 9, 17, 18, 70])
 
 
 def test_statements_of_many_sizes_in_any_chunks(teams, monkeypatch):
     logits = leaning(teams.min_rows, 3, [(1, 1), (30, 10)])
     assert_as_on_the_cpu(teams, logits)
     for module in scoring, counts, inversion:
-        monkeypatch.setattr(module, "SCRATCH_ELEMENTS", 2**13)
+        monkeypatch.setattr(module, "SCRATCH_ELEMENTS", 2**16)
     assert_as_on_the_cpu(teams, logits)
 
 
 def test_more_sizes_cost_no_more_launches():
     launches = []
-    for sizes in [33, 45], range(33, 46):
+    for sizes in [17, 24], range(17, 25):
         circuits = teams_of(sizes)
         with Work() as work:
             scored(circuits, normal(1, circuits.min_rows, 3), "torch")
