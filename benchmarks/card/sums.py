@@ -4,7 +4,7 @@
 
 The CPU's kernels, which work until they are exact, are the reference. Without a card, the same
 tensor operations run on the CPU. The tables are generated. Each row's logits lean to a random
-label, and those labels miss the bounds by a few rows, which is the hard case.
+label, and those labels mostly miss the bounds by a few rows, which is the hard case.
 """
 
 import argparse
@@ -24,7 +24,7 @@ Values = NDArray[np.float64]
 
 # How far each row's own logit stands above the others, and the deviation of the noise on all.
 LOGITS = ((0, 0.1), (10, 2), (20, 6), (20, 1), (100, 30), (1e4, 3e3), (30, 2), (100, 2), (1e4, 0))
-KINDS = ("total", "narrow total", "share", "mean", "rounded mean")
+KINDS = ("total", "narrow total", "skewed total", "share", "mean", "rounded mean")
 SIZES = ((60, 4), (200, 4), (200, 25), (2000, 4))  # rows and clusters
 
 
@@ -32,6 +32,10 @@ def draw(kind: str, members: NDArray[np.bool_], rng: np.random.Generator) -> tup
     """A statement that the cluster's members miss, and its values."""
     n = len(members)
     missed = rng.choice([0.5, 2, 10])  # in rows
+    if kind == "skewed total":
+        values = rng.lognormal(3, 1.5, n).round()
+        even = values.sum() * members.mean()
+        return f"total({0.95 * even:.0f}..{1.05 * even:.0f}) value", values
     if "total" in kind:
         values = rng.integers(1, 300, n).astype(float)
         high = max(values[members].sum() - 150 * missed, 300)

@@ -146,7 +146,7 @@ def test_the_fused_sweep(backend, device, monkeypatch):
 def test_the_gradient_by_tiny_probabilities():
     """One such row would break a bound, so the slope is not tiny, though the loss is."""
     text = (
-        "size(0) all in 1\ntotal(..20) load in 1\nmean(1..3) grade in 1\nApart({0..9}, {10..99})"
+        "size(0) all in 1\ntotal(..20) load in 1\nmean(..3) grade in 1\nApart({0..9}, {10..99})"
     )
     S = (leaning(100, 3, [(0, 1)]) - torch.tensor([0, 50, 0])).softmax(-1)
     circuits = compiled(text, 100, 3)

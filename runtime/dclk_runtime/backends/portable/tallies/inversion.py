@@ -20,7 +20,7 @@ from dclk_runtime.backends.portable.tallies.method import SCRATCH_ELEMENTS
 DEPTH = 38.0  # sums beyond the period have a chance under e^-38
 
 _PLAIN_TERMS = 16
-_TAPERED_TERMS = 24
+_TAPERED_TERMS = 28
 
 
 class Inversion:

@@ -150,7 +150,8 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
         is_inverted = sees_more | (noise < GOOD_ERROR * weight)
         # Where the core finds nothing either, the bound stands for the score, with its slopes.
         is_lost &= ~is_inverted
-        log_weight = torch.where(is_lost, noise.log(), log_weight)
+        most = (weight.abs() + 4 * noise).log()
+        log_weight = torch.where(is_lost, most, log_weight.minimum(most))
         log_weight = torch.where(is_inverted, weight.log(), log_weight)
         missed = others.neg().exp_().masked_fill_(sizes == 0, 0).sum(1).log().minimum(noise.log())
         error = torch.where(is_inverted, noise / weight, error + (missed - log_weight).exp())
