@@ -31,6 +31,7 @@ SIZES = ((60, 4), (200, 4), (200, 25), (2000, 4))  # rows and clusters
 def draw(kind: str, members: NDArray[np.bool_], rng: np.random.Generator) -> tuple[str, Values]:
     """A statement that the cluster's members miss, and its values."""
     n = len(members)
+    values: Values
     missed = rng.choice([0.5, 2, 10])  # in rows
     if kind == "skewed total":
         values = rng.lognormal(3, 1.5, n).round()
@@ -41,7 +42,7 @@ def draw(kind: str, members: NDArray[np.bool_], rng: np.random.Generator) -> tup
         high = max(values[members].sum() - 150 * missed, 300)
         return f"total({high - 3 if 'narrow' in kind else 0:.0f}..{high:.0f}) value", values
     if kind == "share":
-        values = rng.permutation(n) % 2.0
+        values = (rng.permutation(n) % 2).astype(float)
         high = np.clip(100 * (values[members].sum() - missed) / members.sum(), 20, 90).round()
         low = high - rng.choice([2, 10])
         return f"share({low:.0f}%..{high:.0f}%) {{where value == 1}}", values

@@ -145,9 +145,7 @@ def test_the_fused_sweep(backend, device, monkeypatch):
 
 def test_the_gradient_by_tiny_probabilities():
     """One such row would break a bound, so the slope is not tiny, though the loss is."""
-    text = (
-        "size(0) all in 1\ntotal(..20) load in 1\nmean(..3) grade in 1\nApart({0..9}, {10..99})"
-    )
+    text = "size(0) all in 1\ntotal(..20) load in 1\nmean(..3) grade in 1\nApart({0..9}, {10..99})"
     S = (leaning(100, 3, [(0, 1)]) - torch.tensor([0, 50, 0])).softmax(-1)
     circuits = compiled(text, 100, 3)
     (_, got), (_, wanted) = (
@@ -160,9 +158,10 @@ def test_the_gradient_by_tiny_probabilities():
 @pytest.mark.parametrize("low", [-math.inf, -1e30])
 @pytest.mark.parametrize("n", [12, 100])
 def test_masked_logits_give_no_nan(low, n):
-    text = (
-        f"total({n}) grade in 0\nmean(3.5..3.6) grade in 0\nsize({n // 2}) all\nApart({{0..4}}, {{5..9}})"
-    )
+    text = f"""total({n}) grade in 0
+        mean(3.5..3.6) grade in 0
+        size({n // 2}) all
+        Apart({{0..4}}, {{5..9}})"""
     logits = torch.tensor([0, low, low], dtype=torch.float64).repeat(1, n, 1)
     losses, gradient = scored(compiled(text, n, 3), logits, "torch")
     assert ((losses > 100) & (losses < math.inf)).all()

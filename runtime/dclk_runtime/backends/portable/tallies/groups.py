@@ -115,7 +115,7 @@ def _group(library: Library, members: _Members, runs: Ints) -> Group:
     numbers, firsts, counts, starts, widths = runs.T
     build = partial(kind.build, members)
     # A lone shape may be long and come in every batch. Mixtures of shapes seldom come again.
-    key = int(numbers[0]), members.sweep, members.device
+    key = int(numbers[0]), members.sweep.__name__, members.device
     method = library.derived(key, build) if len(runs) == 1 else build()
 
     owners = np.repeat(np.arange(len(runs)), counts)

@@ -52,13 +52,14 @@ class Inversion:
         folded = torch.zeros_like(window).scatter_add_(1, self._places, swept)
         spectrum = self._by_swept * rfft(folded).conj_physical_()
         self._shifted = irfft(spectrum)  # the weight, had the sum been greater by 0, 1, 2 and so on
-        self.weight = self._shifted[:, 0]
+        self.weight: Tensor = self._shifted[:, 0]
         rounding = torch.finfo(costs.dtype).eps * (16 + log_total[:, 0])
         self.noise = rounding * spectrum.abs().mean(1) + math.exp(-DEPTH)
 
     def flows(self) -> Tensor:
         """The share in the weight of each sum of the swept points."""
-        return self._swept * irfft(self._by_swept).gather(1, self._places) / self.weight[:, None]
+        weights: Tensor = irfft(self._by_swept)
+        return self._swept * weights.gather(1, self._places) / self.weight[:, None]
 
     def gains(self) -> Tensor:
         """What the event adds to each other point's chance of a flip, by x / (1 + x) = x - ..."""

@@ -34,7 +34,8 @@ def score(
     n_heads, _, k = logs.shape
     slots = tables.on(device, "slots")
     statements = statements_on(tables, device)
-    for group in tables.derived((sweep, device), partial(groups_of, tables, runs, sweep, device)):
+    lay_out = partial(groups_of, tables, runs, sweep, device)
+    for group in tables.derived((sweep.__name__, device), lay_out):
         count, width = group.entries.shape
         fitting = max(SCRATCH_ELEMENTS // (32 * width * k), 1)  # statements, each in one head
         cuts = _cuts(n_heads, fitting), _cuts(count, max(fitting // n_heads, 1))

@@ -74,8 +74,9 @@ class Grades(NamedTuple):
         """Whether each number of a sweep has its sums within both rooms, (items, numbers)."""
         base = len(self.caps) + 1
         numbers = torch.arange(sum(self.caps) + 1, device=rooms.device)
-        rises, bases = self.lines[owners].split(1, -1)
-        return (rises * (numbers // base) + bases * (numbers % base) <= rooms[..., None]).all(1)
+        lines = self.lines[owners]
+        sums = lines[..., :1] * (numbers // base) + lines[..., 1:] * (numbers % base)
+        return (sums <= rooms[..., None]).all(1)
 
 
 class _Core(NamedTuple):
