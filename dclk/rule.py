@@ -47,8 +47,11 @@ class Rule(LossModule):
     Notes
     -----
     A row that names a point twice is scored exactly, by a circuit for that way of repeating. The
-    CPU compiles up to 5,000 of those as it meets them. Triton compiles all at once for up to six
-    variables, and beyond that gives such a row a loss of NaN.
+    CPU compiles up to 5,000 of those as it meets them. Triton, and any back end that is given
+    tensors on a GPU, cannot look at the rows without a wait. They compile all ways at once for up
+    to six variables, and beyond that give such a row a loss of NaN. Two cases are still exact: a
+    large atom whose points, weights and confidences are on the host, and a lone `In`, `Together`
+    or (up to k = 140) `span(2)` on over 32 variables.
 
     Examples
     --------
@@ -105,7 +108,8 @@ class Rule(LossModule):
         ------
         DclkError
             For a point outside the input, a bad weight or confidence, or a hard row of positive
-            weight that can never hold. On the Triton back end, that row's loss is NaN instead.
+            weight that can never hold. Where the rows are not looked at, as the class's notes say,
+            that row's loss is NaN instead.
 
         Examples
         --------

@@ -56,9 +56,8 @@ def score(
 def _runs_of(tables: Tables, *forms: type[Form]) -> Indices:
     def find() -> Indices:
         shapes = tables.library.circuits.shapes
-        numbers = tables.other_runs[:, 0].tolist()
-        return tables.other_runs[
-            np.array([isinstance(shapes[n].form, forms) for n in numbers], bool)
-        ]
+        runs = tables.other_runs
+        is_wanted = [isinstance(shapes[number].form, forms) for number in runs[:, 0].tolist()]
+        return runs[np.flatnonzero(is_wanted)]
 
-    return tables.derived(forms, find)
+    return tables.derived(tuple(form.__name__ for form in forms), find)

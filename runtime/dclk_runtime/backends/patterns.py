@@ -4,6 +4,7 @@
 a point twice has a circuit of its own. A pattern gives each column the first column with its point.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.statement_tables import Indices
 from dclk_runtime.circuits.circuits import Circuits
+from dclk_runtime.circuits.shapes import Shape
 from dclk_runtime.circuits.value_numbers import ZERO
 from dclk_runtime.devices import Cached
 from dclk_runtime.errors import DclkError
@@ -38,6 +40,29 @@ class Patterns(Cached):
         """Whether each can never hold, as `Apart(a, b)` cannot with one point for both."""
         never: NDArray[np.bool_] = self.library.programs[:, 3] == ZERO
         return never & (self.library.n_values > 0)
+
+    @cached_property
+    def twins(self) -> Indices:
+        """For each pattern, the first that has its shape."""
+        firsts: dict[Shape, int] = {}
+        shapes = self.library.circuits.shapes
+        return np.array([firsts.setdefault(shape, at) for at, shape in enumerate(shapes)])
+
+    @cached_property
+    def distinct(self) -> Indices:
+        """One pattern for each shape."""
+        return np.unique(self.twins)
+
+    @cached_property
+    def digits(self) -> Indices:
+        """A pattern's code is its product with these: its column i is a digit in base i + 1."""
+        return np.array(list(map(math.factorial, range(self.table.shape[1]))), np.int64)
+
+    @cached_property
+    def by_code(self) -> Indices:
+        """Each code's pattern, if every pattern is here. The first alone has the code 0."""
+        codes = self.table @ self.digits if len(self.table) > 1 else np.zeros(1, np.int64)
+        return np.bincount(codes, np.arange(len(codes))).astype(np.int64)
 
     @classmethod
     def of(cls, compiler: Compiler, k: int, table: Indices, known: Self | None = None) -> Self:

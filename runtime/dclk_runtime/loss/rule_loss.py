@@ -1,6 +1,7 @@
 """The statements of a rule, whose rows come with each call, as a loss's source."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk_runtime.backends import choice
+from dclk_runtime.backends.job import Kept
 from dclk_runtime.backends.patterns import Compiler, Patterns, every_pattern, patterns_in
+from dclk_runtime.backends.portable import rule_tables
 from dclk_runtime.backends.statement_tables import Indices, Tables, stored_tables
 from dclk_runtime.circuits.statement_table import MAX_ROWS
-from dclk_runtime.devices import Cached
+from dclk_runtime.devices import Cached, move_tensor, working_dtype
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.loss.autograd import LossCall, kernel_dtype
 from dclk_runtime.loss.loss_module import input_name
@@ -40,35 +43,62 @@ class Changing(Cached):
         if len(shape) < 2 or shape[-2] > MAX_ROWS:
             raise DclkError(f"{name} has shape {tuple(shape)}, but must be (n, k) or (..., n, k)")
         n_rows, k = shape[-2:]
-        on_gpu = choice.choose(backend, x.device, kernel_dtype(x.dtype)) == "triton"
-        if on_gpu and x.numel() and len(points):
-            patterns = self.derived(k, lambda: self._all_patterns(k))
-            if patterns is not None:
-                from dclk_runtime.backends.cuda.triton_rules import lay_out
-
-                weights, confidences = (self._on_device_of(x, v) for v in (weights, confidences))
-                resident = lay_out(patterns, x, points, weights, confidences)
-                none = patterns.derived(0, lambda: stored_tables(patterns.library, _NOTHING, None))
-                return LossCall(none, logits, reduction, backend, resident)
+        fused = choice.choose(backend, x.device, kernel_dtype(x.dtype)) == "triton"
+        # The host lays out best, but for tensors on a device it would have to wait.
+        would_wait = not (x.is_cpu or (points.is_cpu and weights.is_cpu and confidences.is_cpu))
+        if not len(points):
+            if would_wait:  # there is nothing to fetch
+                points = torch.zeros(points.shape, device="cpu")
+                weights = confidences = torch.ones(1, device="cpu")
+        elif x.numel() and (would_wait or (fused and self._all_patterns(k).library.all_programs)):
+            return self._on_device(x, logits, reduction, backend, points, weights, confidences)
         tables = self._tables(k, n_rows, name, *_on_host(points, weights, confidences))
         return LossCall(tables, logits, reduction, backend)
 
-    @staticmethod
-    def _on_device_of(x: Tensor, values: Tensor) -> Tensor:
-        """One number on the host is filled in, and not copied, which a CUDA graph can replay."""
-        if len(values) == 1 and values.device.type == "cpu":
-            return x.new_full((1,), values.item(), dtype=torch.float64)
-        return values.detach()
+    def _on_device(
+        self,
+        x: Tensor,
+        logits: bool,
+        reduction: str,
+        backend: str,
+        points: Tensor,
+        weights: Tensor,
+        confidences: Tensor,
+    ) -> LossCall:
+        """Lays out the rows on the device of x, without reading them."""
+        n_rows, k = x.shape[-2:]
+        points = move_tensor(points.long(), x.device)
+        weights = _on_device_of(x, weights)
+        confidences = _on_device_of(x, confidences)
+        fused = choice.choose(backend, x.device, kernel_dtype(x.dtype)) == "triton"
+        patterns = self._all_patterns(k)
+        if fused and patterns.library.all_programs:
+            from dclk_runtime.backends.cuda.triton_rules import lay_out
+
+            resident = lay_out(patterns, x, points, weights, confidences)
+            none = patterns.derived(0, lambda: stored_tables(patterns.library, _NOTHING, None))
+            return LossCall(none, logits, reduction, backend, resident)
+        n_shapes = len(patterns.distinct)
+        if reduction == "mean":
+            weights = weights * n_shapes  # it is taken over each row's every shape
+        tables = rule_tables.lay_out(patterns, n_rows, points, weights, confidences)
+        if reduction != "none":
+            return LossCall(tables, logits, reduction, backend)
+        return _EachRow(tables, logits, reduction, backend, n_shapes=n_shapes)
 
     def _distinct(self, k: int) -> Patterns:
         return Patterns.of(self.compiler, k, np.arange(self.width)[None])
 
-    def _all_patterns(self, k: int) -> Patterns | None:
-        """None if a shape is not a program, since the host must then lay out the rows."""
-        patterns = self._distinct(k)  # the kernel takes every pattern, or this one alone
-        if 1 < self.width <= _MOST_VARIABLES_ON_A_GPU and patterns.library.all_programs:
-            patterns = Patterns.of(self.compiler, k, every_pattern(self.width)[1:], patterns)
-        return patterns if patterns.library.all_programs else None
+    def _all_patterns(self, k: int) -> Patterns:
+        """For a device: every pattern, or the one that repeats nothing."""
+
+        def compile_all() -> Patterns:
+            patterns = self._distinct(k)
+            if 1 < self.width <= _MOST_VARIABLES_ON_A_GPU:
+                return Patterns.of(self.compiler, k, every_pattern(self.width)[1:], patterns)
+            return patterns
+
+        return self.derived(k, compile_all)
 
     def _tables(
         self,
@@ -109,6 +139,28 @@ class Changing(Cached):
             runs = runs[is_program]
         each = places, weights, confidences
         return Tables(library, used, named, slots, runs, others, *each, _NOTHING, _NOTHING)
+
+
+@dataclass
+class _EachRow(LossCall):
+    """Separate losses of a rule whose rows each have a statement of every shape."""
+
+    n_shapes: int = 1
+
+    def forward(self, x: Tensor, gradient: bool) -> tuple[Tensor, Kept]:
+        losses, kept = super().forward(x, gradient)
+        return losses.unflatten(-1, (self.n_shapes, -1)).sum(-2), kept
+
+    def backward(self, x: Tensor, kept: Kept, upstream: Tensor) -> Tensor:
+        return super().backward(x, kept, upstream.tile(self.n_shapes))
+
+
+def _on_device_of(x: Tensor, values: Tensor) -> Tensor:
+    """One number on the host is filled in, and not copied, which a CUDA graph can replay."""
+    dtype = working_dtype(x.device)
+    if len(values) == 1 and values.device.type == "cpu":
+        return x.new_full((1,), values.item(), dtype=dtype)
+    return move_tensor(values.detach().to(dtype), x.device)
 
 
 def _on_host(

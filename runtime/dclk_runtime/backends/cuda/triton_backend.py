@@ -14,6 +14,7 @@ from torch import Tensor
 from dclk_runtime.backends.cuda import triton_kernels, triton_rows
 from dclk_runtime.backends.job import LOG_FLOOR, LOG_ZERO, SAFE_SCORE, GpuTables, Job
 from dclk_runtime.backends.library import Library
+from dclk_runtime.backends.portable.rule_tables import RuleTables
 from dclk_runtime.backends.schedules import PLACES, schedules_of
 from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.devices import all_to_device, to_device
@@ -148,7 +149,10 @@ def _upload(tables: Tables, device: torch.device) -> GpuTables:
     arrays = tables.used, tables.slots, np.stack(blocks, axis=1), shape_of, tables.places
     used, slots, *others = all_to_device([*arrays, tables.weights, tables.confidences], device)
     most_slots = int(tables.library.programs[shapes, 2].max(initial=1))
-    return GpuTables._make([used, slots, *others, room_for(tables.library, shapes), most_slots])
+    sent = GpuTables._make([used, slots, *others, room_for(tables.library, shapes), most_slots])
+    if isinstance(tables, RuleTables):
+        return GpuTables._make((sent._asdict() | tables.resident).values())
+    return sent
 
 
 def _programs(library: Library, device: torch.device) -> list[Tensor]:

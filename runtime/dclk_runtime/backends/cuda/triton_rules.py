@@ -1,6 +1,5 @@
 """Lays out a rule's rows on the GPU, in one launch and without the host seeing them."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -13,7 +12,7 @@ from dclk_runtime.backends.cuda import triton_kernels
 from dclk_runtime.backends.cuda.triton_backend import current, room_for
 from dclk_runtime.backends.job import GpuTables
 from dclk_runtime.backends.patterns import Patterns
-from dclk_runtime.devices import all_to_device, move_tensor
+from dclk_runtime.devices import all_to_device
 
 LANES = triton_kernels.LANES
 
@@ -41,10 +40,7 @@ def lay_out(
     )
     with current(device):
         _lay_out[(n_blocks,)](
-            *(
-                move_tensor(given, device).contiguous()
-                for given in (points.long(), weights, confidences)
-            ),
+            *(given.contiguous() for given in (points, weights, confidences)),
             *(*shared, *resident[1:7], count, n_rows),
             *(len(weights) > 1, len(confidences) > 1, width, len(patterns.table) > 1),
             num_warps=1,
@@ -53,14 +49,7 @@ def lay_out(
 
 
 def _tables(patterns: Patterns, device: torch.device) -> tuple[list[Tensor], int]:
-    """Each pattern's number, by its code: its entry for column i is a digit in base i + 1."""
-    kinds = np.zeros(1, np.int32)
-    if len(patterns.table) > 1:
-        width = patterns.table.shape[1]
-        kinds = np.zeros(math.factorial(width), np.int32)
-        codes = patterns.table @ np.array(list(map(math.factorial, range(width))), np.int64)
-        kinds[codes] = np.arange(len(codes))
-    arrays = kinds, patterns.columns, patterns.impossible.astype(np.int32)
+    arrays = patterns.by_code.astype(np.int32), patterns.columns, patterns.impossible.view(np.int8)
     return all_to_device(arrays, device), room_for(patterns.library, slice(None))
 
 
@@ -94,8 +83,8 @@ def _lay_out(
 
     i = tl.minimum(first + tl.arange(0, LANES), count - 1)  # idle lanes repeat the last row
     row = points + i * WIDTH
-    weight = tl.load(given_weights + (i if EACH_WEIGHT else i * 0)).to(tl.float64)
-    confidence = tl.load(given_confidences + (i if EACH_CONFIDENCE else i * 0)).to(tl.float64)
+    weight = tl.load(given_weights + (i if EACH_WEIGHT else i * 0))
+    confidence = tl.load(given_confidences + (i if EACH_CONFIDENCE else i * 0))
     valid = (weight >= 0) & (weight < float("inf")) & (confidence > 0.5) & (confidence <= 1)
     code, digit = i * 0, i * 0 + 1
     for column in range(WIDTH):

@@ -62,8 +62,7 @@ def score(
                 continue
             start, stop = family.starts[[first, last]].tolist()
             columns = triton.next_power_of_2(k)
-            held = max(columns, members) if n_terms == 1 else columns * members
-            lines = triton_backend.row_tile(held)[0]
+            lines = triton_backend.row_tile(k if n_terms == 1 else columns * members)[0]
             out = logs.new_zeros(heads, stop - start, k) if ordered else summed
             pull_rows[(triton.cdiv(heads * (stop - start), lines),)](
                 *(*named, holders, shares, out, first, count, start, stop - start, heads, n_points),
@@ -224,19 +223,23 @@ def pull_rows(
     slot, i = tl.load(slots + start + item % n_slots), tl.load(owners + start + item % n_slots)
     live = (item // n_slots < heads) & (slot >= 0) & (j < K)
     row = (head * n_points + tl.maximum(slot, 0)) * K
-    entries = tl.load(logs + row + j, mask=live, other=0)
+    entries = tl.load(logs + row + j, mask=j < K, other=0)
     form = tl.load(form_of + i)
     own = shares + (head * count + i - first) * (n_terms + 1)
 
     slopes = tl.exp(entries) * tl.load(own + n_terms)
     layer = depth * 0
     while layer < depth:
-        holder = tl.load(holders + (form * depth + layer) * K + j, mask=live, other=-1)
-        term = form * 0 if ONE_TERM else tl.maximum(holder, 0)  # one for the row, or each entry
-        named = clusters + form * width * n_terms + term
-        top, above = _log_masses(logs + row, named, n_terms, width, K, MEMBERS)
-        part = tl.where(holder >= 0, entries - top - above, -float("inf"))
-        slopes -= tl.load(own + term) * tl.exp(part)
+        holder = tl.load(holders + (form * depth + layer) * K + j, mask=j < K, other=-1)
+        held = tl.where(holder >= 0, entries, -float("inf"))
+        term = tl.maximum(holder, 0)
+        if ONE_TERM:  # it may be as wide as the row, so its mass is found once and not for each j
+            top = tl.max(held, 1)[:, None]
+            above = tl.log(tl.sum(tl.exp(held - top), 1))[:, None]
+        else:
+            named = clusters + form * width * n_terms + term
+            top, above = _log_masses(logs + row, named, n_terms, width, K, MEMBERS)
+        slopes -= tl.load(own + term) * tl.exp(held - top - above)
         layer += 1
     if ORDERED:
         tl.store(out + item * K + j, slopes, mask=live)

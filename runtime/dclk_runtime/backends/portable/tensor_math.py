@@ -89,6 +89,7 @@ def stretches(starts: Indices, size: int) -> list[tuple[int, int]]:
 def spread(job: Job, summed: Tensor, scales: Tensor) -> Tensor:
     values = summed.sum(0) * scales.to(summed.dtype)[:, None, None]
     if not job.logits:
-        values /= gather_rows(job).clamp(min=job.limits.tiny)
+        # A rule on a device takes in every row, so one that nothing reads may be bad.
+        values = values.where(values == 0, values / gather_rows(job).clamp(min=job.limits.tiny))
     values = values.clamp(-job.limits.max, job.limits.max).to(job.x.dtype)
     return torch.zeros_like(job.x).index_copy_(1, job.tables.on(job.x.device, "used"), values)

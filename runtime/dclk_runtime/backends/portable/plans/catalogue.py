@@ -49,13 +49,7 @@ class Catalogue(Cached):
         self.depths = np.concatenate([_depths(each, k) for each in sets])
         self.widths = np.array([routine.n_arguments + 1 for routine in self.routines])[self.called]
         self.first_addresses = starts_of(self.widths)
-        # Each call's arguments and then the place of its outputs, end to end.
-        self.addresses = np.concatenate(
-            [
-                np.insert(each.arguments.astype(np.int64), each.starts.arguments[1:], written)
-                for each, written in ((each, _written(each, k)) for each in sets)
-            ]
-        )
+        self.addresses = np.concatenate([_addresses(each, k) for each in sets])
         self.rooms = np.array([routine.room for routine in self.routines])
 
     def _enter(self, plans: Plans) -> Indices:
@@ -86,7 +80,14 @@ def _written(plans: Plans, k: int) -> Indices:
     """Where each call's outputs begin in its plan's memory."""
     starts = plans.starts
     opening = np.diff(starts.slots) * k - starts.results[starts.calls[:-1]]
-    return np.repeat(opening, plans.plans[:, 1]) + starts.results[:-1]
+    written: Indices = np.repeat(opening, plans.plans[:, 1]) + starts.results[:-1]
+    return written
+
+
+def _addresses(plans: Plans, k: int) -> Indices:
+    """Each call's arguments and then the place of its outputs, end to end."""
+    ends = plans.starts.arguments[1:]
+    return np.insert(plans.arguments.astype(np.int64), ends, _written(plans, k))
 
 
 def _depths(plans: Plans, k: int) -> Indices:

@@ -1,7 +1,7 @@
 """Rewrites a routine, and its backward pass, as a few levels of independent sums of products.
 
 A routine adds its terms one after another, so its steps form long chains. Here each chain becomes
-one sum, and a long sum a tree: eight points of `not span(2)` at k = 10 take 12 levels, and not 367.
+one sum, and a long sum a tree: eight points of `not span(2)` at k = 10 take 11 levels, and not 367.
 The backward pass has the same form, in which each value gathers from its readers. So no two sums
 write to one place, and a parallel run needs no atomics.
 """
@@ -30,7 +30,7 @@ class Levels(NamedTuple):
 
     @property
     def n_sums(self) -> int:
-        return self.terms.shape[-1]
+        return len(self.terms.T)
 
     @property
     def n_values(self) -> int:
