@@ -7,7 +7,7 @@ import torch
 
 import dclk
 from dclk_compiler import form_choice
-from dclk_compiler.counting import sweeps
+from dclk_compiler.counting import layers, sweeps
 from dclk_runtime.circuits.plans import Plans
 from helpers import assert_exact, loss_and_gradient, normal, refusal, seeds
 from oracle import enumerated_losses, random_cases, source
@@ -18,7 +18,8 @@ from recursions import few_points_loss, needs_extended_precision, span_reference
 def all_swept(request, monkeypatch):
     monkeypatch.setattr(form_choice, "_is_large", lambda *_: True)
     monkeypatch.setattr(form_choice, "closed_form", lambda *_: None)
-    monkeypatch.setattr(sweeps, "_POINTS_IN_A_CALL", 1)
+    monkeypatch.setattr(sweeps, "POINTS_IN_A_CALL", 1)
+    monkeypatch.setattr(layers, "POINTS_IN_A_CALL", 1)
     if request.param == "by point":
         monkeypatch.setattr(sweeps, "_MOST_BY_CLUSTER", 0)
     else:
@@ -33,11 +34,14 @@ def test_random_formulas_against_enumeration(all_swept, seed):
     circuits = dclk.compile(source(cases), k, n, check=False)
     assert all(isinstance(shape.form, Plans) for shape in circuits.shapes)
     z = (normal(3, n, k, seed=seed) * torch.tensor([1, 30, 3000])[:, None, None]).requires_grad_()
-    losses, expected = dclk.ExpertLoss(circuits, "none")(logits=z), enumerated_losses(cases, z)
-    torch.testing.assert_close(losses, expected, rtol=1e-10, atol=1e-10)
-    upstream = normal(*losses.shape, seed=1)
-    got, wanted = (torch.autograd.grad(y, z, upstream) for y in (losses, expected))
-    torch.testing.assert_close(got, wanted, rtol=0, atol=1e-9)
+    expected = enumerated_losses(cases, z)
+    upstream = normal(*expected.shape, seed=1)
+    wanted = torch.autograd.grad(expected, z, upstream)
+    for backend in ("numba", "torch") if seed % 4 == 0 else ("numba",):
+        losses = dclk.ExpertLoss(circuits, "none", backend)(logits=z)
+        torch.testing.assert_close(losses, expected, rtol=1e-10, atol=1e-10)
+        got = torch.autograd.grad(losses, z, upstream)
+        torch.testing.assert_close(got, wanted, rtol=0, atol=1e-9)
 
 
 def test_a_sweep_equals_the_sdd(monkeypatch, backend, device):

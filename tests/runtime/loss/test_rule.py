@@ -111,11 +111,12 @@ def test_the_callers_points_can_still_be_resized():
     assert points.resize_(50, 2).shape == (50, 2)
 
 
-def test_large_atoms_and_size():
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_large_atoms_and_size(backend):
     names = [f"p{i}" for i in range(40)]
     rows, z = np.array([np.arange(40), np.arange(40) % 35 + 3]), normal(41, 3)
     for text in ("span(2) {%s}", "not Together({%s})", "size(5..15) {%s}"):
-        rule = dclk.Rule(text % ", ".join(names), "none")
+        rule = dclk.Rule(text % ", ".join(names), "none", backend)
         lines = "\n".join(text % ", ".join(map(str, row)) for row in rows)
         expert = dclk.ExpertLoss(dclk.compile(lines, 3, check=False), "none")
         got = loss_and_gradient(called(rule, rows, "cpu"), z, logits=True)
