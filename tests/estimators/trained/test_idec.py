@@ -23,9 +23,10 @@ def small(n_clusters=3, **settings):
 
 
 def test_pairs_improve_digits_with_default_settings():
+    """But for the layers' width, which only multiplies the time."""
     images, digits = load_digits(return_X_y=True)
     circuits = dclk.compile("\n".join(pair_lines(digits, 1000, np.random.default_rng(0))), 10)
-    free = dclk.IDECLK(10, random_state=0).fit(images)
+    free = dclk.IDECLK(10, hidden_dims=(128, 128), random_state=0).fit(images)
     guided = dclk.IDECLK(autoencoder=free.autoencoder_, random_state=0).fit(
         images, constraints=circuits
     )
