@@ -17,8 +17,8 @@ TEXT = """
     span(2) {3..38} confidence 0.999
     not Together({4..36}) weight 0.5 confidence 0.75
     size(8..30) all
-    total(..120) load
-    mean(1..5) load confidence 0.9
+    total(..20) load of {25..42} in 1
+    mean(1..5) load of {30..39} confidence 0.9
     Apart({0..2}, {3..5})
 """
 
