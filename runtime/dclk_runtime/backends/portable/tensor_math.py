@@ -70,10 +70,10 @@ def statements_on(tables: Tables, device: torch.device) -> Statements:
 
 
 def write_losses(
-    job: Job, first: int | Tensor, log_scores: Tensor, losses: Tensor, scales: Tensor | None
+    job: Job, first: int, log_scores: Tensor, losses: Tensor, scales: Tensor | None
 ) -> Tensor:
-    """`Statements.write`, for the job's statements from `first` on, or with these numbers."""
-    chosen = first if isinstance(first, Tensor) else slice(first, first + log_scores.shape[1])
+    """`Statements.write`, for the job's statements from `first` on."""
+    chosen = slice(first, first + log_scores.shape[1])
     return statements_on(job.tables, job.x.device).at(chosen).write(log_scores, losses, scales)
 
 
