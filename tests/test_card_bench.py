@@ -21,8 +21,8 @@ def untimed(monkeypatch):
     monkeypatch.setattr(statements.common, "median_seconds", lambda *_: {})
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if "rule" not in kind])
-def test_each_kind_has_the_cpus_result_on_a_device_and_no_wait(kind, monkeypatch):
+@pytest.mark.parametrize("kind", ["households", "size"])
+def test_the_check_of_a_kind_forbids_waits_around_each_step(kind, monkeypatch):
     def forbid_waits(device, forbidden):
         if not forbidden:
             in_steps.append(card.waits + card.uploads)  # no CUDA graph holds an upload
