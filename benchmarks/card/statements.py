@@ -142,6 +142,8 @@ def main() -> None:
         parser.error("--graphs needs a CUDA device")
     logits = common.random_logits(options.points, options.clusters, CPU)
     kinds = losses_of_each_kind(options.points, options.clusters)
+    if options.graphs:
+        del kinds["a large rule"]  # it copies tables from the host at each call
     one = check_graph if options.graphs else check
     times = ("replay, ms", "eager, ms") if options.graphs else ("device, ms", "cpu, ms")
     header = f"{options.points:,} rows", "loss error", "gradient error", *times

@@ -79,4 +79,5 @@ def refuse_capture(device: torch.device) -> None:
         raise DclkError(
             "a CUDA graph cannot hold a copy from the host: call the loss once before the capture, "
             "with the same batch, and give a rule its tensors on the GPU"
+            "\nnote: a rule with a large atom or `size` cannot be captured"
         )
