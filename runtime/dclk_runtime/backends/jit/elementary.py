@@ -41,6 +41,10 @@ class Scaled(NamedTuple):
         """For a power up to 1023. Where the result would be subnormal, it is 0."""
         return self.mantissa * power_of_two(self.power)
 
+    def moderate(self) -> Value:
+        """`plain`, for a result that is known to be a normal number."""
+        return (self.mantissa.reread() + (self.power << _FRACTION_BITS)).reread()
+
     def tidied(self) -> "Scaled":
         """The same number, with a mantissa from 1 to 2."""
         mantissa, power = split(self.mantissa)
@@ -68,7 +72,11 @@ def scaled_exp(x: Value, is_short: bool = False) -> Scaled:
 
     It is right to a few last places, or with `is_short` to 11 digits.
     """
-    x = maximum(x, LEAST_EXPONENT)
+    return moderate_exp(maximum(x, LEAST_EXPONENT), is_short)
+
+
+def moderate_exp(x: Value, is_short: bool) -> Scaled:
+    """`scaled_exp`, for an x that is known not to be huge."""
     shifted = x * (1 / LN2) + _ROUNDER
     power = shifted - _ROUNDER
     rest = x - power * LN2 if is_short else x - power * _LN2_HIGH - power * _LN2_LOW

@@ -66,8 +66,8 @@ class Statements(Record):
     n_paired = Number(WHOLE)
     n_named = Number(WHOLE)
     n_runs = Number(WHOLE)
-    # A head's saved words are a *pull* for each statement, which multiplies its gradient; then the
-    # table of rows that pairs read; and then each statement's own.
+    # A head's saved words are a *pull* for each statement, which multiplies its gradient; then a
+    # `Reader`'s note of each point; the table of rows that pairs read; and each statement's own.
     table_at = Number(WHOLE)
     table_stride = Number(WHOLE)
     own_at = Number(WHOLE)

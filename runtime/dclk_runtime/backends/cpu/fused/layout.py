@@ -36,7 +36,8 @@ class Layout:
         paired = self._paired(tables, runs)
         # The pairs' table spares exponentials, but an `In` needs the small masses that it has lost.
         self.tables_all_rows = len(paired) == self.n_points and not self.work[Kind.WITHIN]
-        table_at = self.count + -self.count % LINE if self.gathered else 0
+        table_at = self.count + self.n_points if self.gathered else 0
+        table_at += -table_at % LINE
         stride = pairs.table_stride(library.k, itemsize) if self.has_pairs else 0
         own_at = table_at + stride * self.n_points
         own_at += -own_at % LINE

@@ -72,6 +72,7 @@ class Part:
         self.number = task.number % self.count
         self.x = call.x.to(variant.element) + self.head * call.n_rows * self.k
         self.saved = call.saved + self.head * statements.saved_words
+        self.notes = self.saved + statements.count
         self._free = (call.scratch + task.thread * call.scratch_words).aligned()
 
     def scratch(self, words: Value) -> Pointer:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.parts import Part, rounded_up
 from dclk_runtime.backends.jit.control import loop, when
-from dclk_runtime.backends.jit.elementary import Scaled, exp, log, power_of_two, scaled_exp, split
+from dclk_runtime.backends.jit.elementary import Scaled, exp, log, moderate_exp, power_of_two, scaled_exp, split
 from dclk_runtime.backends.jit.memory import BYTES, CACHE_LINE, Pointer, Variable
 from dclk_runtime.backends.jit.values import (
     REAL,
@@ -20,6 +20,7 @@ from dclk_runtime.backends.jit.values import (
 )
 
 _HIGHEST_POWER = 1022
+_MOST_PLAIN_LOGIT = 128.0
 
 
 class Chunk(NamedTuple):
@@ -119,17 +120,32 @@ Listener = Callable[[Chunk, Scaled], None]
 
 
 class Reader:
-    """Reads a row as *masses*, which are in proportion to its chances, and their total."""
+    """Reads a row as *masses*, which are in proportion to its chances, and their total.
 
-    total: Value
+    A row is *plain* if its masses are its entries of S, or the exponentials of its logits as they
+    stand. Those are read faster, unless `is_top_one` asks for the largest logit to be taken off.
+    """
+
     unit: Value  # what S was multiplied by
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, is_top_one: bool = False) -> None:
         self.columns = columns
         self.masses = Buffer(columns)  # 0 beyond the last cluster
         self._variant = columns.part.variant
+        self._is_top_one = is_top_one
         self._tiny = columns.part.call.tiny
+        self._total = Variable(0.0)
+        self._is_plain = Variable(self._variant.is_single and not self._variant.logits)
         self._is_bad = Variable(False)
+
+    @property
+    def total(self) -> Value:
+        return self._total.value
+
+    @property
+    def note(self) -> Value:
+        """What spares `recall` the sums over the row: a plain one's total, and otherwise 0."""
+        return where(self._is_plain.value, self.total, 0.0)
 
     @property
     def saw_bad_row(self) -> Value:
@@ -137,10 +153,49 @@ class Reader:
 
     def read(self, row: Pointer, listener: Listener | None = None) -> None:
         """`listener` hears of each chunk's masses in a form that has not underflowed."""
-        if self._variant.logits:
+        if not self._variant.logits:
+            self._read_chances(row, listener)
+        elif self._is_top_one:
             self._read_logits(row, listener)
         else:
-            self._read_chances(row, listener)
+            is_extreme = Variable(False, self.columns.lanes)
+            for chunk in self.columns:
+                is_extreme.value |= ~(abs(chunk.load(row)) < _MOST_PLAIN_LOGIT)
+            self._is_plain.value = ~is_extreme.value.any()
+            with when(self._is_plain.value):
+                self._total.value = self.columns.sum(lambda c: self._take_plain(row, c, listener))
+            with when(~self._is_plain.value):
+                self._read_logits(row, listener)
+
+    def recall(self, row: Pointer, note: Value) -> None:
+        """Read a valid row again."""
+        if not self._variant.logits:
+            self.read(row)  # LLVM drops what is not used
+            if self._variant.is_single:
+                self._total.value = note
+            return
+        self._total.value = note
+        with when(note > 0.0):
+            for chunk in self.columns:
+                self._take_plain(row, chunk, None)
+        with when(~(note > 0.0)):
+            self._read_logits(row, None)
+
+    def adopt(self, masses: Pointer, total: Value) -> None:
+        """Take a row that was read before."""
+        self._total.value = total
+        for chunk in self.columns:
+            self.masses[chunk] = chunk.load(masses)
+
+    def _take_plain(self, row: Pointer, chunk: Chunk, listener: Listener | None) -> Value:
+        scaled = moderate_exp(chunk.load(row), self._variant.is_single)
+        if listener:
+            listener(chunk, scaled)
+        self.masses[chunk] = chunk.only(scaled.moderate(), 0.0)
+        return self.masses[chunk]
+
+    def _finish(self, masses: Callable[[Chunk], Value]) -> None:
+        self._total.value = self.columns.sum(masses)
         self._is_bad.value |= ~(self.total < math.inf)
 
     def _read_logits(self, row: Pointer, listener: Listener | None) -> None:
@@ -169,7 +224,7 @@ class Reader:
             self.masses[chunk] = chunk.only(scaled.plain(), 0.0)
             return self.masses[chunk]
 
-        self.total = columns.sum(masses)
+        self._finish(masses)
 
     def _read_chances(self, row: Pointer, listener: Listener | None) -> None:
         columns = self.columns
@@ -192,5 +247,5 @@ class Reader:
             self.masses[chunk] = chunk.only(values * self.unit, 0.0)
             return self.masses[chunk]
 
-        self.total = columns.sum(masses)
+        self._finish(masses)
         self._is_bad.value |= is_negative.value.any() | ~is_positive.value.any()

@@ -101,7 +101,10 @@ class _RowGradient:
         self._has_direct = variant.has_summed or Kind.TOGETHER in self._kinds
         self._is_tabled = variant.is_tabled
         self._columns = Columns(part)
-        self._reader = Reader(self._columns)
+        has_pairs = Kind.MUST_LINK in self._kinds
+        self._is_noted = bool(self._kinds) and not has_pairs and not variant.has_summed
+        self._is_centred = self._kinds <= {Kind.TOGETHER, Kind.WITHIN}  # `pulls` has it all
+        self._reader = Reader(self._columns, is_top_one=has_pairs)
         self._slopes = Buffer(self._columns)
         self._direct = Buffer(self._columns)
         self._pulls = Variable(0.0)
@@ -110,9 +113,9 @@ class _RowGradient:
         reader = self._reader
         if self._is_tabled:
             row = pairs.TableRow(self._part, point)
-            reader.total = row.total
-            for chunk in self._columns:
-                reader.masses[chunk] = chunk.load(row.masses)
+            reader.adopt(row.masses, row.total)
+        elif self._is_noted:
+            reader.recall(given, self._part.notes[point])
         elif self._kinds:
             reader.read(given)
         if self._has_slopes:
@@ -145,6 +148,8 @@ class _RowGradient:
                 slopes = cumulants.slopes(self._reader, part.saved + detail * LINE, chunk, chances)
                 self._slopes[chunk] += slopes * (pull * inverse)
         else:
+            if self._is_centred:
+                self._pulls.value += pull
             slope = pull / maximum(groups.allowed_mass(self._reader, detail), _LEAST_MASS)
             for chunk in self._columns:
                 self._slopes[chunk] += where(groups.cluster_mask(part, detail, chunk), slope, 0.0)
@@ -157,7 +162,7 @@ class _RowGradient:
         """By the input, a chunk at a time."""
         masses = self._reader.masses
         mean = self._pulls.value
-        if self._has_slopes:
+        if not self._is_centred:
             mean += self._columns.sum(lambda chunk: masses[chunk] * self._slopes[chunk])
         if self._kinds:
             mean /= self._reader.total

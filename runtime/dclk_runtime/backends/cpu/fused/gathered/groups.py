@@ -212,10 +212,12 @@ def count_pieces(run: Run) -> Value:
     return where(run.width > PIECE, (run.width + (PIECE - 1)) // PIECE, 0)
 
 
-def rows_of(part: Part, start: Value, count: Value) -> Iterator[Pointer]:
+def _take_rows(product: _Product, reader: Reader, run: Run, start: Value, count: Value) -> None:
+    part = reader.columns.part
     for mention in loop(start, start + count):
         prefetch(part.row(part.later(mention, _AHEAD)), part.k)
-        yield part.row(mention)
+        product.take_row(run, part.row(mention))
+        part.notes[part.statements.slots[mention]] = reader.note
 
 
 @Kernel
@@ -233,8 +235,8 @@ def multiply_pieces(
             piece = item % count_pieces(run)
             done = piece * PIECE
             product.start()
-            for row in rows_of(part, run.start_of(index) + done, minimum(run.width - done, PIECE)):
-                product.take_row(run, row)
+            count = minimum(run.width - done, PIECE)
+            _take_rows(product, reader, run, run.start_of(index) + done, count)
             product.save_piece(product.piece_at(part.saved + run.saved_at(index), piece))
     report_bad_row(results, reader.saw_bad_row)
 
@@ -253,8 +255,7 @@ def score_groups(
             own = part.saved + run.saved_at(index)
             product.start()
             with when(pieces.equals(0)):
-                for row in rows_of(part, run.start_of(index), run.width):
-                    product.take_row(run, row)
+                _take_rows(product, reader, run, run.start_of(index), run.width)
             for piece in loop(pieces):
                 product.take_piece(product.piece_at(own, piece))
             part.saved[run.first + index] = product.finish(ledger, run, run.first + index, own)

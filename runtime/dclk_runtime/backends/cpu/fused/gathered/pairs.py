@@ -23,8 +23,8 @@ from dclk_runtime.backends.jit.values import REAL, Value, first_lanes, minimum, 
 
 KINDS = Kind.MUST_LINK, Kind.CANNOT_LINK
 
-# A row of the table opens with these words. Its masses follow, in the input's dtype.
-_TOTAL, _REST, _MASSES = range(3)
+# A row of the table has its masses, in the input's dtype, and ends with these words.
+_NOTES = _TOTAL, _REST = range(2)
 # From float32 logits, the masses are raised by this, so that they are kept down to 1e-68.
 _RAISE = 2.0**100
 _LEAST_RAISED_SCORE = 1e-58
@@ -33,7 +33,7 @@ _STRETCH = 8 * TILE  # pairs whose dot products are taken before their logarithm
 
 def table_stride(k: int, itemsize: int) -> int:
     """The words of a row of the table, such that it lies in the fewest cache lines."""
-    words = _MASSES + -(-k * itemsize // 8)
+    words = len(_NOTES) + -(-k * itemsize // 8)
     return words + -words % (LINE // 2)
 
 
@@ -43,11 +43,12 @@ class TableRow:
         self._stride = statements.table_stride
         self._is_wide = part.variant.is_wide
         self.words = part.saved + statements.table_at + point * self._stride
-        self.masses = (self.words + _MASSES).to(part.variant.element)
+        self.masses = self.words.to(part.variant.element)
+        self.notes = self.words + (self._stride - len(_NOTES))
 
     @property
     def total(self) -> Value:
-        return self.words[_TOTAL]
+        return self.notes[_TOTAL]
 
     def partner(self, kind: Kind, chunk: Chunk) -> Value:
         """What the other row is multiplied by."""
@@ -55,7 +56,7 @@ class TableRow:
         if kind == Kind.MUST_LINK:
             return masses
         # Subtracting the largest mass would cancel, so the rest were added up without it.
-        return where(_is_most(masses, self.total), self.words[_REST], self.total - masses)
+        return where(_is_most(masses, self.total), self.notes[_REST], self.total - masses)
 
     def prefetch(self) -> None:
         if self._is_wide:
@@ -85,7 +86,7 @@ def fill_table(
 ) -> None:
     part = Part(variant, task, statements, call)
     columns = Columns(part)
-    reader = Reader(columns)
+    reader = Reader(columns, is_top_one=True)
     factor = table_factor(variant)
     for index in loop(*part.share(statements.n_paired)):
         point = statements.paired[index]
@@ -97,8 +98,8 @@ def fill_table(
             chunk.store(row.masses, masses * factor)
             return where(_is_most(masses, reader.total), 0.0, masses)
 
-        row.words[_REST] = columns.sum(lesser_masses) * factor
-        row.words[_TOTAL] = reader.total * factor
+        row.notes[_REST] = columns.sum(lesser_masses) * factor
+        row.notes[_TOTAL] = reader.total * factor
     report_bad_row(results, reader.saw_bad_row)
 
 
