@@ -39,10 +39,6 @@ def choose(wanted: str, device: torch.device, dtype: torch.dtype) -> str:
     return wanted
 
 
-def backend_for(wanted: str, x: torch.Tensor) -> Passes:
-    return load(choose(wanted, x.device, x.dtype))
-
-
 @cache
 def load(name: str) -> Passes:
     try:

@@ -14,6 +14,8 @@ class Library(Cached):
         self.circuits = circuits
         self.k = k = circuits.n_clusters
         self.widths = np.array([shape.n_slots for shape in circuits.shapes], np.int64)
+        # Of every shape, or 0 if they differ.
+        self.common_width = int(self.widths[0]) if len(set(self.widths.tolist())) == 1 else 0
         codes = [np.zeros((0, 3), np.int32)]
         # For each shape: first step, steps, slots read, root. Other forms have zeros.
         self.programs = np.zeros((len(circuits.shapes), 4), np.int64)

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from dclk_runtime.backends.library import Library
 from dclk_runtime.devices import Cached
-from dclk_runtime.ragged import ranges, starts_of
+from dclk_runtime.ragged import ranges
 
 Indices = NDArray[np.int64]
+
+_FEW_ROWS = 1024  # which are sorted faster than marked
 
 
 @dataclass(eq=False, repr=False)
@@ -61,15 +63,16 @@ def stored_tables(
     """
     circuits = library.circuits
     shapes = circuits.shape_of[statements]
-    n_alone = len(statements)
     if circuits.joint:
         group_of = circuits.joint.group_of[statements]
         shapes = np.where(group_of < 0, shapes, len(circuits.shapes))
-        n_alone = int((group_of < 0).sum())
-    places = by_shape(shapes, len(circuits.shapes))
+    places = _by_shape(shapes, len(circuits.shapes))
     statements = statements[places]
-    widths = library.widths[circuits.shape_of[statements]]
-    named = circuits.rows[ranges(circuits.offsets[statements], widths)]
+    if library.common_width:
+        named = circuits.rows.reshape(-1, library.common_width).take(statements, axis=0).ravel()
+    else:
+        widths = library.widths[circuits.shape_of[statements]]
+        named = circuits.rows[ranges(circuits.offsets[statements], widths)]
     if points is not None:
         named = places_in(points, named).astype(np.int32)
     used, slots = _distinct(named)
@@ -79,30 +82,38 @@ def stored_tables(
         points = used
         used = np.arange(len(used))
         named = slots
+    program_runs, other_runs, n_alone = _runs(library, shapes)
     return Tables(
-        *(library, used, named, slots, *runs_of(library, shapes[places[:n_alone]]), places),
+        *(library, used, named, slots, program_runs, other_runs, places),
         *(circuits.weights[statements], circuits.confidences[statements]),
         *(statements[n_alone:], points),
     )
 
 
-def by_shape(shapes: NDArray[np.integer], n_shapes: int) -> Indices:
+def _by_shape(shapes: NDArray[np.integer], n_shapes: int) -> Indices:
     """The stable order. NumPy sorts 16-bit keys in linear time."""
-    return np.argsort(shapes.astype(np.uint16) if n_shapes < 2**16 else shapes, kind="stable")
+    return (shapes.astype(np.uint16) if n_shapes < 2**16 else shapes).argsort(kind="stable")
 
 
-def runs_of(library: Library, shapes: NDArray[np.integer]) -> tuple[Indices, Indices]:
-    """`program_runs` and `other_runs` for statements of these sorted shapes."""
-    changes = np.flatnonzero(shapes[1:] != shapes[:-1]) + 1
-    runs = np.zeros((len(changes) + 1 if len(shapes) else 0, 5), np.int64)
-    runs[1:, 1] = runs[:-1, 2] = changes
-    runs[-1:, 2] = len(shapes)
-    runs[:, 2] -= runs[:, 1]
-    runs[:, 0] = shapes[runs[:, 1]]
-    runs[:, 4] = library.widths[runs[:, 0]]
-    runs[:, 3] = starts_of(runs[:, 2] * runs[:, 4])[:-1]
-    is_program = library.n_values[runs[:, 0]] > 0
-    return runs[is_program], runs[~is_program]
+def _runs(library: Library, shapes: NDArray[np.integer]) -> tuple[Indices, Indices, int]:
+    """`program_runs` and `other_runs` for statements of these shapes, and how many those hold."""
+    counts = np.bincount(shapes)[: len(library.widths)]
+    numbers = counts.nonzero()[0]
+    programs: list[int] = []
+    others: list[int] = []
+    first = start = 0
+    for number, count in zip(numbers.tolist(), counts[numbers].tolist(), strict=True):
+        width = library.widths.item(number)
+        (programs if library.n_values.item(number) else others).extend(
+            (number, first, count, start, width)
+        )
+        first += count
+        start += count * width
+    return (
+        np.array(programs, np.int64).reshape(-1, 5),
+        np.array(others, np.int64).reshape(-1, 5),
+        first,
+    )
 
 
 def places_in(points: Indices, wanted: NDArray[np.integer]) -> Indices:
@@ -113,9 +124,15 @@ def places_in(points: Indices, wanted: NDArray[np.integer]) -> Indices:
 
 def _distinct(rows: NDArray[np.int32]) -> tuple[Indices, NDArray[np.int32]]:
     """The sorted distinct rows, and the index of each row among them."""
-    if (bound := int(rows.max(initial=-1)) + 1) > 200 * len(rows):
-        distinct, inverse = np.unique(rows, return_inverse=True)
-        return distinct.astype(np.int64), inverse.astype(np.int32)
+    if len(rows) <= _FEW_ROWS or (bound := int(rows.max()) + 1) > 200 * len(rows):
+        order = rows.argsort()
+        rising = rows.take(order)
+        is_new = np.empty(len(rows), np.bool_)
+        is_new[:1] = True
+        np.not_equal(rising[1:], rising[:-1], out=is_new[1:])
+        inverse = np.empty(len(rows), np.int32)
+        inverse[order] = is_new.cumsum() - 1
+        return rising[is_new].astype(np.int64), inverse
     seen = np.zeros(bound, np.bool_)
     numbers = np.empty(bound, np.int32)
     seen[rows] = True

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dclk_runtime.backends import choice
-from dclk_runtime.backends.job import GpuTables, Job, Kept, limits_of
+from dclk_runtime.backends.job import GpuTables, Job, Kept, Passes, limits_of
 from dclk_runtime.backends.spinning import WATCH
 from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.devices import working_dtype
@@ -34,44 +34,39 @@ class LossCall:
     reduction: str
     wanted: str  # the back end, or "auto"
     resident: GpuTables | None = None
-
-    def __len__(self) -> int:
-        return len((self.resident or self.tables).places)
+    _passes: Passes | None = None  # that `forward` has taken, if there was anything to do
+    _divisor: int = 1
 
     def forward(self, x: Tensor, gradient: bool) -> tuple[Tensor, Kept]:
         """The loss, and what `backward` needs."""
         each = self.reduction == "none"
-        count = len(self)
+        count = len((self.resident or self.tables).places)
         if not count or not x.numel():
             shape = (*x.shape[:-2], count) if each else x.shape[:-2]
             return x.new_zeros(shape, dtype=kernel_dtype(x.dtype)), ()
         if x.is_cpu:
             WATCH.renew()
         job = self._job(x)
-        backend = choice.backend_for(self.wanted, job.x)
-        return backend.forward(job, each, gradient and not each, None, self._divisor)
+        self._passes = choice.load(choice.choose(self.wanted, x.device, job.x.dtype))
+        self._divisor = count if self.reduction == "mean" else 1
+        return self._passes.forward(job, each, gradient and not each, None, self._divisor)
 
     def backward(self, x: Tensor, kept: Kept, upstream: Tensor) -> Tensor:
         """The gradient, in `kernel_dtype`."""
-        if not len(self) or not x.numel():
+        if (backend := self._passes) is None:
             return x.new_zeros(x.shape, dtype=kernel_dtype(x.dtype))
         job = self._job(x)
-        backend = choice.backend_for(self.wanted, job.x)
         gain = None
         if self.logits and x.dtype == torch.float16:
             # A GradScaler's factor goes on after the saturation, for it must see its overflows.
             gain = upstream.abs().amax().clamp(min=1)
             upstream = upstream / gain
         if self.reduction == "none":
-            scales = upstream.to(working_dtype(x.device)).reshape(-1, len(self))
+            scales = upstream.to(working_dtype(x.device)).reshape(-1, upstream.shape[-1])
             _, kept = backend.forward(job, False, True, scales, 1)
             upstream = upstream.new_ones(len(scales))
         result = backend.backward(job, kept, upstream, self._divisor)
         return result if gain is None else result.mul_(gain)
-
-    @property
-    def _divisor(self) -> int:
-        return len(self) if self.reduction == "mean" else 1
 
     def _job(self, x: Tensor) -> Job:
         widened = x.detach().float() if x.itemsize < 4 else x

@@ -7,7 +7,7 @@ import torch
 
 import dclk
 from dclk_runtime.backends.cpu import host_forms
-from dclk_runtime.backends.cpu.fused.scattered import logarithms
+from dclk_runtime.backends.cpu.fused.launches import Launches
 from dclk_runtime.backends.portable import subset_sums
 from helpers import normal, refusal
 
@@ -56,7 +56,7 @@ def fallbacks(monkeypatch):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given: taken.add(name) or real(*given))
 
-    spy(logarithms, "score_in_logs")
+    spy(Launches, "score_pending_programs")
     spy(subset_sums, "score")
     spy(host_forms, "ExactSizes")
     return taken
@@ -88,7 +88,7 @@ def test_confident_rows_stay_in_the_vector_kernels(fallbacks):
     run(compiled("together", 10), 1000 * z, "numba", "sum", True)
     assert not fallbacks
     run(compiled("all", 10), 1000 * z, "numba", "sum", True)
-    assert fallbacks == {"score_in_logs", "score", "ExactSizes"}
+    assert fallbacks == {"score_pending_programs", "score", "ExactSizes"}
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)

@@ -1,59 +1,61 @@
-"""The CPU's back end. It runs the kernels of `fused`, on as many threads as torch uses."""
+"""The CPU's back end, as `Passes`. Both are called while autograd is off."""
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk_runtime.backends.cpu import host_forms
-from dclk_runtime.backends.cpu.fused.arguments import Trouble
-from dclk_runtime.backends.cpu.fused.launches import Launches
+from dclk_runtime.backends.cpu.fused.arguments import Outcome
+from dclk_runtime.backends.cpu.fused.launches import NONE, Floats, Launches
 from dclk_runtime.backends.job import Job, Kept
 from dclk_runtime.backends.portable.tensor_math import log_probabilities
 
-Floats = NDArray[np.floating]
+_HAS_TROUBLE = int(Outcome.HAS_TROUBLE)
 
 
 def forward(
     job: Job, each: bool, gradient: bool, scales: Tensor | None, divisor: int
 ) -> tuple[Tensor, Kept]:
-    """See `Passes`."""
-    x = _array(job.x)
+    x = job.x.contiguous().numpy()
     launches = Launches(job, x)
-    launches.score(each, gradient, None if scales is None else _array(scales))
-    if launches.trouble[Trouble.BAD_ROW]:
-        log_probabilities(job.with_one_axis_of_heads())  # which raises for the first
-    is_pending = launches.trouble[Trouble.PENDING]
-    if is_pending and job.tables.program_runs.size:
-        launches.score_pending_programs()
-    totals = launches.totals()
-    if launches.layout.has_host_forms or (is_pending and launches.pending.any()):
-        totals = totals + _score_the_rest(job, launches, gradient, scales)
-    heads = x.shape[:-2]
-    result = launches.losses.reshape(*heads, -1) if each else (totals / divisor).reshape(heads)
-    kept = (torch.from_numpy(launches.saved), torch.from_numpy(launches.summed)) if gradient else ()
+    if scales is not None:
+        launches.scales = scales.contiguous().numpy()
+    launches.score(each, gradient)
+    if launches.outcome[_HAS_TROUBLE] or launches.layout.has_host_forms:
+        totals = _finish(job, launches, gradient)
+    else:
+        totals = launches.totals()
+    if each:
+        result = launches.losses.reshape(*x.shape[:-2], -1)
+    else:
+        result = (totals / divisor if divisor > 1 else totals).reshape(x.shape[:-2])
+    kept: Kept = (torch.from_numpy(launches.saved),) if gradient else ()
+    if launches.summed is not NONE:
+        kept += (torch.from_numpy(launches.summed),)
     return torch.from_numpy(result.astype(x.dtype)), kept
 
 
 def backward(job: Job, kept: Kept, upstream: Tensor, divisor: int) -> Tensor:
-    """See `Passes`."""
-    saved, summed = map(_array, kept)
-    launches = Launches(job, _array(job.x))
-    return torch.from_numpy(launches.spread(saved, summed, _array(upstream), divisor))
+    launches = Launches(job, job.x.contiguous().numpy())
+    launches.saved = kept[0].numpy()
+    if len(kept) > 1:
+        launches.summed = kept[1].numpy()
+    return torch.from_numpy(launches.spread(upstream.contiguous().numpy(), divisor))
 
 
-def _score_the_rest(job: Job, launches: Launches, gradient: bool, scales: Tensor | None) -> Floats:
-    """Score what the kernels have left, and give each head's sum of those losses."""
+def _finish(job: Job, launches: Launches, gradient: bool) -> Floats:
+    """Score what the first kernels have left, and give each head's sum of all losses."""
+    job = job.with_one_axis_of_heads()
+    if launches.outcome[Outcome.HAS_BAD_ROW]:
+        log_probabilities(job)  # which raises for the first
+    if launches.outcome[Outcome.HAS_TROUBLE] and len(job.tables.program_runs):
+        launches.score_pending_programs(gradient)
+    is_left = (launches.pending | launches.layout.host_forms()).view(np.bool_)
+    if not is_left.any():
+        return launches.totals()
     places = job.tables.places
-    is_left = (launches.pending | launches.layout.is_host_form).view(np.bool_)
-    losses = launches.losses if launches.losses.size else np.zeros(is_left.shape)
-    factors = is_left * (1.0 if scales is None else _array(scales)[:, places])
-    summed = launches.summed_to_add_to()[0] if gradient else None
-    host_forms.score(job.with_one_axis_of_heads(), is_left, factors, losses, summed)
-    return np.asarray(losses[:, places].sum(1, where=is_left))
-
-
-def _array(values: Tensor) -> Floats:
-    """For use while autograd is off, as it is in a function's forward and backward."""
-    array: Floats = values.contiguous().numpy()
-    return array
+    losses = np.zeros(is_left.shape) if launches.losses is NONE else launches.losses
+    factors = is_left * (1.0 if launches.scales is NONE else launches.scales[:, places])
+    summed = launches.summed_to_add_to() if gradient else None
+    host_forms.score(job, is_left, factors, losses, summed)
+    return np.asarray(launches.totals() + losses[:, places].sum(1, where=is_left))

@@ -18,6 +18,7 @@ from dclk_runtime.backends.threads import Member, run_team
 
 # A call's arguments, its frame, open with what its threads share.
 _HEADER = _NEXT_TASK, _NEXT_THREAD, _TASKS = range(3)
+_NO_HEADER = bytes(8 * len(_HEADER))
 
 
 class Task(NamedTuple):
@@ -38,14 +39,15 @@ class Kernel:
         self.compiled: dict[Hashable, Member] = {}
 
     def __call__(self, variant: Hashable, tasks: int, threads: int, *records: Packed) -> None:
-        member = self.compiled.get(variant) or self._compile(variant)
-        frame = array("q", (0, 0, tasks))
-        for record in records:
-            frame.frombytes(record.words)
-        if threads == 1:
-            member(frame.buffer_info()[0])
-        else:
-            run_team(member, frame.buffer_info()[0], threads)
+        launch(self.compile(variant), tasks, threads, b"".join([each.words for each in records]))
+
+    def compile(self, variant: Hashable) -> Member:
+        if (member := self.compiled.get(variant)) is None:
+            name = f"{self._write.__qualname__}{variant}"
+            source = Path(inspect.getfile(self._write))
+            address = function_address(name, source, partial(self.assembly, variant))
+            member = self.compiled[variant] = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+        return member
 
     def assembly(self, variant: Hashable) -> str:
         """What each thread runs: it takes tasks until none is left."""
@@ -64,10 +66,12 @@ class Kernel:
                 number.value = (header + _NEXT_TASK).take_number()
         return listing.function(ENTRY)
 
-    def _compile(self, variant: Hashable) -> Member:
-        name = f"{self._write.__qualname__}{variant}"
-        source = Path(inspect.getfile(self._write))
-        address = function_address(name, source, partial(self.assembly, variant))
-        member: Member = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
-        self.compiled[variant] = member
-        return member
+
+def launch(member: Member, tasks: int, threads: int, words: bytes) -> None:
+    """Run a compiled kernel on its records' words."""
+    frame = array("q", _NO_HEADER + words)
+    frame[_TASKS] = tasks
+    if threads == 1:
+        member(frame.buffer_info()[0])
+    else:
+        run_team(member, frame.buffer_info()[0], threads)

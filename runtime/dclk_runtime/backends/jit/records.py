@@ -1,6 +1,7 @@
 """A kernel's arguments. A subclass of `Record` names some, and Python packs them for a call."""
 
 import struct
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ class Packed(NamedTuple):
 
 class Record:
     n_words: ClassVar[int]
-    _format: ClassVar[struct.Struct]
+    # `pack` without its checks, for what is new at each call. It takes each array's `id`.
+    pack_words: ClassVar[Callable[..., bytes]]
     _arrays: ClassVar[list[tuple[int, np.dtype[np.generic] | None]]]
 
     def __init_subclass__(cls) -> None:
@@ -68,7 +70,7 @@ class Record:
             codes += "d" if isinstance(field, Number) and field.element == REAL else "q"
             if isinstance(field, Array):
                 cls._arrays.append((word, DTYPES.get(field.element or "")))
-        cls._format = struct.Struct(codes)
+        cls.pack_words = struct.Struct(codes).pack
 
     def __init__(self, first_word: int) -> None:
         self.first_word = first_word
@@ -83,4 +85,4 @@ class Record:
             assert array.flags.c_contiguous
             assert dtype is None or array.dtype == dtype
             words[word] = id(array)
-        return Packed(cls._format.pack(*words), values)
+        return Packed(cls.pack_words(*words), values)

@@ -26,22 +26,23 @@ class Kind(IntEnum):
 
 
 class Column(IntEnum):
-    """Of `Statements.shapes`."""
+    """Of `Forms.shapes`."""
 
     KIND = 0
     COST = 1  # of one statement, in about a cycle
     SAVED = 2  # the words that one statement saves
-    FORM = 3  # where its clusters or bounds begin, in `Statements.masks` or `Statements.clusters`
+    FORM = 3  # where its clusters or bounds begin, in `Forms.masks` or `Forms.clusters`
     FIRST_TERM = 4  # of a subset sum, as are the next two
     TERMS = 5
     TERM_WIDTH = 6
 
 
-class Trouble(IntEnum):
-    """The entries of `Results.trouble`."""
+class Outcome(IntEnum):
+    """The places in `Call.outcome`."""
 
-    BAD_ROW = 0
-    PENDING = 1
+    HAS_TROUBLE = 0  # a statement is pending, or a row is bad
+    HAS_BAD_ROW = 1
+    SUMS = 2  # from here on: (parts, heads), to which the losses are added
 
 
 class Variant(NamedTuple):
@@ -57,10 +58,31 @@ class Variant(NamedTuple):
         return SINGLE if self.is_single else REAL
 
 
-class Statements(Record):
-    """The arrays of `Tables` and of its `Catalogue`, by the same names."""
+class Call(Record):
+    """What is new at each call. An array that a call has no use for is empty."""
 
-    k = Number(WHOLE)
+    heads = Number(WHOLE)
+    n_rows = Number(WHOLE)
+    scratch_words = Number(WHOLE)  # for each thread
+    copies = Number(WHOLE)  # in `summed`
+    has_losses = Number(WHOLE)
+    has_scales = Number(WHOLE)
+    tiny = Number(REAL)
+    x = Array()  # (heads, n_rows, k)
+    scratch = Array(REAL)
+    saved = Array(REAL)  # (heads, saved words)
+    summed = Array(
+        REAL
+    )  # (copies, heads, points, k): parts of the scattered gradient by the logits
+    outcome = Array(REAL)
+    pending = Array(BYTE)  # (heads, statements): 1 for those that are left to a slower way
+    losses = Array(REAL)  # (heads, statements) in the caller's order, as is the next
+    scales = Array(REAL)
+
+
+class Statements(Record):
+    """Most are the arrays of `Tables`, by the same names."""
+
     count = Number(WHOLE)
     n_points = Number(WHOLE)
     n_paired = Number(WHOLE)
@@ -80,36 +102,19 @@ class Statements(Record):
     places = Array(WHOLE)
     weights = Array(REAL)
     confidences = Array(REAL)
+
+
+class Forms(Record):
+    """What a `Catalogue` knows of the shapes."""
+
+    k = Number(WHOLE)
     shapes = Array(WHOLE)
     masks = Array(BYTE)
     clusters = Array(INDEX)
     coefficients = Array(REAL)
-
-
-class Call(Record):
-    """A task is one part of one head's work."""
-
-    heads = Number(WHOLE)
-    n_rows = Number(WHOLE)
-    tiny = Number(REAL)
-    scratch_words = Number(WHOLE)  # for each thread
-    x = Array()  # (heads, n_rows, k)
-    saved = Array(REAL)  # (heads, saved words)
-    scratch = Array(REAL)
-
-
-class Results(Record):
-    has_losses = Number(WHOLE)
-    has_scales = Number(WHOLE)
-    losses = Array(REAL)  # (heads, statements) in the caller's order, as is the next
-    scales = Array(REAL)
-    sums = Array(REAL)  # (parts, heads), to which the losses are added
-    pending = Array(BYTE)  # (heads, statements): 1 for those that are left to be done in log space
-    trouble = Array(WHOLE)
-
-
-class Summed(Record):
-    """The scattered gradient by the logits."""
-
-    copies = Number(WHOLE)  # 0 if no gradient is wanted
-    values = Array(REAL)  # (copies, heads, points, k), which add up to it
+    programs = Array(WHOLE)  # the library's, as is the next
+    code = Array(INDEX)
+    # The arrays of `Schedules`, with offsets for places, which spares each step four shifts.
+    schedules = Array(WHOLE)
+    steps = Array(INDEX)
+    slopes = Array(INDEX)

@@ -1,10 +1,19 @@
 """Which kernel scores each shape of a library, and what that kernel must know of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dclk_runtime.backends import schedules
-from dclk_runtime.backends.cpu.fused.arguments import ROW_BUFFERS, TILE, Column, Kind, Variant
+from dclk_runtime.backends.cpu.fused.arguments import (
+    ROW_BUFFERS,
+    TILE,
+    Column,
+    Forms,
+    Kind,
+    Variant,
+)
 from dclk_runtime.backends.cpu.fused.gathered import groups
 from dclk_runtime.backends.cpu.fused.scattered import programs, subsets
 from dclk_runtime.backends.cpu.fused.sizes import cumulants
@@ -12,9 +21,6 @@ from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.library import Library
 from dclk_runtime.circuits.formula import Apart, In, Together
 from dclk_runtime.circuits.shapes import Program, Shape, SubsetSum, Tally
-
-# The columns of `Catalogue.amounts` are one for each kind's work, and then these.
-SAVED, MENTIONS = range(len(Kind), len(Kind) + 2)
 
 # Costs, in about a cycle.
 _PER_STATEMENT = 30
@@ -24,33 +30,46 @@ _PER_STEP = 3  # for a whole tile, as is the next
 _PER_TILE_ENTRY = 30
 
 
+class Entry(NamedTuple):
+    """What the host must know of one statement of a shape."""
+
+    kind: Kind
+    work: int
+    saved_words: int
+
+
 class Catalogue:
     def __init__(self, library: Library) -> None:
         self._library = library
         self.k = k = library.k
         self._lanes = 16 if 8 < k <= 16 else 8
         self._padded = k + -k % self._lanes
-        n_shapes = len(library.circuits.shapes)
-        self.shapes = np.zeros((n_shapes, len(Column)), np.int64)
-        self.amounts = np.zeros((n_shapes, MENTIONS + 1), np.int64)  # of one statement
+        self._shapes = np.zeros((len(library.circuits.shapes), len(Column)), np.int64)
         self.scratch_words = (ROW_BUFFERS + 1) * (self._padded + TILE)
-        self.programs: Packed | None = None
         self._masks = bytearray()
         self._terms: dict[tuple[bytes, bytes], tuple[int, int]] = {}
         self._clusters: list[int] = []
         self._coefficients: list[float] = []
-        for number, shape in enumerate(library.circuits.shapes):
-            self._enter(number, shape)
-        self.masks = np.frombuffer(self._masks, np.int8)
-        self.clusters = np.array(self._clusters, np.int32)
-        self.coefficients = np.array(self._coefficients, np.float64)
-        self.has_pieces = library.widths > groups.PIECE
+        self.entries = [self._enter(*each) for each in enumerate(library.circuits.shapes)]
+        self.forms = self._pack()
 
     def row_variant(self, is_single: bool, logits: bool) -> Variant:
         return Variant(is_single, logits, self._lanes, self.k > self._lanes)
 
-    def _enter(self, number: int, shape: Shape) -> None:
-        row = self.shapes[number]
+    def _pack(self) -> Packed:
+        library = self._library
+        shapes = np.zeros(0, np.int64)
+        steps = slopes = np.zeros(0, np.int32)
+        if any(entry.kind == Kind.PROGRAM for entry in self.entries):
+            shapes, steps, slopes = schedules.schedules_of(library)
+        return Forms.pack(
+            *(self.k, self._shapes, np.frombuffer(self._masks, np.int8)),
+            *(np.array(self._clusters, np.int32), np.array(self._coefficients, np.float64)),
+            *(library.programs, library.code, shapes, steps * TILE, slopes * TILE),
+        )
+
+    def _enter(self, number: int, shape: Shape) -> Entry:
+        row = self._shapes[number]
         row[Column.KIND] = kind = _kind_of(shape, self.k)
         width = shape.n_slots
         row[Column.COST] = _PER_STATEMENT + width * (_PER_ROW + _PER_ENTRY * self.k)
@@ -66,10 +85,8 @@ class Catalogue:
             self._add_terms(shape, row)
         elif kind == Kind.PROGRAM:
             self._add_program(number, row)
-        amounts = self.amounts[number]
-        amounts[kind] = row[Column.COST] // (TILE if kind == Kind.PROGRAM else 1) + 1
-        amounts[SAVED] = row[Column.SAVED]
-        amounts[MENTIONS] = width if kind <= Kind.SIZE else 0
+        work = row[Column.COST] // (TILE if kind == Kind.PROGRAM else 1)
+        return Entry(kind, int(work), int(row[Column.SAVED]))
 
     def _add_mask(self, shape: Shape) -> int:
         is_allowed = np.isin(np.arange(self._padded), _allowed_clusters(shape))
@@ -92,9 +109,7 @@ class Catalogue:
         self._need(subsets.scratch_words(self.k, len(form.clusters), shape.n_slots))
 
     def _add_program(self, number: int, row: NDArray[np.int64]) -> None:
-        shapes, steps, slopes = schedules.schedules_of(self._library)
-        if self.programs is None:
-            self.programs = programs.Programs.pack(shapes, steps * TILE, slopes * TILE)
+        shapes = schedules.schedules_of(self._library).shapes
         entries = self._library.widths[number] * self.k
         row[Column.COST] = _PER_STEP * shapes[number, schedules.STEPS] + _PER_TILE_ENTRY * entries
         row[Column.COST] += TILE * _PER_STATEMENT

@@ -1,93 +1,95 @@
-"""The arguments of the kernels that depend only on the statements and the input's dtype."""
+"""The arguments of the kernels that depend only on the statements and the input's dtype.
 
-from functools import cached_property, lru_cache
+A training step makes them anew for each batch, so this takes few NumPy calls.
+"""
+
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dclk_runtime.backends.cpu.fused.arguments import LINE, Column, Kind, Statements
-from dclk_runtime.backends.cpu.fused.catalogue import MENTIONS, SAVED, Catalogue
-from dclk_runtime.backends.cpu.fused.gathered import pairs
+from dclk_runtime.backends.cpu.fused.arguments import LINE, Kind, Statements
+from dclk_runtime.backends.cpu.fused.catalogue import Catalogue
+from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
 from dclk_runtime.backends.cpu.fused.gathered.mentions import PADDING, Mentions, sort_mentions
+from dclk_runtime.backends.cpu.fused.routes import Mix, Route
 from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.statement_tables import Tables
-from dclk_runtime.ragged import ranges
 
 
 class Layout:
-    def __init__(self, tables: Tables, itemsize: int) -> None:
+    def __init__(self, tables: Tables, is_single: bool, logits: bool) -> None:
         library = tables.library
         self.catalogue = catalogue = library.derived("catalogue", lambda: Catalogue(library))
-        self.count = len(tables)
+        self.count = len(tables.places)
         self.n_points = len(tables.used)
-        runs = tables.program_runs
+        self._runs = tables.program_runs
         if len(tables.other_runs):
-            runs = np.concatenate([runs, tables.other_runs])
-        numbers = runs[:, 0]
-        amounts = (runs[:, 2] @ catalogue.amounts[numbers]).tolist()
-        self.work: list[int] = amounts[: len(Kind)]  # of each kind
-        self.gathered, self._list_of = _lists(tuple(map(bool, self.work)))
-        self.has_pairs = Kind.MUST_LINK in self.gathered
-        self.has_pieces = bool(catalogue.has_pieces[numbers].any())
-        self.has_host_forms = bool(self.work[Kind.OTHER] or len(tables.grouped))
-        self._runs = runs
-        self._n_mentions = amounts[MENTIONS]
+            self._runs = np.concatenate([self._runs, tables.other_runs])
 
-        paired = self._paired(tables, runs)
-        # The pairs' table spares exponentials, but an `In` needs the small masses that it has lost.
-        self.tables_all_rows = len(paired) == self.n_points and not self.work[Kind.WITHIN]
-        table_at = self.count + self.n_points if self.gathered else 0
-        table_at += -table_at % LINE
-        stride = pairs.table_stride(library.k, itemsize) if self.has_pairs else 0
-        own_at = table_at + stride * self.n_points
-        own_at += -own_at % LINE
-        self.saved_words: int = own_at + amounts[SAVED]
-        self.statements = Statements.pack(
-            *(library.k, self.count, self.n_points, len(paired), len(tables.named), len(runs)),
+        kinds = set()
+        self.work = self.scattered_work = self._n_mentions = own_words = widest = 0
+        for number, _, count, _, width in self._runs.tolist():
+            kind, work, saved_words = catalogue.entries[number]
+            kinds.add(kind)
+            self.work += count * work
+            if kind <= Kind.SIZE:
+                self._n_mentions += count * width
+                own_words += count * saved_words
+                widest = max(widest, width)
+            elif kind != Kind.OTHER:
+                self.scattered_work += count * work
+        self.has_host_forms = Kind.OTHER in kinds or len(tables.grouped) > 0
+
+        has_pairs = not kinds.isdisjoint(pairs.KINDS)
+        is_all_pairs = kinds.issubset(pairs.KINDS) and not self.has_host_forms
+        paired = np.arange(self.n_points) if is_all_pairs else self._paired(tables)
+        mix = Mix(frozenset(kinds), widest > groups.PIECE, len(paired) == self.n_points)
+        self.route = _route(mix, catalogue.row_variant(is_single, logits))
+
+        table_at = _on_a_line(self.count + self.n_points) if self._n_mentions else 0
+        stride = pairs.table_stride(library.k, 4 if is_single else 8) if has_pairs else 0
+        own_at = _on_a_line(table_at + stride * self.n_points)
+        self.saved_words = own_at + own_words
+        self._statements = Statements.pack(
+            *(self.count, self.n_points, len(paired), len(tables.named), len(self._runs)),
             *(table_at, stride, own_at, self.saved_words),
-            *(runs, tables.used, paired, tables.named, tables.slots),
+            *(self._runs, tables.used, paired, tables.named, tables.slots),
             *(tables.places, tables.weights, tables.confidences),
-            *(catalogue.shapes, catalogue.masks, catalogue.clusters, catalogue.coefficients),
         )
+        self.words = self._statements.words + catalogue.forms.words
+        self._mentions: Packed | None = None
 
-    def _paired(self, tables: Tables, runs: NDArray[np.int64]) -> NDArray[np.int64]:
-        if sum(self.work[len(pairs.KINDS) :]) + len(tables.grouped) == 0:
-            return np.arange(self.n_points)
-        is_paired = np.zeros(self.n_points if self.has_pairs else 0, np.bool_)
-        is_pair = self.catalogue.shapes[runs[:, 0], Column.KIND] <= Kind.CANNOT_LINK
-        for _, _, count, start, width in runs[is_pair].tolist():
-            is_paired[tables.slots[start : start + count * width]] = True
-        return np.flatnonzero(is_paired)
+    def mentions(self) -> bytes:
+        """Only a gradient needs them."""
+        if self._mentions is None:
+            n_lists = len(self.route.gathered)
+            starts = np.zeros(self.n_points * n_lists + 2, np.int64)
+            entries = np.zeros((self._n_mentions + PADDING, 2), np.int32)
+            mentions = Mentions.pack(n_lists, self.route.list_of, starts, entries)
+            if n_lists:
+                sort_mentions(None, 1, 1, self._statements, self.catalogue.forms, mentions)
+            # Two threads may have come here at once, and the first one's must stay alive.
+            self._mentions = self._mentions or mentions
+        return self._mentions.words
 
-    @cached_property
-    def is_host_form(self) -> NDArray[np.int8]:
+    def host_forms(self) -> NDArray[np.int8]:
         """1 for each statement that no kernel here takes."""
         marks = np.ones(self.count, np.int8)
-        taken = self._runs[self.catalogue.shapes[self._runs[:, 0], Column.KIND] != Kind.OTHER]
-        marks[ranges(taken[:, 1], taken[:, 2])] = 0
+        for number, first, count, _, _ in self._runs.tolist():
+            marks[first : first + count] = self.catalogue.entries[number].kind == Kind.OTHER
         return marks
 
-    @cached_property
-    def mentions(self) -> Packed:
-        """Only a gradient needs them."""
-        n_lists = len(self.gathered)
-        starts = np.zeros(self.n_points * n_lists + 2, np.int64)
-        entries = np.zeros((self._n_mentions + PADDING, 2), np.int32)
-        mentions = Mentions.pack(n_lists, self._list_of, starts, entries)
-        if n_lists:
-            sort_mentions(None, 1, 1, self.statements, mentions)
-        return mentions
+    def _paired(self, tables: Tables) -> NDArray[np.int64]:
+        is_paired = np.zeros(self.n_points, np.bool_)
+        for number, _, count, start, width in self._runs.tolist():
+            if self.catalogue.entries[number].kind in pairs.KINDS:
+                is_paired[tables.slots[start : start + count * width]] = True
+        return is_paired.nonzero()[0]
 
 
-@lru_cache
-def _lists(occurs: tuple[bool, ...]) -> tuple[tuple[Kind, ...], NDArray[np.int64]]:
-    """The kinds to gather, and each kind's place among them.
+_route = cache(Route)
 
-    Either kind of pair brings the other, or batches would need three times as many kernels.
-    """
-    has_pairs = any(occurs[kind] for kind in pairs.KINDS)
-    kinds = [kind for kind in Kind if kind <= Kind.SIZE]
-    gathered = tuple(kind for kind in kinds if occurs[kind] or (has_pairs and kind in pairs.KINDS))
-    list_of = np.full(len(Kind), -1, np.int64)
-    list_of[list(gathered)] = range(len(gathered))
-    return gathered, list_of
+
+def _on_a_line(words: int) -> int:
+    return words + -words % LINE

@@ -1,6 +1,6 @@
 """From scores to losses, which are summed and written, and to the factors of their gradients."""
 
-from dclk_runtime.backends.cpu.fused.arguments import TILE, Results, Trouble
+from dclk_runtime.backends.cpu.fused.arguments import TILE, Call, Outcome
 from dclk_runtime.backends.cpu.fused.parts import Part
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.elementary import exp, log
@@ -15,9 +15,9 @@ _MOST_PULL = 1e20
 class Ledger:
     """A statement's *pull* is minus the derivative of its scaled loss by its log score."""
 
-    def __init__(self, part: Part, results: Results) -> None:
+    def __init__(self, part: Part) -> None:
         self._part = part
-        self._results = results
+        self._call = part.call
         self._statements = part.statements
         self._before = part.head * part.statements.count
         self._totals = Variable(0.0, TILE)
@@ -37,9 +37,9 @@ class Ledger:
         confidences = (statements.confidences + first).load(TILE, is_used, 1.0)
         weights = (statements.weights + first).load(TILE, is_used)
         pulls = Variable(weights)
-        with when(self._results.has_scales > 0):
+        with when(self._call.has_scales > 0):
             for lane in loop(count):
-                self._notes[lane] = self._results.scales[self._place(first + lane)]
+                self._notes[lane] = self._call.scales[self._place(first + lane)]
             pulls.value *= self._notes.load(TILE, is_used)
 
         # p s + (1 - p)(1 - s), regrouped so that nothing is subtracted from the score.
@@ -49,10 +49,10 @@ class Ledger:
         believed = where(is_sound & is_used, believed, 1.0)
         losses = weights * where(believed < 1.0, -log(believed), 0.0)
         self._totals.value += losses
-        with when(self._results.has_losses > 0):
+        with when(self._call.has_losses > 0):
             self._notes.store(losses)
             for lane in loop(count):
-                self._results.losses[self._place(first + lane)] = self._notes[lane]
+                self._call.losses[self._place(first + lane)] = self._notes[lane]
 
         unsound = (is_used & ~is_sound).bits()
         with when(unsound > 0):
@@ -66,8 +66,8 @@ class Ledger:
         weight = self._statements.weights[statement]
         confidence = self._statements.confidences[statement]
         pull = Variable(weight)
-        with when(self._results.has_scales > 0):
-            pull.value *= self._results.scales[self._place(statement)]
+        with when(self._call.has_scales > 0):
+            pull.value *= self._call.scales[self._place(statement)]
         is_sound = filled(True) if is_sound is None else is_sound & ~(abs(pull.value) > _MOST_PULL)
 
         believed = Variable(log_score)
@@ -78,8 +78,8 @@ class Ledger:
             pull.value *= trusted / total
         loss = where(is_sound, weight * maximum(-believed.value, 0.0), 0.0)
         self._total.value += loss
-        with when(self._results.has_losses > 0):
-            self._results.losses[self._place(statement)] = loss
+        with when(self._call.has_losses > 0):
+            self._call.losses[self._place(statement)] = loss
         with when(~is_sound):
             self._leave_pending(statement)
         return where(is_sound, pull.value, 0.0)
@@ -87,16 +87,17 @@ class Ledger:
     def close(self) -> None:
         part = self._part
         entry = part.number * part.call.heads + part.head
-        self._results.sums[entry] += self._totals.value.sum() + self._total.value
+        self._call.outcome[entry + Outcome.SUMS] += self._totals.value.sum() + self._total.value
 
     def _place(self, statement: Value) -> Value:
         return self._before + self._statements.places[statement]
 
     def _leave_pending(self, statement: Value) -> None:
-        self._results.pending[self._before + statement] = 1
-        self._results.trouble[Trouble.PENDING] = 1
+        self._call.pending[self._before + statement] = 1
+        self._call.outcome[Outcome.HAS_TROUBLE] = 1
 
 
-def report_bad_row(results: Results, saw_one: Value) -> None:
+def report_bad_row(call: Call, saw_one: Value) -> None:
     with when(saw_one):
-        results.trouble[Trouble.BAD_ROW] = 1
+        call.outcome[Outcome.HAS_TROUBLE] = 1
+        call.outcome[Outcome.HAS_BAD_ROW] = 1

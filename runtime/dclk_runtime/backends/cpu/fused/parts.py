@@ -7,9 +7,9 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     LINE,
     Call,
     Column,
+    Forms,
     Kind,
     Statements,
-    Summed,
     Variant,
 )
 from dclk_runtime.backends.jit.control import loop, when
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     length: Value
     start: Value
     width: Value
-    shape: Pointer  # its row of `Statements.shapes`
+    shape: Pointer  # its row of `Forms.shapes`
     own_at: Value  # where its statements' saved words begin
 
     def is_of(self, kind: Kind) -> Value:
@@ -42,11 +42,11 @@ class Run(NamedTuple):
         return self.own_at + index * self.shape[Column.SAVED]
 
 
-def every_run(statements: Statements) -> Iterator[Run]:
+def every_run(statements: Statements, forms: Forms) -> Iterator[Run]:
     own_at = Variable(statements.own_at)
     for index in loop(statements.n_runs):
         row = statements.runs + index * _RUN_COLUMNS
-        shape = statements.shapes + row[0] * len(Column)
+        shape = forms.shapes + row[0] * len(Column)
         run = Run(row[0], row[1], row[2], row[3], row[4], shape, own_at.value)
         yield run
         own_at.value = run.saved_at(run.length)
@@ -62,11 +62,16 @@ def each_statement(run: Run) -> tuple[Value, Value]:
 
 
 class Part:
-    def __init__(self, variant: Variant, task: Task, statements: Statements, call: Call) -> None:
+    """A task is one part of one head's work."""
+
+    def __init__(
+        self, variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
+    ) -> None:
         self.variant = variant
         self.statements = statements
         self.call = call
-        self.k = statements.k
+        self.forms = forms
+        self.k = forms.k
         self.count = task.total // call.heads
         self.head = task.number // self.count
         self.number = task.number % self.count
@@ -93,13 +98,13 @@ class Part:
         `measure` gives a run's number of items, and the cost of one. Parts cost the same.
         """
         total = Variable(0)
-        for run in every_run(self.statements):
+        for run in every_run(self.statements, self.forms):
             with when(run.is_of(kind)):
                 items, cost = measure(run)
                 total.value += items * cost
         low, high = self.share(total.value)
         before = Variable(0)
-        for run in every_run(self.statements):
+        for run in every_run(self.statements, self.forms):
             with when(run.is_of(kind)):
                 items, cost = measure(run)
                 first = maximum(low - before.value, 0) // cost
@@ -115,6 +120,6 @@ class Part:
         """An entry of `named` to prefetch for."""
         return minimum(mention + distance, self.statements.n_named - 1)
 
-    def summed(self, summed: Summed, copy: Value) -> Pointer:
+    def summed(self, copy: Value) -> Pointer:
         matrix = copy * self.call.heads + self.head
-        return summed.values + matrix * self.statements.n_points * self.k
+        return self.call.summed + matrix * self.statements.n_points * self.k

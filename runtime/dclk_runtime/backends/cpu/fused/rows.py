@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.parts import Part, rounded_up
 from dclk_runtime.backends.jit.control import loop, when
-from dclk_runtime.backends.jit.elementary import Scaled, exp, log, moderate_exp, power_of_two, scaled_exp, split
+from dclk_runtime.backends.jit.elementary import (
+    Scaled,
+    exp,
+    log,
+    moderate_exp,
+    power_of_two,
+    scaled_exp,
+    split,
+)
 from dclk_runtime.backends.jit.memory import BYTES, CACHE_LINE, Pointer, Variable
 from dclk_runtime.backends.jit.values import (
     REAL,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Kind, Statements, Summed, Variant
+from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Forms, Kind, Statements, Variant
 from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
 from dclk_runtime.backends.cpu.fused.gathered.mentions import DETAIL, STATEMENT, Mentions
 from dclk_runtime.backends.cpu.fused.parts import Part
@@ -36,13 +36,13 @@ class Gradient(Record):
 def spread(
     variant: SpreadVariant,
     task: Task,
-    statements: Statements,
     call: Call,
+    statements: Statements,
+    forms: Forms,
     mentions: Mentions,
-    summed: Summed,
     gradient: Gradient,
 ) -> None:
-    part = Part(variant.rows, task, statements, call)
+    part = Part(variant.rows, task, call, statements, forms)
     element = variant.rows.element
     scale = gradient.upstream.to(element)[part.head] / gradient.divisor.real()
     out = gradient.values.to(element) + part.head * call.n_rows * part.k
@@ -55,8 +55,8 @@ def spread(
             for mention in loop(starts[0], starts[1]):
                 row.add_mention(kind, mentions.entries + 2 * mention)
         if variant.has_summed:
-            for copy in loop(summed.copies):
-                row.add_to_logits(part.summed(summed, copy) + point * part.k)
+            for copy in loop(call.copies):
+                row.add_to_logits(part.summed(copy) + point * part.k)
         for chunk, values in row.result(given):
             values = maximum(minimum(values * scale, gradient.largest), -gradient.largest)
             chunk.store(out + number * part.k, values)

@@ -4,15 +4,14 @@ A product is kept as a mantissa and a power of two. That takes no logarithm for 
 powers add up exactly. A large group is first multiplied in pieces, which threads share.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from dclk_runtime.backends.cpu.fused.arguments import (
     LINE,
     Call,
     Column,
+    Forms,
     Kind,
-    Results,
     Statements,
     Variant,
 )
@@ -51,7 +50,7 @@ def saved_words(kind: Kind, width: int, padded: int) -> int:
 
 def cluster_mask(part: Part, form: Value, chunk: Chunk) -> Value:
     """The lanes that an `In` allows."""
-    return (part.statements.masks + form + (filled(chunk.start) >> 3)).load_bits(chunk.lanes)
+    return (part.forms.masks + form + (filled(chunk.start) >> 3)).load_bits(chunk.lanes)
 
 
 class _Product(Protocol):
@@ -222,9 +221,9 @@ def _take_rows(product: _Product, reader: Reader, run: Run, start: Value, count:
 
 @Kernel
 def multiply_pieces(
-    variant: GroupVariant, task: Task, statements: Statements, call: Call, results: Results
+    variant: GroupVariant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
-    part = Part(variant.rows, task, statements, call)
+    part = Part(variant.rows, task, call, statements, forms)
     reader = Reader(Columns(part))
     product = _product_for(variant.kind, reader)
     for run, low, high in part.runs(
@@ -238,17 +237,17 @@ def multiply_pieces(
             count = minimum(run.width - done, PIECE)
             _take_rows(product, reader, run, run.start_of(index) + done, count)
             product.save_piece(product.piece_at(part.saved + run.saved_at(index), piece))
-    report_bad_row(results, reader.saw_bad_row)
+    report_bad_row(call, reader.saw_bad_row)
 
 
 @Kernel
 def score_groups(
-    variant: GroupVariant, task: Task, statements: Statements, call: Call, results: Results
+    variant: GroupVariant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
-    part = Part(variant.rows, task, statements, call)
+    part = Part(variant.rows, task, call, statements, forms)
     reader = Reader(Columns(part))
     product = _product_for(variant.kind, reader)
-    ledger = Ledger(part, results)
+    ledger = Ledger(part)
     for run, low, high in part.runs(variant.kind):
         pieces = count_pieces(run)
         for index in loop(low, high):
@@ -260,4 +259,4 @@ def score_groups(
                 product.take_piece(product.piece_at(own, piece))
             part.saved[run.first + index] = product.finish(ledger, run, run.first + index, own)
     ledger.close()
-    report_bad_row(results, reader.saw_bad_row)
+    report_bad_row(call, reader.saw_bad_row)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dclk_runtime.backends.cpu.fused.arguments import LINE, Column, Kind, Statements
+from dclk_runtime.backends.cpu.fused.arguments import LINE, Column, Forms, Kind, Statements
 from dclk_runtime.backends.cpu.fused.parts import Run, every_run
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
@@ -26,16 +26,18 @@ class Mentions(Record):
 
 
 @Kernel
-def sort_mentions(variant: None, task: Task, statements: Statements, mentions: Mentions) -> None:
+def sort_mentions(
+    variant: None, task: Task, statements: Statements, forms: Forms, mentions: Mentions
+) -> None:
     """A counting sort. While it fills a list, the next one's start is that list's cursor."""
     starts = mentions.starts
-    for _, _, _, key in _every_mention(statements, mentions):
+    for _, _, _, key in _every_mention(statements, forms, mentions):
         starts[key + 2] += 1
     total = Variable(0)
     for key in loop(2, statements.n_points * mentions.n_lists + 2):
         total.value += starts[key]
         starts[key] = total.value
-    for run, index, slot, key in _every_mention(statements, mentions):
+    for run, index, slot, key in _every_mention(statements, forms, mentions):
         entry = mentions.entries + 2 * starts[key + 1]
         starts[key + 1] += 1
         entry[STATEMENT] = run.first + index
@@ -43,10 +45,10 @@ def sort_mentions(variant: None, task: Task, statements: Statements, mentions: M
 
 
 def _every_mention(
-    statements: Statements, mentions: Mentions
+    statements: Statements, forms: Forms, mentions: Mentions
 ) -> Iterator[tuple[Run, Value, Value, Value]]:
     """Its run, its statement's index there, its slot, and the number of its list."""
-    for run in every_run(statements):
+    for run in every_run(statements, forms):
         own_list = mentions.list_of[run.shape[Column.KIND]]
         with when(own_list >= 0):
             for index in loop(run.length):

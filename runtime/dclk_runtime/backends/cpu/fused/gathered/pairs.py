@@ -8,8 +8,8 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     LINE,
     TILE,
     Call,
+    Forms,
     Kind,
-    Results,
     Statements,
     Variant,
 )
@@ -82,9 +82,9 @@ def table_factor(variant: Variant) -> float:
 
 @Kernel
 def fill_table(
-    variant: Variant, task: Task, statements: Statements, call: Call, results: Results
+    variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
-    part = Part(variant, task, statements, call)
+    part = Part(variant, task, call, statements, forms)
     columns = Columns(part)
     reader = Reader(columns, is_top_one=True)
     factor = table_factor(variant)
@@ -100,17 +100,17 @@ def fill_table(
 
         row.notes[_REST] = columns.sum(lesser_masses) * factor
         row.notes[_TOTAL] = reader.total * factor
-    report_bad_row(results, reader.saw_bad_row)
+    report_bad_row(call, reader.saw_bad_row)
 
 
 @Kernel
 def score_pairs(
-    variant: Variant, task: Task, statements: Statements, call: Call, results: Results
+    variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
     """What it saves for a pair is the pull over the dot product."""
-    part = Part(variant, task, statements, call)
+    part = Part(variant, task, call, statements, forms)
     columns = Columns(part)
-    ledger = Ledger(part, results)
+    ledger = Ledger(part)
     products = local_array(REAL, _STRETCH)
     totals = local_array(REAL, _STRETCH)
     least = _LEAST_RAISED_SCORE if table_factor(variant) > 1 else LEAST_SCORE

@@ -3,9 +3,8 @@
 from dclk_runtime.backends.cpu.fused.arguments import (
     TILE,
     Call,
-    Results,
+    Forms,
     Statements,
-    Summed,
     Variant,
 )
 from dclk_runtime.backends.cpu.fused.ledger import Ledger
@@ -14,18 +13,10 @@ from dclk_runtime.backends.cpu.fused.scattered.tiles import Tile, take_logs
 from dclk_runtime.backends.jit.control import loop, repeat, when
 from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.kernels import Kernel, Task
-from dclk_runtime.backends.jit.memory import INDEX, Pointer, Variable, local_array
-from dclk_runtime.backends.jit.records import Array, Record
+from dclk_runtime.backends.jit.memory import Pointer, Variable, local_array
 from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
 from dclk_runtime.backends.job import LOG_ZERO
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
-
-
-class Code(Record):
-    """The arrays of `Library`."""
-
-    programs = Array(WHOLE)
-    code = Array(INDEX)
 
 
 def scratch_words(values: int) -> int:
@@ -34,26 +25,18 @@ def scratch_words(values: int) -> int:
 
 @Kernel
 def score_in_logs(
-    variant: Variant,
-    task: Task,
-    statements: Statements,
-    call: Call,
-    results: Results,
-    summed: Summed,
-    library: Code,
+    variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
     """Each part adds to its own copy of the gradient."""
-    part = Part(variant, task, statements, call)
+    part = Part(variant, task, call, statements, forms)
     k = part.k
-    ledger = Ledger(part, results)
-    pending = results.pending + part.head * statements.count
+    ledger = Ledger(part)
+    pending = call.pending + part.head * statements.count
     chosen = local_array(WHOLE, TILE)
     log_scores = local_array(REAL, TILE)
-    for run in every_run(statements):
-        first_step, n_steps, n_slots, root = (
-            library.programs[4 * run.number + i] for i in range(4)
-        )
-        program = _Program(part, library.code + 3 * first_step, n_steps, n_slots)
+    for run in every_run(statements, forms):
+        first_step, n_steps, n_slots, root = (forms.programs[4 * run.number + i] for i in range(4))
+        program = _Program(part, forms.code + 3 * first_step, n_steps, n_slots)
         low, high = part.share(where(n_slots > 0, run.length, 0))
         cursor = Variable(low)
         for _ in repeat(lambda: cursor.value < high):  # noqa: B023
@@ -69,9 +52,9 @@ def score_in_logs(
                 statement = run.first + chosen[lane]
                 pending[statement] = 0
                 pull = ledger.enter(statement, log_scores[lane])
-                for slot in loop(where(summed.copies > 0, n_slots, 0)):
+                for slot in loop(where(call.copies > 0, n_slots, 0)):
                     point = statements.slots[run.start_of(chosen[lane]) + slot]
-                    sums = part.summed(summed, part.number) + point * k
+                    sums = part.summed(part.number) + point * k
                     gradient = (program.flows + (FIRST_INPUT + slot * k)).start + lane
                     for j in loop(k):
                         sums[j] += pull * gradient[j * TILE]

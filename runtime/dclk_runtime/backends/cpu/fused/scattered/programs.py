@@ -9,10 +9,9 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     TILE,
     Call,
     Column,
+    Forms,
     Kind,
-    Results,
     Statements,
-    Summed,
     Variant,
 )
 from dclk_runtime.backends.cpu.fused.ledger import Ledger, report_bad_row
@@ -21,19 +20,10 @@ from dclk_runtime.backends.cpu.fused.rows import prefetch
 from dclk_runtime.backends.cpu.fused.scattered.tiles import Mover, Tile
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
-from dclk_runtime.backends.jit.memory import INDEX, Pointer, Variable
-from dclk_runtime.backends.jit.records import Array, Record
-from dclk_runtime.backends.jit.values import WHOLE, Value, minimum, where
+from dclk_runtime.backends.jit.memory import Pointer, Variable
+from dclk_runtime.backends.jit.values import Value, minimum, where
 from dclk_runtime.backends.job import SAFE_SCORE
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
-
-
-class Programs(Record):
-    """The arrays of `Schedules`, with offsets for places, which spares each step four shifts."""
-
-    shapes = Array(WHOLE)
-    steps = Array(INDEX)
-    slopes = Array(INDEX)
 
 
 def scratch_words(k: int, places: int) -> int:
@@ -42,30 +32,24 @@ def scratch_words(k: int, places: int) -> int:
 
 @Kernel
 def score_programs(
-    variant: Variant,
-    task: Task,
-    statements: Statements,
-    call: Call,
-    results: Results,
-    summed: Summed,
-    programs: Programs,
+    variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
     """Each part clears and fills its own copy of the gradient."""
-    part = Part(variant, task, statements, call)
+    part = Part(variant, task, call, statements, forms)
     k = part.k
     mover = Mover(variant, part.x, part.k, call.tiny)
-    ledger = Ledger(part, results)
+    ledger = Ledger(part)
     spare = Tile(part.scratch(k * TILE))
     values = spare + k
-    wants_gradient = summed.copies > 0
-    sums = part.summed(summed, part.number)
+    wants_gradient = call.copies > 0
+    sums = part.summed(part.number)
     with when(wants_gradient):
         sums.clear(statements.n_points * k)
     values[ZERO] = 0.0
     values[ONE] = 1.0
     for run, low, high in part.runs(Kind.PROGRAM, _each_tile):
-        shape = programs.shapes + run.number * schedules.COLUMNS
-        steps = programs.steps + 4 * shape[schedules.START]
+        shape = forms.schedules + run.number * schedules.COLUMNS
+        steps = forms.steps + 4 * shape[schedules.START]
         n_steps = where(wants_gradient, shape[schedules.STEPS], shape[schedules.FORWARD])
         n_slots = shape[schedules.SLOTS]
         for done in loop(low * TILE, high * TILE, TILE):
@@ -87,7 +71,7 @@ def score_programs(
                 for mention in loop(coming + slot, last, run.width):
                     prefetch(sums + statements.slots[mention] * k, k)
                 inputs = values + (FIRST_INPUT + slot * k)
-                places = programs.slopes + shape[schedules.SLOPES] + slot * k
+                places = forms.slopes + shape[schedules.SLOPES] + slot * k
                 mean = Variable(0.0, TILE)
                 for j in loop(k):
                     mean.value += inputs[j] * (values.start + places[j]).load(TILE)
@@ -97,7 +81,7 @@ def score_programs(
                     spare[j] = ratio * inputs[j] * weights
                 mover.add(spare, statements.slots + start + slot, run.width, count, sums)
     ledger.close()
-    report_bad_row(results, mover.saw_bad_row)
+    report_bad_row(call, mover.saw_bad_row)
 
 
 def _each_tile(run: Run) -> tuple[Value, Value]:

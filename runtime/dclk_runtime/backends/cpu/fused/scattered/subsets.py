@@ -10,10 +10,9 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     TILE,
     Call,
     Column,
+    Forms,
     Kind,
-    Results,
     Statements,
-    Summed,
     Variant,
 )
 from dclk_runtime.backends.cpu.fused.ledger import Ledger, report_bad_row
@@ -50,17 +49,12 @@ def scratch_words(k: int, terms: int, width: int) -> int:
 
 @Kernel
 def score_subset_sums(
-    variant: Variant,
-    task: Task,
-    statements: Statements,
-    call: Call,
-    results: Results,
-    summed: Summed,
+    variant: Variant, task: Task, call: Call, statements: Statements, forms: Forms
 ) -> None:
     """Each part adds to its own copy of the gradient."""
-    part = Part(variant, task, statements, call)
+    part = Part(variant, task, call, statements, forms)
     mover = Mover(variant, part.x, part.k, call.tiny)
-    ledger = Ledger(part, results)
+    ledger = Ledger(part)
     for run, low, high in part.runs(Kind.SUBSET_SUM):
         terms = _Terms(part, run, mover)
         for index in loop(low, high):
@@ -69,13 +63,13 @@ def score_subset_sums(
             score = terms.add_up()
             is_sound = (least > SAFE_SCORE) & (score.mantissa > 0.0)
             pull = ledger.enter(run.first + index, score.log(), is_sound)
-            with when((summed.copies > 0) & ~pull.equals(0.0)):
+            with when((call.copies > 0) & ~pull.equals(0.0)):
                 terms.choose(score.mantissa, least * _NEGLIGIBLE)
                 for done, slopes in terms.gradients(start, pull):
-                    sums = part.summed(summed, part.number)
+                    sums = part.summed(part.number)
                     mover.add(slopes, statements.slots + start + done, 1, run.width - done, sums)
     ledger.close()
-    report_bad_row(results, mover.saw_bad_row)
+    report_bad_row(call, mover.saw_bad_row)
 
 
 class _Terms:
@@ -85,8 +79,8 @@ class _Terms:
         self._n_rows = run.width
         self._count = count = run.shape[Column.TERMS]
         self._width = run.shape[Column.TERM_WIDTH]
-        self._clusters = part.statements.clusters + run.shape[Column.FORM]
-        self._coefficients = part.statements.coefficients + run.shape[Column.FIRST_TERM]
+        self._clusters = part.forms.clusters + run.shape[Column.FORM]
+        self._coefficients = part.forms.coefficients + run.shape[Column.FIRST_TERM]
         self._columns = part.k + 1  # a tile's last column is 0, for short terms to point at
         self._slopes = Tile(part.scratch(self._columns * TILE))
         self._mantissas = Tile(part.scratch(count * TILE))

@@ -80,7 +80,7 @@ class PowerSums:
 
     def finish(self, ledger: Ledger, run: Run, statement: Value, own: Pointer) -> Value:
         part = self._columns.part
-        lows = part.statements.clusters + run.shape[Column.FORM]
+        lows = part.forms.clusters + run.shape[Column.FORM]
         self.save_piece(own)
         rows = self._rows(own)
         log_score = Variable(0.0)
