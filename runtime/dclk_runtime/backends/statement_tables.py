@@ -63,9 +63,11 @@ def stored_tables(
     """
     circuits = library.circuits
     shapes = circuits.shape_of[statements]
+    n_alone = len(statements)
     if circuits.joint:
         group_of = circuits.joint.group_of[statements]
         shapes = np.where(group_of < 0, shapes, len(circuits.shapes))
+        n_alone = int((group_of < 0).sum())
     places = _by_shape(shapes, len(circuits.shapes))
     statements = statements[places]
     if library.common_width:
@@ -82,9 +84,9 @@ def stored_tables(
         points = used
         used = np.arange(len(used))
         named = slots
-    program_runs, other_runs, n_alone = _runs(library, shapes)
+    counts = np.bincount(shapes)[: len(circuits.shapes)]
     return Tables(
-        *(library, used, named, slots, program_runs, other_runs, places),
+        *(library, used, named, slots, *runs_of(library, counts), places),
         *(circuits.weights[statements], circuits.confidences[statements]),
         *(statements[n_alone:], points),
     )
@@ -95,9 +97,8 @@ def _by_shape(shapes: NDArray[np.integer], n_shapes: int) -> Indices:
     return (shapes.astype(np.uint16) if n_shapes < 2**16 else shapes).argsort(kind="stable")
 
 
-def _runs(library: Library, shapes: NDArray[np.integer]) -> tuple[Indices, Indices, int]:
-    """`program_runs` and `other_runs` for statements of these shapes, and how many those hold."""
-    counts = np.bincount(shapes)[: len(library.widths)]
+def runs_of(library: Library, counts: Indices) -> tuple[Indices, Indices]:
+    """`program_runs` and `other_runs`, for so many statements of each shape."""
     numbers = counts.nonzero()[0]
     programs: list[int] = []
     others: list[int] = []
@@ -109,11 +110,7 @@ def _runs(library: Library, shapes: NDArray[np.integer]) -> tuple[Indices, Indic
         )
         first += count
         start += count * width
-    return (
-        np.array(programs, np.int64).reshape(-1, 5),
-        np.array(others, np.int64).reshape(-1, 5),
-        first,
-    )
+    return np.array(programs, np.int64).reshape(-1, 5), np.array(others, np.int64).reshape(-1, 5)
 
 
 def places_in(points: Indices, wanted: NDArray[np.integer]) -> Indices:

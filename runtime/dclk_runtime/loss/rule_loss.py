@@ -23,7 +23,6 @@ from dclk_runtime.loss.loss_module import input_name
 # A GPU cannot ask for a circuit without stalling, so all patterns are compiled at first: 203 here.
 _MOST_VARIABLES_ON_A_GPU = 6
 _NOTHING = np.zeros(0, np.int64)
-_NO_RUNS = np.zeros((0, 5), np.int64)
 
 
 class Changing(Cached):
@@ -109,36 +108,25 @@ class Changing(Cached):
         weights: NDArray[np.float64],
         confidences: NDArray[np.float64],
     ) -> Tables:
-        from dclk_runtime.backends.cpu import rule_kernels as kernels
+        from dclk_runtime.backends.cpu import rule_layout
 
         if k not in self.known:
             self.known[k] = self._distinct(k)
-        patterns = self.known[k]
         given = (points, n_rows, weights, confidences)
-        kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
-        if least == kernels.INVALID:
+        rows = rule_layout.RuleRows(self.known[k], *given)
+        if rows.fault == rule_layout.INVALID:
             raise _fault(name, *given)
-        if least == kernels.UNKNOWN:
-            new = patterns_in(points[kinds == kernels.UNKNOWN])
-            self.known[k] = patterns = Patterns.of(self.compiler, k, new, patterns)
-            kinds, least = kernels.classify(*given, patterns.table, patterns.impossible)
-        if least == kernels.IMPOSSIBLE:
-            row = kinds.argmin()
+        if rows.fault == rule_layout.UNKNOWN:
+            new = patterns_in(points[rows.kinds == rule_layout.UNKNOWN])
+            self.known[k] = patterns = Patterns.of(self.compiler, k, new, self.known[k])
+            rows = rule_layout.RuleRows(patterns, *given)
+        if rows.fault == rule_layout.IMPOSSIBLE:
+            row = rows.kinds.argmin()
             raise DclkError(
                 f"points[{row}] is {points[row].tolist()}, for which the rule can never hold with "
                 f"{counted(k, 'cluster')}\nhelp: leave the row out, or give it the weight 0"
             )
-        library = patterns.library
-        used, named, slots, runs, places, weights, confidences = kernels.lay_out(
-            *given, kinds, patterns.columns, library.widths
-        )
-        others = _NO_RUNS
-        if not library.all_programs:
-            is_program = library.n_values[runs[:, 0]] > 0
-            others = runs[~is_program]
-            runs = runs[is_program]
-        each = places, weights, confidences
-        return Tables(library, used, named, slots, runs, others, *each, _NOTHING, _NOTHING)
+        return rows.tables()
 
 
 @dataclass

@@ -32,7 +32,7 @@ def forward(
     kept: Kept = (torch.from_numpy(launches.saved),) if gradient else ()
     if launches.summed is not NONE:
         kept += (torch.from_numpy(launches.summed),)
-    return torch.from_numpy(result.astype(x.dtype)), kept
+    return torch.from_numpy(result).to(job.x.dtype), kept
 
 
 def backward(job: Job, kept: Kept, upstream: Tensor, divisor: int) -> Tensor:

@@ -77,6 +77,9 @@ class Value:
     def sqrt(self) -> "Value":
         return self._through("sqrt")
 
+    def count_ones(self) -> "Value":
+        return self._through("ctpop")
+
     def __getitem__(self, lane: int) -> Self:
         return type(self)(assign(f"extractelement {self}, i64 {lane}"), self.element)
 
@@ -120,9 +123,10 @@ class Value:
         return combine(lower, upper)._fold(combine)
 
     def _through(self, function: str) -> "Value":
-        suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
+        element = "f64" if self.element == REAL else self.element
+        suffix = element if self.lanes == 1 else f"v{self.lanes}{element}"
         call = intrinsic(self.type, f"{function}.{suffix}", (self.type, self.name))
-        return Value(assign(call), REAL, self.lanes)
+        return Value(assign(call), self.element, self.lanes)
 
 
 def filled(number: Operand, lanes: int = 1, element: str | None = None) -> Value:

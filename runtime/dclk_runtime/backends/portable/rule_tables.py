@@ -58,7 +58,7 @@ def lay_out(
         "weights": weights.where(valid, math.nan).where(is_own, 0).flatten(),
         "confidences": confidences.where(valid & is_own, 1).flatten(),
     }
-    runs = runs_of(library, np.repeat(patterns.distinct, len(points)))
+    runs = runs_of(library, np.bincount(patterns.distinct) * len(points))
     nothing = np.zeros(0, np.int64)
     no_slots = np.zeros(0, np.int32)
     return RuleTables(

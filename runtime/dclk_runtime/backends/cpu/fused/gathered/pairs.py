@@ -93,7 +93,7 @@ def fill_table(
         reader.read(part.x + statements.used[point] * part.k)
         row = TableRow(part, point)
 
-        def lesser_masses(chunk: Chunk, row: TableRow = row) -> Value:
+        def lesser_masses(chunk: Chunk) -> Value:
             masses = reader.masses[chunk]
             chunk.store(row.masses, masses * factor)
             return where(_is_most(masses, reader.total), 0.0, masses)

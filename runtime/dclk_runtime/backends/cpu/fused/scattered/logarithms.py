@@ -39,7 +39,7 @@ def score_in_logs(
         program = _Program(part, forms.code + 3 * first_step, n_steps, n_slots)
         low, high = part.share(where(n_slots > 0, run.length, 0))
         cursor = Variable(low)
-        for _ in repeat(lambda: cursor.value < high):  # noqa: B023
+        for _ in repeat(lambda: cursor.value < high):
             count = _choose(pending + run.first, cursor, high, chosen)
             with when(count > 0):
                 for lane in loop(TILE):
