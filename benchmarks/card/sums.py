@@ -58,7 +58,7 @@ def errors(kind: str, n: int, k: int, rng: np.random.Generator, device: str) -> 
     circuits = dclk.compile(f"{text} in 0", k, data=pa.table({"value": values}), check=False)
     logits = [gap * np.eye(k)[labels] + noise * rng.normal(size=(n, k)) for gap, noise in LOGITS]
     results = []
-    for backend, place in (("numba", "cpu"), ("torch", device)):
+    for backend, place in (("numba", "cpu"), ("auto" if device == "cuda" else "torch", device)):
         z = torch.tensor(np.array(logits), requires_grad=True)
         losses = dclk.ExpertLoss(circuits, backend=backend)(logits=z.to(place)).cpu()
         results.append((losses.detach(), *torch.autograd.grad(losses.sum(), z)))

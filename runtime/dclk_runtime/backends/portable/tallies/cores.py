@@ -18,6 +18,12 @@ def affordable(sizes: list[int], most_states: int) -> tuple[int, ...]:
     return tuple(caps)
 
 
+def favour(costs: Tensor, finishes: Tensor, count: int) -> Tensor:
+    """The costs, with -1 for the `count` points that finish an event most cheaply, if they can."""
+    least, best = finishes.topk(count, largest=False)
+    return costs.scatter(1, best, costs.gather(1, best).masked_fill_(least < math.inf, -1))
+
+
 def choose_core(costs: Tensor, kinds: Tensor, count: int) -> Tensor:
     """Its points, (items, count). Those of kind 0 change nothing, and come last.
 

@@ -4,6 +4,7 @@ No cluster fails both, so it is P(the first holds) - P(the second fails). Those 
 likeliest ways to meet one bound overshoot the other. Then a core is followed in both sums at once.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,7 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dclk_runtime.backends.portable.tallies import enumeration
-from dclk_runtime.backends.portable.tallies.cores import CORE, affordable, by_size, choose_core
+from dclk_runtime.backends.portable.tallies.cores import (
+    CORE,
+    affordable,
+    by_size,
+    choose_core,
+    favour,
+)
 from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilted
 from dclk_runtime.backends.portable.tallies.sweep import states_of
 from dclk_runtime.backends.portable.tallies.windows import (
@@ -122,7 +129,11 @@ class Wedges:
         tilted = difference.holds.odds
         is_inside = tilted > 0
         kinds = (1 + is_inside + 2 * (terms[:, 0] > 0)) * terms.any(1)
-        points = choose_core(odds.abs().minimum(tilted.abs()), kinds, self._core)
+        costs = odds.abs().minimum(tilted.abs())
+        rooms = limits[..., None] - (terms * is_inside[:, None]).sum(-1, keepdim=True)
+        overflows = (torch.where(is_inside[:, None], -terms, terms) > rooms).any(1)
+        costs = favour(costs, odds.abs().masked_fill_(overflows, math.inf), self._core // 4)
+        points = choose_core(costs, kinds, self._core)
         core = _Core(points, is_inside, difference.cancels)
         return difference.or_else(self._follow(sides, owners, core, gradient))
 

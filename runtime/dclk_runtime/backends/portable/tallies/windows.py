@@ -18,7 +18,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dclk_runtime.backends.portable.tallies.cores import affordable, by_size, choose_core
+from dclk_runtime.backends.portable.tallies.cores import affordable, by_size, choose_core, favour
 from dclk_runtime.backends.portable.tallies.inversion import DEPTH, Inversion
 from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilted
 from dclk_runtime.backends.portable.tallies.sweep import Sweep, states_of
@@ -128,8 +128,8 @@ def estimate(sides: Sides, window: Window, layout: Layout, gradient: bool) -> Es
     core = torch.arange(terms.shape[1], device=odds.device).expand_as(terms)
     if layout.period:
         count = len(layout.caps)
-        costs = _favour_finishers(tilted.costs, shifts, room, tilt, window.width, count // 4)
-        core = choose_core(costs, sizes, count)
+        finishes = _finishing_costs(tilted.costs, shifts, room, tilt, window.width)
+        core = choose_core(favour(tilted.costs, finishes, count // 4), sizes, count)
     core = by_size(core, sizes)
     sweep = layout.sweep(tilted.costs.gather(1, core), shifts.gather(1, core), layout.caps)
     sums = sweep.least + torch.arange(sweep.logs.shape[1], device=odds.device)
@@ -181,16 +181,14 @@ def _find_tilt(odds: Tensor, terms: Tensor, limit: Tensor) -> Tensor:
     return tilt * ((odds.sigmoid() * terms).sum(1, keepdim=True) > limit)
 
 
-def _favour_finishers(
-    costs: Tensor, shifts: Tensor, room: Tensor, tilt: Tensor, width: Tensor, count: int
+def _finishing_costs(
+    costs: Tensor, shifts: Tensor, room: Tensor, tilt: Tensor, width: Tensor
 ) -> Tensor:
-    """The costs, with -1 for those that best fill the room that flips like the cheapest leave."""
+    """Of each flip and the room that it leaves, after any number of flips like the cheapest."""
     costs = costs.masked_fill(shifts == 0, math.inf)
     step = shifts.gather(1, costs.argmin(1, keepdim=True)).abs().clamp(min=1)
     left = (room - shifts) % step
-    totals = (costs + tilt * left).masked_fill_(left >= width, math.inf)
-    least, best = totals.topk(count, largest=False)
-    return costs.scatter(1, best, costs.gather(1, best).masked_fill_(least < math.inf, -1))
+    return (costs + tilt * left).masked_fill_(left >= width, math.inf)
 
 
 def _drift(tilted: Tilted, shifts: Tensor, core: Tensor) -> Tensor:
