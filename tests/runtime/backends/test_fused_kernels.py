@@ -123,6 +123,20 @@ def test_a_huge_weight_overflows_nothing():
     torch.testing.assert_close(got, wanted, rtol=1e-12, atol=1e238)
 
 
+@pytest.mark.parametrize(
+    "text", ["Together(all)", "In(all, {0, 1})", "span(2) all", "span(3) {0..9}", "size(9000) all"]
+)
+@pytest.mark.parametrize("mask", [-1e9, torch.finfo(torch.float32).min])
+def test_a_cluster_that_is_masked_in_every_row_counts_for_nothing(text, mask):
+    z = normal(14_000, 5, dtype=torch.float32)
+    circuits = dclk.compile(text, 5, len(z), check=False)
+    mildly, wholly = (
+        run(circuits, z.index_fill(1, torch.tensor(1), value), "numba", "sum", True)
+        for value in (-100, mask)
+    )
+    torch.testing.assert_close(wholly, mildly)
+
+
 def test_a_second_backward_call_gives_the_same():
     z = normal(ROWS, 10).requires_grad_()
     loss = dclk.ExpertLoss(compiled("all", 10))(logits=z)

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from dclk_runtime.backends.cpu.fused.sizes.kernels import ExactSizes
+from dclk_runtime.backends.cpu.plan_kernels import run_plans
 from dclk_runtime.backends.job import Job
 from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.portable import subset_families, subset_sums
@@ -102,7 +103,7 @@ class _Scorer:
         np.add.at(scales.T, member_of, self._factors[:, first:].T)
 
         slots = tables.slots_of(joint.points(groups))
-        kernel = _plans(joint.plans, groups, slots, circuits.n_clusters)
+        kernel = partial(run_plans, joint.plans, groups, slots)
         steps = int(joint.plans.costs[groups].sum())
         log_scores = self._run(kernel, steps, _doubts(np.ones(len(groups))), scales * shares)
         each = np.maximum(0 - log_scores, 0) * shares
@@ -171,11 +172,4 @@ def _kernel(library: Library, number: int, table: Indices) -> Kernel:
 
             return partial(run_separations, table, starts)
     assert isinstance(form, Plans)
-    return _plans(form, np.zeros(len(table), np.int64), table.ravel(), library.k)
-
-
-def _plans(plans: Plans, numbers: Indices, slots: Indices, k: int) -> Kernel:
-    from dclk_runtime.backends.cpu.plan_kernels import run_plans
-
-    n_values = int(plans.n_values(k)[numbers].max())
-    return partial(run_plans, plans.tables, plans.starts, numbers, slots, n_values)
+    return partial(run_plans, form, np.zeros(len(table), np.int64), table.ravel())

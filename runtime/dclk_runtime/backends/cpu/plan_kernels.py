@@ -1,160 +1,296 @@
-"""Runs `Plans` on the CPU, forward and backward.
+"""Runs `Plans` on the CPU, forward and backward. Heads and statements with one plan share vectors.
 
-A value is `m * e^(256 x)`, with m within e^±128 and x a whole number. So nothing underflows, and
-each step keeps float64's relative accuracy, which a logarithm of -1e7 would not. The backward
-pass runs each call again, so only the calls' outputs are kept.
+A value is a mantissa and a power of two. So nothing underflows, and each step keeps float64's
+relative accuracy, which a logarithm of -1e7 would not. The backward pass runs each call again, so
+only the calls' outputs are kept.
 """
 
-import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dclk_runtime.backends.numba_support import Floats, Ints, inner, kernel, unsigned
-from dclk_runtime.circuits.plans import Starts
+from dclk_runtime.backends.jit.control import loop, repeat, when
+from dclk_runtime.backends.jit.elementary import (
+    LEAST_EXPONENT,
+    LN2,
+    exp,
+    log,
+    power_of_two,
+    scaled_exp,
+    split,
+    to_real,
+    to_whole,
+)
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import INDEX, Pointer, Variable, local_array
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import (
+    REAL,
+    WHOLE,
+    Operand,
+    Value,
+    filled,
+    maximum,
+    minimum,
+    where,
+)
+from dclk_runtime.backends.job import LOG_ZERO
+from dclk_runtime.circuits.plans import Plans
 from dclk_runtime.circuits.value_numbers import FIRST_INPUT, ONE, ZERO
 
-_UNIT = 256.0
-_UP = math.exp(_UNIT)
-_DOWN = math.exp(-_UNIT)
-_MOST = math.exp(_UNIT / 2)
-_LEAST = math.exp(-_UNIT / 2)
+Floats = NDArray[np.floating]
+Indices = NDArray[np.int64]
+
+_LANES = 8
+_FEWEST_SHARERS = 2  # of a plan, on average, for which vectors pay
+_MOST_VALUES_IN_LANES = 2**20
+_LEAST_SHIFT = -500.0  # an addend this many powers of two below the other one is dropped
 _NO_FLOW = 1e-150  # a smaller share of the score would only bring slow subnormal arithmetic
 
 
-@kernel
 def run_plans(
-    tables: tuple[Ints, ...],
-    starts: Starts,
-    numbers: Ints,
-    slots: Ints,
-    n_values: int,
+    plans: Plans,
+    numbers: Indices,
+    slots: Indices,
     logs: Floats,
     doubts: Floats,
     scales: Floats,
     log_scores: Floats,
     summed: Floats,
 ) -> None:
-    """Write the `log_scores`, (heads, plans), of the plans with these `numbers`.
+    """Write the `log_scores`, (heads, statements), of the plans with these `numbers`.
 
     `slots` holds their points end to end, as indices into `logs`, (heads, points, k). The losses'
     gradient, times `scales`, is added to `summed` unless that is empty. A doubt is the
     log of (1 - p) / (2p - 1), for the confidence p.
     """
-    routines, _, _, outputs, plans, calls, _ = tables
-    heads, _, k = logs.shape
-    longest = FIRST_INPUT
-    for routine in range(len(routines)):
-        longest = max(longest, FIRST_INPUT + routines[routine, 1] + routines[routine, 2])
-    memory, values, shares = np.empty((n_values, 2)), np.empty((longest, 2)), np.empty((longest, 2))
-    flows, own_flows = np.empty(n_values if summed.size else 0), np.empty(longest)
-    values[ZERO, 0], values[ZERO, 1], values[ONE, 0], values[ONE, 1] = 1.0, -math.inf, 1.0, 0.0
-    for head in range(heads):
-        taken = 0
-        for item, plan in enumerate(numbers):
-            points = slots[taken : taken + plans[plan, 0]]
-            taken += len(points)
-            end = 0
-            for point in points:
-                for j in range(k):
-                    whole = np.rint(logs[head, point, j] / _UNIT)
-                    memory[end, 0] = math.exp(logs[head, point, j] - whole * _UNIT)
-                    memory[end, 1] = whole
-                    end += 1
-            first_call, last_call = starts.calls[plan], starts.calls[plan + 1] - 1
-            for call in range(first_call, last_call + 1):
-                _forward(tables, starts, call, memory, values, shares, False)
-                for at in range(starts.outputs[calls[call]], starts.outputs[calls[call] + 1]):
-                    value = unsigned(outputs[at])
-                    memory[end, 0], memory[end, 1] = values[value, 0], values[value, 1]
-                    end += 1
-            log_score = math.log(memory[end - 1, 0]) + _UNIT * memory[end - 1, 1]
-            log_scores[head, item] = log_score
-            if summed.size == 0 or scales[head, item] == 0:
-                continue
-
-            flows[:end] = 0.0
-            flows[end - 1] = 1.0
-            for call in range(last_call, first_call - 1, -1):
-                end -= routines[calls[call], 3]
-                _forward(tables, starts, call, memory, values, shares, True)
-                _backward(tables, starts, call, end, shares, flows, own_flows)
-            pull = scales[head, item] / (1 + math.exp(doubts[item] - log_score))
-            for slot, point in enumerate(points):
-                through = 0.0
-                for j in range(k):
-                    through += flows[slot * k + j]
-                for j in range(k):
-                    at = slot * k + j
-                    chance = memory[at, 0] if memory[at, 1] == 0 else math.exp(logs[head, point, j])
-                    summed[head, point, j] += pull * (chance * through - flows[at])
+    heads, n_points, k = logs.shape
+    n_values = int(plans.n_values(k)[numbers].max())
+    longest = FIRST_INPUT + int(plans.routines[:, 1:3].sum(1).max())
+    is_shared = heads * len(numbers) >= _FEWEST_SHARERS * (1 + np.count_nonzero(np.diff(numbers)))
+    lanes = _LANES if is_shared and n_values + longest <= _MOST_VALUES_IN_LANES else 1
+    scratch = np.empty((3 * n_values + 5 * longest + 1) * lanes + _LANES)
+    tables = map(np.ascontiguousarray, (*plans.tables, *plans.starts))
+    given = _Given.pack(
+        *(heads, n_points, k, len(numbers), n_values, longest, summed.size > 0),
+        *(*tables, numbers, slots, logs, doubts, scales, log_scores, summed, scratch),
+    )
+    _run(lanes, 1, 1, given)
 
 
-@inner
-def _forward(
-    tables: tuple[Ints, ...],
-    starts: Starts,
-    call: int,
-    memory: Floats,
-    values: Floats,
-    shares: Floats,
-    keep: bool,
-) -> None:
-    """With `keep`, `shares` gets the part of each sum that its product and its addend make."""
-    _, inputs, code, _, _, calls, arguments = tables
-    routine, given = calls[call], starts.arguments[call]
-    out = unsigned(FIRST_INPUT)
-    for at in range(unsigned(starts.inputs[routine]), unsigned(starts.inputs[routine + 1])):
-        source = unsigned(arguments[unsigned(given + inputs[at, 0])] + inputs[at, 1])
-        values[out, 0], values[out, 1] = memory[source, 0], memory[source, 1]
-        out += unsigned(1)
-    for at in range(unsigned(starts.code[routine]), unsigned(starts.code[routine + 1])):
-        a, b, c = unsigned(code[at, 0]), unsigned(code[at, 1]), unsigned(code[at, 2])
-        product, power = values[a, 0] * values[b, 0], values[a, 1] + values[b, 1]
-        if product < _LEAST:
-            product, power = product * _UP, power - 1
-        elif product > _MOST:
-            product, power = product * _DOWN, power + 1
-        addend, other = values[c, 0], values[c, 1]
-        if power > other:
-            addend *= _DOWN if power == other + 1 else 0.0
-        elif power < other:
-            product *= _DOWN if other == power + 1 else 0.0
-            power = other
-        total = product + addend
-        if keep:
-            inverse = 1 / total
-            shares[out, 0], shares[out, 1] = product * inverse, addend * inverse
-        if total > _MOST:
-            total, power = total * _DOWN, power + 1
-        values[out, 0], values[out, 1] = total, power
-        out += unsigned(1)
+class _Given(Record):
+    heads = Number(WHOLE)
+    n_points = Number(WHOLE)
+    k = Number(WHOLE)
+    count = Number(WHOLE)
+    n_values = Number(WHOLE)
+    longest = Number(WHOLE)  # the most values of a routine
+    wants_gradient = Number(WHOLE)
+    routines = Array(INDEX)
+    inputs = Array(INDEX)
+    code = Array(INDEX)
+    outputs = Array(INDEX)
+    plans = Array(INDEX)
+    calls = Array(INDEX)
+    arguments = Array(INDEX)
+    first_input = Array(WHOLE)
+    first_step = Array(WHOLE)
+    first_output = Array(WHOLE)
+    first_argument = Array(WHOLE)
+    first_result = Array(WHOLE)
+    first_slot = Array(WHOLE)
+    first_call = Array(WHOLE)
+    numbers = Array(WHOLE)
+    slots = Array(WHOLE)
+    logs = Array(REAL)
+    doubts = Array(REAL)
+    scales = Array(REAL)
+    log_scores = Array(REAL)
+    summed = Array(REAL)
+    scratch = Array(REAL)
 
 
-@inner
-def _backward(
-    tables: tuple[Ints, ...],
-    starts: Starts,
-    call: int,
-    written: int,
-    shares: Floats,
-    flows: Floats,
-    own: Floats,
-) -> None:
-    """Pass the shares of the score from the call's outputs, at `written`, to its inputs."""
-    routines, inputs, code, outputs, _, calls, arguments = tables
-    routine, given = calls[call], starts.arguments[call]
-    base, n_steps = FIRST_INPUT + routines[routine, 1], routines[routine, 2]
-    own[: base + n_steps] = 0.0
-    for number in range(routines[routine, 3]):
-        own[outputs[starts.outputs[routine] + number]] += flows[written + number]
-    for step in range(n_steps - 1, -1, -1):
-        out, at = unsigned(base + step), unsigned(starts.code[routine] + step)
-        if own[out] > _NO_FLOW:
-            product, addend = own[out] * shares[out, 0], own[out] * shares[out, 1]
-            own[unsigned(code[at, 0])] += product
-            own[unsigned(code[at, 1])] += product
-            own[unsigned(code[at, 2])] += addend
-    for number in range(routines[routine, 1]):
-        at = unsigned(starts.inputs[routine] + number)
-        source = unsigned(arguments[unsigned(given + inputs[at, 0])] + inputs[at, 1])
-        flows[source] += own[unsigned(FIRST_INPUT + number)]
+@Kernel
+def _run(lanes: int, task: Task, given: _Given) -> None:
+    machine = _Machine(lanes, given)
+    first = Variable(0)  # of some statements that have one plan
+    taken = Variable(0)  # of the slots
+    for _ in repeat(lambda: first.value < given.count):
+        plan = given.numbers[first.value]
+        stop = Variable(first.value + 1)
+        last = given.count - 1
+        for _ in repeat(
+            lambda: (stop.value <= last) & given.numbers[minimum(stop.value, last)].equals(plan)
+        ):
+            stop.value += 1
+        machine.score(plan, first.value, stop.value - first.value, given.slots + taken.value)
+        taken.value += (stop.value - first.value) * given.plans[2 * plan]
+        first.value = stop.value
+
+
+class _Vectors:
+    """A vector for each value, or several side by side."""
+
+    def __init__(self, start: Pointer, lanes: int, fields: int = 1) -> None:
+        self._start = start
+        self._lanes = lanes
+        self._fields = fields
+
+    def at(self, index: Operand, field: int = 0) -> Pointer:
+        return self._start + (index * self._fields + field) * self._lanes
+
+    def __getitem__(self, index: Operand) -> list[Value]:
+        return [self.at(index, field).load(self._lanes) for field in range(self._fields)]
+
+    def __setitem__(self, index: Operand, values: Sequence[Operand]) -> None:
+        for field, value in enumerate(values):
+            self.at(index, field).store(filled(value, self._lanes))
+
+    def add(self, index: Operand, value: Value) -> None:
+        self[index] = [self[index][0] + value]
+
+
+class _Machine:
+    """A value's power is real here, since the powers of absurd logits would overflow int64."""
+
+    def __init__(self, lanes: int, given: _Given) -> None:
+        self._lanes = lanes
+        self._given = given
+        self._memory = _Vectors(given.scratch.aligned(), lanes, 2)
+        self._flows = _Vectors(self._memory.at(given.n_values), lanes)  # shares of the score
+        # The same for the routine at work, and the parts of each sum that its two terms make.
+        self._values = _Vectors(self._flows.at(given.n_values), lanes, 2)
+        self._own_flows = _Vectors(self._values.at(given.longest), lanes)
+        self._shares = _Vectors(self._own_flows.at(given.longest), lanes, 2)
+        self._notes = local_array(REAL, lanes)
+        self._values[ZERO] = [1.0, LOG_ZERO]
+        self._values[ONE] = [1.0, 0.0]
+
+    def score(self, plan: Value, first: Value, count: Value, slots: Pointer) -> None:
+        """`count` statements from `first` on, in every head."""
+        given = self._given
+        k = given.k
+        n_slots = given.plans[2 * plan]
+        for done in loop(0, given.heads * count, self._lanes):
+            n_lanes = minimum(given.heads * count - done, self._lanes)
+
+            def each_entry(lane: Value) -> Iterator[tuple[Value, Value]]:
+                """The lane's entries, as places in the memory and in `logs`."""
+                case = done + minimum(lane, n_lanes - 1)
+                for slot in loop(n_slots):
+                    row = case // count * given.n_points + slots[case % count * n_slots + slot]
+                    for j in loop(k):
+                        yield slot * k + j, row * k + j
+
+            for lane in loop(self._lanes):
+                for place, entry in each_entry(lane):
+                    self._memory.at(place)[lane] = given.logs[entry]
+            end = self._forward(plan, n_slots * k)
+            mantissa, power = self._memory[end - 1]
+            self._notes.store(log(mantissa) + LN2 * power)
+            with when(given.wants_gradient > 0):
+                self._backward(plan, n_slots, end)
+            for lane in loop(n_lanes):
+                statement = first + (done + lane) % count
+                case = (done + lane) // count * given.count + statement
+                log_score = given.log_scores[case] = self._notes[lane]
+                doubt = exp(minimum(given.doubts[statement] - log_score, 700.0))
+                pull = given.scales[case] / (1.0 + doubt)
+                with when(given.wants_gradient > 0):
+                    for place, entry in each_entry(lane):
+                        given.summed[entry] += pull * self._flows.at(place)[lane]
+
+    def _forward(self, plan: Value, n_inputs: Value) -> Value:
+        """From the logs that open the memory. Returns how much of it is written."""
+        given = self._given
+        for place in loop(n_inputs):
+            logs = self._memory[place][0]
+            mantissa, power = scaled_exp(logs)
+            self._memory[place] = [
+                mantissa,
+                where(logs > LEAST_EXPONENT, to_real(power), logs / LN2),
+            ]
+        end = Variable(n_inputs)
+        for call in loop(given.first_call[plan], given.first_call[plan + 1]):
+            routine = self._call(call, keeps_shares=False)
+            for at in loop(given.first_output[routine], given.first_output[routine + 1]):
+                self._memory[end.value] = self._values[given.outputs[at]]
+                end.value += 1
+        return end.value
+
+    def _backward(self, plan: Value, n_slots: Value, end: Value) -> None:
+        """The inputs' flows become the gradient of minus the log score by their logits."""
+        given = self._given
+        self._flows.at(0).clear(end * self._lanes)
+        self._flows[end - 1] = [1.0]
+        written = Variable(end)
+        for done in loop(given.plans[2 * plan + 1]):
+            call = given.first_call[plan + 1] - 1 - done
+            routine = self._call(call, keeps_shares=True)
+            written.value -= given.routines[4 * routine + 3]
+            self._pass_back(call, routine, written.value)
+        for first in loop(0, n_slots * given.k, given.k):
+            through = Variable(0.0, self._lanes)
+            for place in loop(first, first + given.k):
+                through.value += self._flows[place][0]
+            for place in loop(first, first + given.k):
+                mantissa, power = self._memory[place]
+                chance = mantissa * power_of_two(to_whole(maximum(power, -2000.0)))
+                self._flows[place] = [chance * through.value - self._flows[place][0]]
+
+    def _sources(self, call: Value, routine: Value) -> Iterator[tuple[Value, Value]]:
+        """Each input of the routine, with its place in the memory."""
+        given = self._given
+        arguments = given.arguments + given.first_argument[call]
+        inputs = given.inputs + 2 * given.first_input[routine]
+        for number in loop(given.routines[4 * routine + 1]):
+            yield FIRST_INPUT + number, arguments[inputs[2 * number]] + inputs[2 * number + 1]
+
+    def _call(self, call: Value, keeps_shares: bool) -> Value:
+        """Run the call's routine, and give its number."""
+        given = self._given
+        values = self._values
+        routine = given.calls[call]
+        for value, place in self._sources(call, routine):
+            values[value] = self._memory[place]
+        base = FIRST_INPUT + given.routines[4 * routine + 1]
+        code = given.code + 3 * given.first_step[routine]
+        for step in loop(given.routines[4 * routine + 2]):
+            a, b, c = (values[code[3 * step + column]] for column in range(3))
+            power = maximum(a[1] + b[1], LOG_ZERO)
+            top = maximum(power, c[1])
+            product = _shifted(a[0] * b[0], power - top)
+            addend = _shifted(c[0], c[1] - top)
+            total = product + addend
+            if keeps_shares:
+                inverse = 1.0 / total
+                self._shares[base + step] = [product * inverse, addend * inverse]
+            mantissa, carried = split(total)
+            values[base + step] = [mantissa, top + to_real(carried)]
+        return routine
+
+    def _pass_back(self, call: Value, routine: Value, written: Value) -> None:
+        """Pass the shares of the score from the call's outputs, at `written`, to its inputs."""
+        given = self._given
+        own = self._own_flows
+        base = FIRST_INPUT + given.routines[4 * routine + 1]
+        n_steps = given.routines[4 * routine + 2]
+        own.at(0).clear((base + n_steps) * self._lanes)
+        for number in loop(given.routines[4 * routine + 3]):
+            output = given.outputs[given.first_output[routine] + number]
+            own.add(output, self._flows[written + number][0])
+        for done in loop(n_steps):
+            step = n_steps - 1 - done
+            (flow,) = own[base + step]
+            flow = where(flow > _NO_FLOW, flow, 0.0)
+            product, addend = self._shares[base + step]
+            operands = given.code + 3 * (given.first_step[routine] + step)
+            for column, share in enumerate((product, product, addend)):
+                own.add(operands[column], flow * share)
+        for value, place in self._sources(call, routine):
+            self._flows.add(place, own[value][0])
+
+
+def _shifted(mantissa: Value, shift: Value) -> Value:
+    return where(shift > _LEAST_SHIFT, mantissa * power_of_two(to_whole(shift)), 0.0)

@@ -56,9 +56,10 @@ class RuleRows:
         seen = np.zeros((self._n_rows // _ROWS_PER_WORD + 1, 2), np.int64)
         arrays = places, weights, confidences, named, slots, used, cursors, seen
         _arrange(None, 1, 1, self._given, _Arranged.pack(n_named, *arrays))
-        runs = runs_of(library, self._counts)
+        programs, others = runs_of(library, self._counts)
+        rows = used[: used[-1]], named, slots
         each = places, weights, confidences
-        return Tables(library, used[: used[-1]], named, slots, *runs, *each, _NOTHING, _NOTHING)
+        return Tables(library, *rows, programs, others, *each, _NOTHING, _NOTHING)
 
 
 class _Given(Record):

@@ -53,7 +53,7 @@ class Scaled(NamedTuple):
     def log(self) -> Value:
         """The powers are added first, so that a number near 1 loses no digit."""
         near_one, power = _centred(self.mantissa)
-        return _to_real(self.power + power) * LN2 + _log_near_one(near_one)
+        return to_real(self.power + power) * LN2 + _log_near_one(near_one)
 
 
 def power_of_two(power: Value) -> Value:
@@ -92,7 +92,7 @@ def exp(x: Value, is_short: bool = False) -> Value:
 def log(x: Value) -> Value:
     """For a positive normal number below 1e308."""
     near_one, power = _centred(x)
-    return _to_real(power) * LN2 + _log_near_one(near_one)
+    return to_real(power) * LN2 + _log_near_one(near_one)
 
 
 def rounded(x: Value) -> Value:
@@ -119,8 +119,13 @@ def _log_near_one(x: Value) -> Value:
     return polynomial(_ATANH_SERIES, ratio * ratio) * ratio
 
 
-def _to_real(power: Value) -> Value:
-    """Only the newest processors convert vectors of int64 themselves."""
+def to_whole(x: Value) -> Value:
+    """The nearest whole number, for x within ±2e15."""
+    return (x + _ROUNDER).reread() - filled(_ROUNDER).reread()
+
+
+def to_real(power: Value) -> Value:
+    """For a number within ±2e15. Only the newest processors convert vectors of int64."""
     if power.lanes == 1:
         return power.real()
     return (power + filled(_ROUNDER).reread()).reread() - _ROUNDER

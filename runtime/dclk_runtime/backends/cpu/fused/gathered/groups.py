@@ -23,12 +23,12 @@ from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.elementary import Scaled, split
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
-from dclk_runtime.backends.jit.values import WHOLE, Value, filled, minimum, where
+from dclk_runtime.backends.jit.values import WHOLE, Value, filled, maximum, minimum, where
 
 KINDS = Kind.TOGETHER, Kind.WITHIN, Kind.SIZE
 PIECE = 512  # rows. So many mantissas cannot overflow.
 
-_NO_POWER = -(2**62)
+_NO_POWER = -(2**61)
 _LEAST_POWER = -(10**12)  # below it, a logit's gap may have been cut off
 _AHEAD = 8  # rows
 
@@ -153,8 +153,8 @@ class _Together:
     def _tidy(self, chunk: Chunk) -> Value:
         mantissas, powers = Scaled(self._mantissas[chunk], self._powers[chunk]).tidied()
         self._mantissas[chunk] = mantissas
-        self._powers[chunk] = powers
-        return powers
+        self._powers[chunk] = maximum(powers, _NO_POWER)  # or masked logits would overflow it
+        return self._powers[chunk]
 
     def _places(self, piece: Pointer) -> tuple[Pointer, Pointer]:
         return piece + LINE, (piece + LINE + self._columns.padded).to(WHOLE)
