@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from inspect import unwrap
 from typing import Any, TypeVar
 
 import torch
@@ -211,6 +212,11 @@ def set_training(network: torch.nn.Module) -> None:
 
 
 class _Adam(torch.optim.Adam):
+    # Without their guards against `torch.compile`, which take over a second to import.
+    add_param_group = unwrap(torch.optim.Adam.add_param_group)
+    zero_grad = unwrap(torch.optim.Adam.zero_grad)
+    step = torch.no_grad()(unwrap(torch.optim.Adam.step))
+
     def _accelerator_graph_capture_health_check(self) -> None:
         """No fit is captured. The check starts CUDA even for a fit on the CPU, and may fail."""
 

@@ -74,10 +74,12 @@ class Numbering:
             self.sums = SumTable.of(circuits, sums, n_rows)
         if any(isinstance(atom, In) for s in circuits.shapes for atom in atoms(s.formula)):
             logits = torch.from_numpy(np.zeros((n_rows, k))).requires_grad_()
-            batch = without_sums(expert := ExpertLoss(circuits, "none"))
+            expert = ExpertLoss(circuits, "none")
+            counts = np.isin(circuits.leaders, circuits.leaders[self.names_clusters])
+            batch = expert.batch(np.flatnonzero(counts & ~_is_sum(circuits)))
             losses = expert(logits=logits[batch.points], batch=batch)
-            upstream = torch.from_numpy(weights)[batch.statements]
-            self.wishes = -torch.autograd.grad(losses, logits, upstream)[0].numpy()
+            loss = losses @ torch.from_numpy(weights)[batch.statements]
+            self.wishes = -torch.autograd.grad(loss, logits)[0].numpy()
 
     @property
     def matters(self) -> bool:
