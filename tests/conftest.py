@@ -55,6 +55,10 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+def pytest_configure():
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # full collections took 3% of the time
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks the million objects of the imports
 

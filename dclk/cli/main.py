@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import json
 import os
 import sys
@@ -65,8 +66,13 @@ def run() -> None:
     """The installed command."""
     if hasattr(sys.stdout, "reconfigure"):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The imports make a million objects that stay. Walking them again and again, and once more on
+    # the way out, would take two seconds.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     try:
-        sys.exit(main())
+        status = main()
+        gc.freeze()
+        sys.exit(status)
     except KeyboardInterrupt:  # a second one, or one outside the command's work
         sys.exit(_INTERRUPTED)
 
