@@ -11,7 +11,9 @@ import pytest
 import torch
 
 import dclk
-from dclk_runtime.backends.cpu.tallies import sweep, sweep_kernels, weighted_tallies
+from dclk_runtime.backends.cpu import host_forms
+from dclk_runtime.backends.cpu.tallies import diagrams, estimates, sweep
+from dclk_runtime.backends.jit import kernels
 from helpers import assert_exact, loss_and_gradient, normal, seeds
 from oracle import Case, enumerated_losses, listed, source, truth_table
 from recursions import needs_extended_precision, sum_reference
@@ -97,6 +99,41 @@ def test_the_gradient_by_tiny_probabilities_and_in_batches():
     torch.testing.assert_close(S.grad, logs.grad / S.detach(), rtol=1e-4, atol=1e-4)
 
 
+def households():
+    """Of many lengths, so that every method has some. Their rows overlap, and are out of order."""
+    rng = np.random.default_rng(0)
+    lines = []
+    for n in [*range(6, 24), 40, 70, 256, 257]:
+        rows = rng.permutation(300)[:n]
+        lines += [
+            f"total({2 * n}..{6 * n}) value of {{{listed(rows)}}}",
+            f"size({n // 6}..{n // 2}) {{{listed(rows)}}}",
+            f"size({n // 3}) {{{listed(rows)}}} in 1",
+            f"mean(8..10) value of {{{listed(rows)}}} in 2",
+            f"Apart({{{listed(rows[:2])}}}, {{{listed(rows[2:])}}})",
+        ]
+    return lines, rng.integers(20, size=300)
+
+
+def test_statements_of_many_lengths_share_a_few_launches(monkeypatch):
+    lines, values = households()
+    z = normal(7, 300, 3)  # more items than a vector has lanes
+    alone = [
+        loss_and_gradient(dclk.ExpertLoss(compiled(line, 3, value=values)), z, logits=True)
+        for line in lines
+    ]
+    launches = []
+    launch = kernels.launch
+    monkeypatch.setattr(kernels, "launch", lambda *given: launches.append(launch(*given)))
+    expert = dclk.ExpertLoss(compiled("\n".join(lines), 3, value=values), "sum")
+    expected = tuple(map(sum, zip(*alone, strict=True)))
+    torch.testing.assert_close(loss_and_gradient(expert, z, logits=True), expected)
+    assert 0 < len(launches) < 20
+
+    monkeypatch.setattr(host_forms, "_MOST_ODDS", 5000)
+    torch.testing.assert_close(loss_and_gradient(expert, z, logits=True), expected)
+
+
 def test_under_torch_compile():
     text = "total(9) value\nmean(1..3) value of {0..5}\nApart({0, 1}, {2, 3})"
     expert = dclk.ExpertLoss(compiled(text, 4, value=np.arange(20) % 3))
@@ -146,36 +183,64 @@ LONG = {
 }
 
 
-def assert_follows_the_recursion(name, logits):
+def long_circuits(name):
+    text, values, _ = LONG[name]
+    return compiled(f"{text} in 3", 4, value=values)
+
+
+def by_recursion(name, logits):
     text, values, accepts = LONG[name]
     counted = np.column_stack([np.full(len(values), int("total" not in text)), values])
-    circuits = compiled(f"{text} in 3", 4, value=values)
-    assert_exact(circuits, logits, *sum_reference(logits, counted, accepts, 3))
+    return sum_reference(logits, counted, accepts, 3)
+
+
+@pytest.fixture
+def no_diagrams(monkeypatch):
+    """Short statements take the ways of long ones."""
+    monkeypatch.setattr(diagrams, "_NODES_PER_CLUSTER", 0)
 
 
 @needs_extended_precision
 @pytest.mark.parametrize("kind", ["flat", "moderate", "sharp", "tied", "half sharp"])
 @pytest.mark.parametrize("name", LONG)
-def test_many_rows_against_a_dense_recursion(name, kind):
-    assert_follows_the_recursion(name, rows_of_kind(kind, LONG[name][1], 4))
+def test_many_rows_against_a_dense_recursion(name, kind, monkeypatch):
+    logits = rows_of_kind(kind, LONG[name][1], 4)
+    expected = by_recursion(name, logits)
+    for nodes in (0, 2**16):  # without a diagram, and with one
+        monkeypatch.setattr(diagrams, "_NODES_PER_CLUSTER", nodes)
+        assert_exact(long_circuits(name), logits, *expected)
+
+
+@pytest.mark.parametrize("chance", [1e-10, 2e-22, 2e-26])
+@pytest.mark.parametrize("rule", ["mean(1..3)", "mean(1..)", "total(3)"])
+@pytest.mark.parametrize("n", [30, 300])
+def test_the_gradient_by_the_chances_of_a_nearly_empty_cluster(chance, rule, n, no_diagrams):
+    """It is 1 for each row that would break the rule if it were there alone."""
+    values = np.arange(n) % 5
+    S = torch.tensor([chance, 1.0], dtype=torch.float64).repeat(n, 1)
+    expert = dclk.ExpertLoss(compiled(f"{rule} value in 0", 2, value=values))
+    _, gradient = loss_and_gradient(expert, S, logits=False)
+    breaks = (values == 0) & ("mean" in rule) | (values == 4) & ("3" in rule)
+    assert gradient[:, 0].numpy() == pytest.approx(breaks.astype(float), abs=1e-4)
 
 
 @needs_extended_precision
 @pytest.mark.parametrize("name", ["capacity", "one total", "share"])
 @pytest.mark.parametrize("least_core", [1, 1000])
-def test_the_sweep_alone_on_a_short_tape(name, least_core, monkeypatch):
+def test_the_sweep_alone_on_a_short_tape(name, least_core, monkeypatch, no_diagrams):
     """Small problems take the ways of large ones: layers are made again, or a core is counted."""
-    monkeypatch.setattr(weighted_tallies, "_FEW_UNCERTAIN", 1000)
+    monkeypatch.setattr(estimates, "_FEW_UNCERTAIN", 1000)
     monkeypatch.setattr(sweep, "_LEAST_CORE", least_core)
-    monkeypatch.setattr(sweep_kernels, "_TAPE_STATES", 20_000)
-    assert_follows_the_recursion(name, rows_of_kind("flat", LONG[name][1], 4))
+    monkeypatch.setattr(sweep, "_TAPE_STATES", 20_000)
+    logits = rows_of_kind("flat", LONG[name][1], 4)
+    assert_exact(long_circuits(name), logits, *by_recursion(name, logits))
 
 
-def test_a_sweep_that_gives_up_leaves_a_bound(monkeypatch):
+def test_a_sweep_that_gives_up_leaves_a_bound(monkeypatch, no_diagrams):
     logits = rows_of_kind("tied", GAPPED, 4).double()
     expert = dclk.ExpertLoss(compiled("total(211..211) value in 3", 4, value=GAPPED))
     exact = expert(logits=logits)
-    monkeypatch.setattr(sweep_kernels, "_TAPE_STATES", 3)
+    monkeypatch.setattr(sweep, "_TAPE_STATES", 3)
     loss, gradient = loss_and_gradient(expert, logits, logits=True)
     assert 0 < loss < exact
     assert 0 < gradient.abs().max() <= 1

@@ -1,6 +1,7 @@
 """Scores what the fused kernels leave: plans, tallies, joint groups and pending closed forms."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,22 +9,36 @@ import torch
 from numpy.typing import NDArray
 
 from dclk_runtime.backends.cpu.fused.sizes.kernels import ExactSizes
+from dclk_runtime.backends.cpu.fused.sizes.log_odds import LogOdds
 from dclk_runtime.backends.cpu.plan_kernels import run_plans
+from dclk_runtime.backends.cpu.tallies import diagrams, weighted_tallies
+from dclk_runtime.backends.cpu.tallies.items import Items
+from dclk_runtime.backends.cpu.tallies.separations import Separations
 from dclk_runtime.backends.job import Job
-from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.portable import subset_families, subset_sums
-from dclk_runtime.backends.portable.tensor_math import log_probabilities, write_losses
+from dclk_runtime.backends.portable.tensor_math import (
+    log_probabilities,
+    statements_on,
+    stretches,
+)
 from dclk_runtime.backends.threads import run_all
 from dclk_runtime.circuits.plans import Plans
-from dclk_runtime.circuits.shapes import Separation, Tally, WeightedTally
-from dclk_runtime.ragged import starts_of
+from dclk_runtime.circuits.shapes import Shape, SubsetSum, Tally
+from dclk_runtime.ragged import ranges, starts_of
 
 Floats = NDArray[np.floating]
 Indices = NDArray[np.int64]
 Kernel = Callable[..., None]  # takes the last five arguments of `run_plans`
 
 _STEPS_PER_THREAD = 200_000  # below this, waking a thread costs more than it saves
-_MOST_SIZE_ENTRIES = 2**22  # of the statements that `ExactSizes` takes at once, if it has several
+_MOST_ODDS = 2**22  # of the statements that are taken at once, if there are several
+
+
+class _Way(IntEnum):
+    CLOSED_FORM = 0
+    PLAN = 1
+    LONG_SIZE = 2
+    TALLY = 3
 
 
 def score(
@@ -37,13 +52,32 @@ def score(
     runs = tables.other_runs
     before = starts_of(np.count_nonzero(is_left, axis=0))
     runs = runs[before[runs[:, 1] + runs[:, 2]] > before[runs[:, 1]]]
-    is_closed = tables.library.is_subset_sum[runs[:, 0]]
+    library = tables.library
+    ways = library.derived(_way_of, lambda: np.array(list(map(_way_of, library.circuits.shapes))))
     scorer = _Scorer(job, factors, losses, summed)
-    if is_closed.any():
-        scorer.score_closed_forms(runs[is_closed])
-    scorer.score_runs(runs[~is_closed])
+    methods = {
+        _Way.CLOSED_FORM: scorer.score_closed_forms,
+        _Way.PLAN: scorer.score_plans,
+        _Way.LONG_SIZE: scorer.score_long_sizes,
+        _Way.TALLY: scorer.score_tallies,
+    }
+    for way, method in methods.items():
+        if len(own := runs[ways[runs[:, 0]] == way]):
+            method(own)
     if len(tables.grouped):
         scorer.score_joint_groups()
+
+
+def _way_of(shape: Shape) -> _Way:
+    """No program comes here."""
+    match shape.form:
+        case SubsetSum():
+            return _Way.CLOSED_FORM
+        case Plans():
+            return _Way.PLAN
+        case Tally() if shape.n_slots > diagrams.LONGEST:
+            return _Way.LONG_SIZE
+    return _Way.TALLY
 
 
 class _Scorer:
@@ -62,29 +96,58 @@ class _Scorer:
         for family in subset_families.lay_out(self._tables, runs, logs.device):
             subset_sums.score(family, logs, losses, summed, factors)
 
-    def score_runs(self, runs: Indices) -> None:
+    def score_tallies(self, runs: Indices) -> None:
+        """Statements of all shapes together, since a loop may make a shape for each."""
+        numbers, firsts, counts, starts, widths = runs.T
+        statements = ranges(firsts, counts)
+        shapes = numbers.repeat(counts)
+        mentions = ranges(starts, counts * widths)
+        starts = starts_of(widths.repeat(counts))
+        heads, _, k = self._job.x.shape
+        for first, stop in stretches(starts, max(_MOST_ODDS // (heads * k), 1)):
+            own = starts[first : stop + 1]
+            chosen = slice(first, stop)
+            self._score_items(
+                statements[chosen], shapes[chosen], own - own[0], mentions[own[0] : own[-1]]
+            )
+
+    def score_long_sizes(self, runs: Indices) -> None:
+        job = self._job
         tables = self._tables
-        log_scores = np.empty(self._losses.shape)
-        stretches: list[
-            slice
-        ] = []  # written at once, since a loop may make a shape for each statement
+        heads, _, k = job.x.shape
+        gradient = bool(self._summed.size)
+        for number, first, count, start, width in runs.tolist():
+            form = tables.library.circuits.shapes[number].form
+            assert isinstance(form, Tally)
+            bounds = np.tile(form.lows, (heads, 1)), np.tile(form.highs, (heads, 1))
+            rows = tables.named[start : start + count * width].reshape(count, width)
+            points = tables.slots[start : start + count * width].reshape(count, width)
+            statements = np.arange(first, first + count)
+            step = max(_MOST_ODDS // (heads * k * width), 1)
+            for index in range(0, count, step):
+                own = slice(index, index + step)
+                sizes = ExactSizes(
+                    job.x.numpy(), job.logits, job.limits.tiny, rows[own], *bounds, gradient
+                )
+                if np.isnan(sizes.log_scores).any():
+                    log_probabilities(job)  # which raises for the first bad row
+                pulls = self._write(statements[own], sizes.log_scores)
+                if gradient:
+                    sizes.add_gradient(pulls, points[own], self._summed)
+
+    def score_plans(self, runs: Indices) -> None:
+        tables = self._tables
+        log_scores = []
         for number, first, count, start, width in runs.tolist():
             shape = tables.library.circuits.shapes[number]
+            assert isinstance(shape.form, Plans)
             span = slice(first, first + count)
-            mentions = slice(start, start + count * width)
+            slots = tables.slots[start : start + count * width].astype(np.int64)
+            kernel = partial(run_plans, shape.form, np.zeros(count, np.int64), slots)
             weights = self._factors[:, span] * tables.weights[span]
             doubts = _doubts(tables.confidences[span])
-            if isinstance(shape.form, Tally):
-                log_scores[:, span] = self._score_sizes(shape.form, mentions, doubts, weights)
-            else:
-                table = tables.slots[mentions].reshape(count, width).astype(np.int64)
-                kernel = _kernel(tables.library, number, table)
-                log_scores[:, span] = self._run(kernel, count * shape.cost, doubts, weights)
-            joins = stretches and stretches[-1].stop == first
-            stretches.append(slice(stretches.pop().start, span.stop) if joins else span)
-        for span in stretches:
-            own = torch.from_numpy(log_scores[:, span])
-            write_losses(self._job, span.start, own, torch.from_numpy(self._losses), None)
+            log_scores.append(self._run(kernel, count * shape.cost, doubts, weights))
+        self._write(ranges(runs[:, 1], runs[:, 2]), np.hstack(log_scores))
 
     def score_joint_groups(self) -> None:
         """A group's loss has its statements' mean weight, and is split evenly among them."""
@@ -114,29 +177,29 @@ class _Scorer:
         """(heads, points, k)."""
         return np.ascontiguousarray(log_probabilities(self._job).numpy())
 
-    def _score_sizes(self, form: Tally, mentions: slice, doubts: Floats, weights: Floats) -> Floats:
+    def _score_items(
+        self, statements: Indices, shapes: Indices, starts: Indices, mentions: Indices
+    ) -> None:
         job = self._job
-        heads, count = weights.shape
-        rows = self._tables.named[mentions].reshape(count, -1)
-        points = self._tables.slots[mentions].reshape(count, -1)
-        bounds = np.tile(form.lows, (heads, 1)), np.tile(form.highs, (heads, 1))
-        gradient = bool(self._summed.size)
-        log_scores = np.empty(weights.shape)
-        step = max(_MOST_SIZE_ENTRIES // (rows.shape[1] * bounds[0].size), 1)
-        for first in range(0, count, step):
-            own = slice(first, first + step)
-            sizes = ExactSizes(
-                job.x.numpy(), job.logits, job.limits.tiny, rows[own], *bounds, gradient
-            )
-            if np.isnan(sizes.log_scores).any():
-                log_probabilities(job)  # which raises for the first bad row
-            log_scores[:, own] = sizes.log_scores
-            if gradient:
-                beliefs = np.exp(-np.logaddexp(0, doubts[own] - sizes.log_scores))
-                sizes.add_gradient(
-                    np.ascontiguousarray(weights[:, own] * beliefs), points[own], self._summed
-                )
-        return log_scores
+        tables = self._tables
+        odds = LogOdds(job.x.numpy(), job.logits, job.limits.tiny, tables.named[mentions])
+        if odds.has_bad_row:
+            log_probabilities(job)  # which raises for the first
+        items = Items(odds.values, shapes, starts, gradient=bool(self._summed.size))
+        library = tables.library
+        library.derived(Separations, partial(Separations, library)).score(items)
+        left = library.derived(diagrams.Diagrams, partial(diagrams.Diagrams, library)).score(items)
+        if len(left):
+            weighted_tallies.score(library, items, left)
+        pulls = self._write(statements, items.log_scores.sum(1)).repeat(np.diff(starts), 1)
+        if items.gradient:
+            odds.add_gradient(items.slopes, pulls, tables.slots[mentions], self._summed)
+
+    def _write(self, statements: Indices, log_scores: Floats) -> Floats:
+        """Write their losses. Returns what multiplies the gradients of their log scores."""
+        own = statements_on(self._tables, self._job.x.device).at(torch.from_numpy(statements))
+        pulls = own.write(torch.from_numpy(log_scores), torch.from_numpy(self._losses), None)
+        return np.asarray(pulls.numpy() * self._factors[:, statements])
 
     def _run(self, kernel: Kernel, steps: int, doubts: Floats, scales: Floats) -> Floats:
         """The log scores, (heads, statements). Threads share out the heads."""
@@ -157,19 +220,3 @@ class _Scorer:
 def _doubts(confidences: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log((1 - confidences) / (2 * confidences - 1))
-
-
-def _kernel(library: Library, number: int, table: Indices) -> Kernel:
-    """For statements of the shape with this number."""
-    match form := library.circuits.shapes[number].form:
-        case WeightedTally():
-            from dclk_runtime.backends.cpu.tallies.weighted_tallies import WeightedScorer
-
-            make = partial(WeightedScorer, form, table.shape[1])
-            return partial(library.derived((number, "scorer"), make).run, table)
-        case Separation(starts):
-            from dclk_runtime.backends.cpu.tallies.separation_kernels import run_separations
-
-            return partial(run_separations, table, starts)
-    assert isinstance(form, Plans)
-    return partial(run_plans, form, np.zeros(len(table), np.int64), table.ravel())

@@ -21,11 +21,20 @@ class Complex:
             return Complex(self.real + other.real, self.imaginary + other.imaginary)
         return Complex(self.real + other, self.imaginary)
 
+    def __sub__(self, other: "Complex") -> "Complex":
+        return Complex(self.real - other.real, self.imaginary - other.imaginary)
+
     def __mul__(self, other: "Complex | Operand") -> "Complex":
         if not isinstance(other, Complex):
             return Complex(self.real * other, self.imaginary * other)
         real = self.real * other.real - self.imaginary * other.imaginary
         return Complex(real, self.real * other.imaginary + self.imaginary * other.real)
+
+    def conjugate(self) -> "Complex":
+        return Complex(self.real, -self.imaginary)
+
+    def squared_size(self) -> Value:
+        return self.real * self.real + self.imaginary * self.imaginary
 
     def where(self, condition: Value, other: "Complex") -> "Complex":
         real = where(condition, self.real, other.real)

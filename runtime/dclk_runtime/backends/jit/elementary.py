@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dclk_runtime.backends.jit.values import Operand, Value, filled, maximum
+from dclk_runtime.backends.jit.values import Operand, Value, filled, maximum, where
 
 LN2 = math.log(2)
 LEAST_EXPONENT = -1e15  # `scaled_exp` takes anything lower for this
@@ -93,6 +93,17 @@ def log(x: Value) -> Value:
     """For a positive normal number below 1e308."""
     near_one, power = _centred(x)
     return to_real(power) * LN2 + _log_near_one(near_one)
+
+
+def expm1(x: Value) -> Value:
+    """`exp(x) - 1`, which keeps its digits for a small x."""
+    return where(abs(x) < LN2 / 2, polynomial(_EXP_SERIES[:-1], x) * x, exp(x) - 1.0)
+
+
+def log1p(x: Value) -> Value:
+    """`log(1 + x)`, which keeps its digits for a small x."""
+    total = 1.0 + x
+    return log(total) + (x - (total - 1.0)) / total
 
 
 def rounded(x: Value) -> Value:

@@ -70,6 +70,6 @@ def _folders() -> list[Path]:
 
 @cache
 def _sources(own: Path) -> str:
-    shared = [*_BACKENDS.glob("jit/*.py"), *_BACKENDS.glob("cpu/fused/**/*.py")]
+    shared = [*_BACKENDS.glob("jit/*.py"), *_BACKENDS.glob("cpu/*/**/*.py")]
     constants = [_BACKENDS / "job.py", _BACKENDS / "schedules.py"]
     return hash_of_sources([path for path in (own, *shared, *constants) if path.is_file()])

@@ -1,8 +1,8 @@
 """A kernel's arguments. A subclass of `Record` names some, and Python packs them for a call."""
 
 import struct
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ DTYPES: dict[str, np.dtype[np.generic]] = {
     BYTE: np.dtype(np.int8),
 }
 
+_FRAME = "%frame"
 _DATA_OFFSET = object.__basicsize__  # of the data's address in an array, by NumPy's C interface
 
 
@@ -25,8 +26,7 @@ class Field:
     word: int  # its place in the record
 
     def read(self, record: "Record", kind: str) -> str:
-        place = f"getelementptr i64, ptr %frame, i64 {record.first_word + self.word}"
-        return assign(f"load {kind}, ptr {assign(place, at_opening=True)}", at_opening=True)
+        return record.load(kind, record.base, 8 * (record.first_word + self.word))
 
 
 class Number(Field):
@@ -44,8 +44,7 @@ class Array(Field):
         self.element = element
 
     def __get__(self, record: "Record", owner: type) -> Pointer:
-        place = f"getelementptr i8, ptr {self.read(record, 'ptr')}, i64 {_DATA_OFFSET}"
-        data = assign(f"load ptr, ptr {assign(place, at_opening=True)}", at_opening=True)
+        data = record.load("ptr", self.read(record, "ptr"), _DATA_OFFSET)
         return Pointer(data, self.element or BYTE)
 
 
@@ -72,8 +71,15 @@ class Record:
                 cls._arrays.append((word, DTYPES.get(field.element or "")))
         cls.pack_words = struct.Struct(codes).pack
 
-    def __init__(self, first_word: int) -> None:
+    def __init__(self, first_word: int, base: str = _FRAME) -> None:
         self.first_word = first_word
+        self.base = base
+
+    def load(self, kind: str, address: str, offset: int) -> str:
+        """What is in the frame is read once for all tasks."""
+        at_opening = self.base == _FRAME
+        place = assign(f"getelementptr i8, ptr {address}, i64 {offset}", at_opening)
+        return assign(f"load {kind}, ptr {place}", at_opening)
 
     @classmethod
     def pack(cls, *values: object) -> Packed:
@@ -86,3 +92,20 @@ class Record:
             assert dtype is None or array.dtype == dtype
             words[word] = id(array)
         return Packed(cls.pack_words(*words), values)
+
+
+R = TypeVar("R", bound=Record)
+
+
+class RecordList(Record):
+    """Records of one class, such as one for each task."""
+
+    words = Array(WHOLE)
+
+    @classmethod
+    def of(cls, records: Sequence[Packed]) -> Packed:
+        packed = cls.pack(np.frombuffer(b"".join([each.words for each in records]), np.int64))
+        return Packed(packed.words, (packed, records))
+
+    def at(self, index: Value, kind: type[R]) -> R:
+        return kind(0, (self.words + index * kind.n_words).name)

@@ -1,4 +1,5 @@
-"""Kernels for the statements that are scored one cluster at a time.
+"""Kernels for `total`, `share`, `mean`, `Apart` of sets and short `size`, in the language of `jit`.
 
-They have loops where NumPy has functions, since Numba takes seconds to compile each of those.
+An *item* is one cluster of one statement in one head. Each method takes the items of many
+statements in one launch, from their points' log odds to a log probability and its slopes by those.
 """

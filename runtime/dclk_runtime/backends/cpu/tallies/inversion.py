@@ -6,83 +6,125 @@ fast transform, and all the slopes take another. `tilting` has the terms.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dclk_runtime.backends.cpu.tallies import spectra
-from dclk_runtime.backends.cpu.tallies.tilting import DEPTH
-from dclk_runtime.backends.numba_support import Floats, Ints
+from dclk_runtime.backends.cpu.fused.arguments import TILE
+from dclk_runtime.backends.cpu.fused.sizes.log_odds import Floats, Scratch
+from dclk_runtime.backends.cpu.tallies.bounds import DEPTH, Bound
+from dclk_runtime.backends.cpu.tallies.flips import QUICK_ODDS, Flips, Memory, Points
+from dclk_runtime.backends.cpu.tallies.spectra import FREQUENCIES, Spectrum
+from dclk_runtime.backends.cpu.tallies.tilting import Results, stretches
+from dclk_runtime.backends.jit import fourier
+from dclk_runtime.backends.jit.control import when
+from dclk_runtime.backends.jit.elementary import exp
+from dclk_runtime.backends.jit.kernels import Kernel, Task
+from dclk_runtime.backends.jit.memory import Variable
+from dclk_runtime.backends.jit.records import Array, Number, Record, RecordList
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
 
 _LONGEST_TRANSFORM = 2**22
-# What the series cost for each sum and for each point, in factors that are multiplied out.
-_COST_OF_A_SUM = 25
-_COST_OF_A_POINT = 20
+_LEFT_OUT = 8 * math.exp(-DEPTH)
+# Costs, in factors that are multiplied out at one frequency.
+_COST_OF_A_SIZE = 2  # of the terms, at one frequency
+_COST_OF_A_SUM = 20  # for the series, as is the next
+_COST_OF_A_POWER = 8
 
 
-def invert(
-    tilted: Floats, tilt: float, terms: Ints, order: Ints, room: int, width: int, slopes: Floats
-) -> tuple[float, float]:
-    """The weight of the `width` sums up to the limit, and an estimate of its error.
+class Window(NamedTuple):
+    """The `width` sums of a bound's terms that are nearest to its limit."""
 
-    If the weight is the greater, what the event adds to the tilt's `slopes` is added to them.
-    `order` has the points by falling size of their terms.
-    """
-    n = len(tilted)
-    flips, chances, variances = spectra.describe_flips(tilted, terms, abs(int(terms[order[0]])))
-    first, last = spectra.likely_sums(chances, flips[1])
-    low = max(first, room - width + 1)
-    high = min(last, room)
-    period = 2 ** max((last - first).bit_length(), 1)
-    left_out = 8 * math.exp(-DEPTH)
-    if low > high or period > spectra.TURN:
-        return 0.0, left_out if low > high else math.inf
+    tilted: Floats
+    tilt: float
+    bound: Bound
+    room: int
+    width: int
 
-    frequencies = _frequencies_that_matter(variances, period)
-    series_cost = _COST_OF_A_SUM * period + _COST_OF_A_POINT * n
-    by_series = period <= _LONGEST_TRANSFORM and len(frequencies) * n > series_cost
-    noise = 16 + math.sqrt(n)  # in units of rounding
-    tables = spectra.root_tables()
-    angles = frequencies * (spectra.TURN // period)
-    spectrum = spectra.spectrum_of_window(angles, tilt, low, high, tables)
-    if by_series:
-        logs = np.fft.rfft(spectra.log_series(flips, period))[frequencies]
-        spectra.multiply_by_exponentials(spectrum, logs)
-        noise += logs[0].real / 4
-        order = order[flips[0][order] > spectra.QUICK_ODDS]
-    spectra.multiply_out(spectrum, angles, flips, order, tables)
 
-    total = float(spectrum[0].sum())
-    scale = math.exp(-tilt * (room - high)) / period
+class Inverted(NamedTuple):
+    weight: float
+    noise: float  # an estimate of its error
+    # If the weight is the greater: what the event adds to each tilted chance of being inside.
+    gains: Floats
+
+
+class Inversion(Record):
+    n = Number(WHOLE)
+    largest = Number(WHOLE)  # of the terms' sizes
+    longest = Number(WHOLE)  # of the transforms that the scratch holds
+    room = Number(WHOLE)
+    width = Number(WHOLE)
+    wants_gains = Number(WHOLE)
+    tilt = Number(REAL)
+    tilted = Array(REAL)
+    terms = Array(REAL)
+    order = Array(WHOLE)
+    gains = Array(REAL)
+
+
+def invert_all(windows: Sequence[Window], gradient: bool, threads: int) -> list[Inverted]:
+    records = []
+    gains = []
+    words = 0
+    for tilted, tilt, bound, room, width in windows:
+        n = len(tilted)
+        longest = min(max(2 ** bound.spread.bit_length(), fourier.SHORTEST), _LONGEST_TRANSFORM)
+        gains.append(np.zeros(n * gradient))
+        numbers = n, bound.largest, longest, room, width, gradient, tilt
+        records.append(Inversion.pack(*numbers, tilted, bound.reals, bound.order, gains[-1]))
+        own = Flips.words(n, bound.largest) + Spectrum.words(longest) + Points.words(n)
+        words = max(words, own + fourier.WORDS_PER_ENTRY * longest + 2 * FREQUENCIES + TILE)
+    found = np.empty((len(windows), 2))
+    arguments = RecordList.of(records), Results.pack(found), Scratch.of(words, threads)
+    _invert(None, len(windows), threads, *arguments)
+    return list(map(Inverted, found[:, 0].tolist(), found[:, 1].tolist(), gains))
+
+
+@Kernel
+def _invert(variant: None, task: Task, items: RecordList, out: Results, scratch: Scratch) -> None:
+    item = items.at(task.number, Inversion)
+    memory = Memory(scratch.own(task))
+    flips = Flips(item.tilted, item.terms, item.n, item.largest, memory)
+    first, last = flips.likely_sums()
+    low = maximum(first, item.room - item.width + 1)
+    high = minimum(last, item.room)
+    weight = Variable(0.0)
+    noise = Variable(where(low > high, _LEFT_OUT, math.inf))
+    with when(low <= high):
+        spectrum = Spectrum(flips, last - first, item.longest, memory)
+        with when(spectrum.fits):
+            spectrum.fill_with_window(item.tilt, low, high)
+            scale = exp(-item.tilt * (item.room - high).real()) / spectrum.period.real()
+            weight.value, noise.value = _weigh(item, flips, spectrum, scale, memory)
+    out.numbers[2 * task.number] = weight.value
+    out.numbers[2 * task.number + 1] = noise.value
+
+
+def _weigh(
+    item: Inversion, flips: Flips, spectrum: Spectrum, scale: Value, memory: Memory
+) -> tuple[Value, Value]:
+    """From the window's spectrum to the weight and its noise."""
+    factors = spectrum.count * (flips.n_quick + _COST_OF_A_SIZE * minimum(item.n, item.largest))
+    series_cost = _COST_OF_A_SUM * spectrum.period + _COST_OF_A_POWER * flips.n_powers
+    by_series = (spectrum.period <= item.longest) & (factors > series_cost)
+    points = Points(flips, item.order, where(by_series, QUICK_ODDS, 0.0), memory)
+    transform = fourier.Transform(memory.rest, spectrum.period)
+    roundings = Variable(16.0 + item.n.real().sqrt())
+    with when(by_series):
+        transform.prepare()
+        roundings.value += spectrum.multiply_by_series(transform) / 4.0
+    spectrum.multiply_out(points)
+
+    total, size = spectrum.sums()
     weight = scale * total
-    error = scale * 2e-16 * noise * float(np.abs(spectrum).sum()) + left_out
-    if slopes.size and weight > error:
-        spectrum /= total
-        gains = np.zeros(n)
-        if by_series:
-            spectra.gains_by_series(flips, _shifted_weights(spectrum, frequencies, period), gains)
-        spectra.gains_by_division(spectrum, angles, flips, order, tables, gains)
-        slopes += np.where(tilted > 0, -gains, gains)
-    return weight, error
-
-
-def _frequencies_that_matter(variances: Floats, period: int) -> Ints:
-    """The function's size is at most exp(-sum variance (1 - cos w shift)), read here on a grid."""
-    total = variances[1:].sum()
-    if total <= DEPTH:
-        return np.arange(period // 2 + 1)
-    sizes = np.arange(1, len(variances))
-    cells = min(2 ** (8 * len(sizes)).bit_length(), period)
-    exponents = total - np.fft.rfft(np.bincount(sizes % cells, variances[1:], cells)).real
-    sag = (variances[1:] * sizes**2).sum() * (2 * math.pi / cells) ** 2 / 8  # within a cell
-    live = np.flatnonzero(np.minimum(exponents[:-1], exponents[1:]) - sag < DEPTH + 1)
-    in_a_cell = period // cells
-    frequencies = (live[:, None] * in_a_cell + np.arange(in_a_cell)).ravel()
-    return np.append(frequencies, period // 2)
-
-
-def _shifted_weights(spectrum: Floats, frequencies: Ints, period: int) -> Floats:
-    """The weight, had the sum been greater by 0, 1, 2 and so on."""
-    half = np.zeros(period // 2 + 1, np.complex128)
-    half.real[frequencies], half.imag[frequencies] = spectrum
-    half[1:-1] /= 2
-    return np.fft.irfft(half, period, norm="forward")
+    noise = scale * 2e-16 * roundings.value * size + _LEFT_OUT
+    with when((item.wants_gains > 0) & (weight > noise)):
+        with when(by_series):
+            spectrum.gains_by_series(transform, item.gains)
+        spectrum.gains_by_division(points, item.gains)
+        for stretch in stretches(item.n):
+            factor = where(stretch.load(item.tilted) > 0.0, -1.0, 1.0) * (1.0 / total)
+            stretch.store(item.gains, stretch.load(item.gains) * factor)
+    return weight, noise

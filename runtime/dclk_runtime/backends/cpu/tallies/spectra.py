@@ -1,225 +1,201 @@
-"""The kernels of `inversion`.
+"""The steps of `inversion`, at the frequencies that matter.
 
-A spectrum is (2, frequencies): real and imaginary parts. Its frequencies are `angles`, in whole
-numbers, so that their multiples are exact.
+A frequency is a whole number of turns in a period, which is a power of two, so that its multiples
+are exact. Each also stands for its mirror.
 """
 
 import math
-from functools import cache
+from collections.abc import Iterator
 
-import numpy as np
-from numpy.typing import NDArray
+from dclk_runtime.backends.cpu.fused.arguments import TILE
+from dclk_runtime.backends.cpu.fused.sizes.counts import _NO_EFFECT as NO_EFFECT
+from dclk_runtime.backends.cpu.fused.sizes.counts import _own_factor as own_factor
+from dclk_runtime.backends.cpu.fused.sizes.windows import ComplexVariable
+from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
+from dclk_runtime.backends.cpu.tallies.flips import Flips, Memory, Points
+from dclk_runtime.backends.jit.complex_numbers import Complex, chord, rotation
+from dclk_runtime.backends.jit.control import loop, repeat, when
+from dclk_runtime.backends.jit.elementary import exp, expm1
+from dclk_runtime.backends.jit.fourier import SHORTEST, Complexes, Transform
+from dclk_runtime.backends.jit.memory import Pointer, Variable, local_array
+from dclk_runtime.backends.jit.values import (
+    REAL,
+    WHOLE,
+    Value,
+    filled,
+    first_lanes,
+    maximum,
+    minimum,
+    where,
+)
 
-from dclk_runtime.backends.cpu.tallies.tilting import DEPTH
-from dclk_runtime.backends.numba_support import Floats, Ints, inline, kernel, reordering_kernel
+FREQUENCIES = 32  # in one vector
 
-Complexes = NDArray[np.complex128]
-# For each point: its odds of flipping, which are at most 1, and what that adds to the sum.
-Flips = tuple[Floats, Ints]
-
-_BITS = 13
-TURN = 2 ** (2 * _BITS)  # as an angle
-QUICK_ODDS = 0.95  # up to which a series is summed
-_EVEN_ODDS = 1 - 2.0**-43  # the most that they may be, so that no point's factor is 0
-_LAST_TERM = 1e-19
-
-
-@cache
-def root_tables() -> Complexes:
-    """Coarse and fine steps, of which any root is one product."""
-    count = 2**_BITS
-    turns = np.stack([np.fft.fftfreq(count), np.arange(count) / TURN])
-    tables: Complexes = np.exp(2j * np.pi * turns)
-    tables[0, count // 2] = -1
-    return tables
-
-
-@inline
-def _root(tables: Complexes, angle: int) -> complex:
-    mask = 2**_BITS - 1
-    coarse: complex = tables[0, np.uint64(angle >> _BITS & mask)]
-    fine: complex = tables[1, np.uint64(angle & mask)]
-    return coarse * fine
+_LANES = 8  # for the steps that are taken once for each frequency
 
 
-@inline
-def _root_less_one(tables: Complexes, angle: int) -> complex:
-    """It is accurate relative to its own size."""
-    z = _root(tables, angle)
-    return complex(-z.imag * z.imag / (1 + z.real) if z.real > 0 else z.real - 1, z.imag)
+class Spectrum:
+    """Its real parts add up to the weight, but for a factor. It `fits` unless they are too many."""
+
+    @staticmethod
+    def words(longest: int) -> int:
+        return 3 * (longest // 2 + 2 * FREQUENCIES)
+
+    def __init__(self, flips: Flips, spread: Value, longest: Value, memory: Memory) -> None:
+        self._flips = flips
+        self.period = _power_of_two_above(spread)
+        self._most = (longest >> 1) + 1
+        self._frequencies = memory.take(minimum(self._most, self.period) + FREQUENCIES).to(WHOLE)
+        self._count = Variable(0)
+        self._find_frequencies(memory.rest, longest)
+        self.count = self._count.value
+        self.fits = self.count <= self._most
+        padded = minimum(self.count, self._most) + FREQUENCIES
+        (self._frequencies + (padded - FREQUENCIES)).store(filled(0, FREQUENCIES))
+        self._values = Complexes(memory.take(padded), memory.take(padded))
+
+    def fill_with_window(self, tilt: Value, low: Value, high: Value) -> None:
+        """That of e^(-tilt (high - sum)) from low to high, which is a geometric sum."""
+        length = high - low + 1
+        step_lost = -expm1(-tilt)
+        all_lost = -expm1(-tilt * length.real())
+        for first in loop(0, self.count + (FREQUENCIES - _LANES), _LANES):
+            numbers = (self._frequencies + first).load(_LANES)
+            above = chord(self._turns(numbers * length)) * (all_lost - 1.0) + all_lost
+            below = chord(self._turns(numbers)) * (step_lost - 1.0) + step_lost
+            size = below.squared_size()
+            flat = Complex(length.real(), filled(0.0))
+            series = (above * below.conjugate() * (1.0 / size)).where(size > 1e-200, flat)
+            copies = where((numbers > 0) & (2 * numbers < self.period), 2.0, 1.0)
+            copies = where(first_lanes(self.count - first, _LANES), copies, 0.0)
+            self._values.store(first, series * rotation(self._turns(-numbers * high)) * copies)
+
+    def multiply_by_series(self, transform: Transform) -> Value:
+        """By the quick points' factors, through log(1 + x) = x - x^2 / 2 + ...
+
+        Returns the sum of their logs at frequency 0, before they are divided by that.
+        """
+        coefficients = transform.blank().real
+        for _, degree, power, shift in self._flips.powers(is_relative=False):
+            coefficients[shift & self.period - 1] += power / degree.real()
+        logs = transform.run()
+        log_total = logs.real[0]
+        chosen = Complexes(local_array(REAL, _LANES), local_array(REAL, _LANES))
+        for first in loop(0, self.count, _LANES):
+            for lane in loop(_LANES):
+                chosen.store(lane, logs.load(self._frequencies[first + lane]))
+            own = chosen.load(0, _LANES)
+            exponent = own.real - log_total
+            size = where(exponent > -1.2 * DEPTH, exp(exponent), 0.0)
+            factor = rotation(own.imaginary * (0.5 / math.pi)) * size
+            self._values.store(first, self._values.load(first, _LANES) * factor)
+        return log_total
+
+    def multiply_out(self, points: Points) -> None:
+        for first in loop(0, self.count, FREQUENCIES):
+            product = ComplexVariable(0.0, FREQUENCIES)
+            product.value = self._values.load(first, FREQUENCIES)
+            for index, step in self._steps(points, first):
+                with when(abs(points.chances[index]) > NO_EFFECT):
+                    product.value *= own_factor(step, points.chances[index])
+            self._values.store(first, product.value)
+
+    def sums(self) -> tuple[Value, Value]:
+        """Of the real parts, and of the sizes of all parts."""
+        total = Variable(0.0, FREQUENCIES)
+        size = Variable(0.0, FREQUENCIES)
+        for first in loop(0, self.count, FREQUENCIES):
+            values = self._values.load(first, FREQUENCIES)
+            total.value += values.real
+            size.value += abs(values.real) + abs(values.imaginary)
+        return total.value.sum(), size.value.sum()
+
+    def gains_by_series(self, transform: Transform, gains: Pointer) -> None:
+        """How much the event raises each quick point's chance of a flip, times the total.
+
+        That follows from x / (1 + x) = x - x^2 + ...
+        """
+        spectrum = transform.blank()
+        for index in loop(self.count):
+            spectrum.store(self._frequencies[index], self._values.load(index))
+        shifted = transform.run().real  # the total, had the sum been greater by 0, 1, 2 and so on
+        total = shifted[0]
+        for point, _, power, shift in self._flips.powers(is_relative=True):
+            gains[point] += power * (shifted[shift & self.period - 1] - total)
+
+    def gains_by_division(self, points: Points, gains: Pointer) -> None:
+        """As `gains_by_series`, by taking each point's own factor out again."""
+        for first in loop(0, self.count, FREQUENCIES):
+            values = self._values.load(first, FREQUENCIES)
+            for index, step in self._steps(points, first):
+                chance = points.chances[index]
+                own = own_factor(step, chance)
+                sign = where(chance < 0.0, -1.0, 1.0)
+                top = values * Complex(step.real, sign * step.imaginary) * own.conjugate()
+                gain = (top.real / own.squared_size()).sum()
+                gains[points.numbers[index]] += abs(chance) * (1.0 - abs(chance)) * gain
+
+    def _steps(self, points: Points, first: Value) -> Iterator[tuple[Value, Complex]]:
+        """Each point's index, and the chords of its size at a vector of frequencies."""
+        step = ComplexVariable(0.0, FREQUENCIES)
+        size = Variable(0)
+        for index in loop(points.count):
+            with when(~points.sizes[index].equals(size.value)):
+                size.value = points.sizes[index]
+                numbers = (self._frequencies + first).load(FREQUENCIES)
+                step.value = chord(self._turns(numbers * size.value))
+            yield index, step.value
+
+    def _turns(self, numbers: Value) -> Value:
+        return (numbers & self.period - 1).real() * (1.0 / self.period.real())
+
+    def _find_frequencies(self, memory: Pointer, longest: Value) -> None:
+        """The function's size is at most exp(-sum variance (1 - cos w size)), read on a grid."""
+        flips = self._flips
+        totals = Variable(0.0, TILE)
+        spreads = Variable(0.0, TILE)
+        for first, sizes in flips.sizes():
+            variances = (flips.variances + first).load(TILE)
+            totals.value += variances
+            spreads.value += variances * sizes * sizes
+        total = totals.value.sum()
+        spread = spreads.value.sum()
+
+        with when(total <= DEPTH):
+            for number in loop((self.period >> 1) + 1):
+                self._add(number)
+        with when(total > DEPTH):
+            cells = minimum(minimum(_power_of_two_above(8 * flips.largest), self.period), longest)
+            transform = Transform(memory, cells)
+            transform.prepare()
+            folded = transform.blank().real
+            for size in loop(1, flips.largest + 1):
+                folded[size & cells - 1] += flips.variances[size]
+            cosines = transform.run().real
+            sag = spread * (math.pi**2 / 2) / (cells * cells).real()  # within a cell
+            least = total - sag - (DEPTH + 1)
+            in_a_cell = self.period // cells
+            for cell in loop(cells >> 1):
+                with when(maximum(cosines[cell], cosines[cell + 1]) > least):
+                    for number in loop(cell * in_a_cell, (cell + 1) * in_a_cell):
+                        with when(self._least_exponent(number, spread) < DEPTH + 1):
+                            self._add(number)
+            with when(cosines[cells >> 1] > least):
+                self._add(self.period >> 1)
+
+    def _least_exponent(self, number: Value, spread: Value) -> Value:
+        """It is close for the lowest frequencies, by 1 - cos x > x^2 / 2 - x^4 / 24."""
+        angle = 2 * math.pi * self._turns(number)
+        widest = angle * self._flips.largest.real()
+        return spread * angle * angle * (0.5 - widest * widest / 24.0)
+
+    def _add(self, number: Value) -> None:
+        self._frequencies[minimum(self._count.value, self._most)] = number
+        self._count.value += 1
 
 
-@kernel
-def describe_flips(tilted: Floats, terms: Ints, largest: int) -> tuple[Flips, Floats, Floats]:
-    """Also their chances, summed by shift from `-largest`, and their variances, by its size."""
-    odds = np.empty(len(tilted))
-    shifts = np.empty(len(tilted), np.int64)
-    chances = np.zeros(2 * largest + 1)
-    variances = np.zeros(largest + 1)
-    for i in range(len(tilted)):
-        odds[i] = min(math.exp(-abs(tilted[i])), _EVEN_ODDS)
-        shifts[i] = -terms[i] if tilted[i] > 0 else terms[i]
-        chance = odds[i] / (1 + odds[i])
-        chances[largest + shifts[i]] += chance
-        variances[abs(shifts[i])] += chance * (1 - chance)
-    return (odds, shifts), chances, variances
-
-
-@kernel
-def likely_sums(chances: Floats, shifts: Ints) -> tuple[int, int]:
-    """Chernoff's bounds on the flips' sum, and one flip more, for the slopes of rare ones."""
-    largest = len(chances) // 2
-    least = most = 0
-    for shift in shifts:
-        least += min(shift, 0)
-        most += max(shift, 0)
-    spread = 0.0
-    for size in range(1, largest + 1):
-        spread += (chances[largest + size] + chances[largest - size]) * size * size
-    rate = min(math.sqrt(2 * DEPTH / spread), 32 / largest)
-    for _ in range(8):
-        step = math.exp(rate)
-        back = 1 / step
-        rise = fall = 1.0
-        upward = downward = DEPTH
-        for size in range(1, largest + 1):
-            rise *= step
-            fall *= back
-            upward += chances[largest + size] * (rise - 1) + chances[largest - size] * (fall - 1)
-            downward += chances[largest + size] * (fall - 1) + chances[largest - size] * (rise - 1)
-        most = int(min(upward / rate + largest + 1, most))
-        least = int(max(-downward / rate - largest - 1, least))
-        rate *= 0.6
-    return least, most
-
-
-@kernel
-def spectrum_of_window(angles: Ints, tilt: float, low: int, high: int, tables: Complexes) -> Floats:
-    """Of e^(-tilt (high - sum)) from low to high. Each frequency also stands for its mirror."""
-    spectrum = np.empty((2, len(angles)))
-    length = high - low + 1
-    step_lost = -math.expm1(-tilt)
-    all_lost = -math.expm1(-tilt * length)
-    for w, angle in enumerate(angles):
-        above = all_lost - (1 - all_lost) * _root_less_one(tables, angle * length)
-        below = step_lost - (1 - step_lost) * _root_less_one(tables, angle)
-        size = below.real * below.real + below.imag * below.imag
-        series = above * below.conjugate() * (1 / size) if size > 1e-200 else complex(length, 0.0)
-        value = series * _root(tables, -angle * high) * (2 if 0 < 2 * angle < TURN else 1)
-        spectrum[0, w], spectrum[1, w] = value.real, value.imag
-    return spectrum
-
-
-@kernel
-def log_series(flips: Flips, period: int) -> Floats:
-    """The coefficients of the quick points' log factors, by log(1 + x) = x - x^2 / 2 + ..."""
-    odds, shifts = flips
-    coefficients = np.zeros(period)
-    for i in range(len(odds)):
-        power = odds[i] if odds[i] <= QUICK_ODDS and shifts[i] else 0.0
-        degree = 1
-        while abs(power) > _LAST_TERM:
-            coefficients[degree * shifts[i] & (period - 1)] += power / degree
-            power *= -odds[i]
-            degree += 1
-    return coefficients
-
-
-@kernel
-def multiply_by_exponentials(spectrum: Floats, logs: Complexes) -> None:
-    """`logs` are conjugate, as NumPy's transform gives them, and too great by the first."""
-    for w in range(len(logs)):
-        exponent = logs[w].real - logs[0].real
-        factor = 0j
-        if exponent > -1.2 * DEPTH:
-            size = math.exp(exponent)
-            factor = complex(size * math.cos(logs[w].imag), -size * math.sin(logs[w].imag))
-        value = complex(spectrum[0, w], spectrum[1, w]) * factor
-        spectrum[0, w], spectrum[1, w] = value.real, value.imag
-
-
-@kernel
-def gains_by_series(flips: Flips, shifted: Floats, gains: Floats) -> None:
-    """How much the event raises each quick point's chance of a flip, by x / (1 + x) = x - ...
-
-    `shifted` has the weight, over the true one, had the sum been greater by so much.
-    """
-    odds, shifts = flips
-    for i in range(len(odds)):
-        power = odds[i] if odds[i] <= QUICK_ODDS else 0.0
-        degree = 1
-        while abs(power) > _LAST_TERM * odds[i]:
-            gains[i] += power * (shifted[degree * shifts[i] & (len(shifted) - 1)] - 1)
-            power *= -odds[i]
-            degree += 1
-
-
-@inline
-def _write_steps(angles: Ints, size: int, tables: Complexes, steps: Floats) -> None:
-    for w, angle in enumerate(angles):
-        step = _root_less_one(tables, angle * size)
-        steps[0, w], steps[1, w] = step.real, step.imag
-
-
-@kernel
-def multiply_out(
-    spectrum: Floats,
-    angles: Ints,
-    flips: Flips,
-    points: Ints,
-    tables: Complexes,
-) -> None:
-    """Multiply by these points' factors. It is quickest where equal terms lie together."""
-    odds, shifts = flips
-    steps = np.empty(spectrum.shape)
-    real, imaginary = spectrum[0], spectrum[1]
-    along, across = steps[0], steps[1]
-    size = 0
-    for i in points:
-        if odds[i] < 1e-30 or not shifts[i]:
-            continue
-        if abs(shifts[i]) != size:
-            size = abs(shifts[i])
-            _write_steps(angles, size, tables, steps)
-        chance = odds[i] / (1 + odds[i])
-        signed = chance if shifts[i] > 0 else -chance
-        for w in range(len(real)):
-            x = 1 + chance * along[w]
-            y = signed * across[w]
-            was = real[w]
-            real[w] = was * x - imaginary[w] * y
-            imaginary[w] = was * y + imaginary[w] * x
-
-
-@reordering_kernel
-def gains_by_division(
-    spectrum: Floats,
-    angles: Ints,
-    flips: Flips,
-    points: Ints,
-    tables: Complexes,
-    gains: Floats,
-) -> None:
-    """As `gains_by_series`, by taking each point's own factor out again."""
-    odds, shifts = flips
-    steps = np.empty(spectrum.shape)
-    real, imaginary = spectrum[0], spectrum[1]
-    along, across = steps[0], steps[1]
-    size = 0
-    for i in points:
-        if not odds[i] or not shifts[i]:
-            continue
-        if abs(shifts[i]) != size:
-            size = abs(shifts[i])
-            _write_steps(angles, size, tables, steps)
-        chance = odds[i] / (1 + odds[i])
-        sign = 1.0 if shifts[i] > 0 else -1.0
-        gain = 0.0
-        for w in range(len(real)):
-            signed = sign * across[w]
-            x = 1 + chance * along[w]
-            y = chance * signed
-            parts = real[w] * (along[w] * x + signed * y)
-            parts -= imaginary[w] * (signed * x - along[w] * y)
-            gain += parts / (x * x + y * y)
-        gains[i] = chance * (1 - chance) * gain
+def _power_of_two_above(number: Value) -> Value:
+    power = Variable(SHORTEST)
+    for _ in repeat(lambda: power.value <= number):
+        power.value <<= 1
+    return power.value

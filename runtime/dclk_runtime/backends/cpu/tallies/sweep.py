@@ -5,29 +5,45 @@ Their sum is a count, without gaps, so the sweep stops before them and the inver
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dclk_runtime.backends.cpu.tallies.inversion import invert
+from dclk_runtime.backends.cpu.fused.sizes.log_odds import Floats
+from dclk_runtime.backends.cpu.tallies.bounds import DEPTH, Bound, Event
+from dclk_runtime.backends.cpu.tallies.inversion import Window, invert_all
+from dclk_runtime.backends.cpu.tallies.items import Ints
 from dclk_runtime.backends.cpu.tallies.sweep_kernels import (
-    NO_CORE,
+    IS_DONE,
+    LAYER,
+    LOG_MET,
+    PRUNED,
     SIZE,
     START,
-    Event,
-    Steps,
+    Flows,
+    Sweep,
     Tape,
     go_back,
     go_forward,
-    plan_steps,
 )
-from dclk_runtime.backends.cpu.tallies.tilting import DEPTH, write_tilt_slopes
+from dclk_runtime.backends.cpu.tallies.tilting import Tilted
+from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.job import LOG_FLOOR
-from dclk_runtime.backends.numba_support import Floats, Ints
 
+_NO_CORE = -1
 _LEAST_CORE = 256  # points, from which that is worth while
 _MOST_INVERSIONS = 400  # at the end of one sweep
+_TAPE_STATES = 2**22  # 128 MiB, of which only what is used is touched
+
+
+class States:
+    """The memory of one thread's sweeps."""
+
+    def __init__(self) -> None:
+        self.rooms = np.empty((_TAPE_STATES, 2), np.int64)
+        self.weights = np.empty(_TAPE_STATES)
+        children = np.empty((_TAPE_STATES, 2), np.int32)
+        self.tape = Tape.pack(_TAPE_STATES, self.rooms, self.weights, children)
 
 
 class Ending(NamedTuple):
@@ -35,7 +51,7 @@ class Ending(NamedTuple):
 
     weights: Floats  # each one's log weight in the end
     error: float  # the log of the error in their sum
-    gains: Floats  # of the core's points, as `invert` gives them
+    gains: Floats  # of the core's points, as `Inverted` has them
 
 
 class Swept(NamedTuple):
@@ -43,8 +59,9 @@ class Swept(NamedTuple):
     doubt: float  # the log of the most that it may be off
     depth: float
     core: int
-    steps: Steps
+    points: Ints  # one for each step
     layers: Ints
+    sweep: Packed
     ending: Ending
 
     @property
@@ -55,15 +72,16 @@ class Swept(NamedTuple):
 _NO_ENDING = Ending(np.zeros(0), -math.inf, np.zeros(0))
 
 
-@dataclass(frozen=True)
 class Sweeper:
-    odds: Floats
-    tilted: Floats
-    tilt: float
-    event: Event
-    order: Ints
-    width: int  # of the event's window on its first sum, or 0 if it is none
-    tape: Tape
+    def __init__(self, event: Event, tilted: Tilted, states: States) -> None:
+        self._event = event
+        self._bound = event.bound
+        self._tilted = tilted
+        self._states = states
+        self._costs = np.abs(tilted.odds)
+        other = event.other
+        self._matters = (self._bound.terms | other.terms) != 0
+        self._rooms = tilted.room, other.limit - other.terms.sum(where=tilted.odds > 0)
 
     def deepen(self, good_error: float, negligible: float) -> Swept | None:
         """The deepest sweep that was needed and could be afforded. Both arguments are logs."""
@@ -74,64 +92,104 @@ class Sweeper:
             if swept.log_error <= good_error or max(swept.found, swept.doubt) <= negligible:
                 return swept
             if swept.ending.error > max(swept.doubt - 1, swept.found + good_error - 1):
-                core = NO_CORE
+                core = _NO_CORE
             else:
                 depth = min(2 * depth, depth + swept.log_error + 0.75 * DEPTH)
             best = swept
         return best and self._run(best.depth, best.core)  # the tape has been written over
 
-    def write_slopes(self, swept: Swept, slopes: Floats) -> None:
+    def slopes(self, swept: Swept) -> Floats:
         """For the latest sweep."""
-        if not slopes.size:
-            return
-        write_tilt_slopes(self.odds, self.tilted, slopes)
-        flows = np.exp(swept.ending.weights - swept.found)
-        if swept.core != NO_CORE:
-            in_core = np.abs(self.event[0]) == swept.core
+        slopes = self._tilted.slopes.copy()
+        points = swept.points
+        widest = int(swept.layers[:, SIZE].max())
+        by_state = np.zeros((2, widest))
+        if swept.core != _NO_CORE:
+            flows = np.exp(swept.ending.weights - swept.found)
+            by_state[len(points) % 2, : len(flows)] = flows
+            in_core = self._bound.sizes == swept.core
             slopes[in_core] = flows.sum() * (slopes[in_core] + swept.ending.gains)
-        way = swept.steps, swept.layers, (self.odds, self.tilted), self.tilt, swept.depth
-        go_back(*way, swept.found, flows, self.tape, slopes)
+        stays, flips = (by_side := np.empty((len(points), 2))).T
+        wanted = Flows.pack(swept.found, widest, by_state, by_side)
+        go_back(None, 1, 1, swept.sweep, self._states.tape, wanted)
+        signs = np.where(self._tilted.odds[points] > 0, -1.0, 1.0)
+        odds = signs * self._event.odds[points]  # of a flip, without the tilt
+        usual, other = np.exp(-np.logaddexp(0, [odds, -odds]))
+        slopes[points] = signs * (flips * usual - stays * other)
+        return slopes
 
     def _find_core(self) -> int:
         """The size of its terms."""
-        if self.width <= 0 or len(self.odds) < _LEAST_CORE:
-            return NO_CORE
-        odds = np.exp(-np.abs(self.tilted))
-        sizes = np.abs(self.event[0])
-        variances = np.bincount(sizes, odds / (1 + odds) ** 2)
+        may_flip = self._costs < DEPTH
+        if self._event.width <= 0 or len(may_flip) < _LEAST_CORE:
+            return _NO_CORE
+        odds = np.exp(-self._costs[may_flip])
+        sizes = self._bound.sizes
+        variances = np.bincount(sizes[may_flip], odds / (1 + odds) ** 2, minlength=1)
         variances[0] = 0
         core = int(variances.argmax())
         is_large = variances[core] > 1 and np.count_nonzero(sizes == core) >= _LEAST_CORE
-        return core if is_large else NO_CORE
+        return core if is_large else _NO_CORE
+
+    def _choose_points(self, depth: float, core: int) -> tuple[Ints, int]:
+        """The dearest come first, while the states are few. Also how many are not in the core."""
+        order = self._bound.order
+        in_core = self._bound.sizes == core
+        is_chosen = self._matters & (self._costs < depth) | in_core
+        is_chosen[order[0]] = True  # so that there is a step
+        points = order[is_chosen[order]]
+        ranks = (np.maximum(1 - self._costs[points] / depth, 0) * (len(order) - 1)).astype(np.int64)
+        ranks[in_core[points]] = len(order)
+        return points[ranks.argsort(kind="stable")], len(points) - int(np.count_nonzero(in_core))
+
+    def _plan(self, points: Ints) -> tuple[Ints, Floats]:
+        """`Sweep.steps` and `Sweep.logs`."""
+        steps = np.empty((len(points), 3, 2), np.int64)
+        shifts = steps[:, 0]
+        shifts[:, 0] = self._bound.terms[points]
+        shifts[:, 1] = self._event.other.terms[points]
+        shifts[self._tilted.odds[points] > 0] *= -1
+        _sum_later(np.minimum(shifts, 0), steps[:, 1])
+        _sum_later(np.maximum(shifts, 0), steps[:, 2])
+        costs = self._costs[points]
+        stays, flips, rests = (logs := np.empty((len(points), 3))).T
+        stays[:] = -np.log1p(np.exp(-costs))
+        flips[:] = stays - costs
+        _sum_later(np.logaddexp(stays, flips + self._tilted.tilt * shifts[:, 0]), rests)
+        return steps, logs
 
     def _run(self, depth: float, core: int) -> Swept | None:
-        steps, skipped = plan_steps(self.tilted, self.tilt, self.event, self.order, depth, core)
-        count = len(steps[0]) - int(np.count_nonzero(np.abs(self.event[0]) == core))
-        layers, met, cut = go_forward(
-            steps, count, self.tilted, self.tilt, self.event, depth, self.tape
-        )
-        if not len(layers):
+        points, count = self._choose_points(depth, core)
+        layers = np.empty((count + 1, len(LAYER)), np.int64)
+        outcome = np.array([-math.inf, 0, 0])
+        sweep = Sweep.pack(count, self._tilted.tilt, depth, *self._plan(points), layers, outcome)
+        self._states.rooms[0] = self._rooms
+        self._states.weights[0] = 0
+        go_forward(None, 1, 1, sweep, self._states.tape)
+        if not outcome[IS_DONE]:
             return None
-        ending = _NO_ENDING if core == NO_CORE else self._end(core, layers[-1])
-        found = float(np.logaddexp.reduce(ending.weights, initial=met))
-        lack = math.log(skipped + cut) - depth if skipped + cut else -math.inf
+        ending = _NO_ENDING if core == _NO_CORE else self._end(core, layers[-1])
+        found = float(np.logaddexp.reduce(ending.weights, initial=outcome[LOG_MET]))
+        skipped = np.count_nonzero(self._matters) - np.count_nonzero(self._matters[points])
+        cut = skipped + outcome[PRUNED]
+        lack = math.log(cut) - depth if cut else -math.inf
         doubt = float(np.logaddexp(lack, ending.error))
-        return Swept(found, doubt, depth, core, steps, layers, ending)
+        return Swept(found, doubt, depth, core, points[:count], layers, sweep, ending)
 
     def _end(self, core: int, layer: Ints) -> Ending:
         """One inversion for each window that states leave to the core, the weightiest first."""
+        tilt = self._tilted.tilt
         states = slice(layer[START], layer[START] + layer[SIZE])
-        rooms, wasted = np.divmod(self.tape[0][states, 0], core)
-        widths = np.minimum((self.width - 1 - wasted) // core + 1, 2**40)
-        weights = np.where(widths > 0, self.tape[1][states] - self.tilt * wasted, -math.inf)
-        in_core = np.abs(self.event[0]) == core
-        tilted = self.tilted[in_core]
-        signs = np.sign(self.event[0][in_core])
-        order = np.arange(len(signs))
+        rooms, wasted = np.divmod(self._states.rooms[states, 0], core)
+        widths = np.minimum((self._event.width - 1 - wasted) // core + 1, 2**40)
+        weights = np.where(widths > 0, self._states.weights[states] - tilt * wasted, -math.inf)
+        in_core = self._bound.sizes == core
+        tilted = self._tilted.odds[in_core]
+        signs = Bound(np.sign(self._bound.terms[in_core]), 0)
         top = weights.max(initial=LOG_FLOOR)
         left = np.exp(weights - top)
         chances = np.zeros(len(left))
-        gains = np.zeros(len(signs))
+        gains = np.zeros(len(tilted))
         total = error = 0.0
         for _ in range(_MOST_INVERSIONS):
             if left.sum() <= 1e-14 * total:
@@ -140,9 +198,8 @@ class Sweeper:
             alike = (rooms == rooms[state]) & (widths == widths[state])
             share = left[alike].sum()
             left[alike] = 0
-            own = np.zeros(len(signs))
-            window = int(rooms[state]), int(widths[state])
-            chance, noise = invert(tilted, self.tilt * core, signs, order, *window, own)
+            window = Window(tilted, tilt * core, signs, int(rooms[state]), int(widths[state]))
+            [(chance, noise, own)] = invert_all([window], gradient=True, threads=1)
             error += share * noise
             if chance > noise:
                 chances[alike] = chance
@@ -151,3 +208,9 @@ class Sweeper:
         with np.errstate(divide="ignore"):
             log_error = float(top + np.log(error + left.sum()))
             return Ending(weights + np.log(chances), log_error, gains / (total or 1))
+
+
+def _sum_later(rows: Ints | Floats, out: Ints | Floats) -> None:
+    """For each row, the sum of those after it."""
+    out[-1] = 0
+    out[-2::-1] = rows[:0:-1].cumsum(0)

@@ -1,214 +1,107 @@
-"""The probability that a cluster's rows meet one or two linear inequalities.
+"""The probability that a cluster's rows meet one or two linear inequalities, for many points.
 
-For many points, each method runs under a tilt and bounds its own error. The inversion is tried
-first, and the sweep takes over where sharp odds leave gaps among the sums. Two inequalities that
-are not a window on one sum give P(the first holds) - P(the second fails), since no cluster fails
-both. Where those cancel, the sweep follows both sums at once.
-
-The choosing is plain Python. As one kernel it took three times as long to compile.
+Two inequalities that are not a window on one sum give P(the first holds) - P(the second fails),
+since no cluster fails both. Where those cancel, the sweep follows both sums at once.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dclk_runtime.backends.cpu.tallies import log_odds, tilting
-from dclk_runtime.backends.cpu.tallies.inversion import invert
-from dclk_runtime.backends.cpu.tallies.short_tallies import run_short_tallies
-from dclk_runtime.backends.cpu.tallies.sweep import Sweeper
-from dclk_runtime.backends.cpu.tallies.sweep_kernels import Event, Tape, empty_tape
-from dclk_runtime.backends.cpu.tallies.tilting import DEPTH
+from dclk_runtime.backends.cpu.tallies.bounds import ENDLESS, Bound, Event
+from dclk_runtime.backends.cpu.tallies.estimates import (
+    GOOD_ERROR,
+    NEGLIGIBLE,
+    Estimate,
+    estimate_all,
+)
+from dclk_runtime.backends.cpu.tallies.items import Ints, Items
+from dclk_runtime.backends.cpu.tallies.tilting import margins
 from dclk_runtime.backends.job import LOG_FLOOR
-from dclk_runtime.backends.numba_support import Floats, Ints
-from dclk_runtime.circuits.shapes import WeightedTally
-from dclk_runtime.circuits.sums import FEW_ROWS
+from dclk_runtime.backends.library import Library
+from dclk_runtime.circuits.shapes import Shape, WeightedTally
 
-_GOOD_ERROR = 2e-10  # relative, of one cluster's probability
-_FEW_UNCERTAIN = 10  # points, which a sweep takes sooner than a transform
-_ENDLESS = 2**61  # the width of a window that has only one end
-_NO_SLOPES = np.zeros(0)
+# One flip may be all that a failure takes, and the slope by a chance of 1e-26 needs four digits.
+_NEGLIGIBLE_FAILURE = math.log(1e30)
 
 
-@dataclass(frozen=True, eq=False)
-class Bound:
-    """An inequality, as the methods read it."""
+class _Bounds(NamedTuple):
+    """A shape's. All but the clusters are as in `Event`."""
 
-    terms: Ints
-    limit: int
+    clusters: range
+    upper: Bound
+    lower: Bound
+    width: int
 
-    @cached_property
-    def order(self) -> Ints:
-        """The points, by falling size of their terms."""
-        return np.argsort(-np.abs(self.terms), kind="stable")
-
-    @cached_property
-    def is_impossible(self) -> bool:
-        return bool(self.terms.clip(max=0).sum() > self.limit)
-
-    @cached_property
-    def opposite(self) -> "Bound":
-        """It holds just where this one fails."""
-        return Bound(-self.terms, -self.limit - 1)
-
-    @cached_property
-    def nothing(self) -> "Bound":
-        """One that always holds."""
-        return Bound(np.zeros_like(self.terms), 0)
-
-    def event_with(self, other: "Bound") -> Event:
-        return self.terms, other.terms, self.limit, other.limit
-
-
-class Estimate(NamedTuple):
-    """A log probability, in two parts so that it can be taken from another."""
-
-    whole: float
-    rest: float
-    error: float  # relative, of the probability
-    slopes: Floats
-
-    @property
-    def log(self) -> float:
-        return self.whole + self.rest
-
-
-_NEGLIGIBLE = Estimate(-math.inf, 0.0, 0.0, _NO_SLOPES)
-
-
-class WeightedScorer:
-    """Scores the statements of one shape. Threads may share it."""
-
-    def __init__(self, form: WeightedTally, n: int) -> None:
+    @classmethod
+    def of(cls, shape: Shape) -> Self:
+        form = shape.form
+        assert isinstance(form, WeightedTally)
         bounds = [Bound(each.terms, each.limit) for each in form.inequalities]
-        nothing = Bound(np.zeros(n, np.int64), 0)
-        self._bounds = upper, lower = [*bounds, nothing, nothing][:2]
-        self._clusters = np.array(form.clusters, np.int64)
-        self._width = 0 if len(bounds) == 2 else _ENDLESS  # of a window on one sum, if it is one
+        nothing = Bound(np.zeros(shape.n_slots, np.int64), 0)
+        upper, lower = [*bounds, nothing, nothing][:2]
+        width = 0 if len(bounds) == 2 else ENDLESS
         if np.array_equal(upper.terms, -lower.terms):
-            self._width = upper.limit + lower.limit + 1
-
-    def run(
-        self,
-        table: Ints,
-        logs: Floats,
-        doubts: Floats,
-        scales: Floats,
-        log_scores: Floats,
-        summed: Floats,
-    ) -> None:
-        """As `run_tallies`."""
-        n = table.shape[1]
-        tape = empty_tape(n)
-        if n <= FEW_ROWS:
-            upper, lower = self._bounds
-            settings = self._clusters, upper.event_with(lower), upper.order, tape
-            run_short_tallies(table, *settings, logs, doubts, scales, log_scores, summed)
-            return
-        k = logs.shape[2]
-        rows = log_odds.empty_rows(n, k)
-        cluster = _Cluster(np.empty((3, n)), tape, bool(summed.size))
-        for head, item in product(range(len(logs)), range(len(table))):
-            points = table[item]
-            log_odds.read_rows(logs[head], points, rows)
-            slopes = np.zeros((k, n if summed.size else 0))
-            log_score = 0.0
-            for j, tighter, other in self._clusters_at_risk(rows[0]):
-                log_odds.read_cluster(logs[head], points, rows, j, cluster.sides)
-                estimate = cluster.meets(tighter, other, self._width)
-                log_score += max(estimate.log, LOG_FLOOR)
-                if estimate.slopes.size:
-                    slopes[j] = estimate.slopes
-            log_scores[head, item] = log_score
-            if summed.size:
-                pull = log_odds.pull_of(scales[head, item], doubts[item], log_score)
-                log_odds.add_gradient(logs[head], points, rows, slopes, pull, summed[head])
-
-    def _clusters_at_risk(self, chances: Floats) -> list[tuple[int, Bound, Bound]]:
-        """Those that may break a bound, with the likelier one first."""
-        upper, lower = self._bounds
-        margins = (
-            tilting.margins(chances, self._clusters, bound.terms, bound.limit).tolist()
-            for bound in self._bounds
-        )
-        return [
-            (j, upper, lower) if to_upper <= to_lower else (j, lower, upper)
-            for j, to_upper, to_lower in zip(self._clusters.tolist(), *margins, strict=True)
-            if min(to_upper, to_lower) < 1
-        ]
+            width = upper.limit + lower.limit + 1
+        return cls(form.clusters, upper, lower, width)
 
 
-@dataclass(frozen=True)
-class _Cluster:
-    sides: Floats  # as `read_cluster` fills them
-    tape: Tape
-    gradient: bool
+def score(library: Library, items: Items, statements: Ints) -> None:
+    entries = []  # each event's in `items.slopes`, and its statement
+    events = []
+    for statement in statements.tolist():
+        number = items.shapes.item(statement)
+        make = partial(_Bounds.of, library.circuits.shapes[number])
+        clusters, upper, lower, width = library.derived((_Bounds, number), make)
+        mentions = slice(*items.starts[statement : statement + 2].tolist())
+        for head, cluster in product(range(len(items.odds)), clusters):
+            entries.append(((head, cluster, mentions), statement))
+            events.append(Event(items.odds[head, cluster, mentions], upper, lower, width))
 
-    def meets(self, tighter: Bound, other: Bound, width: int) -> Estimate:
-        if width:
-            return self._estimate(tighter, other, width)
-        holds = self._estimate(tighter, tighter.nothing, _ENDLESS)
-        if holds is _NEGLIGIBLE:
-            return holds
-        fails = self._estimate(other.opposite, other.nothing, _ENDLESS, holds.log - 0.75 * DEPTH)
-        if fails is _NEGLIGIBLE:
-            return holds
-        best = _difference(holds, fails)
-        if best.error <= _GOOD_ERROR:
-            return best
-        swept = self._estimate(tighter, other, 0)
-        return swept if swept.error < best.error else best
+    at_risk = {}  # with the bound that is likelier to break first
+    for index, (to_upper, to_lower) in enumerate(margins(events, items.threads)):
+        if min(to_upper, to_lower) < 1:
+            event = events[index]
+            swapped = Event(event.odds, event.other, event.bound, event.width)
+            at_risk[index] = event if to_upper <= to_lower else swapped
 
-    def _estimate(
-        self, bound: Bound, other: Bound, width: int, floor: float = -math.inf
-    ) -> Estimate:
-        """That both hold. It is `_NEGLIGIBLE` if its log is surely at most `floor`.
+    for index, estimate in _estimate(at_risk, items).items():
+        (head, cluster, mentions), statement = entries[index]
+        items.log_scores[head, cluster, statement] = max(estimate.log, LOG_FLOOR)
+        if items.gradient:
+            items.slopes[head, cluster, mentions] = estimate.slopes
 
-        `width` is that of their window on one sum, or 0 if they are none. Where every method
-        gives up, the result is Chernoff's bound, with its slopes.
-        """
-        if bound.is_impossible:
-            return _NEGLIGIBLE
-        terms = bound.terms
-        odds = self.sides[2]
-        tilt = tilting.find_tilt(odds, terms, bound.limit)
-        tilted = np.empty(len(odds))
-        room, uncertain, whole, rest = tilting.apply_tilt(
-            self.sides, terms, bound.limit, tilt, tilted
-        )
-        least = floor - whole - rest  # the log weight that is negligible
-        if least >= 0:
-            return _NEGLIGIBLE
 
-        slopes = np.empty(len(odds) * self.gradient)
-        tilting.write_tilt_slopes(odds, tilted, slopes)
-        log_weight = 0.0
-        log_error = math.inf
-        if width > 0 and uncertain > _FEW_UNCERTAIN:
-            weight, noise = invert(tilted, tilt, terms, bound.order, room, width, slopes)
-            if math.log(abs(weight) + noise) <= least:
-                return _NEGLIGIBLE
-            if weight > noise:
-                log_weight = math.log(weight)
-                log_error = math.log(noise / weight)
+def _estimate(events: dict[int, Event], items: Items) -> dict[int, Estimate]:
+    def estimate(wanted: dict[int, Event]) -> dict[int, Estimate]:
+        estimates = estimate_all(list(wanted.values()), items.gradient, items.threads)
+        return dict(zip(wanted, estimates, strict=True))
 
-        if log_error > math.log(_GOOD_ERROR):
-            sweeper = Sweeper(
-                odds, tilted, tilt, bound.event_with(other), bound.order, width, self.tape
-            )
-            swept = sweeper.deepen(math.log(_GOOD_ERROR), least)
-            if swept is not None and max(swept.found, swept.doubt) <= least:
-                return _NEGLIGIBLE
-            if swept is not None and swept.log_error < log_error:
-                log_weight = swept.found
-                log_error = swept.log_error
-                sweeper.write_slopes(swept, slopes)
-        rounding = 4e-16 * (1 + abs(log_weight) + tilt * (abs(room) + abs(terms[bound.order[0]])))
-        error = math.exp(log_error) + rounding if log_error < 700 else math.inf
-        return Estimate(whole, rest + log_weight, error, slopes)
+    best = estimate(
+        {index: each if each.width else _alone(each, each.bound) for index, each in events.items()}
+    )
+    failures = {
+        index: _alone(event, event.other.opposite, best[index].log - _NEGLIGIBLE_FAILURE)
+        for index, event in events.items()
+        if not event.width and best[index] is not NEGLIGIBLE
+    }
+    cancelled = {}
+    for index, fails in estimate(failures).items():
+        if fails is not NEGLIGIBLE:
+            best[index] = _difference(best[index], fails)
+            if best[index].error > GOOD_ERROR:
+                cancelled[index] = events[index]
+    for index, swept in estimate(cancelled).items():
+        if swept.error < best[index].error:
+            best[index] = swept
+    return best
+
+
+def _alone(event: Event, bound: Bound, floor: float = -math.inf) -> Event:
+    return Event(event.odds, bound, bound.nothing, ENDLESS, floor)
 
 
 def _difference(holds: Estimate, fails: Estimate) -> Estimate:
