@@ -80,14 +80,17 @@ class Teaching:
 
     def train(self) -> Heads | None:
         """One head, unless the plain clustering predicts held-out statements as well."""
-        is_open = self.k <= FEW_CLUSTERS and not self._is_nearly_right()
-        searched = self._search() if is_open else []
-        if (recipe := self._validate(searched)) is None:
+        are_few = self.k <= FEW_CLUSTERS
+        mends = are_few and self._is_nearly_right()
+        searched = self._search() if are_few and not mends else []
+        # A head that only mends its start has not far to go before it can be judged.
+        trial_steps = math.ceil(self.steps / 2) if mends else self.steps
+        if (recipe := self._validate(searched, trial_steps)) is None:
             return None
         # Only now: these have seen the statements that validation holds out.
         starts = [*map(self._start, self.lesson.starts), *chain.from_iterable(searched)]
         heads = self._heads(starts, [recipe] * len(starts))
-        heads.train(self.steps, "comparing", _MELT)
+        heads.train(trial_steps, "comparing", _MELT)
         heads = self._heads([heads.logits(heads.best(favoured=0))], [recipe])
         heads.train(2 * self.steps, "training")
         return heads
@@ -114,7 +117,7 @@ class Teaching:
         starts = [self._renumber(heads.logits(head), group[head]) for head in winners]
         return [starts[first : first + FOLDS + 1] for first in range(0, len(starts), FOLDS + 1)]
 
-    def _validate(self, searched: list[list[Tensor]]) -> Recipe | None:
+    def _validate(self, searched: list[list[Tensor]], steps: int) -> Recipe | None:
         """Cross-validate the recipes, from starts that never saw the statements held out."""
         if self.lesson.errors is None:
             self.candidates = [_record(self.recipes[0][0], math.nan, chosen=True)]
@@ -126,7 +129,7 @@ class Teaching:
             recipes,
             self.seen[:FOLDS].repeat(len(self.recipes), 1),
         )
-        heads.train(self.steps, "validating")
+        heads.train(steps, "validating")
         losses = heads.statement_losses().cpu().numpy() / self.folds.circuits.weights
         errors = [self.folds.errors(own) for own in np.split(losses, len(self.recipes))]
         best = clearly_best(errors)
