@@ -42,7 +42,7 @@ STAGES = {
         "pytest tests/runtime tests/compiler --card -q", 6, "--numprocesses 8", needs="xdist"
     ),
     "backends": Stage("benchmarks.speed.backends", 2, "--seconds 0.1"),
-    "sums": Stage("benchmarks.card.sums --draws 3", 1, is_check=False),
+    "sums": Stage("benchmarks.card.sums --draws 1", 2),
     "rivals": Stage("benchmarks.speed.rivals", 5, "--seconds 0.1 --threads 1", is_check=False),
     "klay": Stage("benchmarks.speed.versus_klay", 2, "--seconds 0.2", "klay", is_check=False),
     "conditions": Stage("benchmarks.speed.conditions", 2, "--seconds 0.1", is_check=False),

@@ -1,6 +1,7 @@
 """Checks each kind of statement on the card against float64 on the CPU, and times both.
 
-A step is forward plus backward. On CUDA, any wait of the host within one is an error.
+A step is forward plus backward. On CUDA, a wait of the host within one is an error, but for the
+long sums, whose accuracy the host checks.
 """
 
 import argparse
@@ -22,6 +23,7 @@ Loss = Callable[..., Tensor]
 Maker = Callable[[torch.device, str], Loss]  # from a device and a reduction
 
 CPU = torch.device("cpu")
+WAITING = ("long total", "long share", "long mean")
 
 
 def losses_of_each_kind(n_rows: int, k: int) -> dict[str, Maker]:
@@ -41,9 +43,12 @@ def losses_of_each_kind(n_rows: int, k: int) -> dict[str, Maker]:
         "joint scores": "".join(f"Apart({row}, {row + 1})\n" for row in range(20)),
         "size": f"size({usual // 2}..{usual + 5}) all",
         "small sizes": "for each g by ward: size(4) g",
-        "total": f"total(..{3 * usual + 10}) load",
-        "share": "share(15%..) {where load == 0} in 1",
-        "mean": "mean(1.22..1.28) grade",
+        "total": f"total(..{300 // k + 10}) load of {{0..99}}",
+        "share": "share(15%..) {where load == 0} of {0..99} in 1",
+        "mean": "mean(1.22..1.28) grade of {0..99}",
+        "long total": f"total(..{3 * usual + 10}) load",
+        "long share": "share(15%..) {where load == 0} in 1",
+        "long mean": "mean(1.22..1.28) grade",
         "Apart of sets": f"Apart({{0..{half - 1}}}, {{{half}..{n_rows - 1}}})",
     }
 
@@ -77,7 +82,7 @@ def errors(found: tuple[Tensor, Tensor], expected: tuple[Tensor, Tensor]) -> lis
     return [float(relative.max()), float((gradient - wanted_gradient).abs().max())]
 
 
-def check(make: Maker, logits: Tensor, device: torch.device) -> list[str]:
+def check(make: Maker, logits: Tensor, device: torch.device, may_wait: bool = False) -> list[str]:
     """Both dtypes, inputs and kinds of backward. It gives the last one's errors and times."""
     for reduction, fed in (("none", _of_probabilities), ("sum", _of_logits)):
         on_the_cpu = fed(make(CPU, reduction))
@@ -88,7 +93,7 @@ def check(make: Maker, logits: Tensor, device: torch.device) -> list[str]:
         for dtype in (torch.float64, torch.float32):
             step = common.with_gradient(loss, logits.to(device, dtype))
             step()  # the first call checks the back end against another, and reads the verdict
-            forbid_waits(device, True)
+            forbid_waits(device, not may_wait)
             try:
                 found = step()
             finally:
@@ -143,11 +148,19 @@ def main() -> None:
     logits = common.random_logits(options.points, options.clusters, CPU)
     kinds = losses_of_each_kind(options.points, options.clusters)
     if options.graphs:
-        del kinds["a large rule"]  # it copies tables from the host at each call
-    one = check_graph if options.graphs else check
+        checks = {
+            name: partial(check_graph, make, logits, device)
+            for name, make in kinds.items()
+            if name not in (*WAITING, "a large rule")  # which copies its tables at each call
+        }
+    else:
+        checks = {
+            name: partial(check, make, logits, device, name in WAITING)
+            for name, make in kinds.items()
+        }
     times = ("replay, ms", "eager, ms") if options.graphs else ("device, ms", "cpu, ms")
     header = f"{options.points:,} rows", "loss error", "gradient error", *times
-    report(header, {name: partial(one, make, logits, device) for name, make in kinds.items()})
+    report(header, checks)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
-"""How close `total`, `share` and `mean` come off the CPU, where they have a fixed cost.
+"""Checks `total`, `share` and `mean` off the CPU, and counts how often the CPU has to score them.
 
     python -m benchmarks.card.sums
 
-The CPU's kernels, which work until they are exact, are the reference. Without a card, the same
-tensor operations run on the CPU. The tables are generated. Each row's logits lean to a random
-label, and those labels mostly miss the bounds by a few rows, which is the hard case.
+The CPU's kernels are the reference. Without a card, the same tensor operations run on the CPU. The
+tables are generated. Each row's logits lean to a random label, and those labels mostly miss the
+bounds by a few rows, which is the hard case.
 """
 
 import argparse
+from functools import partial
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +20,17 @@ from torch import Tensor
 
 import dclk
 from benchmarks import workloads as common
-from dclk.cli.output import table
+from benchmarks.card.checking import report
+from benchmarks.speed.backends import TOLERANCES
+from dclk_runtime.backends.portable.tallies import referrals
 
 Values = NDArray[np.float64]
 
 # How far each row's own logit stands above the others, and the deviation of the noise on all.
-LOGITS = ((0, 0.1), (10, 2), (20, 6), (20, 1), (100, 30), (1e4, 3e3), (30, 2), (100, 2), (1e4, 0))
+MODERATE = ((0, 0.1), (3, 1), (10, 2))
+SHARP = ((20, 6), (20, 1), (100, 30), (1e4, 3e3), (30, 2), (100, 2), (1e4, 0))
+LOGITS = MODERATE + SHARP
+DTYPES = (torch.float32, torch.float64)
 KINDS = ("total", "narrow total", "skewed total", "share", "mean", "rounded mean")
 SIZES = ((60, 4), (200, 4), (200, 25), (2000, 4))  # rows and clusters
 
@@ -51,45 +58,61 @@ def draw(kind: str, members: NDArray[np.bool_], rng: np.random.Generator) -> tup
     return f"mean({high - rng.choice([1, 5]):.0f}..{high:.0f}) value", values
 
 
-def errors(kind: str, n: int, k: int, rng: np.random.Generator, device: str) -> Tensor:
-    """Of the loss and of the gradient, as the manual measures them: (2, kinds of logits)."""
-    labels = rng.permutation(n) % k
-    text, values = draw(kind, labels == 0, rng)
-    circuits = dclk.compile(f"{text} in 0", k, data=pa.table({"value": values}), check=False)
-    logits = [gap * np.eye(k)[labels] + noise * rng.normal(size=(n, k)) for gap, noise in LOGITS]
-    results = []
-    for backend, place in (("numba", "cpu"), ("auto" if device == "cuda" else "torch", device)):
-        z = torch.tensor(np.array(logits), requires_grad=True)
-        losses = dclk.ExpertLoss(circuits, backend=backend)(logits=z.to(place)).cpu()
-        results.append((losses.detach(), *torch.autograd.grad(losses.sum(), z)))
-    (exact, exact_gradient), (losses, gradient) = results
-    off = (losses - exact).abs() / exact.clamp(min=1)
-    return torch.stack([off, (gradient - exact_gradient).abs().amax((1, 2))])
+def scored(circuits: dclk.Circuits, logits: Tensor, backend: str, device: str) -> list[Tensor]:
+    """Each head's loss and gradient."""
+    leaf = logits.clone().requires_grad_()
+    losses = dclk.ExpertLoss(circuits, backend=backend)(logits=leaf.to(device)).cpu()
+    return [losses.detach(), *torch.autograd.grad(losses.sum(), leaf)]
 
 
-def describe(found: Tensor) -> str:
-    """From one kind of logits' errors, (draws, 2)."""
-    if found.max() <= 1e-9:
-        return "exact"
-    misses = int((found.amax(1) > 1e-4).sum())
-    return f"{misses}: {found[:, 0].max():.0e}" if misses else "float32"
+def check(kind: str, n: int, k: int, draws: int, device: str) -> list[str]:
+    """For each dtype, the greatest error, and the shares referred at moderate and sharp odds."""
+    rng = np.random.default_rng([KINDS.index(kind), n, k])
+    errors: dict[torch.dtype, list[Tensor]] = {dtype: [] for dtype in DTYPES}
+    referred: dict[torch.dtype, list[Tensor]] = {dtype: [] for dtype in DTYPES}
+    for _ in range(draws):
+        labels = rng.permutation(n) % k
+        text, values = draw(kind, labels == 0, rng)
+        circuits = dclk.compile(f"{text} in 0", k, data=pa.table({"value": values}), check=False)
+        rows = [gap * np.eye(k)[labels] + noise * rng.normal(size=(n, k)) for gap, noise in LOGITS]
+        logits = torch.tensor(np.array(rows), dtype=torch.float32)
+        exact, exact_gradient = scored(circuits, logits.double(), "numba", "cpu")
+        for dtype in DTYPES:
+            backend = "auto" if device == "cuda" else "torch"
+            with mock.patch.object(referrals, "score", wraps=referrals.score) as spy:
+                losses, gradient = scored(circuits, logits.to(dtype), backend, device)
+            errors[dtype].append(((losses - exact).abs() / exact.clamp(min=1)).max())
+            errors[dtype].append((gradient - exact_gradient).abs().max())
+            referred[dtype].extend(call.args[1].cpu() for call in spy.call_args_list)
+    cells = []
+    for dtype in DTYPES:
+        worst = float(torch.stack(errors[dtype]).max())
+        if not worst <= TOLERANCES[dtype]:
+            raise ArithmeticError(f"in {dtype}, a loss or a gradient is off by {worst:.1e}")
+        cells += [f"{worst:.0e}", describe(referred[dtype], draws)]
+    return cells
+
+
+def describe(referred: list[Tensor], draws: int) -> str:
+    if not referred:
+        return "no wait"
+    shares = torch.cat(referred, 1).sum(1) / draws
+    return ", ".join(f"{part.mean():.0%}" for part in shares.tensor_split([len(MODERATE)]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=10, help="statements for each cell")
+    parser.add_argument("--draws", type=int, default=10, help="statements for each line")
     draws = parser.parse_args().draws
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    rng = np.random.default_rng(0)
-    rows = []
-    for (n, k), kind in product(SIZES, KINDS):
-        found = torch.stack([errors(kind, n, k, rng, device) for _ in range(draws)])
-        rows.append([kind, n, k, *map(describe, found.unbind(2))])
     print(common.hardware(torch.device(device)))
-    print("exact, float32: every loss and gradient is within the bound for float64, or for float32")
-    print(f"otherwise: how many of {draws} are not, and the greatest relative error of a loss")
-    headings = (f"{gap:g} +- {noise:g}" for gap, noise in LOGITS)
-    print(table(("statement", "rows", "k", *headings), rows))
+    print("error: the greatest of a loss or a gradient, as the manual measures it")
+    print("to the CPU: the share of statements at logit gaps up to 10, and from 20 to 10,000")
+    checks = {
+        f"{kind}, {n}, {k}": partial(check, kind, n, k, draws, device)
+        for (n, k), kind in product(SIZES, KINDS)
+    }
+    report(("rows, clusters", "float32 error", "to the CPU", "float64 error", "to the CPU"), checks)
 
 
 if __name__ == "__main__":

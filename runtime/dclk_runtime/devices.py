@@ -73,9 +73,13 @@ def move_tensor(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True)
 
 
+def is_capturing(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
 def refuse_capture(device: torch.device) -> None:
     """For copies from the host: a replay would read memory that is gone."""
-    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+    if is_capturing(device):
         raise DclkError(
             "a CUDA graph cannot hold a copy from the host: call the loss once before the capture, "
             "with the same batch, and give a rule its tensors on the GPU"

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import cast
 
@@ -45,7 +45,9 @@ def load(name: str) -> Passes:
         module = import_module(f"dclk_runtime.backends.{_FOLDERS[name]}.{name}_backend")
     except ImportError as error:
         raise DclkError(f"the {name} back end cannot be loaded: {error}") from error
-    return cast(Passes, module) if name == "numba" else TensorPasses(name, cast(Backend, module))
+    if name == "numba":
+        return cast(Passes, module)
+    return TensorPasses(name, cast(Backend, module), partial(load, "numba"))
 
 
 @cache

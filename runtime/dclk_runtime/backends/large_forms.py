@@ -1,17 +1,19 @@
 """Scores what is not a program, on the input's device: closed forms, plans, tallies, joint groups.
 
-Nothing here reads a tensor's values, so the host never waits.
+The host waits only where there is a long sum, to learn whether the CPU must score it.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from torch import Tensor
 
-from dclk_runtime.backends.job import Job
+from dclk_runtime.backends.job import Job, Passes
 from dclk_runtime.backends.portable import subset_families, subset_sums
 from dclk_runtime.backends.portable.plans import interpreter as tensor_plans
 from dclk_runtime.backends.portable.plans import scoring as plans
+from dclk_runtime.backends.portable.tallies import referrals
 from dclk_runtime.backends.portable.tallies import scoring as tallies
 from dclk_runtime.backends.portable.tallies.sweep import Sweep
 from dclk_runtime.backends.portable.tensor_math import log_probabilities
@@ -21,7 +23,12 @@ from dclk_runtime.circuits.shapes import Form, Separation, SubsetSum, Tally, Wei
 
 
 def score(
-    job: Job, losses: Tensor, summed: Tensor | None, scales: Tensor | None, backend: str
+    job: Job,
+    losses: Tensor,
+    summed: Tensor | None,
+    scales: Tensor | None,
+    backend: str,
+    load_host: Callable[[], Passes],
 ) -> None:
     """Fill in these statements' losses, and add their gradient to `summed`."""
     if backend == "triton":
@@ -50,7 +57,9 @@ def score(
     if len(runs := _runs_of(tables, Plans)) or len(tables.grouped):
         plans.score(tables, runs, interpreter, logs, losses, summed, scales)
     if len(runs := _runs_of(tables, Tally, WeightedTally, Separation)):
-        tallies.score(tables, runs, sweep, logs, losses, summed, scales)
+        is_referred = tallies.score(job, runs, sweep, logs, losses, summed, scales)
+        if is_referred is not None:
+            referrals.score(tables, is_referred, load_host, logs, losses, summed, scales)
 
 
 def _runs_of(tables: Tables, *forms: type[Form]) -> Indices:

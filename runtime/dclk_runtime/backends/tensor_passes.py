@@ -1,15 +1,19 @@
 """The passes of the "torch" and "triton" back ends, whose results are finished as tensors."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from dclk_runtime.backends import large_forms
-from dclk_runtime.backends.job import Backend, Job, Kept
+from dclk_runtime.backends.job import Backend, Job, Kept, Passes
 
 
 class TensorPasses:
-    def __init__(self, name: str, backend: Backend) -> None:
+    def __init__(self, name: str, backend: Backend, load_host: Callable[[], Passes]) -> None:
+        """`load_host` gives the CPU's passes, which few calls need."""
         self._name = name
         self._backend = backend
+        self._load_host = load_host
 
     def forward(
         self, job: Job, each: bool, gradient: bool, scales: Tensor | None, divisor: int
@@ -19,7 +23,8 @@ class TensorPasses:
         has_large_forms = job.tables.has_large_forms
         losses, summed = self._backend.score(job, each or has_large_forms, gradient, scales)
         if has_large_forms:
-            large_forms.score(job, losses, summed[0] if gradient else None, scales, self._name)
+            part = summed[0] if gradient else None
+            large_forms.score(job, losses, part, scales, self._name, self._load_host)
             losses = losses if each else losses.sum(-1)
         if divisor > 1:
             losses = losses / divisor

@@ -1,6 +1,7 @@
 """`size`, sums and `Apart` of sets off the CPU's kernels, which are the reference for long ones.
 
-tests/runtime/loss/test_sums.py checks short ones by enumeration. All tables are generated.
+tests/runtime/loss/test_sums.py checks short ones by enumeration, and test_long_sums.py those that
+no sweep can take. All tables are generated.
 """
 
 import math
@@ -8,48 +9,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from tally_cases import SPREAD, TIED, assert_as_on_the_cpu, compiled, leaning, scored
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import dclk
-from dclk_runtime.backends.portable.tallies import cores, counts, inversion, scoring, wedges
+from dclk_runtime.backends.portable.tallies import counts, scoring
 from helpers import loss_and_gradient, normal
 from recursions import needs_extended_precision, size_reference
-
-# How far each row's own logit stands above the others, and the deviation of the noise on all.
-SPREAD = [(0, 0), (0, 0.1), (10, 2), (30, 10), (1e4, 3e3)]
-TIED = [(100, 2), (9999.37, 0)]
-
-
-def leaning(n, k, kinds):
-    """A head for each kind of logits. Cluster 0 has half of the rows, or more."""
-    labels = (torch.arange(n) % (2 * k - 2) - (k - 2)).clamp(min=0)
-    gaps, noises = torch.tensor(kinds, dtype=torch.float64).T[..., None, None]
-    return gaps * torch.eye(k)[labels] + noises * normal(len(kinds), n, k)
-
-
-def compiled(text, n, k, **columns):
-    rng = np.random.default_rng(0)
-    data = {
-        "load": rng.integers(-5, 40, n),
-        "grade": rng.integers(5, size=n),
-        "flag": rng.integers(2, size=n),
-        "real": rng.uniform(0, 4, n).round(6),
-    }
-    return dclk.compile(text, k, data=data | columns, check=False)
-
-
-def scored(circuits, logits, backend, device="cpu"):
-    """Each loss, and the gradient of a mixture of them."""
-    leaf = logits.clone().requires_grad_()
-    losses = dclk.ExpertLoss(circuits, "none", backend)(logits=leaf.to(device)).cpu()
-    return losses.detach(), torch.autograd.grad(losses, leaf, normal(*losses.shape, seed=1))[0]
-
-
-def assert_as_on_the_cpu(circuits, logits, backend="torch", device="cpu"):
-    losses, gradient = scored(circuits, logits, backend, device)
-    wanted, wanted_gradient = scored(circuits, logits, "numba")
-    torch.testing.assert_close(losses, wanted, rtol=1e-9, atol=1e-9)
-    torch.testing.assert_close(gradient, wanted_gradient, rtol=0, atol=1e-9)
 
 
 class Work(TorchDispatchMode):
@@ -99,19 +65,16 @@ def sums_on(n):
         mean(2.5..3) grade in 2"""
 
 
-def test_sums_of_a_few_dozen_rows_are_exact_at_any_gap():
-    assert_as_on_the_cpu(compiled(sums_on(45), 45, 3), leaning(45, 3, SPREAD + TIED))
-
-
-@pytest.mark.parametrize(("n", "k"), [(70, 2), (250, 3)])
-def test_long_sums_are_exact_unless_sharp_rows_tie(n, k):
-    """At k = 2, flat rows have even odds, where the series is slowest."""
+@pytest.mark.parametrize(("n", "k"), [(45, 3), (70, 2)])
+def test_swept_sums_are_exact_at_any_gap(n, k):
     circuits = compiled(sums_on(n).replace("in 2", "in 1"), n, k)
-    assert_as_on_the_cpu(circuits, leaning(n, k, SPREAD))
-    tied = leaning(n, k, TIED)
-    (losses, gradient), (wanted, _) = (scored(circuits, tied, name) for name in ("torch", "numba"))
-    torch.testing.assert_close(losses, wanted, rtol=0.02, atol=1e-9)
-    assert gradient.isfinite().all()
+    assert_as_on_the_cpu(circuits, leaning(n, k, SPREAD + TIED))
+
+
+def test_three_giant_values_in_a_total_with_one_value():
+    values = np.append([9000, 8000, 7001], np.arange(97) % 9 + 1)
+    circuits = compiled("total(8203..8203) giant in 0", 100, 3, giant=values)
+    assert_as_on_the_cpu(circuits, leaning(100, 3, [(10, 2), (30, 2)]))
 
 
 @pytest.mark.parametrize("column", ["grade", "real"])
@@ -132,10 +95,8 @@ def test_a_mean_whose_likeliest_mending_overshoots(column, n):
 
 
 @pytest.mark.parametrize("backend", ["triton"], indirect=True)
-def test_the_fused_sweep(backend, device, monkeypatch):
-    """Layers longer than the lanes, terms of both signs and 0, and an item that is skipped."""
-    monkeypatch.setattr(wedges, "CORE", 19)
-    monkeypatch.setattr(cores, "CORE", 19)
+def test_the_fused_sweep(backend, device):
+    """Layers longer than the lanes, and terms of both signs and 0."""
     text = "total(..1000) long in 0\nshare(49%..51%) {where flag == 1} in 2"
     circuits = compiled(text, 21, 3, long=np.append([-700, 0, 900, 1100], np.arange(17)))
     logits = leaning(21, 3, [(1, 1), (200, 60)])
@@ -189,7 +150,7 @@ def teams():
 def test_statements_of_many_sizes_in_any_chunks(teams, monkeypatch):
     logits = leaning(teams.min_rows, 3, [(1, 1), (30, 10)])
     assert_as_on_the_cpu(teams, logits)
-    for module in scoring, counts, inversion:
+    for module in scoring, counts:
         monkeypatch.setattr(module, "SCRATCH_ELEMENTS", 2**16)
     assert_as_on_the_cpu(teams, logits)
 

@@ -1,4 +1,4 @@
-"""The CUDA kernels for the sweep of a long sum: a launch for each direction, and not hundreds.
+"""The CUDA kernels for the sweep of a weighted sum: a launch for each direction, and not hundreds.
 
 A program takes an item, and its lanes share out a layer's sums. They read each other's values in
 the layer before, so a barrier follows each. The layers lie end to end on the item's tape.
@@ -20,7 +20,7 @@ _COUNTS = ["n_points", "n_sums", "n_states"]
 
 
 class FusedSweep(Sweep):
-    """Its work follows the items' own terms and not the caps, and it skips the needless ones."""
+    """Its work follows the items' own terms and not the caps."""
 
     KEPT = 1
 
@@ -37,7 +37,7 @@ class FusedSweep(Sweep):
         return totals
 
     def _launch(self, kernel: triton.JITFunction, *tensors: Tensor) -> None:
-        given = self.needed, self.sizes, self.chances, self._layers
+        given = self.sizes, self.chances, self._layers
         counts = len(self.caps), sum(self.caps) + 1, self._layers.shape[1]
         with triton_backend.current(self.sizes.device):
             launch = kernel[(len(self.sizes),)]
@@ -46,7 +46,6 @@ class FusedSweep(Sweep):
 
 @triton.jit(do_not_specialize=_COUNTS)
 def sweep_forward(
-    needed: tl.tensor,
     sizes: tl.tensor,
     chances: tl.tensor,
     layers: tl.tensor,
@@ -57,33 +56,31 @@ def sweep_forward(
 ) -> None:
     """The last layer goes to `logs`, and not to the tape."""
     item = tl.program_id(0).to(tl.int64)
-    if tl.load(needed + item):
-        layer = layers + item * n_states
-        tl.store(layer, 0.0)
-        width = item * 0 + 1
-        point = item * 0
-        while point < n_points:
-            tl.debug_barrier()
-            size, stay, rise = _read_point(sizes, chances, item, point, n_points)
-            following = layer + width
-            if point == n_points - 1:
-                following = logs + item * n_sums
-            done = item * 0
-            while done < width + size:
-                sums = done + tl.arange(0, LANES)
-                stays = _read_sums(layer, sums, width) + stay
-                rises = _read_sums(layer, sums - size, width) + rise
-                total = tl.maximum(stays, rises) + tl.log(1 + tl.exp(-tl.abs(stays - rises)))
-                tl.store(following + sums, total, mask=sums < width + size)
-                done += LANES
-            layer += width
-            width += size
-            point += 1
+    layer = layers + item * n_states
+    tl.store(layer, 0.0)
+    width = item * 0 + 1
+    point = item * 0
+    while point < n_points:
+        tl.debug_barrier()
+        size, stay, rise = _read_point(sizes, chances, item, point, n_points)
+        following = layer + width
+        if point == n_points - 1:
+            following = logs + item * n_sums
+        done = item * 0
+        while done < width + size:
+            sums = done + tl.arange(0, LANES)
+            stays = _read_sums(layer, sums, width) + stay
+            rises = _read_sums(layer, sums - size, width) + rise
+            total = tl.maximum(stays, rises) + tl.log(1 + tl.exp(-tl.abs(stays - rises)))
+            tl.store(following + sums, total, mask=sums < width + size)
+            done += LANES
+        layer += width
+        width += size
+        point += 1
 
 
 @triton.jit(do_not_specialize=_COUNTS)
 def sweep_backward(
-    needed: tl.tensor,
     sizes: tl.tensor,
     chances: tl.tensor,
     layers: tl.tensor,
@@ -95,40 +92,39 @@ def sweep_backward(
 ) -> None:
     """`flows`, (items, 2, sums), has the last layer's twice. The layers take its halves in turn."""
     item = tl.program_id(0).to(tl.int64)
-    if tl.load(needed + item):
-        layer = layers + item * n_states
-        width = item * 0 + 1
-        point = item * 0
-        while point < n_points:
-            layer += width
-            width += tl.load(sizes + item * n_points + point)
-            point += 1
-        while point > 0:
-            point -= 1
-            size, stay, rise = _read_point(sizes, chances, item, point, n_points)
-            width -= size
-            layer -= width
-            later = flows + (2 * item + point % 2) * n_sums
-            earlier = flows + (2 * item + 1 - point % 2) * n_sums
-            stayed = tl.zeros((LANES,), tl.float64)
-            risen = tl.zeros((LANES,), tl.float64)
-            done = item * 0
-            while done < width:
-                sums = done + tl.arange(0, LANES)
-                live = sums < width
-                own = _read_sums(layer, sums, width)
-                # Each way's share is taken against its rival's, so that the two add up to 1.
-                from_below = (_read_sums(layer, sums - size, width) + rise) - (own + stay)
-                from_above = (_read_sums(layer, sums + size, width) + stay) - (own + rise)
-                stays = tl.load(later + sums, mask=live, other=0) * _share(from_below)
-                rises = tl.load(later + sums + size, mask=live, other=0) * _share(from_above)
-                tl.store(earlier + sums, stays + rises, mask=live)
-                stayed += stays
-                risen += rises
-                done += LANES
-            tl.store(totals + 2 * item * n_points + point, tl.sum(stayed, 0))
-            tl.store(totals + (2 * item + 1) * n_points + point, tl.sum(risen, 0))
-            tl.debug_barrier()
+    layer = layers + item * n_states
+    width = item * 0 + 1
+    point = item * 0
+    while point < n_points:
+        layer += width
+        width += tl.load(sizes + item * n_points + point)
+        point += 1
+    while point > 0:
+        point -= 1
+        size, stay, rise = _read_point(sizes, chances, item, point, n_points)
+        width -= size
+        layer -= width
+        later = flows + (2 * item + point % 2) * n_sums
+        earlier = flows + (2 * item + 1 - point % 2) * n_sums
+        stayed = tl.zeros((LANES,), tl.float64)
+        risen = tl.zeros((LANES,), tl.float64)
+        done = item * 0
+        while done < width:
+            sums = done + tl.arange(0, LANES)
+            live = sums < width
+            own = _read_sums(layer, sums, width)
+            # Each way's share is taken against its rival's, so that the two add up to 1.
+            from_below = (_read_sums(layer, sums - size, width) + rise) - (own + stay)
+            from_above = (_read_sums(layer, sums + size, width) + stay) - (own + rise)
+            stays = tl.load(later + sums, mask=live, other=0) * _share(from_below)
+            rises = tl.load(later + sums + size, mask=live, other=0) * _share(from_above)
+            tl.store(earlier + sums, stays + rises, mask=live)
+            stayed += stays
+            risen += rises
+            done += LANES
+        tl.store(totals + 2 * item * n_points + point, tl.sum(stayed, 0))
+        tl.store(totals + (2 * item + 1) * n_points + point, tl.sum(risen, 0))
+        tl.debug_barrier()
 
 
 @triton.jit

@@ -15,7 +15,7 @@ from dclk_runtime.backends.portable.tallies.log_odds import Scored, Sides, Tilte
 from dclk_runtime.backends.portable.tallies.method import SCRATCH_ELEMENTS
 
 _FREQUENCIES = 36  # the others are under e^-26, and so are the counts beyond the period
-_NEWTON_STEPS = 3
+_NEWTON_STEPS = 4  # 3 can leave the mean of ten million points several deviations off
 _STEEPEST = 100.0  # a tilt at which only one count has any weight
 
 

@@ -13,11 +13,12 @@ from torch import Tensor
 from dclk_runtime.backends.library import Library
 from dclk_runtime.backends.portable.tallies.counts import Counts
 from dclk_runtime.backends.portable.tallies.enumeration import ShortSums
+from dclk_runtime.backends.portable.tallies.inversion import CORE
+from dclk_runtime.backends.portable.tallies.long_sums import ENDLESS, LongSums, period_of
 from dclk_runtime.backends.portable.tallies.method import Method
 from dclk_runtime.backends.portable.tallies.separations import Separations
-from dclk_runtime.backends.portable.tallies.sweep import Sweep
-from dclk_runtime.backends.portable.tallies.wedges import Grades, Wedges, grades_of
-from dclk_runtime.backends.portable.tallies.windows import ENDLESS, Layout, Windows
+from dclk_runtime.backends.portable.tallies.sweep import Sweep, caps_of
+from dclk_runtime.backends.portable.tallies.swept_sums import Digits, SweptSums
 from dclk_runtime.backends.statement_tables import Tables
 from dclk_runtime.circuits.shapes import Separation, Shape, Tally, WeightedTally
 from dclk_runtime.circuits.sums import FEW_ROWS
@@ -45,8 +46,8 @@ class _Kind(NamedTuple):
 
     build: Callable[["_Members"], Method]
     has_one_cluster: bool
-    magnitude: int = 0  # of the terms
-    grading: int | None = None  # the magnitude of a wedge's grades, if it has any
+    magnitude: int = 0  # of the terms, or of the steps of a sweep
+    has_two_sums: bool = False
 
 
 class _Bounds(NamedTuple):
@@ -58,7 +59,7 @@ class _Bounds(NamedTuple):
     terms: Ints  # (2, slots); or each slot's set, (1, slots); or nothing for a count
     limits: tuple[int, int]
     window: int = ENDLESS  # its width
-    graded: tuple[Ints, Ints] | None = None
+    digits: Digits | None = None
 
 
 class _Members(NamedTuple):
@@ -160,16 +161,14 @@ def _weighted_bounds(form: WeightedTally, n: int) -> _Bounds:
     cluster = form.clusters[0]
     if n <= FEW_ROWS:
         return _Bounds(_Kind(_short_sums, has_one_cluster), 2**n, cluster, terms, limits)
-    magnitude = _magnitude(terms)
-    cost = 32 * n * 16**magnitude
-    if len(form.inequalities) < 2:
-        return _Bounds(_Kind(_windows, has_one_cluster, magnitude), cost, cluster, terms, limits)
-    if np.array_equal(terms[0], -terms[1]):
-        kind = _Kind(_windows, has_one_cluster, magnitude)
-        return _Bounds(kind, cost, cluster, terms, limits, window=sum(limits) + 1)
-    graded = grades_of(terms)
-    kind = _Kind(_wedges, has_one_cluster, magnitude, graded and _magnitude(graded[0]))
-    return _Bounds(kind, cost, cluster, terms, limits, graded=graded)
+    if digits := Digits.of(terms):
+        kind = _Kind(_swept_sums, has_one_cluster, _magnitude(digits.steps))
+        return _Bounds(kind, n * n * 16**kind.magnitude, cluster, terms, limits, digits=digits)
+    is_window = np.array_equal(terms[0], -terms[1])
+    has_two_sums = len(form.inequalities) == 2 and not is_window
+    kind = _Kind(_long_sums, has_one_cluster, _magnitude(terms), has_two_sums)
+    window = sum(limits) + 1 if is_window else ENDLESS
+    return _Bounds(kind, CORE * n * 16**kind.magnitude, cluster, terms, limits, window)
 
 
 def _magnitude(numbers: Ints) -> int:
@@ -189,14 +188,23 @@ def _short_sums(members: _Members) -> Method:
     return ShortSums(members.send(members.padded_terms()), members.limits())
 
 
-def _windows(members: _Members) -> Method:
-    terms = members.padded_terms()
-    widths = members.send([each.window for each in members.shapes])
-    return Windows(members.send(terms), members.limits(), widths, Layout.of(terms, members.sweep))
+def _swept_sums(members: _Members) -> Method:
+    digits = [each.digits for each in members.shapes if each.digits]
+    steps = np.stack([np.pad(each.steps, (0, members.width - len(each.steps))) for each in digits])
+    return SweptSums(
+        members.send(members.padded_terms()),
+        members.limits(),
+        members.send(steps),
+        members.send([each.base for each in digits]),
+        members.send([each.lines for each in digits]),
+        caps_of(steps),
+        members.sweep,
+    )
 
 
-def _wedges(members: _Members) -> Method:
+def _long_sums(members: _Members) -> Method:
     terms = members.padded_terms()
-    graded = [each.graded for each in members.shapes if each.graded]
-    grades = Grades.of(graded, members.width, members.device) if graded else None
-    return Wedges(members.send(terms), members.limits(), Layout.of(terms, members.sweep), grades)
+    has_two_sums = members.shapes[0].kind.has_two_sums
+    widths = None if has_two_sums else members.send([each.window for each in members.shapes])
+    layout = caps_of(terms)[-CORE:], period_of(terms), members.sweep
+    return LongSums(members.send(terms), members.limits(), widths, *layout)

@@ -19,9 +19,6 @@ class Sides(NamedTuple):
     def odds(self) -> Tensor:
         return self.inside - self.outside
 
-    def at(self, points: Tensor) -> "Sides":
-        return Sides(self.inside.gather(1, points), self.outside.gather(1, points))
-
     def floored(self) -> "Sides":
         return Sides(self.inside.clamp(min=LEAST_LOG), self.outside.clamp(min=LEAST_LOG))
 
@@ -31,6 +28,7 @@ class Scored(NamedTuple):
 
     log_scores: Tensor
     slopes: Tensor | None
+    errors: Tensor | None = None  # the most that either is off, (items,), unless they are exact
 
 
 class Rows:
@@ -74,7 +72,11 @@ class Tilted:
         usual = torch.where(self.is_inside, self.sides.inside, self.sides.outside)
         return usual.sub_(self.chances.neg().log1p_()).sum(-1)
 
-    def slopes(self, flips: Tensor) -> Tensor:
-        """By each log odds, from each point's chance of a flip given the event."""
-        gains = flips - torch.where(self.is_inside, self.sides.outside, self.sides.inside).exp_()
+    def slopes(self, flips: Tensor, weight: Tensor | float = 1.0) -> Tensor:
+        """By each log odds, from each point's chance of a flip given the event.
+
+        Both come multiplied by `weight`.
+        """
+        untilted = torch.where(self.is_inside, self.sides.outside, self.sides.inside).exp_()
+        gains = flips - untilted.mul_(weight)
         return torch.where(self.is_inside, -gains, gains)

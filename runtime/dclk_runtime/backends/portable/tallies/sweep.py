@@ -1,4 +1,4 @@
-"""The distribution of the sum of a few points' terms, by a dynamic program over all its values.
+"""The distribution of the sum of some points' terms, by a dynamic program over all its values.
 
 All is in logs and nothing is subtracted, so no odds are too sharp.
 """
@@ -6,11 +6,19 @@ All is in logs and nothing is subtracted, so no odds are too sharp.
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from dclk_runtime.backends.portable.tensor_math import log_zero
+
+
+def caps_of(shifts: NDArray[np.int64]) -> tuple[int, ...]:
+    """Rising caps for all these rows, (..., points). Points that never shift need none."""
+    sizes = np.sort(np.abs(shifts).reshape(-1, shifts.shape[-1]), axis=1).max(axis=0)
+    return tuple(sizes[sizes > 0].tolist()) or (0,)
 
 
 def states_of(caps: Sequence[int]) -> int:
@@ -22,16 +30,13 @@ class Sweep:
     """`logs`, (items, sums), has the probability of each sum from `least`, (items, 1), upwards.
 
     The flips are (items, points), and no shift in a column is longer than its cap. It is quickest
-    where the caps rise. The results of an item that is not `needed` may be anything.
+    where the caps rise.
     """
 
     KEPT = 2  # numbers for each state
 
-    def __init__(
-        self, costs: Tensor, shifts: Tensor, caps: Sequence[int], needed: Tensor | None = None
-    ) -> None:
+    def __init__(self, costs: Tensor, shifts: Tensor, caps: Sequence[int]) -> None:
         self.caps = caps
-        self.needed = costs.new_ones(len(costs), dtype=torch.bool) if needed is None else needed
         self.sizes = shifts.abs()
         self.falls = shifts < 0
         # Each point leaves the sum as it is, or raises it: (items, 2, points).
