@@ -161,3 +161,21 @@ def test_every_kernel_names_a_bad_row(kind, name, row, words):
     x[-1] = torch.tensor(row)
     expert = dclk.ExpertLoss(compiled(kind, 10), backend="numba")
     assert f"row {ROWS - 1} of {name} {words}" in refusal(lambda: expert(**{name: x}))
+
+
+def test_memory_is_used_again_only_once_nothing_refers_to_it():
+    expert = dclk.ExpertLoss(dclk.compile("Together(all)", 10, 9000))
+
+    def gradient(seed):
+        z = normal(9000, 10, seed=seed).requires_grad_()
+        return torch.autograd.grad(expert(logits=z), z)[0]
+
+    first = gradient(0)
+    address = first.data_ptr()
+    row, copy = first.numpy()[5], first[5].clone()
+    del first
+    second = gradient(1)
+    assert second.data_ptr() != address
+    assert row.tolist() == copy.tolist()
+    del row
+    assert gradient(2).data_ptr() == address

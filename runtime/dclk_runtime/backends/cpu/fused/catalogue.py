@@ -17,6 +17,7 @@ from dclk_runtime.backends.cpu.fused.arguments import (
 from dclk_runtime.backends.cpu.fused.gathered import groups
 from dclk_runtime.backends.cpu.fused.scattered import programs, subsets
 from dclk_runtime.backends.cpu.fused.sizes import cumulants
+from dclk_runtime.backends.cpu.recycling import Recycler
 from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.library import Library
 from dclk_runtime.circuits.formula import Apart, In, Together
@@ -46,11 +47,12 @@ class Catalogue:
         self._padded = k + -k % self._lanes
         self._shapes = np.zeros((len(library.circuits.shapes), len(Column)), np.int64)
         self.scratch_words = (ROW_BUFFERS + 1) * (self._padded + TILE)
+        self.recycler = Recycler()  # kept here, so that its memory ends with the loss
         self._masks = bytearray()
         self._terms: dict[tuple[bytes, bytes], tuple[int, int]] = {}
         self._clusters: list[int] = []
         self._coefficients: list[float] = []
-        self.entries = [self._enter(*each) for each in enumerate(library.circuits.shapes)]
+        self.entries = [self._enter(*each) for each in enumerate(_kinds(library))]
         self.forms = self._pack()
 
     def row_variant(self, is_single: bool, logits: bool) -> Variant:
@@ -68,9 +70,10 @@ class Catalogue:
             *(library.programs, library.code, shapes, steps * TILE, slopes * TILE),
         )
 
-    def _enter(self, number: int, shape: Shape) -> Entry:
+    def _enter(self, number: int, kind: Kind) -> Entry:
+        shape = self._library.circuits.shapes[number]
         row = self._shapes[number]
-        row[Column.KIND] = kind = _kind_of(shape, self.k)
+        row[Column.KIND] = kind
         width = shape.n_slots
         row[Column.COST] = _PER_STATEMENT + width * (_PER_ROW + _PER_ENTRY * self.k)
         if kind in groups.KINDS:
@@ -117,6 +120,18 @@ class Catalogue:
 
     def _need(self, words: int) -> None:
         self.scratch_words = max(self.scratch_words, words + 8 * TILE)  # with room for alignment
+
+
+def _kinds(library: Library) -> list[Kind]:
+    """Beside larger groups that have most of the rows, a must-link is one more group."""
+    circuits = library.circuits
+    kinds = [_kind_of(shape, library.k) for shape in circuits.shapes]
+    if Kind.TOGETHER in kinds and Kind.CANNOT_LINK not in kinds:
+        counts = np.bincount(circuits.shape_of, minlength=len(kinds))
+        mentions = np.bincount(kinds, counts * library.widths)
+        if mentions[Kind.MUST_LINK] < mentions[Kind.TOGETHER]:
+            return [Kind.TOGETHER if kind == Kind.MUST_LINK else kind for kind in kinds]
+    return kinds
 
 
 def _kind_of(shape: Shape, k: int) -> Kind:

@@ -24,7 +24,6 @@ _WORK_PER_THREAD = 60_000  # cycles. Below this, waking a thread costs more than
 _PARTS_PER_THREAD = 4  # so that a thread that is held up delays the others little
 # Threads that share a head each scatter into their own copy of its gradient, so a run repeats.
 _MAX_COPY_BYTES = 2**29
-_WORDS_WORTH_ALIGNING = 2**15
 _SUMS = int(Outcome.SUMS)
 
 
@@ -56,15 +55,16 @@ class Launches:
         layout = self.layout
         route = layout.route
         heads = self._heads
-        words = heads * layout.saved_words
-        self.saved = np.empty(words) if words < _WORDS_WORTH_ALIGNING else _aligned(words)
+        empty = layout.catalogue.recycler.empty
+        self.saved = empty((heads, layout.saved_words), NONE.dtype)
         self.outcome = np.zeros(_SUMS + self._parts * heads)
         self.pending = np.zeros((heads, layout.count), np.int8)
         if each:
             self.losses = np.empty((heads, layout.count))
         if gradient and layout.scattered_work:
-            allocate = np.empty if route.clears_summed else np.zeros
-            self.summed = allocate(self._summed_shape(self._count_copies()))
+            self.summed = empty(self._summed_shape(self._count_copies()), NONE.dtype)
+            if not route.clears_summed:
+                self.summed.fill(0.0)
         call = self._pack(layout.catalogue.scratch_words)
         for member in route.gathering:
             launch(member, heads * self._parts, self._threads, call)
@@ -94,7 +94,7 @@ class Launches:
     def spread(self, upstream: Floats, divisor: int) -> Floats:
         """The gradient by the input, from what `score` has left in `saved` and `summed`."""
         layout = self.layout
-        out = np.empty(self._x.shape, self._x.dtype)
+        out = layout.catalogue.recycler.empty(self._x.shape, self._x.dtype)
         assert upstream.itemsize == out.itemsize
         gradient = Gradient.pack_words(self._job.limits.max, divisor, id(upstream), id(out))
         words = self._pack(layout.catalogue.scratch_words) + layout.mentions() + gradient
@@ -135,10 +135,3 @@ class Launches:
 
     def _summed_shape(self, copies: int) -> tuple[int, ...]:
         return copies, self._heads, self.layout.n_points, self.layout.catalogue.k
-
-
-def _aligned(words: int) -> Floats:
-    """Memory that starts on a cache line."""
-    memory = np.empty(words + LINE)
-    start = -memory.ctypes.data // 8 % LINE
-    return memory[start : start + words]

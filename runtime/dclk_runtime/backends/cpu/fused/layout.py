@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from dclk_runtime.backends.cpu.fused.arguments import LINE, Kind, Statements
 from dclk_runtime.backends.cpu.fused.catalogue import Catalogue
 from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
-from dclk_runtime.backends.cpu.fused.gathered.mentions import PADDING, Mentions, sort_mentions
+from dclk_runtime.backends.cpu.fused.gathered.mentions import (
+    PADDING,
+    Mentions,
+    entry_size,
+    sort_mentions,
+)
 from dclk_runtime.backends.cpu.fused.routes import Mix, Route
 from dclk_runtime.backends.jit.records import Packed
 from dclk_runtime.backends.statement_tables import Tables
@@ -65,8 +70,9 @@ class Layout:
         if self._mentions is None:
             n_lists = len(self.route.gathered)
             starts = np.zeros(self.n_points * n_lists + 2, np.int64)
-            entries = np.zeros((self._n_mentions + PADDING, 2), np.int32)
-            mentions = Mentions.pack(n_lists, self.route.list_of, starts, entries)
+            size = entry_size(self.route.gathered)
+            entries = np.zeros((self._n_mentions + PADDING, size), np.int32)
+            mentions = Mentions.pack(n_lists, size, self.route.list_of, starts, entries)
             if n_lists:
                 sort_mentions(None, 1, 1, self._statements, self.catalogue.forms, mentions)
             # Two threads may have come here at once, and the first one's must stay alive.

@@ -134,15 +134,16 @@ class Reader:
     stand. Those are read faster, unless `is_top_one` asks for the largest logit to be taken off.
     """
 
-    unit: Value  # what S was multiplied by
-
     def __init__(self, columns: Columns, is_top_one: bool = False) -> None:
         self.columns = columns
         self.masses = Buffer(columns)  # 0 beyond the last cluster
+        self.unit = filled(1.0)  # what S was multiplied by
         self._variant = columns.part.variant
         self._is_top_one = is_top_one
         self._tiny = columns.part.call.tiny
         self._total = Variable(0.0)
+        self._inverse = Variable(0.0)
+        self._is_negative = Variable(False, columns.lanes)
         self._is_plain = Variable(self._variant.is_single and not self._variant.logits)
         self._is_bad = Variable(False)
 
@@ -151,13 +152,18 @@ class Reader:
         return self._total.value
 
     @property
+    def inverse(self) -> Value:
+        """Of the total."""
+        return self._inverse.value
+
+    @property
     def note(self) -> Value:
-        """What spares `recall` the sums over the row: a plain one's total, and otherwise 0."""
-        return where(self._is_plain.value, self.total, 0.0)
+        """What spares `recall` the sums over the row: a plain one's inverse, and otherwise 0."""
+        return where(self._is_plain.value, self.inverse, 0.0)
 
     @property
     def saw_bad_row(self) -> Value:
-        return self._is_bad.value
+        return self._is_bad.value | self._is_negative.value.any()
 
     def read(self, row: Pointer, listener: Listener | None = None) -> None:
         """`listener` hears of each chunk's masses in a form that has not underflowed."""
@@ -171,27 +177,31 @@ class Reader:
                 is_extreme.value |= ~(abs(chunk.load(row)) < _MOST_PLAIN_LOGIT)
             self._is_plain.value = ~is_extreme.value.any()
             with when(self._is_plain.value):
-                self._total.value = self.columns.sum(lambda c: self._take_plain(row, c, listener))
+                self._set_total(self.columns.sum(lambda c: self._take_plain(row, c, listener)))
             with when(~self._is_plain.value):
                 self._read_logits(row, listener)
 
     def recall(self, row: Pointer, note: Value) -> None:
-        """Read a valid row again."""
+        """Read a valid row again, for its masses and their inverse."""
         if not self._variant.logits:
             self.read(row)  # LLVM drops what is not used
             if self._variant.is_single:
-                self._total.value = note
+                self._inverse.value = note
             return
-        self._total.value = note
+        self._inverse.value = note
         with when(note > 0.0):
             for chunk in self.columns:
                 self._take_plain(row, chunk, None)
         with when(~(note > 0.0)):
             self._read_logits(row, None)
 
+    def recall_inverse(self, note: Value) -> None:
+        """Of a row of float32 S, whose masses are not needed."""
+        self._inverse.value = note
+
     def adopt(self, masses: Pointer, total: Value) -> None:
         """Take a row that was read before."""
-        self._total.value = total
+        self._set_total(total)
         for chunk in self.columns:
             self.masses[chunk] = chunk.load(masses)
 
@@ -202,9 +212,9 @@ class Reader:
         self.masses[chunk] = chunk.only(scaled.moderate(), 0.0)
         return self.masses[chunk]
 
-    def _finish(self, masses: Callable[[Chunk], Value]) -> None:
-        self._total.value = self.columns.sum(masses)
-        self._is_bad.value |= ~(self.total < math.inf)
+    def _set_total(self, total: Value) -> None:
+        self._total.value = total
+        self._inverse.value = 1.0 / total
 
     def _read_logits(self, row: Pointer, listener: Listener | None) -> None:
         columns = self.columns
@@ -232,7 +242,8 @@ class Reader:
             self.masses[chunk] = chunk.only(scaled.plain(), 0.0)
             return self.masses[chunk]
 
-        self._finish(masses)
+        self._set_total(columns.sum(masses))
+        self._is_bad.value |= ~(self.total < math.inf)
 
     def _read_chances(self, row: Pointer, listener: Listener | None) -> None:
         columns = self.columns
@@ -241,13 +252,10 @@ class Reader:
             top = columns.max(lambda chunk: chunk.load(row), 0.0)
             shift = minimum(split(maximum(top, self._tiny)).power, _HIGHEST_POWER)
         self.unit = power_of_two(-shift)
-        is_negative = Variable(False, columns.lanes)
-        is_positive = Variable(False, columns.lanes)
 
         def masses(chunk: Chunk) -> Value:
             values = chunk.load(row)
-            is_negative.value |= values < 0.0
-            is_positive.value |= values > 0.0
+            self._is_negative.value |= values < 0.0
             values = maximum(values, self._tiny)
             if listener:
                 mantissa, power = split(values)
@@ -255,5 +263,7 @@ class Reader:
             self.masses[chunk] = chunk.only(values * self.unit, 0.0)
             return self.masses[chunk]
 
-        self._finish(masses)
-        self._is_bad.value |= is_negative.value.any() | ~is_positive.value.any()
+        self._set_total(columns.sum(masses))
+        self._is_bad.value |= ~(self.total < math.inf)
+        with when(self.total < 2.0 * self._tiny * self.unit * columns.part.k.real()):
+            self._is_bad.value |= columns.max(lambda chunk: chunk.load(row), 0.0).equals(0.0)

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Forms, Kind, Statements, Variant
 from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
-from dclk_runtime.backends.cpu.fused.gathered.mentions import DETAIL, STATEMENT, Mentions
+from dclk_runtime.backends.cpu.fused.gathered.mentions import (
+    DETAIL,
+    FORM,
+    SLOT,
+    STATEMENT,
+    Mentions,
+    entry_size,
+)
 from dclk_runtime.backends.cpu.fused.parts import Part
 from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader
 from dclk_runtime.backends.cpu.fused.sizes import cumulants
@@ -14,8 +21,6 @@ from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
 from dclk_runtime.backends.jit.records import Array, Number, Record
 from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
-
-_LEAST_MASS = 1e-280  # an `In` with a smaller one is pending, and has no pull
 
 
 class SpreadVariant(NamedTuple):
@@ -53,7 +58,7 @@ def spread(
         for own_list, kind in enumerate(variant.gathered):
             starts = mentions.starts + (point * len(variant.gathered) + own_list)
             for mention in loop(starts[0], starts[1]):
-                row.add_mention(kind, mentions.entries + 2 * mention)
+                row.add_mention(kind, mentions.entries + entry_size(variant.gathered) * mention)
         if variant.has_summed:
             for copy in loop(call.copies):
                 row.add_to_logits(part.summed(copy) + point * part.k)
@@ -99,11 +104,14 @@ class _RowGradient:
         self._kinds = set(variant.gathered)
         self._has_slopes = bool(self._kinds - {Kind.TOGETHER})
         self._has_direct = variant.has_summed or Kind.TOGETHER in self._kinds
+        self._entry_size = entry_size(variant.gathered)
         self._is_tabled = variant.is_tabled
         self._columns = Columns(part)
         has_pairs = Kind.MUST_LINK in self._kinds
         self._is_noted = bool(self._kinds) and not has_pairs and not variant.has_summed
         self._is_centred = self._kinds <= {Kind.TOGETHER, Kind.WITHIN}  # `pulls` has it all
+        is_plain = variant.rows.is_single and not variant.rows.logits
+        self._needs_no_masses = is_plain and self._kinds == {Kind.WITHIN}
         self._reader = Reader(self._columns, is_top_one=has_pairs)
         self._slopes = Buffer(self._columns)
         self._direct = Buffer(self._columns)
@@ -114,6 +122,8 @@ class _RowGradient:
         if self._is_tabled:
             row = pairs.TableRow(self._part, point)
             reader.adopt(row.masses, row.total)
+        elif self._is_noted and self._needs_no_masses:
+            reader.recall_inverse(self._part.notes[point])
         elif self._is_noted:
             reader.recall(given, self._part.notes[point])
         elif self._kinds:
@@ -129,7 +139,7 @@ class _RowGradient:
         pull = part.saved[mention[STATEMENT]]
         detail = mention[DETAIL]
         if kind in pairs.KINDS:
-            coming = mention + 2 * pairs.prefetch_distance(part.variant)
+            coming = mention + self._entry_size * pairs.prefetch_distance(part.variant)
             (part.saved + coming[STATEMENT]).prefetch()
             pairs.TableRow(part, coming[DETAIL]).prefetch()
             other = pairs.TableRow(part, detail)
@@ -142,7 +152,7 @@ class _RowGradient:
             for chunk in self._columns:
                 self._direct[chunk] -= chunk.load_padded(part.saved + detail * LINE)
         elif kind == Kind.SIZE:
-            inverse = 1.0 / self._reader.total
+            inverse = self._reader.inverse
             for chunk in self._columns:
                 chances = self._reader.masses[chunk] * inverse
                 slopes = cumulants.slopes(self._reader, part.saved + detail * LINE, chunk, chances)
@@ -150,9 +160,10 @@ class _RowGradient:
         else:
             if self._is_centred:
                 self._pulls.value += pull
-            slope = pull / maximum(groups.allowed_mass(self._reader, detail), _LEAST_MASS)
+            slope = pull * part.saved[detail * LINE + mention[SLOT]] * self._reader.inverse
             for chunk in self._columns:
-                self._slopes[chunk] += where(groups.cluster_mask(part, detail, chunk), slope, 0.0)
+                is_allowed = groups.cluster_mask(part, mention[FORM], chunk)
+                self._slopes[chunk] += where(is_allowed, slope, 0.0)
 
     def add_to_logits(self, row: Pointer) -> None:
         for chunk in self._columns:
@@ -165,7 +176,7 @@ class _RowGradient:
         if not self._is_centred:
             mean += self._columns.sum(lambda chunk: masses[chunk] * self._slopes[chunk])
         if self._kinds:
-            mean /= self._reader.total
+            mean *= self._reader.inverse
         for chunk in self._columns:
             by_masses = mean - self._slopes[chunk] if self._has_slopes else mean
             if not (self._part.variant.logits or self._has_direct):

@@ -4,6 +4,7 @@ A product is kept as a mantissa and a power of two. That takes no logarithm for 
 powers add up exactly. A large group is first multiplied in pieces, which threads share.
 """
 
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from dclk_runtime.backends.cpu.fused.arguments import (
@@ -16,14 +17,14 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     Variant,
 )
 from dclk_runtime.backends.cpu.fused.ledger import LEAST_SCORE, Ledger, report_bad_row
-from dclk_runtime.backends.cpu.fused.parts import Part, Run
+from dclk_runtime.backends.cpu.fused.parts import Part, Run, rounded_up
 from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader, prefetch
 from dclk_runtime.backends.cpu.fused.sizes import cumulants
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.elementary import Scaled, split
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
-from dclk_runtime.backends.jit.values import WHOLE, Value, filled, maximum, minimum, where
+from dclk_runtime.backends.jit.values import WHOLE, Operand, Value, filled, maximum, minimum, where
 
 KINDS = Kind.TOGETHER, Kind.WITHIN, Kind.SIZE
 PIECE = 512  # rows. So many mantissas cannot overflow.
@@ -42,7 +43,7 @@ def saved_words(kind: Kind, width: int, padded: int) -> int:
     """A statement's words are what its gradient needs, and then each piece's product."""
     pieces = -(-width // PIECE) if width > PIECE else 0
     if kind == Kind.WITHIN:
-        return pieces * LINE
+        return width + -width % LINE + pieces * LINE
     if kind == Kind.SIZE:
         return (1 + pieces) * cumulants.MOST_ORDER * padded
     return padded + pieces * (2 * padded + LINE)
@@ -54,9 +55,9 @@ def cluster_mask(part: Part, form: Value, chunk: Chunk) -> Value:
 
 
 class _Product(Protocol):
-    def piece_at(self, own: Pointer, piece: Value) -> Pointer: ...
+    def piece_at(self, run: Run, own: Pointer, piece: Value) -> Pointer: ...
     def start(self) -> None: ...
-    def take_row(self, run: Run, row: Pointer) -> None: ...
+    def take_row(self, run: Run, row: Pointer, kept: Pointer) -> None: ...
     def take_piece(self, piece: Pointer) -> None: ...
     def save_piece(self, piece: Pointer) -> None: ...
     def finish(self, ledger: Ledger, run: Run, statement: Value, own: Pointer) -> Value:
@@ -100,7 +101,7 @@ class _Together:
         self._powers = Buffer(self._columns, WHOLE)
         self._totals = _Number()
 
-    def piece_at(self, own: Pointer, piece: Value) -> Pointer:
+    def piece_at(self, run: Run, own: Pointer, piece: Value) -> Pointer:
         padded = self._columns.padded
         return own + padded + piece * (2 * padded + LINE)
 
@@ -109,7 +110,7 @@ class _Together:
         self._powers.fill(0)
         self._totals.start()
 
-    def take_row(self, run: Run, row: Pointer) -> None:
+    def take_row(self, run: Run, row: Pointer, kept: Pointer) -> None:
         self._reader.read(row, self._multiply)
         self._totals.multiply(split(self._reader.total))
 
@@ -161,23 +162,30 @@ class _Together:
 
 
 class _Within:
-    """The product of the rows' chances of the allowed clusters, and the least of those."""
+    """The product of the rows' chances of the allowed clusters, and the least of those.
+
+    What it saves is the inverse of each row's chance.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._chances = _Number()
         self._least = Variable(1.0)
 
-    def piece_at(self, own: Pointer, piece: Value) -> Pointer:
-        return own + piece * LINE
+    def piece_at(self, run: Run, own: Pointer, piece: Value) -> Pointer:
+        return own + rounded_up(run.width, LINE) + piece * LINE
 
     def start(self) -> None:
         self._chances.start()
         self._least.value = 1.0
 
-    def take_row(self, run: Run, row: Pointer) -> None:
+    def take_row(self, run: Run, row: Pointer, kept: Pointer) -> None:
         self._reader.read(row)
-        chance = allowed_mass(self._reader, run.shape[Column.FORM]) / self._reader.total
+        columns = self._reader.columns
+        allowed = partial(cluster_mask, columns.part, run.shape[Column.FORM])
+        mass = columns.sum(lambda chunk: where(allowed(chunk), self._reader.masses[chunk], 0.0))
+        chance = mass * self._reader.inverse
+        kept[0] = 1.0 / maximum(chance, LEAST_SCORE)  # below which it is pending, and has no pull
         self._chances.multiply(split(chance))
         self._least.value = minimum(self._least.value, chance)
 
@@ -193,13 +201,6 @@ class _Within:
         return ledger.enter(statement, self._chances.value.log(), self._least.value > LEAST_SCORE)
 
 
-def allowed_mass(reader: Reader, form: Value) -> Value:
-    columns = reader.columns
-    return columns.sum(
-        lambda chunk: where(cluster_mask(columns.part, form, chunk), reader.masses[chunk], 0.0)
-    )
-
-
 def _product_for(kind: Kind, reader: Reader) -> _Product:
     if kind == Kind.SIZE:
         return cumulants.PowerSums(reader)
@@ -211,12 +212,17 @@ def count_pieces(run: Run) -> Value:
     return where(run.width > PIECE, (run.width + (PIECE - 1)) // PIECE, 0)
 
 
-def _take_rows(product: _Product, reader: Reader, run: Run, start: Value, count: Value) -> None:
+def _take_rows(
+    product: _Product, reader: Reader, run: Run, index: Value, first: Operand, stop: Value
+) -> None:
+    """Those slots of the run's statement with this index."""
     part = reader.columns.part
-    for mention in loop(start, start + count):
-        prefetch(part.row(part.later(mention, _AHEAD)), part.k)
-        product.take_row(run, part.row(mention))
-        part.notes[part.statements.slots[mention]] = reader.note
+    start = run.start_of(index)
+    own = part.saved + run.saved_at(index)
+    for slot in loop(first, stop):
+        prefetch(part.row(part.later(start + slot, _AHEAD)), part.k)
+        product.take_row(run, part.row(start + slot), own + slot)
+        part.notes[part.statements.slots[start + slot]] = reader.note
 
 
 @Kernel
@@ -234,9 +240,8 @@ def multiply_pieces(
             piece = item % count_pieces(run)
             done = piece * PIECE
             product.start()
-            count = minimum(run.width - done, PIECE)
-            _take_rows(product, reader, run, run.start_of(index) + done, count)
-            product.save_piece(product.piece_at(part.saved + run.saved_at(index), piece))
+            _take_rows(product, reader, run, index, done, minimum(done + PIECE, run.width))
+            product.save_piece(product.piece_at(run, part.saved + run.saved_at(index), piece))
     report_bad_row(call, reader.saw_bad_row)
 
 
@@ -254,9 +259,9 @@ def score_groups(
             own = part.saved + run.saved_at(index)
             product.start()
             with when(pieces.equals(0)):
-                _take_rows(product, reader, run, run.start_of(index), run.width)
+                _take_rows(product, reader, run, index, 0, run.width)
             for piece in loop(pieces):
-                product.take_piece(product.piece_at(own, piece))
+                product.take_piece(product.piece_at(run, own, piece))
             part.saved[run.first + index] = product.finish(ledger, run, run.first + index, own)
     ledger.close()
     report_bad_row(call, reader.saw_bad_row)

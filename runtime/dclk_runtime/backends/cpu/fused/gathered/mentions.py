@@ -10,19 +10,24 @@ from dclk_runtime.backends.jit.memory import INDEX, Variable
 from dclk_runtime.backends.jit.records import Array, Number, Record
 from dclk_runtime.backends.jit.values import WHOLE, Value, where
 
-# A mention is two numbers: its statement, and a *detail*. That is the other point of a pair, the
-# form of an `In`, and otherwise the cache line where the statement's saved words begin.
-STATEMENT, DETAIL = range(2)
-PADDING = 64  # mentions after the last, which may be read for prefetching
+# A mention has its statement, and a *detail*: the other point of a pair, or else the cache line
+# where the statement's saved words begin. That of an `In` also has its slot and its form.
+STATEMENT, DETAIL, SLOT, FORM = range(4)
+PADDING = 96  # mentions after the last, which may be read for prefetching
 
 
 class Mentions(Record):
     """Each point has a list for each of the kinds that occur."""
 
     n_lists = Number(WHOLE)  # for each point
+    entry_size = Number(WHOLE)
     list_of = Array(WHOLE)  # for each kind; -1 if it is not gathered
     starts = Array(WHOLE)  # of each list, and two more entries; zeros at first
-    entries = Array(INDEX)  # (mentions + PADDING, 2)
+    entries = Array(INDEX)  # (mentions + PADDING, entry size)
+
+
+def entry_size(gathered: tuple[Kind, ...]) -> int:
+    return 4 if Kind.WITHIN in gathered else 2
 
 
 @Kernel
@@ -38,10 +43,13 @@ def sort_mentions(
         total.value += starts[key]
         starts[key] = total.value
     for run, index, slot, key in _every_mention(statements, forms, mentions):
-        entry = mentions.entries + 2 * starts[key + 1]
+        entry = mentions.entries + mentions.entry_size * starts[key + 1]
         starts[key + 1] += 1
         entry[STATEMENT] = run.first + index
         entry[DETAIL] = _detail(statements, run, index, slot)
+        with when(run.is_of(Kind.WITHIN)):
+            entry[SLOT] = slot
+            entry[FORM] = run.shape[Column.FORM]
 
 
 def _every_mention(
@@ -60,5 +68,4 @@ def _every_mention(
 def _detail(statements: Statements, run: Run, index: Value, slot: Value) -> Value:
     is_pair = run.is_of(Kind.MUST_LINK) | run.is_of(Kind.CANNOT_LINK)
     other = statements.slots[run.start_of(index) + (run.width - 1 - slot)]
-    own = where(run.is_of(Kind.WITHIN), run.shape[Column.FORM], run.saved_at(index) // LINE)
-    return where(is_pair, other, own)
+    return where(is_pair, other, run.saved_at(index) // LINE)

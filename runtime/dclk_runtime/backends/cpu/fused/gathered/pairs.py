@@ -68,7 +68,7 @@ class TableRow:
 
 def prefetch_distance(variant: Variant) -> int:
     """In rows of the table."""
-    return 8 if variant.is_wide else 32
+    return 16 if variant.is_wide else 96
 
 
 def _is_most(masses: Value, total: Value) -> Value:

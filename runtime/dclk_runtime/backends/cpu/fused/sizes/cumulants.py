@@ -51,18 +51,17 @@ class PowerSums:
         self._precision = _precision(reader.columns.part.variant)
         self._sums = [Buffer(self._columns) for _ in range(self._precision.order)]
 
-    def piece_at(self, own: Pointer, piece: Value) -> Pointer:
+    def piece_at(self, run: Run, own: Pointer, piece: Value) -> Pointer:
         return own + (piece + 1) * MOST_ORDER * self._columns.padded
 
     def start(self) -> None:
         for sums in self._sums:
             sums.fill(0.0)
 
-    def take_row(self, run: Run, row: Pointer) -> None:
+    def take_row(self, run: Run, row: Pointer, kept: Pointer) -> None:
         self._reader.read(row)
-        inverse = 1.0 / self._reader.total
         for chunk in self._columns:
-            powers = [self._reader.masses[chunk] * inverse]
+            powers = [self._reader.masses[chunk] * self._reader.inverse]
             for order in range(2, len(self._sums) + 1):
                 powers.append(powers[order // 2 - 1] * powers[(order - 1) // 2])
             for sums, power in zip(self._sums, powers, strict=True):
