@@ -67,9 +67,9 @@ class Route:
         return self._spread(has_summed=True)
 
     def _spread(self, has_summed: bool) -> Member:
-        # The pairs' table spares exponentials, but an `In` needs the small masses that it has lost.
+        # The pairs' table spares reading a row again. But an `In` needs the small masses that it
+        # has lost, and it lacks the unit of float64 S.
         is_tabled = self._mix.is_all_paired and Kind.WITHIN not in self.gathered
-        variant = SpreadVariant(
-            self._rows, self.gathered, has_summed, is_tabled and self._rows.logits
-        )
+        is_tabled &= self._rows.logits or self._rows.is_single
+        variant = SpreadVariant(self._rows, self.gathered, has_summed, is_tabled)
         return spread.compile(variant)
