@@ -28,6 +28,7 @@ _NOTES = _TOTAL, _REST = range(2)
 # From float32 logits, the masses are raised by this, so that they are kept down to 1e-68.
 _RAISE = 2.0**100
 _LEAST_RAISED_SCORE = 1e-58
+_AHEAD = 16  # rows
 _STRETCH = 8 * TILE  # pairs whose dot products are taken before their logarithms
 
 
@@ -90,6 +91,7 @@ def fill_table(
     factor = table_factor(variant)
     for index in loop(*part.share(statements.n_paired)):
         point = statements.paired[index]
+        TableRow(part, point + _AHEAD).prefetch()
         reader.read(part.x + statements.used[point] * part.k)
         row = TableRow(part, point)
 
@@ -118,6 +120,8 @@ def score_pairs(
         for run, low, high in part.runs(kind):
             for done in loop(low, high, _STRETCH):
                 length = minimum(high - done, _STRETCH)
+                for numbers in (statements.weights, statements.confidences, part.saved):
+                    prefetch(numbers + (run.first + done), length)
                 for index in loop(length):
                     start = run.start + 2 * (done + index)
                     products[index], totals[index] = _multiply(columns, kind, start)
