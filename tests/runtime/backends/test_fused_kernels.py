@@ -2,10 +2,12 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 
 import dclk
+from dclk_runtime.backends import threads
 from dclk_runtime.backends.cpu import host_forms
 from dclk_runtime.backends.cpu.fused.launches import Launches
 from dclk_runtime.backends.portable import subset_sums
@@ -79,6 +81,18 @@ def test_rows_of_every_length_are_read_whole(k):
     z = 2 * normal(ROWS, k, dtype=torch.float32)
     assert_exact(compiled("all", k), z, "sum", True)
     assert_exact(compiled("pairs", k), z.double().exp(), "sum", False)
+
+
+@pytest.mark.parametrize("logits", [True, False])
+@pytest.mark.parametrize("statement", ["Together(g)", "In(g, {1, 2})", "size(1040..1100) g"])
+def test_groups_that_part_all_the_rows_among_threads(statement, logits, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr(threads, "_openmp", lambda: None)
+    lengths = [10_500] if "size" in statement else [4000, 4000, 2500, 2, 3, 3, 40]
+    homes = np.random.default_rng(0).permutation(np.repeat(range(len(lengths)), lengths))
+    circuits = dclk.compile(f"for each g by home: {statement}", 10, data={"home": homes})
+    z = normal(len(homes), 10, dtype=torch.float32)
+    assert_exact(circuits, z if logits else z.exp(), "sum", logits)
 
 
 def test_confident_rows_stay_in_the_vector_kernels(fallbacks):

@@ -1,10 +1,8 @@
 """The parts of the CPU kernel: schedules, threads and the disk cache."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -12,7 +10,6 @@ import pytest
 import torch
 
 import dclk
-import dclk_runtime
 from dclk_runtime.backends import numba_support, schedules, threads
 from dclk_runtime.backends.library import Library
 from helpers import loss_and_gradient, normal
@@ -77,19 +74,15 @@ def test_a_second_process_compiles_nothing():
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     """Files stand where the folders would go, since permissions do not bind root."""
-    copy = shutil.copytree(
-        Path(dclk_runtime.__file__).parent,
-        tmp_path / "dclk_runtime",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-    (blocked := copy / "backends" / "cpu" / "tallies" / "__pycache__").touch()
+    (tmp_path / "module.py").write_text("def doubled(x): return 2 * x")
+    (blocked := tmp_path / "__pycache__").touch()
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert python(
-        "from dclk_runtime.backends.cpu.tallies.log_odds import pull_of\n"
-        "print(pull_of(2.0, 0.0, 0.0), pull_of.stats.cache_path)",
-        PYTHONPATH=str(tmp_path),
+        f"import sys\nsys.path.append({str(tmp_path)!r})\nfrom module import doubled\n"
+        "from dclk_runtime.backends.numba_support import kernel\n"
+        "print((compiled := kernel(doubled))(21), compiled.stats.cache_path)",
         **places,
-    ) == ["1.0", "None"]
+    ) == ["42", "None"]
 
 
 def doubled(x):

@@ -6,10 +6,7 @@ from typing import NamedTuple
 from dclk_runtime.backends.cpu.fused.arguments import LINE, Call, Forms, Kind, Statements, Variant
 from dclk_runtime.backends.cpu.fused.gathered import groups, pairs
 from dclk_runtime.backends.cpu.fused.gathered.mentions import (
-    DETAIL,
-    FORM,
-    SLOT,
-    STATEMENT,
+    Mention,
     Mentions,
     entry_size,
 )
@@ -48,23 +45,23 @@ def spread(
     gradient: Gradient,
 ) -> None:
     part = Part(variant.rows, task, call, statements, forms)
-    element = variant.rows.element
-    scale = gradient.upstream.to(element)[part.head] / gradient.divisor.real()
-    out = gradient.values.to(element) + part.head * call.n_rows * part.k
-    row = _RowGradient(part, variant)
-    for point, number in _points_after_zeros(part, out):
-        given = part.x + number * part.k
-        row.start(point, given)
+    row = _RowGradient(part, variant, gradient)
+    size = entry_size(variant.gathered)
+    for point, number in _points_after_zeros(part, row.out):
+        row.start(point, number)
         for own_list, kind in enumerate(variant.gathered):
             starts = mentions.starts + (point * len(variant.gathered) + own_list)
-            for mention in loop(starts[0], starts[1]):
-                row.add_mention(kind, mentions.entries + entry_size(variant.gathered) * mention)
+            for index in loop(starts[0], starts[1]):
+                entry = mentions.entries + size * index
+                if kind in pairs.KINDS:
+                    coming = Mention.at(entry + size * pairs.prefetch_distance(part.variant))
+                    (part.saved + coming.statement).prefetch()
+                    pairs.TableRow(part, coming.detail).prefetch()
+                row.add_mention(kind, Mention.at(entry))
         if variant.has_summed:
             for copy in loop(call.copies):
                 row.add_to_logits(part.summed(copy) + point * part.k)
-        for chunk, values in row.result(given):
-            values = maximum(minimum(values * scale, gradient.largest), -gradient.largest)
-            chunk.store(out + number * part.k, values)
+        row.write(number)
 
 
 def _points_after_zeros(part: Part, out: Pointer) -> Iterator[tuple[Value, Value]]:
@@ -99,12 +96,15 @@ class _RowGradient:
     mass is subtracted from `direct`, and the sum of those products is added to `pulls`.
     """
 
-    def __init__(self, part: Part, variant: SpreadVariant) -> None:
+    def __init__(self, part: Part, variant: SpreadVariant, gradient: Gradient) -> None:
         self._part = part
+        element = variant.rows.element
+        self.out = gradient.values.to(element) + part.head * part.call.n_rows * part.k
+        self._scale = gradient.upstream.to(element)[part.head] / gradient.divisor.real()
+        self._largest = gradient.largest
         self._kinds = set(variant.gathered)
         self._has_slopes = bool(self._kinds - {Kind.TOGETHER})
         self._has_direct = variant.has_summed or Kind.TOGETHER in self._kinds
-        self._entry_size = entry_size(variant.gathered)
         self._is_tabled = variant.is_tabled
         self._columns = Columns(part)
         has_pairs = Kind.MUST_LINK in self._kinds
@@ -117,8 +117,9 @@ class _RowGradient:
         self._direct = Buffer(self._columns)
         self._pulls = Variable(0.0)
 
-    def start(self, point: Value, given: Pointer) -> None:
+    def start(self, point: Value, number: Value) -> None:
         reader = self._reader
+        given = self._part.x + number * self._part.k
         if self._is_tabled:
             row = pairs.TableRow(self._part, point)
             reader.adopt(row.masses, row.total)
@@ -134,14 +135,11 @@ class _RowGradient:
             self._direct.fill(0.0)
         self._pulls.value = 0.0
 
-    def add_mention(self, kind: Kind, mention: Pointer) -> None:
+    def add_mention(self, kind: Kind, mention: Mention) -> None:
         part = self._part
-        pull = part.saved[mention[STATEMENT]]
-        detail = mention[DETAIL]
+        pull = part.saved[mention.statement]
+        detail = mention.detail
         if kind in pairs.KINDS:
-            coming = mention + self._entry_size * pairs.prefetch_distance(part.variant)
-            (part.saved + coming[STATEMENT]).prefetch()
-            pairs.TableRow(part, coming[DETAIL]).prefetch()
             other = pairs.TableRow(part, detail)
             if not self._is_tabled:
                 pull *= pairs.table_factor(part.variant)
@@ -160,16 +158,22 @@ class _RowGradient:
         else:
             if self._is_centred:
                 self._pulls.value += pull
-            slope = pull * part.saved[detail * LINE + mention[SLOT]] * self._reader.inverse
+            slope = pull * part.saved[detail * LINE + mention.slot] * self._reader.inverse
             for chunk in self._columns:
-                is_allowed = groups.cluster_mask(part, mention[FORM], chunk)
+                is_allowed = groups.cluster_mask(part, mention.form, chunk)
                 self._slopes[chunk] += where(is_allowed, slope, 0.0)
 
     def add_to_logits(self, row: Pointer) -> None:
         for chunk in self._columns:
             self._direct[chunk] += chunk.load(row)
 
-    def result(self, given: Pointer) -> Iterator[tuple[Chunk, Value]]:
+    def write(self, number: Value) -> None:
+        start = number * self._part.k
+        for chunk, values in self._result(self._part.x + start):
+            values = maximum(minimum(values * self._scale, self._largest), -self._largest)
+            chunk.store(self.out + start, values)
+
+    def _result(self, given: Pointer) -> Iterator[tuple[Chunk, Value]]:
         """By the input, a chunk at a time."""
         masses = self._reader.masses
         mean = self._pulls.value

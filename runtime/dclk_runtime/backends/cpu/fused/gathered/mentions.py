@@ -1,19 +1,37 @@
 """Lists, for each point, the gathered statements that mention it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.arguments import LINE, Column, Forms, Kind, Statements
 from dclk_runtime.backends.cpu.fused.parts import Run, every_run
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
-from dclk_runtime.backends.jit.memory import INDEX, Variable
+from dclk_runtime.backends.jit.memory import INDEX, Pointer, Variable
 from dclk_runtime.backends.jit.records import Array, Number, Record
 from dclk_runtime.backends.jit.values import WHOLE, Value, where
 
-# A mention has its statement, and a *detail*: the other point of a pair, or else the cache line
-# where the statement's saved words begin. That of an `In` also has its slot and its form.
-STATEMENT, DETAIL, SLOT, FORM = range(4)
-PADDING = 96  # mentions after the last, which may be read for prefetching
+PADDING = 100  # mentions after the last, which may be read for prefetching
+
+
+class Mention(NamedTuple):
+    """An entry has the first two of these, and beside an `In` all four."""
+
+    statement: Value
+    detail: Value  # a pair's other point, or else the line where the statement's saved words begin
+    slot: Value
+    form: Value
+
+    @classmethod
+    def at(cls, entry: Pointer) -> "Mention":
+        return cls(*(entry[field] for field in range(4)))
+
+    @classmethod
+    def of(cls, statements: Statements, run: Run, index: Value, slot: Value) -> "Mention":
+        is_pair = run.is_of(Kind.MUST_LINK) | run.is_of(Kind.CANNOT_LINK)
+        other = statements.slots[run.start_of(index) + (run.width - 1 - slot)]
+        detail = where(is_pair, other, run.saved_at(index) // LINE)
+        return cls(run.first + index, detail, slot, run.shape[Column.FORM])
 
 
 class Mentions(Record):
@@ -45,11 +63,10 @@ def sort_mentions(
     for run, index, slot, key in _every_mention(statements, forms, mentions):
         entry = mentions.entries + mentions.entry_size * starts[key + 1]
         starts[key + 1] += 1
-        entry[STATEMENT] = run.first + index
-        entry[DETAIL] = _detail(statements, run, index, slot)
+        mention = Mention.of(statements, run, index, slot)
+        entry[0], entry[1] = mention[:2]
         with when(run.is_of(Kind.WITHIN)):
-            entry[SLOT] = slot
-            entry[FORM] = run.shape[Column.FORM]
+            entry[2], entry[3] = mention[2:]
 
 
 def _every_mention(
@@ -63,9 +80,3 @@ def _every_mention(
                 for slot in loop(run.width):
                     point = statements.slots[run.start_of(index) + slot]
                     yield run, index, slot, point * mentions.n_lists + own_list
-
-
-def _detail(statements: Statements, run: Run, index: Value, slot: Value) -> Value:
-    is_pair = run.is_of(Kind.MUST_LINK) | run.is_of(Kind.CANNOT_LINK)
-    other = statements.slots[run.start_of(index) + (run.width - 1 - slot)]
-    return where(is_pair, other, run.saved_at(index) // LINE)
