@@ -6,7 +6,6 @@ only *mentions*, the statements' rows end to end, so statements of any lengths s
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,13 +28,12 @@ from dclk_runtime.backends.jit.values import (
     minimum,
     where,
 )
-from dclk_runtime.backends.job import LOG_FLOOR
 
 Floats = NDArray[np.floating]
 Rows = NDArray[np.int32]
 
 _ENTRIES_PER_THREAD = 2000
-_LOG_OF_MOST = math.log(0.75)  # at most one chance of a row is above it
+_HUGE = 1e290  # beyond which an entry needs care
 
 
 def count_threads(entries: int) -> int:
@@ -99,92 +97,120 @@ class LogOdds:
         _add_gradient(self._variant, tasks, self.threads, self._input, self._scratch, given)
 
 
-class _Place(NamedTuple):
-    """A tile of mentions."""
-
-    first: Value
-    n_lanes: Value
-    is_used: Value
-
-
 class _Rows:
-    """Goes through a task's tiles. A row's *leader* is a cluster that has most of its chance."""
+    """A tile of mentions' rows. A row's *leader* is a cluster with its largest logit.
+
+    The others' `masses` are taken from the largest of them, so that they cannot all underflow.
+    """
+
+    def __init__(self, logits: Tile, k: Value) -> None:
+        self.logits = logits
+        self.masses = logits + k  # the leader's is 0
+        top = Variable(logits[0])
+        second = Variable(-math.inf, TILE)
+        leader = Variable(0, TILE)
+        for j in loop(1, k):
+            leader.value = where(logits[j] > top.value, j, leader.value)
+            second.value = maximum(second.value, minimum(logits[j], top.value))
+            top.value = maximum(top.value, logits[j])
+        self._leader = leader.value
+        self.top = top.value
+        self.lead = top.value - second.value
+        rest = Variable(0.0, TILE)
+        for j in loop(k):
+            self.masses[j] = where(self.is_leader(j), 0.0, exp(logits[j] - second.value))
+            rest.value += self.masses[j]
+        self.rest = maximum(rest.value, 1.0)  # their sum
+        self.unit = exp(-self.lead)  # what a mass of 1 is, if the leader has 1
+
+    def is_leader(self, j: Value) -> Value:
+        return self._leader.equals(j)
+
+    def all_but(self, j: Value) -> Value:
+        """The whole row but for this cluster's mass, if the leader has 1."""
+        return 1.0 + self.unit * (self.rest - self.masses[j])
+
+
+class _Part:
+    """A task's stretch of one head's mentions."""
 
     def __init__(self, variant: Variant, task: Task, given: Input, scratch: Scratch) -> None:
         self._given = given
         self._logits = variant.logits
-        self._parts = task.total // given.heads
-        self._part = task.number % self._parts
-        self.head = task.number // self._parts
+        self._count = task.total // given.heads
+        self._number = task.number % self._count
+        self.head = task.number // self._count
         x = given.x.to(variant.element) + self.head * given.n_rows * given.k
         self.mover = Mover(variant, x, given.k, given.tiny)
-        self.logs = Tile(scratch.own(task))
+        self._tile = Tile(scratch.own(task))
 
-    def __iter__(self) -> Iterator[_Place]:
+    def tiles(self) -> Iterator[tuple[Value, Value, _Rows]]:
+        """Each one's first mention, its number of them, and their rows."""
         given = self._given
         n_tiles = (given.n_mentions + (TILE - 1)) // TILE
-        start = n_tiles * self._part // self._parts
-        stop = n_tiles * (self._part + 1) // self._parts
+        start = n_tiles * self._number // self._count
+        stop = n_tiles * (self._number + 1) // self._count
         for first in loop(start * TILE, stop * TILE, TILE):
-            n_lanes = minimum(given.n_mentions - first, TILE)
-            self.mover.gather(given.rows + first, 1, n_lanes, self.logs)
-            with when(has_bad_row(self.logs, given.k, self._logits)):
+            count = minimum(given.n_mentions - first, TILE)
+            self.mover.gather(given.rows + first, 1, count, self._tile)
+            self._make_finite_logits()
+            yield first, count, _Rows(self._tile, given.k)
+
+    def entry(self, j: Value, mention: Value) -> Value:
+        """In `Input.odds`."""
+        return (self.head * self._given.k + j) * self._given.n_mentions + mention
+
+    def _make_finite_logits(self) -> None:
+        given = self._given
+        tile = self._tile
+        is_plain = Variable(True, TILE)
+        for j in loop(given.k):
+            size = abs(tile[j]) if self._logits else tile[j]
+            is_plain.value &= (size < _HUGE) & (self._logits or size >= given.tiny)
+        has_edge = (~is_plain.value).any()
+        with when(has_edge):
+            with when(has_bad_row(tile, given.k, self._logits)):
                 given.saw_bad_row[0] = 1
-            take_logs(self.logs, given.k, self._logits, given.tiny)
-            yield _Place(first, n_lanes, first_lanes(n_lanes, TILE))
-
-    def entry(self, place: _Place, j: Value) -> Value:
-        """Where the tile's log odds of a cluster begin."""
-        return (self.head * self._given.k + j) * self._given.n_mentions + place.first
-
-    def is_leader(self, j: Value) -> Value:
-        return self.logs[j] > _LOG_OF_MOST
-
-    def log_of_rest(self) -> Value:
-        """Of the chances but the leader's."""
-        top = Variable(LOG_FLOOR, TILE)
-        for j in loop(self._given.k):
-            top.value = maximum(top.value, where(self.is_leader(j), LOG_FLOOR, self.logs[j]))
-        total = Variable(0.0, TILE)
-        for j in loop(self._given.k):
-            total.value += where(self.is_leader(j), 0.0, exp(self.logs[j] - top.value))
-        return top.value + log(maximum(total.value, 1.0))
+            take_logs(tile, given.k, self._logits, given.tiny)
+        if not self._logits:
+            with when(~has_edge):
+                for j in loop(given.k):
+                    tile[j] = log(tile[j])
 
 
 @Kernel
 def _read_odds(variant: Variant, task: Task, given: Input, scratch: Scratch) -> None:
-    rows = _Rows(variant, task, given, scratch)
-    for place in rows:
-        log_of_rest = rows.log_of_rest()
+    part = _Part(variant, task, given, scratch)
+    for first, count, rows in part.tiles():
         for j in loop(given.k):
-            inside = rows.logs[j]
-            outside = where(rows.is_leader(j), log_of_rest, log(1.0 - exp(inside)))
+            inside = where(rows.is_leader(j), rows.lead, rows.logits[j] - rows.top)
+            outside = log(where(rows.is_leader(j), rows.rest, rows.all_but(j)))
             odds = minimum(maximum(inside - outside, -MOST_ODDS), MOST_ODDS)
-            (given.odds + rows.entry(place, j)).store(odds, place.is_used)
+            (given.odds + part.entry(j, first)).store(odds, first_lanes(count, TILE))
 
 
 @Kernel
 def _add_gradient(
     variant: Variant, task: Task, given: Input, scratch: Scratch, wanted: Pulls
 ) -> None:
-    """Log odds j fall by `chance m / (1 - chance j)` with another logit m."""
-    rows = _Rows(variant, task, given, scratch)
+    """Log odds j fall with another logit by that one's share in all the clusters but j."""
+    part = _Part(variant, task, given, scratch)
     k = given.k
-    out = rows.logs + k
-    for place in rows:
-        log_of_rest = rows.log_of_rest()
-        shared = Variable(0.0, TILE)
+    for first, count, rows in part.tiles():
+        is_used = first_lanes(count, TILE)
+        out = rows.logits  # which are no longer needed
         leaders = Variable(0.0, TILE)
+        shared = Variable(0.0, TILE)
         for j in loop(k):
-            slopes = (wanted.slopes + rows.entry(place, j)).load(TILE, place.is_used)
-            out[j] = where(rows.is_leader(j), slopes, slopes / (1.0 - exp(rows.logs[j])))
-            shared.value += where(rows.is_leader(j), 0.0, out[j])
+            slopes = (wanted.slopes + part.entry(j, first)).load(TILE, is_used)
+            share = where(rows.is_leader(j), 0.0, slopes / rows.all_but(j))
             leaders.value += where(rows.is_leader(j), slopes, 0.0)
-        own_pulls = wanted.pulls + rows.head * given.n_mentions
-        pulls = (own_pulls + place.first).load(TILE, place.is_used)
+            shared.value += share
+            out[j] = slopes + rows.unit * rows.masses[j] * share  # `shared` takes that off again
+        by_mass = rows.unit * shared.value + leaders.value / rows.rest
+        pulls = (wanted.pulls + (part.head * given.n_mentions + first)).load(TILE, is_used)
         for j in loop(k):
-            part_of_rest = where(rows.is_leader(j), 0.0, exp(rows.logs[j] - log_of_rest))
-            slopes = out[j] - exp(rows.logs[j]) * shared.value - part_of_rest * leaders.value
-            out[j] = -pulls * slopes
-        summed = wanted.summed + rows.head * wanted.n_points * k
-        rows.mover.add(out, wanted.points + place.first, 1, place.n_lanes, summed)
+            falls = where(rows.is_leader(j), shared.value, rows.masses[j] * by_mass)
+            out[j] = pulls * (falls - out[j])
+        summed = wanted.summed + part.head * wanted.n_points * k
+        part.mover.add(out, wanted.points + first, 1, count, summed)
