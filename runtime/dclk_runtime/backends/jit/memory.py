@@ -77,6 +77,20 @@ class Pointer:
         name = f"masked.store.v{value.lanes}{_SUFFIXES[self.element]}.p0"
         write(intrinsic("void", name, *arguments, (mask.type, mask.name)))
 
+    def gather(self, indices: Value, mask: Value) -> Value:
+        """Of float64, an entry for each lane. Those that `mask` leaves out get 0."""
+        zeros = filled(0.0, indices.lanes)
+        arguments = self._places(indices), ("i32", "8"), (mask.type, mask.name)
+        name = f"masked.gather.v{indices.lanes}f64.v{indices.lanes}p0"
+        instruction = intrinsic(zeros.type, name, *arguments, (zeros.type, zeros.name))
+        return Value(assign(instruction), REAL, indices.lanes)
+
+    def scatter(self, indices: Value, value: Value, mask: Value) -> None:
+        """The reverse of `gather`."""
+        arguments = (value.type, value.name), self._places(indices), ("i32", "8")
+        name = f"masked.scatter.v{indices.lanes}f64.v{indices.lanes}p0"
+        write(intrinsic("void", name, *arguments, (mask.type, mask.name)))
+
     def clear(self, count: Value) -> None:
         size = count * BYTES[self.element]
         arguments = ("ptr", self.name), ("i8", "0"), ("i64", size.name), ("i1", "false")
@@ -92,6 +106,11 @@ class Pointer:
     def take_number(self) -> Value:
         """Add 1, and give the number that was there. No two threads get the same."""
         return Value(assign(f"atomicrmw add ptr {self.name}, i64 1 monotonic"), WHOLE)
+
+    def _places(self, indices: Value) -> tuple[str, str]:
+        assert self.element == REAL
+        places = assign(f"getelementptr {REAL}, ptr {self.name}, {indices}")
+        return type_of("ptr", indices.lanes), places
 
     def _narrowed(self, value: Value) -> Value:
         assert value.element == (REAL if self._is_real else WHOLE), f"cannot store {value.type}"

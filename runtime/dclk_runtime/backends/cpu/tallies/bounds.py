@@ -38,6 +38,11 @@ class Bound:
         return np.argsort(-self.sizes, kind="stable")
 
     @cached_property
+    def ordered(self) -> Floats:
+        """The terms, in that order."""
+        return self.reals[self.order]
+
+    @cached_property
     def spread(self) -> int:
         """The most that two likely sums differ under any chances, by Bernstein's inequality."""
         reach = DEPTH * self.largest + 1.1 * math.sqrt(DEPTH * np.square(self.reals).sum())

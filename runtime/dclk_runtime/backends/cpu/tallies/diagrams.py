@@ -15,7 +15,7 @@ from dclk_runtime.backends.cpu.fused.arguments import LINE, TILE
 from dclk_runtime.backends.cpu.fused.parts import rounded_up
 from dclk_runtime.backends.cpu.fused.scattered.tiles import Tile
 from dclk_runtime.backends.cpu.fused.sizes.log_odds import Scratch
-from dclk_runtime.backends.cpu.tallies.items import Ints, Items, Statement, Statements
+from dclk_runtime.backends.cpu.tallies.items import Ints, Items, Lanes, Statement, Statements
 from dclk_runtime.backends.cpu.tallies.layers import DROPPED, MET, NextLayer, Step, pair_at
 from dclk_runtime.backends.jit.control import loop, repeat, when
 from dclk_runtime.backends.jit.elementary import Scaled, power_of_two, scaled_exp
@@ -64,40 +64,41 @@ class Diagrams:
     def __init__(self, library: Library) -> None:
         shapes = library.circuits.shapes
         events = [list(_events(shape)) if shape.n_slots <= LONGEST else [] for shape in shapes]
-        self._widths = np.array([shape.n_slots for shape in shapes]) * list(map(bool, events))
+        self._most_nodes = np.array([own[0].most_nodes if own else 0 for own in events])
+        widths = library.widths * (self._most_nodes > 0)
         # 1 for the weighted tallies that are too long. The kernel adds those with too many nodes.
         is_weighted = [isinstance(shape.form, WeightedTally) for shape in shapes]
-        self._is_left = (is_weighted & (self._widths == 0)).astype(np.int64)
+        self._is_left = (is_weighted & (widths == 0)).astype(np.int64)
         self._tables = Tables.pack(
             starts_of(np.array(list(map(len, events)))),
-            starts_of(self._widths),
+            starts_of(widths),
             np.array([event for own in events for event in own], np.int64),
-            _steps(shapes, self._widths),
+            _steps(shapes, widths),
             self._is_left,
         )
 
     def score(self, items: Items) -> Ints:
         """Returns the statements that are left."""
-        widths = self._widths[items.shapes]
-        if len(chosen := np.flatnonzero(widths * (1 - self._is_left[items.shapes]))):
-            words = _Diagram.words(min(2 ** int(widths.max()), _MOST_NODES))
-            scratch = Scratch.of(words, items.threads)
+        nodes = self._most_nodes[items.shapes] * (1 - self._is_left[items.shapes])
+        if len(chosen := np.flatnonzero(nodes)):
+            scratch = Scratch.of(_Diagram.words(int(nodes.max())), items.threads)
             _score(None, len(chosen), items.threads, items.pack(chosen), self._tables, scratch)
         return np.flatnonzero(self._is_left[items.shapes])
 
 
 def _events(shape: Shape) -> Iterator[_Event]:
+    n = shape.n_slots
     match shape.form:
         case Tally(lows, highs):
             first = 0
             for (low, high), alike in groupby(zip(lows.tolist(), highs.tolist(), strict=True)):
                 count = len(list(alike))
-                if low > 0 or high < shape.n_slots:
-                    yield _Event(first, count, high, -low, _MOST_NODES)
+                if low > 0 or high < n:
+                    yield _Event(first, count, high, -low, n * (n + 1) // 2)
                 first += count
         case WeightedTally(inequalities, clusters):
             upper, lower = [*(each.limit for each in inequalities), 0, 0][:2]
-            most = _MOST_NODES if shape.n_slots <= FEW_ROWS else len(clusters) * _NODES_PER_CLUSTER
+            most = 2**n if n <= FEW_ROWS else len(clusters) * _NODES_PER_CLUSTER
             yield _Event(clusters.start, len(clusters), upper, lower, min(most, _MOST_NODES))
 
 
@@ -126,31 +127,29 @@ class _Diagram:
         per_node = 3 * 2 + 1 + TILE + 4 * TILE
         return (most_nodes + _ENDS + 1) * per_node + 2 * TILE * LONGEST + 2 * LINE
 
-    def __init__(self, statement: Statement, steps: Pointer, event: Pointer, memory: Pointer):
-        self._statement = statement
+    def __init__(self, width: Value, steps: Pointer, event: Pointer, memory: Pointer) -> None:
+        self._width = width
         self._steps = steps
         self._layers = local_array(WHOLE, LONGEST + 2)  # where each begins
         self._widest = Variable(1)
         _, _, upper, lower, most = (event[field] for field in range(len(_Event._fields)))
-        most = minimum(most, filled(1) << minimum(statement.width, FEW_ROWS))
         self._children = memory.to(INDEX)  # for each node and side, a place in the next layer
         free = memory + rounded_up(most, LINE)
         self.fits = self._build(free.to(WHOLE), (upper, lower), most)
 
         self._chances = Tile(free)  # for each step and side
         # For each node, the lesser side's share in its probability. It is negative for side 0.
-        self._shares = self._chances + 2 * statement.width
-        self._free = self._shares + self._layers[statement.width]
+        self._shares = self._chances + 2 * width
+        self._free = self._shares + self._layers[width]
 
-    def score(self) -> Value:
+    def score(self, lanes: Lanes) -> Value:
         """From the last layer to the root, each node's probability of meeting both limits."""
-        width = self._statement.width
         for layer in (0, 1):
             self._write(layer, MET, Scaled(filled(1.0), filled(0)))
             self._write(layer, DROPPED, Scaled(filled(1.0), filled(_ZERO)))
-        for done in loop(width):
-            step = width - 1 - done
-            chances = self._read_chances(step)
+        for done in loop(self._width):
+            step = self._width - 1 - done
+            chances = self._read_chances(lanes, step)
             for node in loop(self._layers[step], self._layers[step + 1]):
                 ways = []
                 for side, chance in enumerate(chances):
@@ -166,10 +165,10 @@ class _Diagram:
         root = self._read(0, 0)
         return where(root.power > _ZERO // 2, root.log(), LOG_FLOOR)
 
-    def write_slopes(self, is_possible: Value) -> None:
+    def write_slopes(self, lanes: Lanes, is_possible: Value) -> None:
         """From the root on, the share of the probability that flows through each node."""
         self._layer(0)[0] = where(is_possible, 1.0, 0.0)
-        for step in loop(self._statement.width):
+        for step in loop(self._width):
             start, end, stop = (self._layers[step + index] for index in range(3))
             flows = self._layer(step)
             later = self._layer(step + 1)
@@ -187,10 +186,9 @@ class _Diagram:
                     totals[side].value += flow
             outside, inside = (self._chances[2 * step + side] for side in (0, 1))
             slopes = totals[1].value * outside - totals[0].value * inside
-            self._statement.write_slopes(self._steps[_STEP_WORDS * step], slopes)
+            lanes.write_slopes(self._steps[_STEP_WORDS * step], slopes)
 
     def _build(self, rooms: Pointer, limits: tuple[Value, Value], most_nodes: Value) -> Value:
-        width = self._statement.width
         least = Variable(0), Variable(0)
         most = Variable(0), Variable(0)
 
@@ -201,14 +199,14 @@ class _Diagram:
                 high.value += sign * maximum(term, 0)
             return terms
 
-        for each in loop(width):
+        for each in loop(self._width):
             count_in(each, 1)
         rooms[0], rooms[1] = limits
         self._layers[0] = 0
         self._layers[1] = 1
         step = Variable(0)
         for _ in repeat(
-            lambda: (step.value < width) & (self._layers[step.value + 1] <= most_nodes)
+            lambda: (step.value < self._width) & (self._layers[step.value + 1] <= most_nodes)
         ):
             terms = count_in(step.value, -1)
             later = Step(terms, (least[0].value, least[1].value), (most[0].value, most[1].value))
@@ -219,10 +217,10 @@ class _Diagram:
             self._layers[step.value + 2] = end + layer.size
             self._widest.value = maximum(self._widest.value, layer.size)
             step.value += 1
-        return step.value.equals(width)
+        return step.value.equals(self._width)
 
-    def _read_chances(self, step: Value) -> list[Scaled]:
-        odds = self._statement.odds(self._steps[_STEP_WORDS * step])
+    def _read_chances(self, lanes: Lanes, step: Value) -> list[Scaled]:
+        odds = lanes.odds(self._steps[_STEP_WORDS * step])
         ratio = scaled_exp(-abs(odds))
         usual = 1.0 / (1.0 + ratio.plain())
         chances = []
@@ -256,12 +254,12 @@ def _score(variant: None, task: Task, given: Statements, tables: Tables, scratch
     steps = tables.steps + _STEP_WORDS * tables.step_places[statement.shape]
     for index in loop(*pair_at(tables.event_places + statement.shape)):
         event = tables.events + index * len(_Event._fields)
-        diagram = _Diagram(statement, steps, event, scratch.own(task))
+        diagram = _Diagram(statement.width, steps, event, scratch.own(task))
         with when(~diagram.fits):
             tables.is_left[statement.shape] = 1
         with when(diagram.fits):
-            for _ in statement.tiles(*pair_at(event)):
-                log_scores = diagram.score()
-                statement.write_log_scores(log_scores)
-                with when(statement.wants_slopes):
-                    diagram.write_slopes(log_scores > LOG_FLOOR)
+            for lanes in statement.items(*pair_at(event)):
+                log_scores = diagram.score(lanes)
+                lanes.write_log_scores(log_scores)
+                with when(given.wants_slopes > 0):
+                    diagram.write_slopes(lanes, log_scores > LOG_FLOOR)

@@ -1,17 +1,30 @@
 """What `inversion` must know of the points under a tilt: their odds of a flip, and its shift."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.arguments import LINE, TILE
 from dclk_runtime.backends.cpu.fused.parts import rounded_up
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
 from dclk_runtime.backends.cpu.tallies.tilting import stretches
-from dclk_runtime.backends.jit.control import loop, repeat, when
-from dclk_runtime.backends.jit.elementary import exp
+from dclk_runtime.backends.jit.control import loop, repeat
+from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.memory import Pointer, Variable
-from dclk_runtime.backends.jit.values import WHOLE, Value, lane_numbers, maximum, minimum, where
+from dclk_runtime.backends.jit.records import Array, Number, Record
+from dclk_runtime.backends.jit.values import (
+    REAL,
+    WHOLE,
+    Value,
+    first_lanes,
+    lane_numbers,
+    maximum,
+    minimum,
+    where,
+)
 
 QUICK_ODDS = 0.95  # up to which a series is summed
+RUN = 8  # the most points in one
 
 _EVEN_ODDS = 1 - 2.0**-43  # the most that they may be, so that no point's factor is 0
 _LAST_POWER = 1e-19
@@ -30,49 +43,73 @@ class Memory:
         return taken
 
 
-class Flips:
-    """Each point's `odds` of a flip are at most 1, and 0 if its term is.
+class Points(Record):
+    n = Number(WHOLE)
+    largest = Number(WHOLE)  # of the terms' sizes
+    order = Array(WHOLE)  # as `Bound.order`
+    terms = Array(REAL)  # in that order
+    tilted = Array(REAL)
 
-    `variances` has those of the flips, summed by the size of their shifts.
+
+class Run(NamedTuple):
+    """A few neighbours whose shifts have one size. Other lanes have odds of 0."""
+
+    first: Value
+    size: Value
+    is_used: Value
+    odds: Value
+    falls: Value
+
+    def by_sign(self, values: Value) -> tuple[Value, Value]:
+        """Their sums over the flips that raise the sum, and over those that lower it."""
+        return where(self.falls, 0.0, values).sum(), where(self.falls, values, 0.0).sum()
+
+    def powers(self, is_relative: bool) -> Iterator[tuple[Value, Value]]:
+        """Each degree and term of the series x - x^2 + ... in the odds that are quick.
+
+        With `is_relative`, even the least odds have a term.
+        """
+        last = _LAST_POWER * self.odds if is_relative else _LAST_POWER
+        power = Variable(where(self.odds <= QUICK_ODDS, self.odds, 0.0))
+        degree = Variable(1)
+        for _ in repeat(lambda: (abs(power.value) > last).any()):
+            yield degree.value, power.value
+            power.value = where(abs(power.value) > last, power.value * -self.odds, 0.0)
+            degree.value += 1
+
+
+class Flips:
+    """The points by falling size of their terms.
+
+    Their `odds` of a flip are at most 1, and 0 if the term is. `variances` has those of the flips,
+    summed by the size of their `shifts`.
     """
 
     @staticmethod
     def words(n: int, largest: int) -> int:
         return 2 * (n + 2 * TILE) + 3 * (largest + 2 * TILE)
 
-    def __init__(self, tilted: Pointer, terms: Pointer, n: Value, largest: Value, memory: Memory):
-        self.n = n
-        self.largest = largest
-        self.odds = memory.take(n + TILE)
-        self.shifts = memory.take(n + TILE).to(WHOLE)
-        self._length = largest + (1 + TILE)
+    def __init__(self, points: Points, memory: Memory) -> None:
+        self.n = points.n
+        self.largest = points.largest
+        self.odds = memory.take(self.n + TILE)
+        self.shifts = memory.take(self.n + TILE)
+        self._length = self.largest + (1 + TILE)
         self.variances = memory.take(3 * self._length)
         self._chances = self.variances + self._length  # the same, for rises and then for falls
+        self._least, self._most = self._read(points)
+        self.n_quick, self.n_powers = self._sum_by_size()
 
-        least, most, quick, powers = (Variable(0.0, TILE) for _ in range(4))
-        for stretch in stretches(n):
-            own = stretch.load(tilted)
-            shifts = where(own > 0.0, -1.0, 1.0) * stretch.load(terms)
-            odds = where(shifts.equals(0.0), 0.0, minimum(exp(-abs(own)), _EVEN_ODDS))
-            (self.odds + stretch.first).store(odds)
-            (self.shifts + stretch.first).store(shifts.whole())
-            least.value += minimum(shifts, 0.0)
-            most.value += maximum(shifts, 0.0)
-            is_quick = (odds > 0.0) & (odds <= QUICK_ODDS)
-            quick.value += where(is_quick, 1.0, 0.0)
-            powers.value += where(is_quick, 1.0 + DEPTH / abs(own), 0.0)
-        self._least = least.value.sum()
-        self._most = most.value.sum()
-        self.n_quick = quick.value.sum().whole()
-        self.n_powers = powers.value.sum().whole()  # about how many their series have
-
-        self.variances.clear(3 * self._length)
-        for point in loop(n):
-            shift = self.shifts[point]
-            size = where(shift < 0, -shift, shift)
-            chance = self.odds[point] / (1.0 + self.odds[point])
-            self._chances[where(shift < 0, size + self._length, size)] += chance
-            self.variances[size] += chance * (1.0 - chance)
+    def runs(self) -> Iterator[Run]:
+        first = Variable(0)
+        for _ in repeat(lambda: first.value < self.n):
+            is_point = first_lanes(self.n - first.value, RUN)
+            shifts = (self.shifts + first.value).load(RUN, is_point)
+            size = abs(shifts[0])
+            is_used = is_point & abs(shifts).equals(size)
+            odds = (self.odds + first.value).load(RUN, is_used)
+            yield Run(first.value, size.whole(), is_used, odds, shifts < 0.0)
+            first.value += is_used.bits().count_ones()
 
     def sizes(self) -> Iterator[tuple[Value, Value]]:
         """From 1, in vectors: the first, and all as reals. Beyond the largest, the sums are 0."""
@@ -104,47 +141,39 @@ class Flips:
             rate.value *= 0.6
         return least.value.whole(), most.value.whole()
 
-    def powers(self, is_relative: bool) -> Iterator[tuple[Value, Value, Value, Value]]:
-        """The series x - x^2 + ... in the odds of each quick point.
+    def _read(self, points: Points) -> tuple[Value, Value]:
+        """Returns the least and the most that the flips can add."""
+        for index in loop(self.n):
+            self.odds[index] = points.tilted[points.order[index]]
+        least = Variable(0.0, TILE)
+        most = Variable(0.0, TILE)
+        for stretch in stretches(self.n):
+            tilted = stretch.load(self.odds)
+            shifts = where(tilted > 0.0, -1.0, 1.0) * stretch.load(points.terms)
+            odds = minimum(exp(-abs(tilted)), _EVEN_ODDS)
+            stretch.store(self.odds, where(shifts.equals(0.0), 0.0, odds))
+            stretch.store(self.shifts, shifts)
+            least.value += minimum(shifts, 0.0)
+            most.value += maximum(shifts, 0.0)
+        return least.value.sum(), most.value.sum()
 
-        Yields the point, a degree, its term, and the shift of so many flips. With `is_relative`,
-        even the least odds have a term.
-        """
-        for point in loop(self.n):
-            odds = self.odds[point]
-            shift = self.shifts[point]
-            last = _LAST_POWER * odds if is_relative else _LAST_POWER
-            power = Variable(where(odds <= QUICK_ODDS, odds, 0.0))
-            degree = Variable(1)
-            for _ in repeat(lambda: abs(power.value) > last):
-                yield point, degree.value, power.value, degree.value * shift
-                power.value *= -odds
-                degree.value += 1
+    def _sum_by_size(self) -> tuple[Value, Value]:
+        """Returns the number of points with quick odds, and about how many powers the runs have."""
+        self.variances.clear(3 * self._length)
+        quick = Variable(0)
+        powers = Variable(0.0)
+        for run in self.runs():
+            chances = run.odds / (1.0 + run.odds)
+            rises, falls = run.by_sign(chances)
+            self._chances[run.size] += rises
+            self._chances[run.size + self._length] += falls
+            self.variances[run.size] += (chances * (1.0 - chances)).sum()
+            is_quick = (run.odds > 0.0) & (run.odds <= QUICK_ODDS)
+            quick.value += is_quick.bits().count_ones()
+            slowest = where(is_quick, run.odds, _LAST_POWER).max()
+            powers.value += math.log(_LAST_POWER) / log(slowest)
+        return quick.value, powers.value.whole()
 
     def _chances_from(self, size: Value) -> tuple[Value, Value]:
         rises = self._chances + size
         return rises.load(TILE), (rises + self._length).load(TILE)
-
-
-class Points:
-    """Those whose odds of a flip are above `least_odds`, in an order that groups equal sizes."""
-
-    @staticmethod
-    def words(n: int) -> int:
-        return 3 * (n + LINE)
-
-    def __init__(self, flips: Flips, order: Pointer, least_odds: Value, memory: Memory) -> None:
-        self.numbers = memory.take(flips.n).to(WHOLE)
-        self.sizes = memory.take(flips.n).to(WHOLE)
-        self.chances = memory.take(flips.n)  # of a flip, negative where that lowers the sum
-        count = Variable(0)
-        for index in loop(flips.n):
-            point = order[index]
-            odds = flips.odds[point]
-            with when(odds > least_odds):
-                shift = flips.shifts[point]
-                self.numbers[count.value] = point
-                self.sizes[count.value] = where(shift < 0, -shift, shift)
-                self.chances[count.value] = where(shift < 0, -odds, odds) / (1.0 + odds)
-                count.value += 1
-        self.count = count.value

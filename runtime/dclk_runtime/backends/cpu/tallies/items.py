@@ -1,6 +1,7 @@
 """The statements that the methods are given, and a statement's items side by side in a vector."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,8 @@ from dclk_runtime.backends.cpu.fused.arguments import TILE
 from dclk_runtime.backends.cpu.fused.sizes.log_odds import Floats, count_threads
 from dclk_runtime.backends.jit.control import loop
 from dclk_runtime.backends.jit.kernels import Task
-from dclk_runtime.backends.jit.memory import local_array
 from dclk_runtime.backends.jit.records import Array, Number, Packed, Record
-from dclk_runtime.backends.jit.values import REAL, WHOLE, Operand, Value, filled, minimum
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Operand, Value, lane_numbers
 
 Ints = NDArray[np.int64]
 
@@ -51,50 +51,46 @@ class Statements(Record):
     slopes = Array(REAL)
 
 
+class Lanes(NamedTuple):
+    """Up to TILE items of one statement."""
+
+    given: Statements
+    statement: Value
+    rows: Value  # of the log odds
+    is_used: Value
+
+    def odds(self, slot: Value) -> Value:
+        return (self.given.odds + self._mention(slot)).gather(self._entries, self.is_used)
+
+    def write_slopes(self, slot: Value, slopes: Value) -> None:
+        (self.given.slopes + self._mention(slot)).scatter(self._entries, slopes, self.is_used)
+
+    def write_log_scores(self, log_scores: Value) -> None:
+        own = self.given.log_scores + self.statement
+        own.scatter(self.rows * self.given.count, log_scores, self.is_used)
+
+    @property
+    def _entries(self) -> Value:
+        return self.rows * self.given.n_mentions
+
+    def _mention(self, slot: Value) -> Value:
+        return self.given.starts[self.statement] + slot
+
+
 class Statement:
-    """A task's statement. Its reads and writes are those of the latest of its `tiles`."""
+    """A task's."""
 
     def __init__(self, task: Task, given: Statements) -> None:
         self._given = given
         self._number = given.chosen[task.number]
-        self._start = given.starts[self._number]
-        self.width = given.starts[self._number + 1] - self._start
+        self.width = given.starts[self._number + 1] - given.starts[self._number]
         self.shape = given.shapes[self._number]
-        self.wants_slopes = given.wants_slopes > 0
-        self._rows = local_array(WHOLE, TILE)  # of the log odds, for each lane
-        self._lanes = local_array(REAL, TILE)
-        self._lanes.store(filled(0.0, TILE))
 
-    def tiles(self, first_cluster: Operand, n_clusters: Value) -> Iterator[None]:
-        """Goes through these clusters in every head, TILE items at a time."""
+    def items(self, first_cluster: Operand, n_clusters: Value) -> Iterator[Lanes]:
+        """These clusters in every head."""
         total = self._given.heads * n_clusters
         for first in loop(0, total, TILE):
-            self._count = minimum(total - first, TILE)
-            for lane in loop(self._count):
-                head = (first + lane) // n_clusters
-                cluster = first_cluster + (first + lane) % n_clusters
-                self._rows[lane] = head * self._given.k + cluster
-            yield
-
-    def odds(self, slot: Value) -> Value:
-        """Idle lanes have some finite number."""
-        for lane in loop(self._count):
-            self._lanes[lane] = self._given.odds[self._entry(lane, slot)]
-        return self._lanes.load(TILE)
-
-    def write_slopes(self, slot: Value, slopes: Value) -> None:
-        for lane, slope in self._each(slopes):
-            self._given.slopes[self._entry(lane, slot)] = slope
-
-    def write_log_scores(self, log_scores: Value) -> None:
-        for lane, log_score in self._each(log_scores):
-            self._given.log_scores[self._rows[lane] * self._given.count + self._number] = log_score
-
-    def _entry(self, lane: Value, slot: Value) -> Value:
-        return self._rows[lane] * self._given.n_mentions + self._start + slot
-
-    def _each(self, vector: Value) -> Iterator[tuple[Value, Value]]:
-        lanes = local_array(REAL, TILE)
-        lanes.store(vector)
-        for lane in loop(self._count):
-            yield lane, lanes[lane]
+            numbers = first + lane_numbers(TILE)
+            heads = (numbers.real() / n_clusters.real()).whole()  # no vector divides whole numbers
+            rows = numbers + heads * (self._given.k - n_clusters) + first_cluster
+            yield Lanes(self._given, self._number, rows, numbers < total)

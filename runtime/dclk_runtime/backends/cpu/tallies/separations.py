@@ -10,7 +10,7 @@ from dclk_runtime.backends.cpu.fused.arguments import TILE
 from dclk_runtime.backends.cpu.fused.scattered.tiles import Tile
 from dclk_runtime.backends.cpu.fused.sizes.log_odds import Scratch
 from dclk_runtime.backends.cpu.tallies.exact_sums import ExactSum
-from dclk_runtime.backends.cpu.tallies.items import Items, Statement, Statements
+from dclk_runtime.backends.cpu.tallies.items import Items, Lanes, Statement, Statements
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.elementary import exp, expm1, log1p
 from dclk_runtime.backends.jit.kernels import Kernel, Task
@@ -47,7 +47,7 @@ class Separations:
 class _Costs:
     """Each set's L, and what rounding took from it."""
 
-    def __init__(self, statement: Statement, starts: Pointer, count: Value, memory: Tile) -> None:
+    def __init__(self, lanes: Lanes, starts: Pointer, count: Value, memory: Tile) -> None:
         self.costs = memory
         self._remainders = memory + count
         self.top = Variable(0, TILE)  # the set with the largest
@@ -55,7 +55,7 @@ class _Costs:
         for number in loop(count):
             cost = ExactSum(TILE)
             for slot in loop(starts[number], starts[number + 1]):
-                odds = statement.odds(slot)
+                odds = lanes.odds(slot)
                 cost.add(maximum(odds, 0.0) + log1p(exp(-abs(odds))))
             tidied = ExactSum(TILE)
             tidied.add(cost.total.value)
@@ -79,22 +79,22 @@ def _score(variant: None, task: Task, given: Statements, sets: Sets, scratch: Sc
     statement = Statement(task, given)
     starts = sets.starts + sets.places[statement.shape]
     n_sets = sets.places[statement.shape + 1] - sets.places[statement.shape] - 1
-    for _ in statement.tiles(0, given.k):
-        found = _Costs(statement, starts, n_sets, Tile(scratch.own(task)))
+    for lanes in statement.items(0, given.k):
+        found = _Costs(lanes, starts, n_sets, Tile(scratch.own(task)))
         log_absent = Variable(0.0, TILE)
         rivals = Variable(0.0, TILE)
         for number in loop(n_sets):
             cost = where(found.top.value.equals(number), 0.0, found.costs[number])
             log_absent.value -= cost
             rivals.value -= found.lead(number) * expm1(-cost)
-        statement.write_log_scores(log_absent.value + log1p(rivals.value))
+        lanes.write_log_scores(log_absent.value + log1p(rivals.value))
 
-        with when(statement.wants_slopes):
+        with when(given.wants_slopes > 0):
             for number in loop(n_sets):
                 lag = where(found.top.value.equals(number), 0.0, 1.0 - found.lead(number))
                 slope = -(lag + rivals.value) / (1.0 + rivals.value)
                 for slot in loop(starts[number], starts[number + 1]):
-                    odds = statement.odds(slot)
+                    odds = lanes.odds(slot)
                     ratio = exp(-abs(odds))
                     chance = where(odds > 0.0, 1.0, ratio) / (1.0 + ratio)
-                    statement.write_slopes(slot, slope * chance)
+                    lanes.write_slopes(slot, slope * chance)

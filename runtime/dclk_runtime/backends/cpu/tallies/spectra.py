@@ -12,7 +12,7 @@ from dclk_runtime.backends.cpu.fused.sizes.counts import _NO_EFFECT as NO_EFFECT
 from dclk_runtime.backends.cpu.fused.sizes.counts import _own_factor as own_factor
 from dclk_runtime.backends.cpu.fused.sizes.windows import ComplexVariable
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
-from dclk_runtime.backends.cpu.tallies.flips import Flips, Memory, Points
+from dclk_runtime.backends.cpu.tallies.flips import RUN, Flips, Memory, Run
 from dclk_runtime.backends.jit.complex_numbers import Complex, chord, rotation
 from dclk_runtime.backends.jit.control import loop, repeat, when
 from dclk_runtime.backends.jit.elementary import exp, expm1
@@ -32,6 +32,29 @@ from dclk_runtime.backends.jit.values import (
 FREQUENCIES = 32  # in one vector
 
 _LANES = 8  # for the steps that are taken once for each frequency
+
+
+class Factors:
+    """The points whose odds of a flip are above `least_odds`, and are multiplied out."""
+
+    @staticmethod
+    def words(n: int) -> int:
+        return 3 * (n + TILE)
+
+    def __init__(self, flips: Flips, least_odds: Value, memory: Memory) -> None:
+        self.numbers = memory.take(flips.n).to(WHOLE)
+        self.sizes = memory.take(flips.n).to(WHOLE)
+        self.chances = memory.take(flips.n)  # of a flip, negative where that lowers the sum
+        count = Variable(0)
+        for number in loop(flips.n):
+            odds = flips.odds[number]
+            with when(odds > least_odds):
+                shift = flips.shifts[number]
+                self.numbers[count.value] = number
+                self.sizes[count.value] = abs(shift).whole()
+                self.chances[count.value] = where(shift < 0.0, -odds, odds) / (1.0 + odds)
+                count.value += 1
+        self.count = count.value
 
 
 class Spectrum:
@@ -76,8 +99,10 @@ class Spectrum:
         Returns the sum of their logs at frequency 0, before they are divided by that.
         """
         coefficients = transform.blank().real
-        for _, degree, power, shift in self._flips.powers(is_relative=False):
-            coefficients[shift & self.period - 1] += power / degree.real()
+        for run in self._flips.runs():
+            for degree, power in run.powers(is_relative=False):
+                for place, total in zip(self._places(run, degree), run.by_sign(power), strict=True):
+                    coefficients[place] += total / degree.real()
         logs = transform.run()
         log_total = logs.real[0]
         chosen = Complexes(local_array(REAL, _LANES), local_array(REAL, _LANES))
@@ -91,7 +116,7 @@ class Spectrum:
             self._values.store(first, self._values.load(first, _LANES) * factor)
         return log_total
 
-    def multiply_out(self, points: Points) -> None:
+    def multiply_out(self, points: Factors) -> None:
         for first in loop(0, self.count, FREQUENCIES):
             product = ComplexVariable(0.0, FREQUENCIES)
             product.value = self._values.load(first, FREQUENCIES)
@@ -120,10 +145,14 @@ class Spectrum:
             spectrum.store(self._frequencies[index], self._values.load(index))
         shifted = transform.run().real  # the total, had the sum been greater by 0, 1, 2 and so on
         total = shifted[0]
-        for point, _, power, shift in self._flips.powers(is_relative=True):
-            gains[point] += power * (shifted[shift & self.period - 1] - total)
+        for run in self._flips.runs():
+            gain = Variable(0.0, RUN)
+            for degree, power in run.powers(is_relative=True):
+                risen, fallen = (shifted[place] - total for place in self._places(run, degree))
+                gain.value += power * where(run.falls, fallen, risen)
+            (gains + run.first).store(gain.value, run.is_used)
 
-    def gains_by_division(self, points: Points, gains: Pointer) -> None:
+    def gains_by_division(self, points: Factors, gains: Pointer) -> None:
         """As `gains_by_series`, by taking each point's own factor out again."""
         for first in loop(0, self.count, FREQUENCIES):
             values = self._values.load(first, FREQUENCIES)
@@ -135,7 +164,11 @@ class Spectrum:
                 gain = (top.real / own.squared_size()).sum()
                 gains[points.numbers[index]] += abs(chance) * (1.0 - abs(chance)) * gain
 
-    def _steps(self, points: Points, first: Value) -> Iterator[tuple[Value, Complex]]:
+    def _places(self, run: Run, count: Value) -> tuple[Value, Value]:
+        """In the period, of so many flips upwards and downwards."""
+        return count * run.size & self.period - 1, -count * run.size & self.period - 1
+
+    def _steps(self, points: Factors, first: Value) -> Iterator[tuple[Value, Complex]]:
         """Each point's index, and the chords of its size at a vector of frequencies."""
         step = ComplexVariable(0.0, FREQUENCIES)
         size = Variable(0)

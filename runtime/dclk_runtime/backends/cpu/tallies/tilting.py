@@ -110,7 +110,7 @@ def _sum_moments(variant: None, task: Task, items: RecordList, results: Results)
     sums = [(terms, Variable(0.0, TILE), Variable(0.0, TILE)) for terms in (item.upper, item.lower)]
     for stretch in stretches(item.n):
         odds = stretch.load(item.odds)
-        ratio = exp(-abs(odds))
+        ratio = exp(-abs(odds), is_short=True)
         usual = 1.0 / (1.0 + ratio)
         for array, mean, variance in sums:
             terms = stretch.load(array)
