@@ -71,3 +71,6 @@ class Event(NamedTuple):
     other: Bound
     width: int  # of the bounds' window on one sum, or 0 if they are none
     floor: float = -math.inf  # a log probability that is negligible
+
+    def swapped(self) -> "Event":
+        return Event(self.odds, self.other, self.bound, self.width, self.floor)

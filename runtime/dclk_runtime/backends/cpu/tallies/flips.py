@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dclk_runtime.backends.cpu.fused.arguments import LINE, TILE
 from dclk_runtime.backends.cpu.fused.parts import rounded_up
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
-from dclk_runtime.backends.cpu.tallies.tilting import stretches
+from dclk_runtime.backends.cpu.tallies.tilting import point_tiles
 from dclk_runtime.backends.jit.control import loop, repeat
 from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.memory import Pointer, Variable
@@ -24,10 +24,10 @@ from dclk_runtime.backends.jit.values import (
 )
 
 QUICK_ODDS = 0.95  # up to which a series is summed
-RUN = 8  # the most points in one
+RUN = 16  # the most points in one
 
 _EVEN_ODDS = 1 - 2.0**-43  # the most that they may be, so that no point's factor is 0
-_LAST_POWER = 1e-19
+_LAST_POWER = 1e-17  # over the first
 _RATES = 8  # that are tried in Chernoff's bounds
 
 
@@ -64,18 +64,18 @@ class Run(NamedTuple):
         """Their sums over the flips that raise the sum, and over those that lower it."""
         return where(self.falls, 0.0, values).sum(), where(self.falls, values, 0.0).sum()
 
-    def powers(self, is_relative: bool) -> Iterator[tuple[Value, Value]]:
-        """Each degree and term of the series x - x^2 + ... in the odds that are quick.
+    def degrees(self) -> Value:
+        """How many terms each point's series needs, if its odds are quick, and otherwise 0."""
+        is_quick = (self.odds > 0.0) & (self.odds <= QUICK_ODDS)
+        return where(is_quick, 1.0 + math.log(_LAST_POWER) / log(self.odds), 0.0)
 
-        With `is_relative`, even the least odds have a term.
-        """
-        last = _LAST_POWER * self.odds if is_relative else _LAST_POWER
-        power = Variable(where(self.odds <= QUICK_ODDS, self.odds, 0.0))
-        degree = Variable(1)
-        for _ in repeat(lambda: (abs(power.value) > last).any()):
-            yield degree.value, power.value
-            power.value = where(abs(power.value) > last, power.value * -self.odds, 0.0)
-            degree.value += 1
+    def powers(self) -> Iterator[tuple[Value, Value]]:
+        """Each degree and term of the series x - x^2 + ... in the odds that are quick."""
+        degrees = self.degrees()
+        power = Variable(-1.0, RUN)
+        for degree in loop(1, degrees.max().whole() + 1):
+            power.value *= where(degrees >= degree.real(), -self.odds, 0.0)
+            yield degree, power.value
 
 
 class Flips:
@@ -147,18 +147,18 @@ class Flips:
             self.odds[index] = points.tilted[points.order[index]]
         least = Variable(0.0, TILE)
         most = Variable(0.0, TILE)
-        for stretch in stretches(self.n):
-            tilted = stretch.load(self.odds)
-            shifts = where(tilted > 0.0, -1.0, 1.0) * stretch.load(points.terms)
+        for tile in point_tiles(self.n):
+            tilted = tile.load(self.odds)
+            shifts = where(tilted > 0.0, -1.0, 1.0) * tile.load(points.terms)
             odds = minimum(exp(-abs(tilted)), _EVEN_ODDS)
-            stretch.store(self.odds, where(shifts.equals(0.0), 0.0, odds))
-            stretch.store(self.shifts, shifts)
+            tile.store(self.odds, where(shifts.equals(0.0), 0.0, odds))
+            tile.store(self.shifts, shifts)
             least.value += minimum(shifts, 0.0)
             most.value += maximum(shifts, 0.0)
         return least.value.sum(), most.value.sum()
 
     def _sum_by_size(self) -> tuple[Value, Value]:
-        """Returns the number of points with quick odds, and about how many powers the runs have."""
+        """Returns the number of points with quick odds, and of the degrees in all runs."""
         self.variances.clear(3 * self._length)
         quick = Variable(0)
         powers = Variable(0.0)
@@ -168,10 +168,9 @@ class Flips:
             self._chances[run.size] += rises
             self._chances[run.size + self._length] += falls
             self.variances[run.size] += (chances * (1.0 - chances)).sum()
-            is_quick = (run.odds > 0.0) & (run.odds <= QUICK_ODDS)
-            quick.value += is_quick.bits().count_ones()
-            slowest = where(is_quick, run.odds, _LAST_POWER).max()
-            powers.value += math.log(_LAST_POWER) / log(slowest)
+            degrees = run.degrees()
+            quick.value += (degrees > 0.0).bits().count_ones()
+            powers.value += degrees.max()
         return quick.value, powers.value.whole()
 
     def _chances_from(self, size: Value) -> tuple[Value, Value]:

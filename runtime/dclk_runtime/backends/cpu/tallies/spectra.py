@@ -100,7 +100,7 @@ class Spectrum:
         """
         coefficients = transform.blank().real
         for run in self._flips.runs():
-            for degree, power in run.powers(is_relative=False):
+            for degree, power in run.powers():
                 for place, total in zip(self._places(run, degree), run.by_sign(power), strict=True):
                     coefficients[place] += total / degree.real()
         logs = transform.run()
@@ -147,7 +147,7 @@ class Spectrum:
         total = shifted[0]
         for run in self._flips.runs():
             gain = Variable(0.0, RUN)
-            for degree, power in run.powers(is_relative=True):
+            for degree, power in run.powers():
                 risen, fallen = (shifted[place] - total for place in self._places(run, degree))
                 gain.value += power * where(run.falls, fallen, risen)
             (gains + run.first).store(gain.value, run.is_used)

@@ -86,7 +86,7 @@ def tilt_all(events: Sequence[Event], threads: int) -> list[Tilted]:
     return [Tilted._make([*own, *row]) for own, row in zip(arrays, numbers.tolist(), strict=True)]
 
 
-class Stretch(NamedTuple):
+class PointTile(NamedTuple):
     """TILE points. Those beyond the last have terms of 0."""
 
     first: Value
@@ -99,21 +99,21 @@ class Stretch(NamedTuple):
         (array + self.first).store(values, self.is_used)
 
 
-def stretches(n: Value) -> Iterator[Stretch]:
+def point_tiles(n: Value) -> Iterator[PointTile]:
     for first in loop(0, n, TILE):
-        yield Stretch(first, first_lanes(n - first, TILE))
+        yield PointTile(first, first_lanes(n - first, TILE))
 
 
 @Kernel
 def _sum_moments(variant: None, task: Task, items: RecordList, results: Results) -> None:
     item = items.at(task.number, Moments)
     sums = [(terms, Variable(0.0, TILE), Variable(0.0, TILE)) for terms in (item.upper, item.lower)]
-    for stretch in stretches(item.n):
-        odds = stretch.load(item.odds)
+    for tile in point_tiles(item.n):
+        odds = tile.load(item.odds)
         ratio = exp(-abs(odds), is_short=True)
         usual = 1.0 / (1.0 + ratio)
         for array, mean, variance in sums:
-            terms = stretch.load(array)
+            terms = tile.load(array)
             mean.value += where(odds > 0.0, usual, ratio * usual) * terms
             variance.value += ratio * usual * usual * terms * terms
     for index, (_, mean, variance) in enumerate(sums):
@@ -133,9 +133,9 @@ def _tilt(variant: None, task: Task, items: RecordList, results: Results) -> Non
 def _find_tilt(item: Tilting) -> Value:
     """The t of at least 0 that makes the bound least, nearly: the mean is then at the limit."""
     highest = Variable(0.0, TILE)
-    for stretch in stretches(item.n):
-        terms = stretch.load(item.terms)
-        turn = where(terms.equals(0.0), 0.0, stretch.load(item.odds) / terms + DEPTH)
+    for tile in point_tiles(item.n):
+        terms = tile.load(item.terms)
+        turn = where(terms.equals(0.0), 0.0, tile.load(item.odds) / terms + DEPTH)
         highest.value = maximum(highest.value, turn)
     above = Variable(highest.value.max())
     below = Variable(0.0)
@@ -162,9 +162,9 @@ def _excess(item: Tilting, tilt: Value) -> tuple[Value, Value]:
     usual = Variable(0.0, TILE)
     drift = Variable(0.0, TILE)
     variance = Variable(0.0, TILE)
-    for stretch in stretches(item.n):
-        terms = stretch.load(item.terms)
-        tilted = stretch.load(item.odds) - tilt * terms
+    for tile in point_tiles(item.n):
+        terms = tile.load(item.terms)
+        tilted = tile.load(item.odds) - tilt * terms
         usual.value += where(tilted > 0.0, terms, 0.0)
         is_uncertain = abs(tilted) < DEPTH
         with when(is_uncertain.any()):
@@ -180,11 +180,11 @@ def _apply_tilt(item: Tilting, tilt: Value) -> tuple[Value, Value, Value, Value]
     usual_sum = Variable(0.0, TILE)
     uncertain = Variable(0.0, TILE)
     logs = ExactSum(TILE)
-    for stretch in stretches(item.n):
-        terms = stretch.load(item.terms)
-        odds = stretch.load(item.odds, -math.inf)
+    for tile in point_tiles(item.n):
+        terms = tile.load(item.terms)
+        odds = tile.load(item.odds, -math.inf)
         tilted = odds - tilt * terms
-        stretch.store(item.tilted, tilted)
+        tile.store(item.tilted, tilted)
         is_inside = tilted > 0.0
         usual_sum.value += where(is_inside, terms, 0.0)
         uncertain.value += where((abs(tilted) < DEPTH) & ~terms.equals(0.0), 1.0, 0.0)
@@ -197,7 +197,7 @@ def _apply_tilt(item: Tilting, tilt: Value) -> tuple[Value, Value, Value, Value]
             logs.add(where(usual < 0.0, usual, 0.0) + log1p((ratio - true_ratio) * share))
             gain = ratio / (1.0 + ratio) - where(usual < 0.0, share, true_ratio * share)
             slopes.value = where(tilted.equals(odds), 0.0, where(is_inside, -gain, gain))
-        stretch.store(item.slopes, slopes.value)
+        tile.store(item.slopes, slopes.value)
     room = item.limit - usual_sum.value.sum()
     factor = logs.over_lanes()
     factor.add(tilt * room)

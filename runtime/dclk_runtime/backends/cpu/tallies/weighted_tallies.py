@@ -22,10 +22,13 @@ from dclk_runtime.backends.cpu.tallies.items import Ints, Items
 from dclk_runtime.backends.cpu.tallies.tilting import margins
 from dclk_runtime.backends.job import LOG_FLOOR
 from dclk_runtime.backends.library import Library
+from dclk_runtime.backends.portable.tensor_math import stretches
 from dclk_runtime.circuits.shapes import Shape, WeightedTally
+from dclk_runtime.ragged import starts_of
 
 # One flip may be all that a failure takes, and the slope by a chance of 1e-26 needs four digits.
 _NEGLIGIBLE_FAILURE = math.log(1e30)
+_MOST_ODDS = 2**20  # of the events that are estimated at once, which take three times the memory
 
 
 class _Bounds(NamedTuple):
@@ -49,8 +52,29 @@ class _Bounds(NamedTuple):
         return cls(form.clusters, upper, lower, width)
 
 
+class _Item(NamedTuple):
+    head: int
+    cluster: int
+    statement: int
+    mentions: slice
+
+
 def score(library: Library, items: Items, statements: Ints) -> None:
-    entries = []  # each event's in `items.slopes`, and its statement
+    at_risk = _items_at_risk(library, items, statements)
+    lengths = np.array([len(event.odds) for _, event in at_risk], np.int64)
+    most = max(_MOST_ODDS, 2 * items.threads * int(lengths.max(initial=0)))
+    for first, stop in stretches(starts_of(lengths), most):
+        events = {index: at_risk[index][1] for index in range(first, stop)}
+        for index, estimate in _estimate(events, items).items():
+            (head, cluster, statement, mentions), _ = at_risk[index]
+            items.log_scores[head, cluster, statement] = max(estimate.log, LOG_FLOOR)
+            if items.gradient:
+                items.slopes[head, cluster, mentions] = estimate.slopes
+
+
+def _items_at_risk(library: Library, items: Items, statements: Ints) -> list[tuple[_Item, Event]]:
+    """Those that may break a bound. Their events have the likelier one first."""
+    places = []
     events = []
     for statement in statements.tolist():
         number = items.shapes.item(statement)
@@ -58,21 +82,14 @@ def score(library: Library, items: Items, statements: Ints) -> None:
         clusters, upper, lower, width = library.derived((_Bounds, number), make)
         mentions = slice(*items.starts[statement : statement + 2].tolist())
         for head, cluster in product(range(len(items.odds)), clusters):
-            entries.append(((head, cluster, mentions), statement))
+            places.append(_Item(head, cluster, statement, mentions))
             events.append(Event(items.odds[head, cluster, mentions], upper, lower, width))
-
-    at_risk = {}  # with the bound that is likelier to break first
-    for index, (to_upper, to_lower) in enumerate(margins(events, items.threads)):
-        if min(to_upper, to_lower) < 1:
-            event = events[index]
-            swapped = Event(event.odds, event.other, event.bound, event.width)
-            at_risk[index] = event if to_upper <= to_lower else swapped
-
-    for index, estimate in _estimate(at_risk, items).items():
-        (head, cluster, mentions), statement = entries[index]
-        items.log_scores[head, cluster, statement] = max(estimate.log, LOG_FLOOR)
-        if items.gradient:
-            items.slopes[head, cluster, mentions] = estimate.slopes
+    found = zip(places, events, margins(events, items.threads), strict=True)
+    return [
+        (place, event if to_upper <= to_lower else event.swapped())
+        for place, event, (to_upper, to_lower) in found
+        if min(to_upper, to_lower) < 1
+    ]
 
 
 def _estimate(events: dict[int, Event], items: Items) -> dict[int, Estimate]:
