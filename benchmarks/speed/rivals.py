@@ -17,9 +17,10 @@ from benchmarks import workloads as common
 from benchmarks.speed import hand_written
 from benchmarks.speed.floor import floor_loss
 from benchmarks.speed.hand_written import Contest
-from dclk.cli.output import table
 from dclk.training.device import find_device
 
+_CLEAR_LEAD = 1.5
+_NEAR_FLOOR = 1.3
 CONTESTS: dict[str, Callable[[int, torch.device], Contest]] = {
     "256 pairs": partial(hand_written.pairs, 256),
     "100,000 pairs": partial(hand_written.pairs, 100_000),
@@ -64,24 +65,37 @@ def main() -> None:
     device = find_device(options.device)
     print(common.hardware(device))
     names = [name for name in CONTESTS if any(word in name for word in options.only)]
+    speeds = []
+    n_ahead = 0
     for k, threads in product(options.clusters, options.threads):
         torch.set_num_threads(threads)
-        rows = []
-        speeds = []
+        columns = "dclk, ms", "eager", "compiled", "floor", "speed", "/ floor"
+        print(f"\n{_line(f'k = {k}, threads = {threads}', 'from', *columns)}")
+        first = len(speeds)
         for name in names:
             contest = CONTESTS[name](k, device)
             for logits in (False, True):
                 times = race(contest, logits, device, options.seconds)
                 speed = min(times["eager"], times["compiled"]) / times["dclk"]
-                speeds += [speed] if contest.is_exact else []
+                over_floor = times["dclk"] / times["floor"]
+                if contest.is_exact:
+                    speeds.append(speed)
+                    n_ahead += speed >= _CLEAR_LEAD or over_floor <= _NEAR_FLOOR
                 milliseconds = (f"{1e3 * each:.3f}" for each in times.values())
-                ratios = f"{speed:.2f}", f"{times['dclk'] / times['floor']:.1f}"
-                rows.append((name, "logits" if logits else "S", *milliseconds, *ratios))
-        heading = f"k = {k}, threads = {threads}"
-        columns = "from", "dclk, ms", "eager", "compiled", "floor", "speed", "/ floor"
-        print(f"\n{table((heading, *columns), rows)}", flush=True)
+                cells = *milliseconds, f"{speed:.2f}", f"{over_floor:.2f}"
+                print(_line(name, "logits" if logits else "S", *cells), flush=True)
         if speeds:
-            print(f"The geometric mean of the exact cells' speeds is {geometric_mean(speeds):.2f}.")
+            print(
+                f"The exact cells' speeds have the geometric mean {geometric_mean(speeds[first:]):.2f}."
+            )
+    if speeds:
+        print(f"\nOver all {len(speeds)}, it is {geometric_mean(speeds):.2f}.", end=" ")
+        print(f"{n_ahead} have a speed of {_CLEAR_LEAD}, or are within {_NEAR_FLOOR} of the floor.")
+
+
+def _line(name: str, source: str, *cells: str) -> str:
+    """Of fixed widths, so that a run that is cut short has printed all that it measured."""
+    return f"{name:24}{source:7}" + "".join(f"{cell:>10}" for cell in cells)
 
 
 if __name__ == "__main__":
