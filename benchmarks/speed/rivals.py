@@ -65,7 +65,7 @@ def main() -> None:
     device = find_device(options.device)
     print(common.hardware(device))
     names = [name for name in CONTESTS if any(word in name for word in options.only)]
-    speeds = []
+    speeds: list[float] = []
     n_ahead = 0
     for k, threads in product(options.clusters, options.threads):
         torch.set_num_threads(threads)
@@ -84,10 +84,8 @@ def main() -> None:
                 milliseconds = (f"{1e3 * each:.3f}" for each in times.values())
                 cells = *milliseconds, f"{speed:.2f}", f"{over_floor:.2f}"
                 print(_line(name, "logits" if logits else "S", *cells), flush=True)
-        if speeds:
-            print(
-                f"The exact cells' speeds have the geometric mean {geometric_mean(speeds[first:]):.2f}."
-            )
+        if own := speeds[first:]:
+            print(f"The exact cells' speeds have the geometric mean {geometric_mean(own):.2f}.")
     if speeds:
         print(f"\nOver all {len(speeds)}, it is {geometric_mean(speeds):.2f}.", end=" ")
         print(f"{n_ahead} have a speed of {_CLEAR_LEAD}, or are within {_NEAR_FLOOR} of the floor.")
