@@ -135,9 +135,7 @@ class ConstrainedClustering(NamedCodes, TransformerMixin, Estimator):  # type: i
     more. Must-links, triplets and spans all hold in a single cluster, so `balance` grows by what
     that collapse would gain. Above 10 clusters, `balance` grows and `decay` falls, or some would
     end empty. Among the recipes, the first stands unless another wins by half a standard error. A
-    joint group is held out whole. Up to 30 clusters, heads are also sought from random starts. That
-    is left out, and the recipes are compared on half the steps, where the plain clustering violates
-    under a quarter as many held-out statements as chance would.
+    joint group is held out whole.
 
     Examples
     --------

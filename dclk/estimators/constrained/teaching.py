@@ -45,7 +45,6 @@ _FEW_ROWS = 200  # below this, the rows weigh less against the statements
 _MANY_STATEMENTS = 1000  # above this, the searches' prior grows with their number
 _MANY_CLUSTERS = 10  # above this, the decay, which is a sum over the clusters, would empty some
 _MELT = 4.0
-_NEARLY_RIGHT = 0.25  # held-out violations, as a share of those of the same labels shuffled
 
 
 class Teaching:
@@ -80,29 +79,16 @@ class Teaching:
 
     def train(self) -> Heads | None:
         """One head, unless the plain clustering predicts held-out statements as well."""
-        are_few = self.k <= FEW_CLUSTERS
-        mends = are_few and self._is_nearly_right()
-        searched = self._search() if are_few and not mends else []
-        # A head that only mends its start has not far to go before it can be judged.
-        trial_steps = math.ceil(self.steps / 2) if mends else self.steps
-        if (recipe := self._validate(searched, trial_steps)) is None:
+        searched = self._search() if self.k <= FEW_CLUSTERS else []
+        if (recipe := self._validate(searched)) is None:
             return None
         # Only now: these have seen the statements that validation holds out.
         starts = [*map(self._start, self.lesson.starts), *chain.from_iterable(searched)]
         heads = self._heads(starts, [recipe] * len(starts))
-        heads.train(trial_steps, "comparing", _MELT)
+        heads.train(self.steps, "comparing", _MELT)
         heads = self._heads([heads.logits(heads.best(favoured=0))], [recipe])
         heads.train(2 * self.steps, "training")
         return heads
-
-    def _is_nearly_right(self) -> bool:
-        """Whether the plain clustering has found the classes, so that heads need only mend it."""
-        if self.lesson.errors is None:
-            return False
-        plain = [self._start(labels) for labels in self.lesson.fold_starts]
-        order = np.random.default_rng(0).permutation(len(plain[0]))
-        by_chance = self._count_mispredicted([start[order] for start in plain])
-        return self._count_mispredicted(plain) < _NEARLY_RIGHT * by_chance
 
     def _search(self) -> list[list[Tensor]]:
         """For each search and group, the logits of the best head from several random starts."""
@@ -117,7 +103,7 @@ class Teaching:
         starts = [self._renumber(heads.logits(head), group[head]) for head in winners]
         return [starts[first : first + FOLDS + 1] for first in range(0, len(starts), FOLDS + 1)]
 
-    def _validate(self, searched: list[list[Tensor]], steps: int) -> Recipe | None:
+    def _validate(self, searched: list[list[Tensor]]) -> Recipe | None:
         """Cross-validate the recipes, from starts that never saw the statements held out."""
         if self.lesson.errors is None:
             self.candidates = [_record(self.recipes[0][0], math.nan, chosen=True)]
@@ -129,7 +115,7 @@ class Teaching:
             recipes,
             self.seen[:FOLDS].repeat(len(self.recipes), 1),
         )
-        heads.train(steps, "validating")
+        heads.train(self.steps, "validating")
         losses = heads.statement_losses().cpu().numpy() / self.folds.circuits.weights
         errors = [self.folds.errors(own) for own in np.split(losses, len(self.recipes))]
         best = clearly_best(errors)

@@ -12,7 +12,6 @@ from sklearn.datasets import load_digits, load_wine, make_blobs, make_circles
 import dclk
 from dclk import simulate
 from dclk.estimators.constrained.folds import FOLDS, Folds
-from dclk.estimators.constrained.teaching import Teaching
 from dclk.metrics import accuracy, violations
 from dclk.training.objectives import lure_of_collapse
 from helpers import refusal
@@ -22,8 +21,7 @@ def default(k, **settings):
     return dclk.ConstrainedClustering(k, **{"device": "cpu", "random_state": 0, **settings})
 
 
-def test_pairs_take_digits_far_past_k_means(monkeypatch):
-    monkeypatch.delattr(Teaching, "_search")  # the plain clustering is nearly right
+def test_pairs_take_digits_far_past_k_means():
     X, digits = load_digits(return_X_y=True)
     circuits = simulate.pairs(digits[:1500], 1000, random_state=0)
     model = default(10).fit(X[:1500], constraints=circuits)
@@ -59,14 +57,11 @@ def test_held_out_statements_overrule_misleading_neighbours():
     assert chosen["held_out_error"] < model.candidates_[0]["held_out_error"]
 
 
-def test_no_candidate_is_validated_on_statements_that_it_saw(monkeypatch):
+def test_no_candidate_is_validated_on_statements_that_it_saw():
     """Random statements can be learned by heart, and cannot be predicted."""
-    searched, search = [], Teaching._search
-    monkeypatch.setattr(Teaching, "_search", lambda self: searched.append(self) or search(self))
     rng = np.random.default_rng(0)
     circuits = simulate.pairs(rng.integers(2, size=300), 90, random_state=0)
     model = default(2, n_steps=60).fit(rng.normal(size=(300, 100)), constraints=circuits)
-    assert searched
     assert violations(circuits, model.labels_) < 30
     errors = {each["method"]: each["held_out_error"] for each in model.candidates_}
     assert errors["head"] > 0.22
