@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dclk_runtime.backends.cpu.fused.arguments import LINE, TILE
 from dclk_runtime.backends.cpu.fused.parts import rounded_up
+from dclk_runtime.backends.cpu.fused.sizes.strips import strips
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
-from dclk_runtime.backends.cpu.tallies.tilting import point_tiles
 from dclk_runtime.backends.jit.control import loop, repeat
 from dclk_runtime.backends.jit.elementary import exp, log
 from dclk_runtime.backends.jit.memory import Pointer, Variable
@@ -147,12 +147,12 @@ class Flips:
             self.odds[index] = points.tilted[points.order[index]]
         least = Variable(0.0, TILE)
         most = Variable(0.0, TILE)
-        for tile in point_tiles(self.n):
-            tilted = tile.load(self.odds)
-            shifts = where(tilted > 0.0, -1.0, 1.0) * tile.load(points.terms)
+        for strip in strips(self.n):
+            tilted = strip.load(self.odds)
+            shifts = where(tilted > 0.0, -1.0, 1.0) * strip.load(points.terms)
             odds = minimum(exp(-abs(tilted)), _EVEN_ODDS)
-            tile.store(self.odds, where(shifts.equals(0.0), 0.0, odds))
-            tile.store(self.shifts, shifts)
+            strip.store(self.odds, where(shifts.equals(0.0), 0.0, odds))
+            strip.store(self.shifts, shifts)
             least.value += minimum(shifts, 0.0)
             most.value += maximum(shifts, 0.0)
         return least.value.sum(), most.value.sum()

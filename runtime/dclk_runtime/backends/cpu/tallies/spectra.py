@@ -8,8 +8,7 @@ import math
 from collections.abc import Iterator
 
 from dclk_runtime.backends.cpu.fused.arguments import TILE
-from dclk_runtime.backends.cpu.fused.sizes.counts import _NO_EFFECT as NO_EFFECT
-from dclk_runtime.backends.cpu.fused.sizes.counts import _own_factor as own_factor
+from dclk_runtime.backends.cpu.fused.sizes.counts import NO_EFFECT, own_factor
 from dclk_runtime.backends.cpu.fused.sizes.windows import ComplexVariable
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
 from dclk_runtime.backends.cpu.tallies.flips import RUN, Flips, Memory, Run

@@ -33,7 +33,7 @@ from dclk_runtime.backends.job import LOG_FLOOR
 _NO_CORE = -1
 _LEAST_CORE = 256  # points, from which that is worth while
 _MOST_INVERSIONS = 400  # at the end of one sweep
-_TAPE_STATES = 2**22  # 128 MiB, of which only what is used is touched
+_TAPE_STATES = 2**22  # 160 MiB, of which only what is used is touched
 
 
 class States:
@@ -43,7 +43,8 @@ class States:
         self.rooms = np.empty((_TAPE_STATES, 2), np.int64)
         self.weights = np.empty(_TAPE_STATES)
         children = np.empty((_TAPE_STATES, 2), np.int32)
-        self.tape = Tape.pack(_TAPE_STATES, self.rooms, self.weights, children)
+        seconds = np.empty(_TAPE_STATES)
+        self.tape = Tape.pack(_TAPE_STATES, self.rooms, self.weights, children, seconds)
 
 
 class Ending(NamedTuple):

@@ -7,6 +7,7 @@ a state is pruned if its flips cost more than some depth. Side 1 of a point is i
 
 import math
 
+from dclk_runtime.backends.cpu.fused.sizes.strips import strips
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH
 from dclk_runtime.backends.cpu.tallies.layers import DROPPED, MET, NextLayer, Step, pair_at
 from dclk_runtime.backends.jit.control import loop, repeat, when
@@ -30,6 +31,7 @@ class Tape(Record):
     rooms = Array(WHOLE)  # (states, 2)
     weights = Array(REAL)  # as logs
     children = Array(INDEX)  # (states, 2): where each side leads
+    seconds = Array(REAL)  # for the layer being made: the log weight of a second way into a state
 
 
 class Sweep(Record):
@@ -144,20 +146,20 @@ def _advance(sweep: Sweep, tape: Tape, number: Value) -> tuple[Value, Value, Val
         wasted = maximum(way.rooms[0] - step.most[0], 0).real()
         is_pruned = ~way.is_dropped & ~way.is_met & (weight - sweep.tilt * wasted < -sweep.depth)
         pruned.value += is_pruned.whole()
+        # These are always written, if only beyond the layer, since a branch would be mispredicted.
+        tape.weights[end + layer.size] = weight
+        tape.seconds[layer.size] = -math.inf
         child, is_new = layer.enter(way._replace(is_dropped=way.is_dropped | is_pruned))
         tape.children[2 * way.parent + way.side] = child
+        tape.seconds[where(~is_new & (child >= 0), child, layer.size)] = weight
         with when(way.is_met):
             met.value = _add_logs(met.value, weight + (logs[2] - sweep.tilt * way.rooms[0].real()))
-        with when(is_new):
-            tape.weights[end + child] = weight
-        with when(~is_new & (child >= 0)):
-            tape.weights[end + child] = _add_logs(tape.weights[end + child], weight)
+    for strip in strips(layer.size):
+        first = strip.load(tape.weights + end)
+        strip.store(tape.weights + end, _add_logs(first, strip.load(tape.seconds)))
     return layer.size, met.value, pruned.value
 
 
 def _add_logs(first: Value, second: Value) -> Value:
     gap = abs(first - second)
-    total = Variable(maximum(first, second))
-    with when(gap < DEPTH):
-        total.value += log(1.0 + exp(-gap))
-    return total.value
+    return maximum(first, second) + where(gap < DEPTH, log(1.0 + exp(-gap)), 0.0)

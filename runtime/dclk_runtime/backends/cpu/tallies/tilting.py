@@ -7,21 +7,22 @@ event's *weight*: its mean of e^(-t room) under the tilt, which is at most 1.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dclk_runtime.backends.cpu.fused.arguments import TILE
 from dclk_runtime.backends.cpu.fused.sizes.log_odds import Floats
+from dclk_runtime.backends.cpu.fused.sizes.strips import strips
 from dclk_runtime.backends.cpu.tallies.bounds import DEPTH, Event
 from dclk_runtime.backends.cpu.tallies.exact_sums import ExactSum
-from dclk_runtime.backends.jit.control import loop, repeat, when
+from dclk_runtime.backends.jit.control import repeat, when
 from dclk_runtime.backends.jit.elementary import exp, log1p
 from dclk_runtime.backends.jit.kernels import Kernel, Task
-from dclk_runtime.backends.jit.memory import Pointer, Variable
+from dclk_runtime.backends.jit.memory import Variable
 from dclk_runtime.backends.jit.records import Array, Number, Record, RecordList
-from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, first_lanes, maximum, where
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, where
 
 _MOST_PASSES = 200
 _TRUSTED_PASSES = 6  # after these, every other step of the search is a bisection
@@ -86,34 +87,16 @@ def tilt_all(events: Sequence[Event], threads: int) -> list[Tilted]:
     return [Tilted._make([*own, *row]) for own, row in zip(arrays, numbers.tolist(), strict=True)]
 
 
-class PointTile(NamedTuple):
-    """TILE points. Those beyond the last have terms of 0."""
-
-    first: Value
-    is_used: Value
-
-    def load(self, array: Pointer, other: float = 0.0) -> Value:
-        return (array + self.first).load(TILE, self.is_used, other)
-
-    def store(self, array: Pointer, values: Value) -> None:
-        (array + self.first).store(values, self.is_used)
-
-
-def point_tiles(n: Value) -> Iterator[PointTile]:
-    for first in loop(0, n, TILE):
-        yield PointTile(first, first_lanes(n - first, TILE))
-
-
 @Kernel
 def _sum_moments(variant: None, task: Task, items: RecordList, results: Results) -> None:
     item = items.at(task.number, Moments)
     sums = [(terms, Variable(0.0, TILE), Variable(0.0, TILE)) for terms in (item.upper, item.lower)]
-    for tile in point_tiles(item.n):
-        odds = tile.load(item.odds)
+    for strip in strips(item.n):
+        odds = strip.load(item.odds)
         ratio = exp(-abs(odds), is_short=True)
         usual = 1.0 / (1.0 + ratio)
         for array, mean, variance in sums:
-            terms = tile.load(array)
+            terms = strip.load(array)
             mean.value += where(odds > 0.0, usual, ratio * usual) * terms
             variance.value += ratio * usual * usual * terms * terms
     for index, (_, mean, variance) in enumerate(sums):
@@ -133,9 +116,9 @@ def _tilt(variant: None, task: Task, items: RecordList, results: Results) -> Non
 def _find_tilt(item: Tilting) -> Value:
     """The t of at least 0 that makes the bound least, nearly: the mean is then at the limit."""
     highest = Variable(0.0, TILE)
-    for tile in point_tiles(item.n):
-        terms = tile.load(item.terms)
-        turn = where(terms.equals(0.0), 0.0, tile.load(item.odds) / terms + DEPTH)
+    for strip in strips(item.n):
+        terms = strip.load(item.terms)
+        turn = where(terms.equals(0.0), 0.0, strip.load(item.odds) / terms + DEPTH)
         highest.value = maximum(highest.value, turn)
     above = Variable(highest.value.max())
     below = Variable(0.0)
@@ -162,9 +145,9 @@ def _excess(item: Tilting, tilt: Value) -> tuple[Value, Value]:
     usual = Variable(0.0, TILE)
     drift = Variable(0.0, TILE)
     variance = Variable(0.0, TILE)
-    for tile in point_tiles(item.n):
-        terms = tile.load(item.terms)
-        tilted = tile.load(item.odds) - tilt * terms
+    for strip in strips(item.n):
+        terms = strip.load(item.terms)
+        tilted = strip.load(item.odds) - tilt * terms
         usual.value += where(tilted > 0.0, terms, 0.0)
         is_uncertain = abs(tilted) < DEPTH
         with when(is_uncertain.any()):
@@ -180,11 +163,11 @@ def _apply_tilt(item: Tilting, tilt: Value) -> tuple[Value, Value, Value, Value]
     usual_sum = Variable(0.0, TILE)
     uncertain = Variable(0.0, TILE)
     logs = ExactSum(TILE)
-    for tile in point_tiles(item.n):
-        terms = tile.load(item.terms)
-        odds = tile.load(item.odds, -math.inf)
+    for strip in strips(item.n):
+        terms = strip.load(item.terms)
+        odds = strip.load(item.odds, -math.inf)
         tilted = odds - tilt * terms
-        tile.store(item.tilted, tilted)
+        strip.store(item.tilted, tilted)
         is_inside = tilted > 0.0
         usual_sum.value += where(is_inside, terms, 0.0)
         uncertain.value += where((abs(tilted) < DEPTH) & ~terms.equals(0.0), 1.0, 0.0)
@@ -197,7 +180,7 @@ def _apply_tilt(item: Tilting, tilt: Value) -> tuple[Value, Value, Value, Value]
             logs.add(where(usual < 0.0, usual, 0.0) + log1p((ratio - true_ratio) * share))
             gain = ratio / (1.0 + ratio) - where(usual < 0.0, share, true_ratio * share)
             slopes.value = where(tilted.equals(odds), 0.0, where(is_inside, -gain, gain))
-        tile.store(item.slopes, slopes.value)
+        strip.store(item.slopes, slopes.value)
     room = item.limit - usual_sum.value.sum()
     factor = logs.over_lanes()
     factor.add(tilt * room)

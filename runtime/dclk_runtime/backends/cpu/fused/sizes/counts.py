@@ -28,10 +28,10 @@ from dclk_runtime.backends.jit.values import (
 )
 
 MOST_ODDS = 1e12  # log odds are cut off here, so that no tilt overflows
+NO_EFFECT = 1e-30  # a smaller chance would only bring slow subnormal arithmetic
 
 _DEPTH = 45.0
 _MOST_FREQUENCIES = 4 * FREQUENCIES  # at that depth there are under 80
-_NO_EFFECT = 1e-30  # a smaller chance would only bring slow subnormal arithmetic
 _MOST_PASSES = 200
 _TRUSTED_PASSES = 8  # after these, every other step of the search is a bisection
 
@@ -170,8 +170,8 @@ class Count:
             product = ComplexVariable(1.0)
             for point in loop(self._bounds.n):
                 chance = self._rare.start[point]
-                with when(abs(chance) > _NO_EFFECT):
-                    product.value *= _own_factor(step, chance)
+                with when(abs(chance) > NO_EFFECT):
+                    product.value *= own_factor(step, chance)
             phase = rotation(numbers.real() * offset / period)
             parts = product.value * phase * window.weights(numbers, tilt)
             total.value += parts.real.sum()
@@ -188,15 +188,15 @@ class Count:
             gains = Variable(0.0, TILE)
             for number in loop(1, window.n_frequencies):
                 along, across, real, imaginary = (table[number] for table in self._tables)
-                own = _own_factor(Complex(along, across), chance)
+                own = own_factor(Complex(along, across), chance)
                 # The real part of the frequency's part, times the step, over the point's factor.
                 top = Complex(real, imaginary) * Complex(filled(along, TILE), sign * across)
-                size = own.real * own.real + own.imaginary * own.imaginary
+                size = own.squared_size()
                 gains.value += (top.real * own.real + top.imaginary * own.imaginary) / size
             self._odds[index] += chance * (1.0 - abs(chance)) * gains.value / total
 
 
-def _own_factor(step: Complex, chance: Value) -> Complex:
+def own_factor(step: Complex, chance: Value) -> Complex:
     """A point's transform, counted from its usual side."""
     return Complex(1.0 + abs(chance) * step.real, chance * step.imaginary)
 

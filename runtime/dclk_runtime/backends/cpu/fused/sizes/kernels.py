@@ -6,12 +6,13 @@ from dclk_runtime.backends.cpu.fused.arguments import TILE
 from dclk_runtime.backends.cpu.fused.parts import rounded_up
 from dclk_runtime.backends.cpu.fused.sizes.counts import Count
 from dclk_runtime.backends.cpu.fused.sizes.log_odds import Floats, LogOdds, Rows, Scratch
+from dclk_runtime.backends.cpu.fused.sizes.strips import strips
 from dclk_runtime.backends.cpu.fused.sizes.windows import Bounds
-from dclk_runtime.backends.jit.control import loop, when
+from dclk_runtime.backends.jit.control import when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import INDEX, Pointer
 from dclk_runtime.backends.jit.records import Array, Number, Record
-from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, filled, first_lanes
+from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, filled
 
 
 class Sizes(Record):
@@ -76,6 +77,5 @@ def _score_clusters(variant: None, task: Task, sizes: Sizes, scratch: Scratch) -
 
 
 def _copy(source: Pointer, target: Pointer, count: Value) -> None:
-    for first in loop(0, count, TILE):
-        is_used = first_lanes(count - first, TILE)
-        (target + first).store((source + first).load(TILE, is_used), is_used)
+    for strip in strips(count):
+        strip.store(target, strip.load(source))
