@@ -47,11 +47,11 @@ class Rule(LossModule):
     Notes
     -----
     A row that names a point twice is scored exactly, by a circuit for that way of repeating. The
-    CPU compiles up to 5,000 of those as it meets them. Triton, and any back end that is given
-    tensors on a GPU, cannot look at the rows without a wait. They compile all ways at once for up
-    to six variables, and beyond that give such a row a loss of NaN. Two cases are still exact: a
-    large atom whose points, weights and confidences are on the host, and a lone `In`, `Together`
-    or (up to k = 140) `span(2)` on over 32 variables.
+    CPU compiles up to 5,000 of those as it meets them. For tensors on a GPU, all ways are compiled
+    at once for up to six variables, so the host need not look at the rows. Nor does it for a lone
+    `In`, `Together` or (up to k = 140) `span(2)` on over 32 variables. With any other rule of over
+    six, it waits for the rows, unless they are given on the CPU. The exception is such a rule
+    without a large atom on Triton, which never waits, and gives a row with a repeat a loss of NaN.
 
     Examples
     --------
@@ -108,8 +108,8 @@ class Rule(LossModule):
         ------
         DclkError
             For a point outside the input, a bad weight or confidence, or a hard row of positive
-            weight that can never hold. Where the rows are not looked at, as the class's notes say,
-            that row's loss is NaN instead.
+            weight that can never hold. On Triton or for tensors on a GPU, that row's loss may be
+            NaN instead, since the host seldom looks at the rows.
 
         Examples
         --------

@@ -98,3 +98,12 @@ def test_torch_is_left_as_it_was():
     with StandIn():
         torch.ones(2, device=DEVICE)
     assert (torch.accelerator.current_accelerator(), torch.Generator) == before
+
+
+def test_a_callers_pinned_tensor_is_not_read_in_flight(card, monkeypatch):
+    """The caller may refill it at once, as a loader does."""
+    sources = []
+    monkeypatch.setattr(card, "_note_copy", lambda source, *_: sources.append(source))
+    pinned = ROWS.pin_memory()
+    move_tensor(pinned, DEVICE)
+    assert [source.data_ptr() == pinned.data_ptr() for source in sources] == [False]

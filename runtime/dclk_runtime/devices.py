@@ -70,7 +70,9 @@ def move_tensor(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type in _WITHOUT_A_BUS or not tensor.is_cpu:
         return tensor.to(device)
     refuse_capture(device)
-    return tensor.pin_memory().to(device, non_blocking=True)
+    # A caller may refill its pinned tensor during the copy, and an expanded one cannot be pinned.
+    own = tensor.clone() if tensor.is_pinned() else tensor
+    return own.contiguous().pin_memory().to(device, non_blocking=True)
 
 
 def is_capturing(device: torch.device) -> bool:

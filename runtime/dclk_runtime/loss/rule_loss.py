@@ -15,7 +15,7 @@ from dclk_runtime.backends.patterns import Compiler, Patterns, every_pattern, pa
 from dclk_runtime.backends.portable import rule_tables
 from dclk_runtime.backends.statement_tables import Indices, Tables, stored_tables
 from dclk_runtime.circuits.statement_table import MAX_ROWS
-from dclk_runtime.devices import Cached, move_tensor, working_dtype
+from dclk_runtime.devices import Cached, move_tensor, refuse_capture, working_dtype
 from dclk_runtime.errors import DclkError, counted
 from dclk_runtime.loss.autograd import LossCall, kernel_dtype
 from dclk_runtime.loss.loss_module import input_name
@@ -49,10 +49,19 @@ class Changing(Cached):
             if would_wait:  # there is nothing to fetch
                 points = torch.zeros(points.shape, device="cpu")
                 weights = confidences = torch.ones(1, device="cpu")
-        elif x.numel() and (would_wait or (fused and self._all_patterns(k).library.all_programs)):
+        elif x.numel() and self._is_for_the_device(k, fused, would_wait):
             return self._on_device(x, logits, reduction, backend, points, weights, confidences)
+        elif would_wait:
+            refuse_capture(x.device)
         tables = self._tables(k, n_rows, name, *_on_host(points, weights, confidences))
         return LossCall(tables, logits, reduction, backend)
+
+    def _is_for_the_device(self, k: int, fused: bool, would_wait: bool) -> bool:
+        """Triton's kernel takes all programs. Tensor operations spare a wait, if they are exact."""
+        may_fuse = fused and self._distinct(k).library.all_programs
+        if may_fuse and self._all_patterns(k).library.all_programs:
+            return True
+        return would_wait and rule_tables.is_exact(self._all_patterns(k))
 
     def _on_device(
         self,
@@ -86,7 +95,9 @@ class Changing(Cached):
         return _EachRow(tables, logits, reduction, backend, n_shapes=n_shapes)
 
     def _distinct(self, k: int) -> Patterns:
-        return Patterns.of(self.compiler, k, np.arange(self.width)[None])
+        """The pattern that repeats nothing."""
+        first = np.arange(self.width)[None]
+        return self.derived(("distinct", k), lambda: Patterns.of(self.compiler, k, first))
 
     def _all_patterns(self, k: int) -> Patterns:
         """For a device: every pattern, or the one that repeats nothing."""

@@ -118,10 +118,9 @@ def test_a_bad_row_gives_nan_to_the_statements_that_name_it(circuits, backend, s
     [
         ("Triplet(a, b, c) confidence 0.9", "mean"),
         ("size(1..2) {a, b, c} confidence 0.9", "none"),
-        (f"span(2) {{{NAMES}}}", "none"),
-        (f"not Together({{{NAMES}}})", "sum"),
+        (f"span(2) {{{NAMES}}}", "sum"),
     ],
-    ids=["program", "tally", "closed form", "plan"],
+    ids=["program", "tally", "closed form"],
 )
 def test_a_rule_whose_tensors_are_on_the_device(text, reduction, backend, second):
     """Short rows repeat their points in every way, and those of the closed form in some."""
@@ -130,7 +129,6 @@ def test_a_rule_whose_tensors_are_on_the_device(text, reduction, backend, second
         points = torch.tensor(list(itertools.product([4, 0, 2], repeat=3)))
     else:
         points = torch.arange(34) + torch.arange(3)[:, None]
-    if text.startswith("span"):
         points[1] %= 20
         points[2] = 7
     weight = torch.linspace(0, 2, len(points)).roll(1)
@@ -142,7 +140,27 @@ def test_a_rule_whose_tensors_are_on_the_device(text, reduction, backend, second
     )
 
 
-@pytest.mark.parametrize("text", ["Apart(a, b)", f"size(5..20) {{{NAMES}}}"], ids=["pair", "wide"])
+@pytest.mark.parametrize(
+    ("text", "backend"),
+    [
+        ("Together(a, b, c) implies Together(d, e, f, g)", "torch"),
+        (f"not Together({{{NAMES}}})", "torch"),
+        pytest.param("size(1..4) {a, b, c, d, e, f, g}", "triton", marks=needs_triton),
+    ],
+    ids=["program", "plan", "tally"],
+)
+def test_a_wide_rule_may_repeat_a_point(text, backend, second):
+    """The host looks at the rows, which is no wait if they are given there."""
+    here, there = (dclk.Rule(text, "none", name) for name in ("numba", backend))
+    points = torch.arange(len(here.variables)).repeat(2, 1)
+    points[1, 0] = 4
+    S = normal(34, 3).exp()
+    assert_like_the_cpu(second, lambda S: there(S, points), lambda S: here(S, points), S)
+    found = there(S.to(second.device), points.to(second.device))
+    torch.testing.assert_close(found.cpu(), here(S, points))
+
+
+@pytest.mark.parametrize("text", ["Apart(a, b)", "size(2..2) {a, b} in 0"], ids=["pair", "tally"])
 def test_a_faulty_row_of_a_rule_is_nan_there(text, backend, second):
     rule = dclk.Rule(text, "none", backend)
     points = torch.arange(len(rule.variables)).repeat(6, 1)

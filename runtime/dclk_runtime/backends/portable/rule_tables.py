@@ -26,10 +26,19 @@ class RuleTables(Tables):
         return self.resident[name]
 
 
+def is_exact(patterns: Patterns) -> bool:
+    """Whether `lay_out` can score every row that repeats a point.
+
+    `patterns` holds every pattern, or else the first alone.
+    """
+    count, width = patterns.table.shape
+    return count > 1 or width == 1 or _is_one_set(patterns)
+
+
 def lay_out(
     patterns: Patterns, n_rows: int, points: Tensor, weights: Tensor, confidences: Tensor
 ) -> RuleTables:
-    """`patterns` holds every pattern, or else the first alone. A faulty row's weight is NaN.
+    """For `patterns` of which `is_exact` holds. A faulty row's weight is NaN.
 
     The statements are (shapes, rows), in the order of `patterns.distinct`.
     """
@@ -41,13 +50,10 @@ def lay_out(
     valid = ((points >= 0) & (points < n_rows)).all(1)
     valid &= (weights >= 0) & (weights < math.inf) & (confidences > 0.5) & (confidences <= 1)
     valid &= ~patterns.on(device, "impossible")[kinds] | (weights == 0) | (confidences < 1)
-    if len(patterns.table) == 1:
+    if _is_one_set(patterns):
         ordered = named[:, : library.widths[0]].sort(1).values
         repeats = ordered.diff(dim=1, prepend=ordered[:, :1] - 1) == 0
-        if isinstance(library.circuits.shapes[0].form, SubsetSum):
-            named = ordered.masked_fill(repeats, -1)  # it is about a set, so they are left out
-        else:
-            valid &= ~repeats.any(1)
+        named = ordered.masked_fill(repeats, -1)
 
     is_own = patterns.on(device, "twins")[kinds] == patterns.on(device, "distinct")[:, None]
     slots = [named[:, :width].flatten() for width in library.widths[patterns.distinct].tolist()]
@@ -65,6 +71,12 @@ def lay_out(
         *(library, nothing, no_slots, no_slots, *runs, np.arange(is_own.numel())),
         *(np.zeros(0), np.zeros(0), nothing, nothing, resident),
     )
+
+
+def _is_one_set(patterns: Patterns) -> bool:
+    """Whether the only shape is a closed form, from which a repeated point can be left out."""
+    shapes = patterns.library.circuits.shapes
+    return len(shapes) == 1 and isinstance(shapes[0].form, SubsetSum)
 
 
 def _kinds(patterns: Patterns, points: Tensor) -> Tensor:
