@@ -47,11 +47,11 @@ class Rule(LossModule):
     Notes
     -----
     A row that names a point twice is scored exactly, by a circuit for that way of repeating. The
-    CPU compiles up to 5,000 of those as it meets them. For tensors on a GPU, all ways are compiled
-    at once for up to six variables, so the host need not look at the rows. Nor does it for a lone
-    `In`, `Together` or (up to k = 140) `span(2)` on over 32 variables. With any other rule of over
-    six, it waits for the rows, unless they are given on the CPU. The exception is such a rule
-    without a large atom on Triton, which never waits, and gives a row with a repeat a loss of NaN.
+    CPU compiles up to 5,000 of those as it meets them. Triton never looks at the rows of a rule
+    without a large atom or `size`: it compiles all ways at once for up to six variables, and beyond
+    that gives such a row a loss of NaN. In other cases, points or weights on a GPU may make the
+    host wait if the rule has over four variables. A lone `In`, `Together` or (up to k = 140)
+    `span(2)` on over 32 does not.
 
     Examples
     --------

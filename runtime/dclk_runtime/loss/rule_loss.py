@@ -57,11 +57,11 @@ class Changing(Cached):
         return LossCall(tables, logits, reduction, backend)
 
     def _is_for_the_device(self, k: int, fused: bool, would_wait: bool) -> bool:
-        """Triton's kernel takes all programs. Tensor operations spare a wait, if they are exact."""
+        """Triton's kernel takes all programs. Tensor operations are only there to spare a wait."""
         may_fuse = fused and self._distinct(k).library.all_programs
         if may_fuse and self._all_patterns(k).library.all_programs:
             return True
-        return would_wait and rule_tables.is_exact(self._all_patterns(k))
+        return would_wait and rule_tables.suits(self._all_patterns(k))
 
     def _on_device(
         self,

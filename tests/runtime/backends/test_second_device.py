@@ -11,7 +11,7 @@ from every_kind import ROWS, every_kind
 import dclk
 from conftest import HAS_TRITON
 from dclk_runtime.circuits.shapes import Form
-from helpers import normal
+from helpers import normal, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="Triton is built for Linux only")
@@ -158,6 +158,14 @@ def test_a_wide_rule_may_repeat_a_point(text, backend, second):
     assert_like_the_cpu(second, lambda S: there(S, points), lambda S: here(S, points), S)
     found = there(S.to(second.device), points.to(second.device))
     torch.testing.assert_close(found.cpu(), here(S, points))
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_a_rule_of_many_shapes_is_laid_out_by_the_host(backend, second):
+    """Or each row would be scored once for each shape."""
+    rule = dclk.Rule("Together(a, b) and Together(b, c) implies Apart(d, e)", backend=backend)
+    S = torch.ones(4, 2, device=second.device)
+    assert "has 4 rows" in refusal(rule, S, torch.arange(5, device=second.device)[None])
 
 
 @pytest.mark.parametrize("text", ["Apart(a, b)", "size(2..2) {a, b} in 0"], ids=["pair", "tally"])

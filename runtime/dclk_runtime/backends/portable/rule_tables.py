@@ -15,6 +15,8 @@ from dclk_runtime.backends.patterns import Patterns
 from dclk_runtime.backends.statement_tables import Tables, runs_of
 from dclk_runtime.circuits.shapes import SubsetSum
 
+_MOST_SHAPES = 15  # which four variables may have. More cost far more than a wait.
+
 
 @dataclass(eq=False, repr=False)
 class RuleTables(Tables):
@@ -26,19 +28,21 @@ class RuleTables(Tables):
         return self.resident[name]
 
 
-def is_exact(patterns: Patterns) -> bool:
-    """Whether `lay_out` can score every row that repeats a point.
+def suits(patterns: Patterns) -> bool:
+    """Whether `lay_out` can score every row that repeats a point, and cheaply.
 
     `patterns` holds every pattern, or else the first alone.
     """
     count, width = patterns.table.shape
-    return count > 1 or width == 1 or _is_one_set(patterns)
+    if count > 1:
+        return len(patterns.distinct) <= _MOST_SHAPES
+    return width == 1 or _is_one_set(patterns)
 
 
 def lay_out(
     patterns: Patterns, n_rows: int, points: Tensor, weights: Tensor, confidences: Tensor
 ) -> RuleTables:
-    """For `patterns` of which `is_exact` holds. A faulty row's weight is NaN.
+    """For `patterns` that it `suits`. A faulty row's weight is NaN.
 
     The statements are (shapes, rows), in the order of `patterns.distinct`.
     """
