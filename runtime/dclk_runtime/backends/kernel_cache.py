@@ -65,7 +65,5 @@ class SealedFiles:
 
 @cache
 def _sources() -> str:
-    """Numba watches a kernel's own file, and not those that it imports."""
-    folder = Path(__file__).parent
-    paths = [*folder.glob("cpu/tallies/*.py"), folder / "numba_support.py", folder / "job.py"]
-    return hash_of_sources([path for path in paths if path.is_file()])
+    """Numba watches a kernel's own file, and not the one that has its options."""
+    return hash_of_sources(Path(__file__).parent.glob("numba_support.py"))

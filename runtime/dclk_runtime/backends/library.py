@@ -3,7 +3,7 @@
 import numpy as np
 
 from dclk_runtime.circuits.circuits import Circuits
-from dclk_runtime.circuits.shapes import Program, SubsetSum
+from dclk_runtime.circuits.shapes import Program
 from dclk_runtime.devices import Cached
 
 
@@ -28,6 +28,4 @@ class Library(Cached):
                 codes.append(program.code)
                 start += len(program.code)
         self.code = np.concatenate(codes)
-        forms = (shape.form for shape in circuits.shapes)
-        self.is_subset_sum = np.array([isinstance(form, SubsetSum) for form in forms], np.bool_)
         self.all_programs = bool(self.n_values.all())

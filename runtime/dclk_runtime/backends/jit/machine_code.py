@@ -69,8 +69,12 @@ def _folders() -> list[Path]:
     return [_BACKENDS / "jit" / "__pycache__", user_cache_path("dclk", appauthor=False) / "kernels"]
 
 
-@cache
 def _sources(own: Path) -> str:
-    shared = [*_BACKENDS.glob("jit/*.py"), *_BACKENDS.glob("cpu/*/**/*.py")]
-    constants = [_BACKENDS / "job.py", _BACKENDS / "schedules.py"]
-    return hash_of_sources([path for path in (own, *shared, *constants) if path.is_file()])
+    return hash_of_sources([own] if own.is_file() else []) + _shared_sources()
+
+
+@cache
+def _shared_sources() -> str:
+    """Every file from which a kernel may take code or a constant."""
+    patterns = "backends/*.py", "backends/jit/*.py", "backends/cpu/**/*.py", "circuits/*.py"
+    return hash_of_sources(path for each in patterns for path in _BACKENDS.parent.glob(each))
