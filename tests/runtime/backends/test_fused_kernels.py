@@ -131,7 +131,13 @@ def test_a_loss_near_zero_keeps_its_digits():
 
 
 def test_a_huge_weight_overflows_nothing():
-    circuits = dclk.compile("Together(0, 1) weight 1e200\nIn({0..40}, 1) weight 1e250", 10)
+    text = """
+        Together(0, 1) weight 1e200
+        In({0..40}, 1) weight 1e250
+        Apart(0, 1) or Together(0, 1) weight 1e250 confidence 0.9
+    """
+    with pytest.warns(dclk.DclkWarning, match="always holds"):
+        circuits = dclk.compile(text, 10)
     z = normal(41, 10) + 400 * torch.eye(10)[torch.arange(41) % 2]
     got, wanted = (run(circuits, z, name, "none", True) for name in ("numba", "torch"))
     torch.testing.assert_close(got, wanted, rtol=1e-12, atol=1e238)
@@ -157,6 +163,18 @@ def test_a_second_backward_call_gives_the_same():
     first, second = (torch.autograd.grad(loss, z, retain_graph=True)[0] for _ in range(2))
     assert first.any()
     assert torch.equal(first, second)
+
+
+def test_a_hook_may_round_saved_floats_and_change_their_layout():
+    def pack(tensor):
+        rounded = tensor.bfloat16().float() if tensor.is_floating_point() else tensor
+        return torch.stack([rounded, rounded], -1)[..., 0]
+
+    z = normal(ROWS, 10).bfloat16().float()
+    wanted = run(compiled("all", 10), z, "numba", "sum", True)
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        got = run(compiled("all", 10), z, "numba", "sum", True)
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize("kind", KINDS)

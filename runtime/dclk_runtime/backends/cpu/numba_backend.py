@@ -37,9 +37,9 @@ def forward(
 
 def backward(job: Job, kept: Kept, upstream: Tensor, divisor: int) -> Tensor:
     launches = Launches(job, job.x.contiguous().numpy())
-    launches.saved = kept[0].numpy()
+    launches.saved = kept[0].contiguous().numpy()  # a saved-tensor hook may have changed its layout
     if len(kept) > 1:
-        launches.summed = kept[1].numpy()
+        launches.summed = kept[1].double().contiguous().numpy()
     return torch.from_numpy(launches.spread(upstream.contiguous().numpy(), divisor))
 
 
@@ -50,7 +50,7 @@ def _finish(job: Job, launches: Launches, gradient: bool) -> Floats:
         log_probabilities(job)  # which raises for the first
     if launches.outcome[Outcome.HAS_TROUBLE] and len(job.tables.program_runs):
         launches.score_pending_programs(gradient)
-    is_left = (launches.pending | launches.layout.host_forms()).view(np.bool_)
+    is_left = (launches.pending | launches.layout.host_forms).view(np.bool_)
     if not is_left.any():
         return launches.totals()
     places = job.tables.places

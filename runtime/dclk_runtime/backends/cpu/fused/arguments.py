@@ -71,9 +71,7 @@ class Call(Record):
     x = Array()  # (heads, n_rows, k)
     scratch = Array(REAL)
     saved = Array(REAL)  # (heads, saved words)
-    summed = Array(
-        REAL
-    )  # (copies, heads, points, k): parts of the scattered gradient by the logits
+    summed = Array(REAL)  # (copies, heads, points, k): the scattered gradient by the logits
     outcome = Array(REAL)
     pending = Array(BYTE)  # (heads, statements): 1 for those that are left to a slower way
     losses = Array(REAL)  # (heads, statements) in the caller's order, as is the next

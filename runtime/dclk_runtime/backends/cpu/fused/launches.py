@@ -19,6 +19,8 @@ from dclk_runtime.backends.job import Job
 Floats = NDArray[np.floating]
 
 NONE = np.zeros(0)
+# Saved words hold several types. As floats, they would invite a saved-tensor hook to round them.
+_NO_WORDS = np.zeros(0, np.int64)
 
 _WORK_PER_THREAD = 60_000  # cycles. Below this, waking a thread costs more than it saves.
 _PARTS_PER_THREAD = 4  # so that a thread that is held up delays the others little
@@ -30,7 +32,7 @@ _SUMS = int(Outcome.SUMS)
 class Launches:
     """Its arrays are those of `Call`. A call that has no use for one leaves it empty."""
 
-    saved: Floats = NONE
+    saved: NDArray[np.int64] = _NO_WORDS
     summed: Floats = NONE
     outcome: Floats = NONE
     pending: NDArray[np.int8] = np.zeros(0, np.int8)
@@ -56,7 +58,7 @@ class Launches:
         route = layout.route
         heads = self._heads
         empty = layout.catalogue.recycler.empty
-        self.saved = empty((heads, layout.saved_words), NONE.dtype)
+        self.saved = empty((heads, layout.saved_words), _NO_WORDS.dtype)
         self.outcome = np.zeros(_SUMS + self._parts * heads)
         self.pending = np.zeros((heads, layout.count), np.int8)
         if each:
@@ -96,6 +98,7 @@ class Launches:
         layout = self.layout
         out = layout.catalogue.recycler.empty(self._x.shape, self._x.dtype)
         assert upstream.itemsize == out.itemsize
+        assert self.saved.itemsize == 8
         gradient = Gradient.pack_words(self._job.limits.max, divisor, id(upstream), id(out))
         words = self._pack(layout.catalogue.scratch_words) + layout.mentions() + gradient
         member = layout.route.spread if self.summed is NONE else layout.route.spread_with_summed

@@ -3,7 +3,7 @@
 A training step makes them anew for each batch, so this takes few NumPy calls.
 """
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,7 @@ class Layout:
             self._mentions = self._mentions or mentions
         return self._mentions.words
 
+    @cached_property
     def host_forms(self) -> NDArray[np.int8]:
         """1 for each statement that no kernel here takes."""
         marks = np.ones(self.count, np.int8)

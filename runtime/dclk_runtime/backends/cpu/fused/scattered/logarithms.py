@@ -4,6 +4,7 @@ from dclk_runtime.backends.cpu.fused.arguments import (
     TILE,
     Call,
     Forms,
+    Kind,
     Statements,
     Variant,
 )
@@ -37,7 +38,8 @@ def score_in_logs(
     for run in every_run(statements, forms):
         first_step, n_steps, n_slots, root = (forms.programs[4 * run.number + i] for i in range(4))
         program = _Program(part, forms.code + 3 * first_step, n_steps, n_slots)
-        low, high = part.share(where(n_slots > 0, run.length, 0))
+        has_program = run.is_of(Kind.PROGRAM) | (n_slots > 0)  # a constant one reads no slot
+        low, high = part.share(where(has_program, run.length, 0))
         cursor = Variable(low)
         for _ in repeat(lambda: cursor.value < high):
             count = _choose(pending + run.first, cursor, high, chosen)

@@ -87,9 +87,8 @@ class Mover:
 
     def _locate(self, rows: Pointer, step: Operand, count: Value) -> None:
         for lane in loop(TILE):
-            self._offsets[lane] = (
-                rows[minimum(lane, count - 1) * step] * self._k
-            )  # idle lanes repeat
+            row = rows[minimum(lane, count - 1) * step]  # idle lanes repeat the last
+            self._offsets[lane] = row * self._k
 
     def _strips(self) -> Iterator[tuple[Value, int]]:
         """The first column and the width of each strip of columns."""

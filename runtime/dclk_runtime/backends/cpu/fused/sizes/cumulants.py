@@ -3,9 +3,9 @@
 The log of a count's transform is a series in the count's cumulants, and each of those is a sum of
 powers of the chances. So one pass gives the score, and a slope is a polynomial in its chance.
 
-The series converges within a radius of pi: its term m is at most `8 variance (z / pi)^m / m`. The z
-that matter shrink as the variance grows. A statement whose first omitted term might show is left
-pending.
+The series converges within a radius of pi: from the seventh on, its term m is at most
+`8 variance (z / pi)^m / m`. The z that matter shrink as the variance grows. A statement whose first
+omitted term might show is left pending.
 """
 
 import math
