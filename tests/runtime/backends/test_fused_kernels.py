@@ -143,6 +143,19 @@ def test_a_huge_weight_overflows_nothing():
     torch.testing.assert_close(got, wanted, rtol=1e-12, atol=1e238)
 
 
+@pytest.mark.parametrize("text", ["Together(0, 1)", "Together(0, 1, 2)", "In(0, 1)"])
+def test_a_gradient_at_zeros_is_scaled_before_it_saturates(text):
+    circuits = dclk.compile(f"{text} weight 100", 10)
+    S = torch.eye(10, dtype=torch.float64).repeat(2, 1, 1).requires_grad_()
+    upstream = torch.tensor([0, 1e-3], dtype=torch.float64)
+    got, wanted = (
+        torch.autograd.grad(dclk.ExpertLoss(circuits, backend=name)(S), S, upstream)[0]
+        for name in ("numba", "torch")
+    )
+    assert not got[0].any()
+    torch.testing.assert_close(got * 1e-308, wanted * 1e-308, rtol=1e-12, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     "text", ["Together(all)", "In(all, {0, 1})", "span(2) all", "span(3) {0..9}", "size(9000) all"]
 )

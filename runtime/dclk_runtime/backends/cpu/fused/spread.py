@@ -170,11 +170,11 @@ class _RowGradient:
     def write(self, number: Value) -> None:
         start = number * self._part.k
         for chunk, values in self._result(self._part.x + start):
-            values = maximum(minimum(values * self._scale, self._largest), -self._largest)
+            values = maximum(minimum(values, self._largest), -self._largest)
             chunk.store(self.out + start, values)
 
     def _result(self, given: Pointer) -> Iterator[tuple[Chunk, Value]]:
-        """By the input, a chunk at a time."""
+        """By the input, a chunk at a time. It is scaled before a small S can make it overflow."""
         masses = self._reader.masses
         mean = self._pulls.value
         if not self._is_centred:
@@ -184,11 +184,12 @@ class _RowGradient:
         for chunk in self._columns:
             by_masses = mean - self._slopes[chunk] if self._has_slopes else mean
             if not (self._part.variant.logits or self._has_direct):
-                yield chunk, by_masses * self._reader.unit
+                yield chunk, by_masses * self._scale * self._reader.unit
                 continue
             values = masses[chunk] * by_masses if self._kinds else self._direct[chunk]
             if self._kinds and self._has_direct:
                 values += self._direct[chunk]
+            values *= self._scale
             if not self._part.variant.logits:
                 values /= maximum(chunk.load(given), self._part.call.tiny)
             yield chunk, values
