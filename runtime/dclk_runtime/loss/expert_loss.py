@@ -56,16 +56,18 @@ class ExpertLoss(LossModule):
     - NaN, `+inf`, a negative entry or only zeros in a used row raises on the CPU. On a GPU, where a
       check would stall the stream, the statement's loss is NaN.
 
-    On a GPU, where it has not been run, and for statements that have an SDD:
+    On a GPU, where it has not been run:
 
-    - A step launches three kernels and a few of torch's, however many shapes there are. A rule adds
-      one, and `reduction="none"` two.
-    - The host reads no value. A batch's tables are copied once, on the stream of their first use,
-      which another stream must wait for.
+    - For statements that have an SDD, a step launches three kernels and a few of torch's, however
+      many shapes there are. A rule adds one, and `reduction="none"` two. Closed forms add three
+      for each kind, and dynamic programs one for each chunk. Sizes and sums take hundreds.
+    - The host reads no value, except for a long `total`, `share` or `mean`. A batch's tables are
+      copied once, on the stream of their first use, which another stream must wait for.
     - Before capturing a CUDA graph, call the step once with the same batch. A rule's tensors must
       be on the GPU, and may be refilled between replays.
     - Memory is three float64 copies of the rows in use (for a rule, all), and scratch of at most
-      256 MiB, or that of 32 statements if it is more.
+      256 MiB, or that of 32 statements if it is more. Dynamic programs may take 450 MiB more,
+      and sums about 1 GiB.
     - Gradients are added atomically, so last digits may vary.
       `torch.use_deterministic_algorithms(True)` adds them in order, with up to 256 MiB more.
 
