@@ -13,8 +13,6 @@ from dclk.datasets import Dataset
 
 COUNTS = (10, 100, 500, 1000)
 IMPLICATIONS = 100
-SPAN_CLASSES = ((3, 9), (6, 8), (1, 7), (2, 5))
-SPAN_EPOCHS = 6
 LAPTOP = {"pretrain_epochs": 50, "pretrain_learning_rate": 0.002, "max_epochs": 15}
 PAPER: dict[
     tuple[object, ...], str
@@ -22,7 +20,6 @@ PAPER: dict[
     ("mnist", "none", 0): "86.7 / 88.1",
     ("mnist", "pairs", 1000): "86.8 / 88.3",
     ("mnist", "triplets", 1000): "86.8 / 88.1",
-    ("mnist", "span", 4): "85.7% fewer test strays",
     ("fashion", "none", 0): "59.7 / 51.8",
     ("fashion", "pairs", 1000): "60.1 / 52.3",
     ("fashion", "triplets", 1000): "60.0 / 52.8",
@@ -62,18 +59,11 @@ class Study:
     def free(self) -> dclk.IDECLK:
         return self.model(autoencoder=self.start.autoencoder_).fit(self.data.X)
 
-    def resumed(self, kind: str) -> dclk.IDECLK:
+    def resumed(self) -> dclk.IDECLK:
         model: dclk.IDECLK = copy.deepcopy(self.free).set_params(warm_start=True)
         if self.preset == "paper":
             model.set_params(expert_weight=0.1)
-        elif kind == "span":
-            model.set_params(max_epochs=SPAN_EPOCHS)
         return model
-
-    @cached_property
-    def control(self) -> dclk.IDECLK:
-        """Trained on for as long as with span statements, but without them."""
-        return self.resumed("span").fit(self.data.X)
 
     def measure(self, kind: str, count: int, seed: int) -> Record:
         if kind in ("k-means", "none"):
@@ -84,19 +74,13 @@ class Study:
         y = self.data.y
         free = self.free
         rng = stream(seed, self.name, kind, count)
-        if kind == "span":
-            start = self.start.labels_
-            circuits = simulate.span_groups(y, SPAN_CLASSES, 100, start=start, random_state=rng)
-        else:
-            circuits = getattr(simulate, kind)(y, count, random_state=rng)
-        # The paper starts implications and spans from trained IDEC.
-        model = self.model() if kind in ("pairs", "triplets") else self.resumed(kind)
+        circuits = getattr(simulate, kind)(y, count, random_state=rng)
+        # The paper starts implications from trained IDEC.
+        model = self.model() if kind in ("pairs", "triplets") else self.resumed()
         record = fitted(model, self.data, circuits)
         record["violated without"] = metrics.violations(circuits, free.labels_)
         for suffix, fit in ((" without", free), ("", model)):
             record[f"score{suffix}"] = metrics.mean_score(circuits, fit.predict_proba(X))
-        if kind == "span":
-            record |= experiment.strays(circuits, SPAN_CLASSES, self.data, self.control, model)
         return record
 
 
@@ -117,8 +101,6 @@ def main() -> None:
             grid = [("pairs", count) for count in COUNTS]
             grid += [("triplets", count) for count in (COUNTS if options.paper else COUNTS[-1:])]
             grid.append(("implications", IMPLICATIONS))
-        if name == "mnist":
-            grid.append(("span", len(SPAN_CLASSES)))
         for kind in ("k-means", "none"):
             results.run((name, kind, 0), 0, partial(study.measure, kind, 0, 0))
         sets = options.sets if options.paper or name == "rcv1" else options.image_sets
@@ -126,7 +108,7 @@ def main() -> None:
             for seed in range(sets):
                 results.run((name, kind, count), seed, partial(study.measure, kind, count, seed))
     columns = ["must", "cannot", "NMI", "ACC", "violated without", "violated"]
-    columns += ["score without", "score", *experiment.STRAYS, "seconds"]
+    columns += ["score without", "score", "seconds"]
     print(results.table(("data", "constraints", "count"), columns, PAPER))
 
 
