@@ -38,7 +38,6 @@ SET_UPS = (
     SetUp(100, "k-means", "paper's"),
     SetUp("all", "-", "paper's"),
     SetUp(100, "k-means", epochs=18),
-    SetUp(100, "k-means", "paper's", epochs=18),
 )
 
 
