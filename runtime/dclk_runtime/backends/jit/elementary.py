@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dclk_runtime.backends.jit.values import Operand, Value, filled, maximum, where
+from dclk_runtime.backends.jit.values import REAL, Operand, Value, filled, maximum, where
 
 LN2 = math.log(2)
 LEAST_EXPONENT = -1e15  # `scaled_exp` takes anything lower for this
@@ -112,11 +112,15 @@ def rounded(x: Value) -> Value:
 
 
 def polynomial(coefficients: Sequence[Operand], x: Value) -> Value:
-    """The highest coefficient comes first."""
-    total = filled(coefficients[0], x.lanes)
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
+    """The highest coefficient comes first. Estrin's scheme has a shorter chain than Horner's."""
+    *higher, last = (filled(coefficient, x.lanes, REAL) for coefficient in coefficients)
+    terms = higher[::-1]
+    power = x
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [low + high * power for low, high in pairs] + terms[len(terms) // 2 * 2 :]
+        power = power * power
+    return last + terms[0] * x  # the largest term is added last, which keeps the rounding small
 
 
 def _centred(x: Value) -> Scaled:
