@@ -91,7 +91,9 @@ def fill_table(
     factor = table_factor(variant)
     for index in loop(*part.share(statements.n_paired)):
         point = statements.paired[index]
-        TableRow(part, point + _AHEAD).prefetch()
+        coming = statements.paired[minimum(index + _AHEAD, statements.n_paired - 1)]
+        prefetch(part.x + statements.used[coming] * part.k, part.k)
+        TableRow(part, coming).prefetch()
         reader.read(part.x + statements.used[point] * part.k)
         row = TableRow(part, point)
 
