@@ -11,13 +11,15 @@ from dclk_runtime.backends.cpu.fused.gathered.mentions import (
     entry_size,
 )
 from dclk_runtime.backends.cpu.fused.parts import Part
-from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader
+from dclk_runtime.backends.cpu.fused.rows import Buffer, Chunk, Columns, Reader, prefetch
 from dclk_runtime.backends.cpu.fused.sizes import cumulants
 from dclk_runtime.backends.jit.control import loop, when
 from dclk_runtime.backends.jit.kernels import Kernel, Task
 from dclk_runtime.backends.jit.memory import Pointer, Variable
 from dclk_runtime.backends.jit.records import Array, Number, Record
 from dclk_runtime.backends.jit.values import REAL, WHOLE, Value, maximum, minimum, where
+
+_AHEAD = 16  # rows
 
 
 class SpreadVariant(NamedTuple):
@@ -48,6 +50,9 @@ def spread(
     row = _RowGradient(part, variant, gradient)
     size = entry_size(variant.gathered)
     for point, number in _points_after_zeros(part, row.out):
+        if variant.is_tabled and variant.rows.is_wide:  # the partners' rows hide these two streams
+            prefetch(row.out + (number + _AHEAD) * part.k, part.k)
+            pairs.TableRow(part, point + _AHEAD).prefetch()
         row.start(point, number)
         for own_list, kind in enumerate(variant.gathered):
             starts = mentions.starts + (point * len(variant.gathered) + own_list)
