@@ -71,7 +71,7 @@ def launch(member: Member, tasks: int, threads: int, words: bytes) -> None:
     """Run a compiled kernel on its records' words."""
     frame = array("q", _NO_HEADER + words)
     frame[_TASKS] = tasks
-    if threads == 1:
+    if threads == 1 or tasks == 1:
         member(frame.buffer_info()[0])
     else:
         run_team(member, frame.buffer_info()[0], threads)

@@ -134,7 +134,7 @@ class Launches:
         affordable = 2 + _MAX_COPY_BYTES // (8 * self._heads * entries)
         worthwhile = 1 + self.layout.scattered_work // entries  # an entry of a copy costs a cycle
         needed = min(self._threads // math.gcd(self._heads, self._threads), self._parts)
-        return min(needed, affordable, worthwhile)
+        return min(needed, affordable, worthwhile, self.layout.count)
 
     def _summed_shape(self, copies: int) -> tuple[int, ...]:
         return copies, self._heads, self.layout.n_points, self.layout.catalogue.k
