@@ -1,1 +1,1 @@
-"""The CPU kernels, in Numba."""
+"""The CPU's kernels, in the language of `jit`. Users know this back end as "numba"."""

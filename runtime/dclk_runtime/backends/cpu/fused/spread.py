@@ -113,6 +113,7 @@ class _RowGradient:
         self._is_tabled = variant.is_tabled
         self._columns = Columns(part)
         has_pairs = Kind.MUST_LINK in self._kinds
+        # Only the kernels of groups leave notes, so every point must be in a group.
         self._is_noted = bool(self._kinds) and not has_pairs and not variant.has_summed
         self._is_centred = self._kinds <= {Kind.TOGETHER, Kind.WITHIN}  # `pulls` has it all
         is_plain = variant.rows.is_single and not variant.rows.logits

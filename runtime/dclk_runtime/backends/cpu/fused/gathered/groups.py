@@ -1,7 +1,8 @@
 """`Together` and `In` on groups of any sizes. Their scores are products over the rows.
 
 A product is kept as a mantissa and a power of two. That takes no logarithm for each row, and the
-powers add up exactly. A large group is first multiplied in pieces, which threads share.
+powers add up exactly. A large group is first multiplied in pieces, which threads share. The
+power sums of a `size` are taken over the same pieces.
 """
 
 from functools import partial
