@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
@@ -14,6 +15,7 @@ import dclk
 from benchmarks import workloads as common
 from benchmarks.speed.versus_klay import klay_loss
 from dclk.cli.output import table
+from dclk_runtime.backends.cpu import recycling
 
 
 def _status_mib(field: str) -> float:
@@ -25,9 +27,10 @@ def rise_mib(step: Callable[[], object]) -> float:
     """How far a second call raises the resident memory.
 
     Freed blocks must go back to the system, or the first call would hide it: set
-    MALLOC_MMAP_THRESHOLD_ before the process starts.
+    MALLOC_MMAP_THRESHOLD_ before the process starts. For the same reason, that call recycles none.
     """
-    step()
+    with patch.object(recycling, "_MOST_BYTES", 0):
+        step()
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _status_mib("VmRSS")
     step()
