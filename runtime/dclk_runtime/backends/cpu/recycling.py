@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dclk_runtime.backends.jit.memory import CACHE_LINE
+
 _LEAST_BYTES = 2**17  # below this, the C library keeps freed memory itself
 _MOST_BYTES = 2**27  # of a block that is kept
 _MOST_BLOCKS = 4
-_CACHE_LINE = 64
 
 
 class Recycler:
@@ -42,6 +43,6 @@ class Recycler:
                 if size <= len(block) <= 1.25 * size:
                     return block
                 self._idle.appendleft(block)
-        memory = np.empty(size + _CACHE_LINE, np.uint8)
-        start = -memory.ctypes.data % _CACHE_LINE
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % CACHE_LINE
         return memory[start : start + size]
